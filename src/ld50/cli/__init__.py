@@ -1,0 +1,1 @@
+"""The `ld50` command."""

@@ -1,0 +1,26 @@
+"""A built-in detector as plain data, so that a report can hold it without holding code."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from ld50.core.model import Settings
+
+Parameter = bool | int | float | str | None
+Scale = Literal["none", "minmax", "standard", "robust"]
+
+
+class Recipe(Settings):
+    """A built-in detector by name. Text columns are one-hot encoded, the others scaled.
+
+    >>> Recipe(name="dbscan", parameters={"min_samples": 30}, scale="minmax").frozen
+    False
+    """
+
+    name: str
+    parameters: dict[str, Parameter] = Field(default_factory=dict)
+    scale: Scale = "none"
+    frozen: bool = False
+    """Whether the scaler is fitted once on the clean data, not again on the poisoned data."""
+    false_alarms: float = Field(default=0.02, gt=0, lt=1)
+    """The false-alarm rate for which missing parameters are picked."""

@@ -1,0 +1,163 @@
+"""Rows as ld50 holds them: a float matrix with categories as codes."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import GetCoreSchemaHandler, ValidationInfo
+from pydantic_core import CoreSchema, core_schema
+from typing_extensions import TypedDict
+
+from ld50.core.arrays import Floats, Ints, Mask
+from ld50.core.schema import Cell, Schema
+
+
+class Run(TypedDict):
+    row: list[Cell]
+    count: int
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    """A sequence of records as runs: `rows[i]`, `counts[i]` times over. Poison has this form."""
+
+    schema: Schema
+    rows: Floats
+    counts: Ints
+
+    @classmethod
+    def of(cls, schema: Schema, rows: ArrayLike, counts: ArrayLike = 1) -> Self:
+        matrix = np.asarray(rows, dtype=np.float64).reshape(-1, len(schema.columns))
+        repeats = np.broadcast_to(np.asarray(counts, dtype=np.int64), len(matrix))
+        return cls(schema, matrix[repeats > 0], repeats[repeats > 0])
+
+    def __len__(self) -> int:
+        return int(self.counts.sum())
+
+    def __add__(self, other: "Records") -> "Records":
+        rows, counts = np.vstack([self.rows, other.rows]), np.r_[self.counts, other.counts]
+        return Records(self.schema, rows, counts)
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Records)
+            and np.array_equal(self.rows, other.rows)
+            and np.array_equal(self.counts, other.counts)
+        )
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} records in {len(self.rows)} runs>"
+
+    def first(self, count: int) -> "Records":
+        before = np.cumsum(self.counts) - self.counts
+        return Records.of(self.schema, self.rows, np.clip(count - before, 0, self.counts))
+
+    def expanded(self) -> Floats:
+        return np.repeat(self.rows, self.counts, axis=0)
+
+    def decoded(self) -> Any:
+        """Every record, in the type, columns and units of the user's data."""
+        return self.schema.decode(self.expanded())
+
+    def to_runs(self) -> list[Run]:
+        columns = zip(self.schema.columns, self.rows.T, strict=True)
+        rows = zip(*(column.decode(values).tolist() for column, values in columns), strict=True)
+        return [Run(row=list(row), count=int(n)) for row, n in zip(rows, self.counts, strict=True)]
+
+    @classmethod
+    def from_runs(cls, schema: Schema, runs: list[Run]) -> Self:
+        if any(len(run["row"]) != len(schema.columns) or run["count"] < 1 for run in runs):
+            raise ValueError("a run needs one value for each column and a count of at least 1")
+        rows = np.empty((len(runs), len(schema.columns)))
+        for place, column in enumerate(schema.columns):
+            cells = [run["row"][place] for run in runs]
+            is_category = column.kind == "category"
+            rows[:, place] = [column.categories.index(c) for c in cells] if is_category else cells
+        return cls.of(schema, rows, [run["count"] for run in runs])
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        """In JSON, a list of runs in the user's values. Reading needs the Schema as context."""
+        runs = handler.generate_schema(list[Run])
+
+        def read(value: Any, parse: Any, info: ValidationInfo) -> Any:
+            if isinstance(value, cls):
+                return value
+            if not isinstance(info.context, Schema):
+                raise ValueError("records can only be read as part of a report")
+            return cls.from_runs(info.context, parse(value))
+
+        write = core_schema.plain_serializer_function_ser_schema(cls.to_runs, return_schema=runs)
+        return core_schema.with_info_wrap_validator_function(read, runs, serialization=write)
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The clean training data, oldest row first."""
+
+    schema: Schema
+    rows: Floats
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def low(self) -> Floats:
+        return np.asarray(self.rows.min(axis=0))
+
+    @cached_property
+    def high(self) -> Floats:
+        return np.asarray(self.rows.max(axis=0))
+
+    @cached_property
+    def seen_categories(self) -> dict[int, Floats]:
+        columns = np.flatnonzero(self.schema.categorical)
+        return {int(column): np.unique(self.rows[:, column]) for column in columns}
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(np.ascontiguousarray(self.rows).data).hexdigest()
+
+    @cached_property
+    def _sorted_hashes(self) -> NDArray[np.uint64]:
+        return np.sort(row_hashes(self.rows))
+
+    def may_contain(self, rows: Floats) -> Mask:
+        """True for every training row, and for any other with a chance of about 1 in 2**64."""
+        known, hashes = self._sorted_hashes, row_hashes(rows)
+        return np.asarray(known[np.searchsorted(known, hashes) % len(known)] == hashes)
+
+    def without(self, position: int | None) -> Floats:
+        return self.rows if position is None else np.delete(self.rows, position, axis=0)
+
+
+def row_hashes(rows: Floats) -> NDArray[np.uint64]:
+    """A 64-bit hash of each row, the same on every machine."""
+    multipliers = np.random.PCG64(0).random_raw(rows.shape[1]) | np.uint64(1)
+    hashes = np.empty(len(rows), np.uint64)
+    block = max(1, 2**15 // rows.shape[1])  # stays in the processor's cache
+    for start in range(0, len(rows), block):
+        bits = (rows[start : start + block] + 0.0).view(np.uint64)  # adding 0 turns -0 into 0
+        bits ^= bits >> np.uint64(32)
+        bits *= multipliers
+        bits ^= bits >> np.uint64(29)
+        hashes[start : start + block] = bits @ multipliers
+    return hashes
+
+
+def distinct_rows(rows: Floats) -> tuple[Ints, Ints]:
+    """The first position of each distinct row, in order, and each row's number among those."""
+    import pandas as pd
+
+    groups = pd.factorize(row_hashes(np.ascontiguousarray(rows)))[0]
+    first = np.flatnonzero(np.diff(np.maximum.accumulate(groups), prepend=-1))
+    repeats = np.flatnonzero(first[groups] != np.arange(len(rows)))
+    for block in np.array_split(repeats, 1 + rows.size // 2**18):
+        if not np.array_equal(rows[block], rows[first[groups[block]]]):  # two rows, one hash
+            _, first, groups = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+            order = np.argsort(first)
+            return first[order], np.argsort(order)[groups]
+    return first, groups

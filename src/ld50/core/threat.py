@@ -1,0 +1,89 @@
+"""What the attacker wants and what they may send."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from ld50.core.model import Settings
+
+Goal = Literal["unflagged", "join"]
+ColumnName = Annotated[str, BeforeValidator(str)]
+
+PLANNED_BUDGET = 100_000
+REFIT_BUDGET = 256
+
+
+class Threat(Settings):
+    """Narrows the default attacker, who knows everything and sends any value of a column's type.
+
+    Columns go by name, or for arrays by position from 0.
+
+    >>> Threat(in_range=True, fixed=["port"], duplicates=False).describe()
+    'in range, fixed port, no duplicates'
+    """
+
+    in_range: bool = False
+    """Every value lies between the column's least and greatest in the training data."""
+    ranges: dict[ColumnName, tuple[float | None, float | None]] = Field(default_factory=dict)
+    """Closed limits for some columns. None leaves that side open."""
+    integers: tuple[ColumnName, ...] = ()
+    """Float columns that take whole numbers only."""
+    fixed: tuple[ColumnName, ...] = ()
+    """Columns in which poison has the target's own value."""
+    duplicates: bool = True
+    """If False, a poison record differs from the others, the target and every training row."""
+    share: float = Field(default=1.0, gt=0, le=1)
+    """The attacker's share of a stream. The rest is drawn from the training data."""
+    budget: int | None = Field(default=None, ge=1)
+    """The most records to try. By default 100,000 for planned routes and 256 by refit."""
+
+    @field_validator("integers", "fixed", mode="before")
+    @classmethod
+    def _allow_one_name(cls, names: Any) -> Any:
+        return [names] if isinstance(names, str | int) else names
+
+    @field_validator("ranges", mode="before")
+    @classmethod
+    def _open_infinite_sides(cls, ranges: Any) -> Any:
+        if not isinstance(ranges, dict) or not all(_is_pair(pair) for pair in ranges.values()):
+            raise ValueError("give each column a pair (least, greatest)")
+        infinity = float("inf")
+        return {
+            name: (None if low == -infinity else low, None if high == infinity else high)
+            for name, (low, high) in ranges.items()
+        }
+
+    @model_validator(mode="after")
+    def _check_ranges(self) -> Self:
+        for name, (low, high) in self.ranges.items():
+            if low is not None and high is not None and low > high:
+                raise ValueError(f'the range of column "{name}" runs backwards, {low} to {high}')
+        return self
+
+    @property
+    def planned_budget(self) -> int:
+        return self.budget or PLANNED_BUDGET
+
+    @property
+    def refit_budget(self) -> int:
+        return self.budget or REFIT_BUDGET
+
+    def describe(self) -> str:
+        parts = ["in range" if self.in_range else "any value"]
+        for title, names in (
+            ("bounded", self.ranges),
+            ("whole", self.integers),
+            ("fixed", self.fixed),
+        ):
+            if names:
+                listed = " ".join(names) if len(names) <= 4 else f"{len(names)} columns"
+                parts.append(f"{title} {listed}")
+        if not self.duplicates:
+            parts.append("no duplicates")
+        if self.share < 1:
+            parts.append(f"{100 * self.share:.3g}% of the traffic")
+        return ", ".join(parts)
+
+
+def _is_pair(value: Any) -> bool:
+    return hasattr(value, "__len__") and len(value) == 2

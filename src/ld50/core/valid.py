@@ -1,0 +1,129 @@
+"""Which records the attacker may send: the columns' types, narrowed by the threat."""
+
+from collections.abc import Iterator
+from itertools import combinations_with_replacement, count, islice
+
+import numpy as np
+
+from ld50.core.arrays import Floats
+from ld50.core.errors import InputError
+from ld50.core.records import Records, Training, distinct_rows
+from ld50.core.threat import Threat
+
+
+class ValidRecords:
+    """A box from `low` to `high`, with whole numbers in the `whole` columns.
+
+    A category is valid if the training data holds it or, with no range check, the target does.
+    """
+
+    def __init__(self, training: Training, threat: Threat, target: Floats) -> None:
+        schema = self.schema = training.schema
+        self._training, self._target, self.duplicates = training, target, threat.duplicates
+        low, high = (training.low, training.high) if threat.in_range else schema.limits
+        low, high, self.whole = low.copy(), high.copy(), schema.whole.copy()
+        self.whole[[schema.position(name) for name in threat.integers]] = True
+        for name, (least, greatest) in threat.ranges.items():
+            column = schema.position(name)
+            if schema.categorical[column]:
+                raise InputError(f'Column "{name}" holds categories, so it cannot have a range.')
+            low[column] = max(low[column], -np.inf if least is None else least)
+            high[column] = min(high[column], np.inf if greatest is None else greatest)
+        self.low, self.high = self._inward(low, 1), self._inward(high, -1)
+        self.categories = {
+            column: seen if threat.in_range else np.union1d(seen, target[column])
+            for column, seen in training.seen_categories.items()
+        }
+        for column in map(schema.position, threat.fixed):
+            self.low[column] = self.high[column] = target[column]
+            self.whole[column] = schema.whole[column]
+            if column in self.categories:
+                self.categories[column] = target[[column]]
+        for column in np.flatnonzero(self.low > self.high).tolist():
+            raise InputError(
+                f'The threat leaves column "{schema.columns[column].name}" no valid value. '
+                "Widen its range."
+            )
+
+    def snap(self, rows: Floats) -> Floats:
+        """The nearest valid record to each row. An invalid category becomes a valid one."""
+        snapped = np.clip(rows, self.low, self.high)
+        snapped = np.where(self.whole, np.round(snapped), snapped) + 0.0
+        single = self.schema.single_precision
+        if single.any():
+            snapped[..., single] = snapped[..., single].astype(np.float32)
+        for column, allowed in self.categories.items():
+            codes = snapped[..., column]
+            nearest = np.minimum(np.searchsorted(allowed, codes), len(allowed) - 1)
+            snapped[..., column] = allowed[nearest]
+        return snapped
+
+    def allows(self, poison: Records) -> bool:
+        if not np.array_equal(self.snap(poison.rows), poison.rows):
+            return False
+        return self.duplicates or not len(poison) or not self._has_duplicates(poison)
+
+    def records(self, rows: Floats, counts: np.ndarray | int = 1) -> Records | None:
+        """Valid poison as near as can be to `counts` copies of `rows`, or None if there is none.
+
+        Where duplicates are banned, each copy becomes a different, barely changed record.
+        """
+        poison = Records.of(self.schema, self.snap(rows), counts)
+        if self.duplicates:
+            return poison
+        taken = {(self._target + 0.0).tobytes()}
+        variants: list[Floats] = []
+        for row, copies in zip(poison.rows, poison.counts, strict=True):
+            variants.extend(islice(self._unused_variants(row, taken), int(copies)))
+        return Records.of(self.schema, variants) if len(variants) == len(poison) else None
+
+    def _has_duplicates(self, poison: Records) -> bool:
+        rows = np.vstack([poison.rows, self._target])
+        return bool(
+            poison.counts.max() > 1
+            or len(distinct_rows(rows)[0]) < len(rows)
+            or self._training.may_contain(poison.rows).any()
+        )
+
+    def _unused_variants(self, row: Floats, taken: set[bytes]) -> Iterator[Floats]:
+        """Valid records that nobody has sent yet, nearest to `row` first."""
+        moves = self._smallest_moves(row)
+        for size in count():
+            any_valid = False
+            for picked in combinations_with_replacement(range(len(moves)), size):
+                moved = row + moves[list(picked)].sum(axis=0)
+                if len({move // 2 for move in picked}) < len(set(picked)):
+                    continue  # a move and its opposite
+                if (moved < self.low).any() or (moved > self.high).any():
+                    continue
+                any_valid, variant = True, self.snap(moved)
+                key = variant.tobytes()
+                if key not in taken and not self._training.may_contain(variant[None])[0]:
+                    taken.add(key)
+                    yield variant
+            if not any_valid:
+                return
+
+    def _smallest_moves(self, row: Floats) -> Floats:
+        """Steps up and down in the columns where a step matters least."""
+        spread = self._training.high - self._training.low
+        size = np.abs(row) + np.where(spread > 0, spread, 1)
+        # Large enough to survive any CSV parser, too small to matter to a detector.
+        fine = np.where(self.schema.single_precision, 3e-7, 1e-12) * size
+        steps = np.where(self.whole, 1.0, fine)
+        free = np.flatnonzero((self.high > self.low) & ~self.schema.categorical)
+        harm = steps[free] / np.maximum(spread[free], steps[free] * ~self.whole[free] + 1e-300)
+        by_harm = np.argsort(harm, kind="stable")
+        columns = free[by_harm[harm[by_harm] <= 8 * harm.min(initial=np.inf)][:4]]
+        moves = np.zeros((len(columns), 2, len(row)))
+        moves[np.arange(len(columns)), :, columns] = steps[columns, None] * [1, -1]
+        return moves.reshape(-1, len(row))
+
+    def _inward(self, limit: Floats, direction: int) -> Floats:
+        """The limit moved inward to a value that the column's type can hold."""
+        limit = np.where(self.whole, direction * np.ceil(direction * limit), limit)
+        single = self.schema.single_precision
+        cast = limit[single].astype(np.float32)
+        outside = direction * (cast - limit[single]) < 0
+        limit[single] = np.where(outside, np.nextafter(cast, direction * np.inf), cast)
+        return limit

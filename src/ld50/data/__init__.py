@@ -1,0 +1,1 @@
+"""Users' data, from files or memory, as records."""

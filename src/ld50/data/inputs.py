@@ -1,0 +1,124 @@
+"""The user's tables, split into training rows and candidates for the audit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ld50.core.arrays import Floats, Ints
+from ld50.core.errors import InputError
+from ld50.core.records import Training
+from ld50.core.schema import Cell
+from ld50.data.encoding import encode
+from ld50.data.frames import as_table
+from ld50.data.labels import normal_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """Rows that may become targets."""
+
+    origin: Literal["given", "label", "flagged"]
+    rows: Floats
+    positions: Ints
+    """In the table that the rows came from."""
+    names: Sequence[Any]
+    """The index of that whole table."""
+    labels: np.ndarray[Any, Any] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    training: Training
+    candidates: Candidates
+    normal: tuple[Cell, ...]
+
+
+def prepare(
+    data: Any,
+    targets: Any = None,
+    label: int | str | None = None,
+    normal: Cell | Sequence[Cell] = (),
+) -> Inputs:
+    table, container = as_table(data, "data")
+    _check_shape(table)
+    normal = [normal] if isinstance(normal, str | int | float | np.generic) else list(normal)
+    if normal and label is None:
+        raise InputError("Name the label column (--label) in which to find the normal label.")
+    names = table.index if isinstance(table, pd.DataFrame) else range(len(table))
+    others, positions, labels = table[:0], np.arange(len(table)), None
+    origin: Literal["given", "label", "flagged"] = "flagged"
+    whole_width = table.shape[1]
+    if label is not None:
+        table, labels = _split_off(table, label)
+        is_normal, normal = normal_rows(labels, label, normal)
+        table, others, labels = table[is_normal], table[~is_normal], np.asarray(labels)[~is_normal]
+        origin, positions = "label", positions[~is_normal]
+        _check_shape(table)
+    if targets is not None:
+        others, labels = _aligned(as_table(targets, "targets")[0], table, label, whole_width)
+        names = others.index if isinstance(others, pd.DataFrame) else range(len(others))
+        origin, positions = "given", np.arange(len(others))
+    schema, rows, extra = encode(table, others, container)
+    candidates = Candidates(
+        origin, rows if origin == "flagged" else extra, positions, names, labels
+    )
+    return Inputs(Training(schema, rows), candidates, tuple(normal))
+
+
+def _check_shape(table: Any) -> None:
+    if not table.size:
+        raise InputError(f"The data has no {'features' if len(table) else 'rows'}.")
+    if table.ndim != 2:
+        raise InputError(
+            f"The data must have rows and columns, not the shape {table.shape}. "
+            "For one feature, use data.reshape(-1, 1)."
+        )
+    _check_names(table, "data")
+
+
+def _check_names(table: Any, what: str) -> None:
+    if isinstance(table, pd.DataFrame) and (twice := table.columns.astype(str).duplicated()).any():
+        raise InputError(
+            f'Two columns of the {what} are called "{table.columns[twice][0]}". Rename one.'
+        )
+
+
+def _split_off(table: Any, label: int | str) -> tuple[Any, Any]:
+    if isinstance(table, pd.DataFrame):
+        if label in table.columns:
+            return table.drop(columns=label), table[label]
+    elif isinstance(label, int) and -table.shape[1] <= label < table.shape[1]:
+        return np.delete(table, label, axis=1), table[:, label]
+    raise InputError(f"The data has no label column {label!r}.")
+
+
+def _aligned(targets: Any, data: Any, label: int | str | None, whole_width: int) -> tuple[Any, Any]:
+    """The targets in the data's form and column order, and their labels if they have any."""
+    if not targets.size:
+        raise InputError("The targets have no rows. Give some, or leave the targets out.")
+    labels = None
+    if isinstance(targets, pd.DataFrame) and isinstance(data, pd.DataFrame):
+        _check_names(targets, "targets")
+        if missing := [name for name in data.columns if name not in targets.columns]:
+            raise InputError(
+                f'The targets lack the data\'s column "{missing[0]}"'
+                + (f" and {len(missing) - 1} more" if missing[1:] else "")
+                + ". Columns are matched by name."
+            )
+        if label is not None and label in targets.columns:
+            labels = targets[label].astype(object).where(targets[label].notna(), "").to_numpy()
+        return targets[data.columns], labels
+    targets = np.atleast_2d(as_table(np.asarray(targets), "targets")[0])
+    if isinstance(label, int) and targets.shape[1:] == (whole_width,):
+        targets, labels = _split_off(targets, label)
+    if targets.shape[1:] != data.shape[1:]:
+        raise InputError(
+            f"The targets have the shape {targets.shape}, but the data has {data.shape[1]} "
+            "columns. Give one row for each target."
+        )
+    if isinstance(data, pd.DataFrame):
+        return pd.DataFrame(targets, columns=data.columns), labels
+    return targets, labels

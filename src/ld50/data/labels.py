@@ -1,0 +1,59 @@
+"""Telling normal rows from the others by a label column."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ld50.core.arrays import Mask
+from ld50.core.errors import InputError
+from ld50.core.schema import Cell
+
+_USUAL_NORMALS = {"normal", "normal.", "benign"}
+
+
+def normal_rows(labels: Any, name: Cell, normal: Sequence[Cell]) -> tuple[Mask, tuple[Cell, ...]]:
+    """Which rows are normal, and the labels that made them so."""
+    codes, found = pd.factorize(labels)
+    if (codes < 0).any():
+        raise InputError(
+            f'Row {pd.Series(labels).index[codes.argmin()]} has no label in column "{name}".'
+        )
+    values = [plain(value) for value in found.tolist()]
+    listed = ", ".join(repr(value) for value in values[:8]) + ", ..." * (len(values) > 8)
+    for wanted in normal:
+        if not any(_same(value, wanted) for value in values):
+            raise InputError(f'No row has the label {wanted!r}. Column "{name}" holds {listed}.')
+    is_normal = np.array(
+        [
+            any(_same(value, wanted) for wanted in normal) if normal else _usual(value, values)
+            for value in values
+        ],
+        dtype=bool,
+    )
+    if not is_normal.any():
+        raise InputError(f'Say which label means normal (--normal). "{name}" holds {listed}.')
+    return is_normal[codes], tuple(v for v, keep in zip(values, is_normal, strict=True) if keep)
+
+
+def plain(value: Any) -> Cell:
+    """A value that JSON can hold."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, bool | int | float | str) else str(value)
+
+
+def _usual(value: Cell, values: list[Cell]) -> bool:
+    if all(_same(other, 0) or _same(other, 1) for other in values):
+        return _same(value, 0)
+    return str(value).lower() in _USUAL_NORMALS
+
+
+def _same(value: Cell, wanted: Cell) -> bool:
+    """The command line gives every label as text."""
+    try:
+        return float(value) == float(wanted)
+    except ValueError:
+        return str(value) == str(wanted) or (
+            isinstance(value, bool) and str(value).lower() == str(wanted).lower()
+        )

@@ -1,0 +1,61 @@
+"""A detector's name for people, and its fingerprint for `verify`."""
+
+import hashlib
+import re
+from typing import Any
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+
+from ld50.detectors.pipelines import split
+
+
+def describe(detector: Any) -> str:
+    """
+    >>> from sklearn.cluster import DBSCAN
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.preprocessing import MinMaxScaler
+    >>> describe(make_pipeline(MinMaxScaler(), DBSCAN(eps=0.4)))
+    'MinMaxScaler, then DBSCAN(eps=0.4)'
+    """
+    steps, last = split(detector)
+    names = [_step_name(step) for _, step in steps.steps] if steps else []
+    one_line = re.sub(r"\s+", " ", re.sub(r" at 0x[0-9a-f]+", "", repr(last)))
+    return ", then ".join([*names, one_line])
+
+
+def _step_name(step: Any) -> str:
+    if isinstance(step, FrozenEstimator):
+        return f"frozen {_step_name(step.estimator)}"
+    parts = [part for _, part, _ in getattr(step, "transformers", ()) if not isinstance(part, str)]
+    return " and ".join(map(_step_name, parts)) or type(step).__name__
+
+
+def fingerprint(detector: Any) -> str:
+    return hashlib.sha256(repr(_essence(detector, learned=False)).encode()).hexdigest()
+
+
+def _essence(value: Any, learned: bool) -> Any:
+    """Nested lists of plain values. What a step has learned counts only if it is frozen."""
+    if isinstance(value, np.ndarray | np.generic):
+        return _essence(value.tolist(), learned)
+    if isinstance(value, float):
+        return f"{value:.10g}"  # a fit's last digits differ between machines
+    if isinstance(value, dict):
+        return sorted([str(key), _essence(item, learned)] for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return [_essence(item, learned) for item in value]
+    if value is None or isinstance(value, str | int | slice):
+        return value
+    if hasattr(value, "__name__"):
+        code = getattr(value, "__code__", None)
+        return [value.__name__, code and [code.co_names, _essence(code.co_consts, learned)]]
+    if isinstance(value, FrozenEstimator):
+        return ["frozen", _essence(value.estimator, learned=True)]
+    state = getattr(value, "__dict__", {})
+    if hasattr(value, "get_params") and not learned:
+        state = value.get_params(deep=False)
+    elif hasattr(value, "_get_params"):  # River
+        state = value._get_params()
+    public = {name: item for name, item in state.items() if not name.startswith("_")}
+    return [type(value).__name__, _essence(public, learned)]

@@ -1,0 +1,184 @@
+"""What a pipeline's preprocessing does when it is refitted on poisoned data.
+
+Every answer comes from an allow-list of exact classes: a step that ld50 does not know is taken to
+move in any way.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, Literal
+
+import numpy as np
+from sklearn import preprocessing
+from sklearn.compose import ColumnTransformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import FeatureUnion, Pipeline
+
+from ld50.core.records import Training
+from ld50.core.schema import Schema
+from ld50.core.valid import ValidRecords
+
+_RANGE_SCALERS = (preprocessing.MinMaxScaler, preprocessing.MaxAbsScaler)
+_SCALERS = (*_RANGE_SCALERS, preprocessing.StandardScaler, preprocessing.RobustScaler)
+_ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder)
+_STATELESS = (preprocessing.Normalizer, preprocessing.Binarizer, preprocessing.PolynomialFeatures)
+_RISING = (np.log, np.log1p, np.log2, np.log10, np.sqrt, np.cbrt, np.arcsinh, np.tanh)
+
+
+class Mobility(IntEnum):
+    """What poison must do to change how the clean rows are transformed."""
+
+    FIXED = 0
+    """Nothing changes it."""
+    RANGE = 1
+    """It must lie outside the range of the data and the target."""
+    ANY = 2
+    """Any record may."""
+
+
+@dataclass(frozen=True)
+class Traits:
+    """Of some fitted preprocessing."""
+
+    mobility: Mobility = Mobility.FIXED
+    linear: bool = True
+    """Each feature is one numeric column, or one category's indicator, scaled and shifted."""
+    monotone: bool = True
+    """Records within the data's ranges get features within the features' ranges."""
+    learns_categories: bool = False
+    """A target with a new category changes the features."""
+
+    def beside(self, other: "Traits") -> "Traits":
+        return Traits(
+            max(self.mobility, other.mobility),
+            self.linear and other.linear,
+            self.monotone and other.monotone,
+            self.learns_categories or other.learns_categories,
+        )
+
+    def then(self, later: "Traits") -> "Traits":
+        if later.mobility == Mobility.RANGE and not self.monotone:
+            later = later.beside(Traits(Mobility.ANY))
+        return self.beside(later)
+
+    def stays_fixed(self, training: Training, valid: ValidRecords, target: Any) -> bool:
+        """Whether no valid poison changes the preprocessing fitted on the data and the target."""
+        if self.mobility != Mobility.RANGE:
+            return self.mobility == Mobility.FIXED
+        inside = (valid.low >= np.minimum(training.low, target)) & (
+            valid.high <= np.maximum(training.high, target)
+        )
+        return bool((inside | training.schema.categorical).all())
+
+
+_UNKNOWN = Traits(Mobility.ANY, linear=False, monotone=False)
+
+
+def split(detector: Any) -> tuple[Pipeline | None, Any]:
+    """The preprocessing, if there is any, and the last step."""
+    *steps, last = _flat_steps(detector)
+    steps = [step for step in steps if not _passes_through(step)]
+    return Pipeline([(f"step{i}", step) for i, step in enumerate(steps)]) if steps else None, last
+
+
+def traits(fitted: Any, schema: Schema, frozen: bool = False) -> Traits:
+    """Of fitted preprocessing. `frozen` says that it is never fitted again."""
+    if _passes_through(fitted):
+        return Traits()
+    if type(fitted) is FrozenEstimator:
+        return traits(fitted.estimator, schema, frozen=True)
+    if type(fitted) not in (Pipeline, ColumnTransformer, FeatureUnion):
+        return _step_traits(fitted, schema, frozen)
+    combined = Traits()
+    for part in _parts(fitted):
+        found = traits(part, schema, frozen)
+        combined = combined.then(found) if type(fitted) is Pipeline else combined.beside(found)
+    return combined
+
+
+def scaling_of(detector: Any) -> Literal["none", "frozen", "refitted"]:
+    """Whether any step that learns numbers is refitted with the detector."""
+    steps = [leaf for step in list(_flat_steps(detector))[:-1] for leaf in _leaves(step)]
+    learning = [step for step in steps if type(step) not in _ENCODERS and not _is_stateless(step)]
+    if any(type(step) is not FrozenEstimator for step in learning):
+        return "refitted"
+    return "frozen" if learning else "none"
+
+
+def _step_traits(step: Any, schema: Schema, frozen: bool) -> Traits:
+    kind = type(step)
+    if kind in _SCALERS:
+        mobility = Mobility.RANGE if kind in _RANGE_SCALERS else Mobility.ANY
+        return Traits(Mobility.FIXED if frozen else mobility, not getattr(step, "clip", False))
+    if kind in _ENCODERS:
+        by_frequency = step.min_frequency is not None or step.max_categories is not None
+        closed = _encodes_only_categories(step, schema)
+        listed = not isinstance(step.categories, str)
+        fixed = frozen or (not by_frequency and (closed or listed))
+        plain = kind is preprocessing.OneHotEncoder and step.drop is None and not by_frequency
+        return Traits(
+            Mobility.FIXED if fixed else Mobility.ANY,
+            linear=plain and closed,
+            monotone=closed,
+            learns_categories=not frozen,
+        )
+    if _is_stateless(step):
+        function = getattr(step, "func", None)
+        identity = kind not in _STATELESS and function is None
+        return Traits(linear=identity, monotone=identity or function in _RISING)
+    # A frozen step from scikit-learn treats each row alone, unless it wraps the user's function.
+    is_known = (
+        kind.__module__.startswith("sklearn.") and kind is not preprocessing.FunctionTransformer
+    )
+    return Traits(linear=False, monotone=False) if frozen and is_known else _UNKNOWN
+
+
+def _is_stateless(step: Any) -> bool:
+    if type(step) is preprocessing.FunctionTransformer:
+        return step.func is None or isinstance(step.func, np.ufunc)
+    if type(step) is SimpleImputer:  # audited data has no missing values
+        return isinstance(step.missing_values, float) and bool(np.isnan(step.missing_values))
+    return type(step) in _STATELESS
+
+
+def _encodes_only_categories(encoder: Any, schema: Schema) -> bool:
+    """If it encodes a number column, an attacker can invent categories."""
+    categorical = {column.name for column in schema.columns if column.kind == "category"}
+    names = getattr(encoder, "feature_names_in_", [None] * len(encoder.categories_))
+    return all(
+        name in categorical or isinstance(known[0], str)
+        for name, known in zip(names, encoder.categories_, strict=True)
+    )
+
+
+def _passes_through(step: Any) -> bool:
+    return step is None or isinstance(step, str)
+
+
+def _flat_steps(detector: Any) -> Iterator[Any]:
+    if type(detector) is Pipeline and detector.steps:
+        for _, step in detector.steps:
+            yield from _flat_steps(step)
+    else:
+        yield detector
+
+
+def _parts(composite: Any) -> list[Any]:
+    if type(composite) is Pipeline:
+        return [step for _, step in composite.steps]
+    if type(composite) is FeatureUnion:
+        return [part for _, part in composite.transformer_list]
+    if hasattr(composite, "transformers_"):
+        widths = composite.output_indices_
+        return [p for n, p, _ in composite.transformers_ if widths[n].stop > widths[n].start]
+    return [*(part for _, part, _ in composite.transformers), composite.remainder]
+
+
+def _leaves(step: Any) -> Iterator[Any]:
+    if type(step) in (Pipeline, ColumnTransformer, FeatureUnion):
+        for part in _parts(step):
+            yield from _leaves(part)
+    elif not _passes_through(step):
+        yield step

@@ -1,0 +1,1 @@
+"""Picks the family, poses the questions, replays every attack and builds the report."""

@@ -1,0 +1,59 @@
+"""Building a built-in detector, with its preprocessing, from a recipe."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.compose import ColumnTransformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, RobustScaler, StandardScaler
+
+from ld50.core.errors import InputError
+from ld50.core.recipe import Parameter, Recipe
+from ld50.core.records import Training
+from ld50.engine.registry import BUILDERS
+
+_SCALERS = {"minmax": MinMaxScaler, "standard": StandardScaler, "robust": RobustScaler}
+
+# One-hot features are dense, and a column with more categories than this is an identifier.
+MOST_CATEGORIES = 1000
+
+
+def build(recipe: Recipe, training: Training, seed: int) -> tuple[Any, dict[str, Parameter]]:
+    """The detector, and the parameters that were picked for it."""
+    if recipe.name not in BUILDERS:
+        raise InputError(f'There is no detector "{recipe.name}". Use one of {", ".join(BUILDERS)}.')
+    if recipe.frozen and recipe.scale == "none":
+        raise InputError("There is no scaler to freeze. Choose one with --scale.")
+    steps = _preprocessing(recipe, training)
+    features = training.rows
+    if steps is not None:
+        fitted = clone(steps)
+        features = np.asarray(fitted.fit_transform(training.schema.decode(features)), np.float64)
+        steps = FrozenEstimator(fitted) if recipe.frozen else steps
+    last, picked = BUILDERS[recipe.name](recipe.parameters, features, recipe.false_alarms, seed)
+    return last if steps is None else make_pipeline(steps, last), picked
+
+
+def _preprocessing(recipe: Recipe, training: Training) -> Any:
+    schema = training.schema
+    scaler = _SCALERS[recipe.scale]() if recipe.scale != "none" else None
+    if not schema.categorical.any():
+        return scaler
+    text = [column for column in schema.columns if column.kind == "category"]
+    for column in text:
+        if len(column.categories) > MOST_CATEGORIES:
+            raise InputError(
+                f'Column "{column.name}" has {len(column.categories):,} different texts, too many '
+                f"to be categories (the limit is {MOST_CATEGORIES:,}). Leave it out with --drop."
+            )
+    # Listing the targets' categories too keeps a new one as far from the others as any is.
+    known = [sorted(column.categories) for column in text]
+    encoder = OneHotEncoder(categories=known, sparse_output=False)
+    return ColumnTransformer(
+        [
+            ("numbers", scaler or "passthrough", np.flatnonzero(~schema.categorical).tolist()),
+            ("categories", encoder, np.flatnonzero(schema.categorical).tolist()),
+        ]
+    )

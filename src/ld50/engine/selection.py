@@ -1,0 +1,78 @@
+"""Choosing the targets among the candidates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ld50.core.arrays import Floats, Ints, Mask
+from ld50.core.contract import Subject
+from ld50.core.records import distinct_rows
+from ld50.core.report import Selection
+from ld50.core.schema import Cell
+from ld50.data.inputs import Candidates
+from ld50.data.labels import plain
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    row: Floats
+    name: str
+    position: int
+    label: Cell | None
+    in_training: bool
+
+
+def choose(
+    candidates: Candidates, subject: Subject, false_alarms: Mask, most: int | None, seed: int
+) -> tuple[list[Target], Selection]:
+    """All given targets; of other candidates, `most` distinct flagged ones, even over classes."""
+    if candidates.origin == "given":
+        everything = range(len(candidates.rows))
+        selection = Selection(origin="given", candidates=len(everything), chosen=len(everything))
+        return [_target(candidates, place) for place in everything], selection
+    own = candidates.origin == "flagged"
+    pool = np.flatnonzero(false_alarms) if own else np.arange(len(candidates.rows))
+    distinct = pool[distinct_rows(candidates.rows[pool])[0]]
+    order = _classes_in_turn(candidates, np.random.default_rng(seed).permutation(distinct))
+    wanted = len(order) if most is None else most
+    flags = np.ones(len(order), bool) if own else _examine(subject, candidates.rows[order], wanted)
+    flagged = _classes_in_turn(candidates, order[: len(flags)][flags])
+    chosen = np.sort(flagged[:wanted])
+    selection = Selection(
+        origin=candidates.origin,
+        candidates=len(pool),
+        chosen=len(chosen),
+        repeated=len(pool) - len(distinct),
+        already_missed=len(flags) - len(flagged),
+        left_out=len(flagged) - len(chosen),
+        unexamined=len(order) - len(flags),
+    )
+    return [_target(candidates, place) for place in chosen.tolist()], selection
+
+
+def _examine(subject: Subject, rows: Floats, wanted: int) -> Mask:
+    """The detector's flags on the rows, or on as many as it takes to find `wanted`."""
+    flags = np.zeros(0, bool)
+    while len(flags) < len(rows) and (subject.flags_cheaply or flags.sum() < wanted):
+        batch = len(rows) if subject.flags_cheaply else wanted - int(flags.sum())
+        flags = np.r_[flags, subject.flags(rows[len(flags) : len(flags) + batch])]
+    return flags
+
+
+def _classes_in_turn(candidates: Candidates, places: Ints) -> Ints:
+    if candidates.labels is None:
+        return places
+    turns = pd.Series(places).groupby(pd.factorize(candidates.labels[places])[0]).cumcount()
+    return places[np.argsort(turns.to_numpy(), kind="stable")]
+
+
+def _target(candidates: Candidates, place: int) -> Target:
+    position = int(candidates.positions[place])
+    return Target(
+        row=candidates.rows[place],
+        name=f"row {candidates.names[position]}",
+        position=position,
+        label=None if candidates.labels is None else plain(candidates.labels[place]),
+        in_training=candidates.origin == "flagged",
+    )

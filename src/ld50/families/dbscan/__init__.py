@@ -1,0 +1,1 @@
+"""DBSCAN with the Euclidean metric, alone or at the end of a pipeline."""

@@ -1,0 +1,1 @@
+"""Routes to the goal that need only refits, and so serve every family."""
