@@ -18,11 +18,13 @@ _HOMES = {
     "Bracket": "core.report",
     "Finding": "core.report",
     "InputError": "core.errors",
+    "OnlineCentroid": "detectors.online_centroid",
     "Recipe": "core.recipe",
     "Report": "core.report",
     "Threat": "core.threat",
     "audit": "engine.auditing",
     "load_report": "core.report",
+    "verify": "engine.verification",
 }
 __all__ = sorted(_HOMES)
 

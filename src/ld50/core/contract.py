@@ -128,6 +128,8 @@ class Family(ABC):
     """A kind of detector, bound to one detector and its training data."""
 
     name: ClassVar[str]
+    builders: ClassVar[Mapping[str, "Builder"]] = {}
+    """The detectors of this family that the command knows by name."""
     goals: tuple[Goal, ...] = ("unflagged",)
     subject: Subject
     notes: tuple[str, ...] = ()

@@ -16,7 +16,8 @@ from ld50.core.valid import ValidRecords
 from ld50.data.inputs import prepare
 from ld50.detectors.identity import describe, fingerprint
 from ld50.detectors.pipelines import scaling_of
-from ld50.engine.recipes import build
+from ld50.engine.picturing import picture_of
+from ld50.engine.recipes import build, recipe_of
 from ld50.engine.registry import family_for
 from ld50.engine.selection import Target, choose
 from ld50.engine.solving import Solver
@@ -157,7 +158,7 @@ def _resolve(
     """The real detector and, for a built-in, its full recipe and the names that were picked."""
     recipe = Recipe(name=detector) if isinstance(detector, str) else detector
     if not isinstance(recipe, Recipe):
-        return detector, None, ()
+        return detector, recipe_of(detector, training), ()
     built, picked = build(recipe, training, seed)
     full = recipe.model_copy(update={"parameters": {**recipe.parameters, **picked}})
     return built, full, tuple(picked)
@@ -175,9 +176,13 @@ def _has_range(training: Training, threat: Threat) -> bool:
 def _with_weakest_attack(report: Report, solver: Solver, targets: list[Target]) -> Report:
     """Adds what is measured for the cheapest attack alone."""
     weakest = report.weakest
-    if weakest is None:
+    if weakest is None or weakest.runs is None:
         return report
     place = next(i for i, finding in enumerate(report.findings) if finding is weakest)
     question = solver.question(targets[place], report.goal, report.threat)
     after = solver.family.subject.false_alarms(question, weakest.runs)
-    return report.model_copy(update={"false_alarm_rate_after": float(after.mean())})
+    scene = solver.family.case(question).scene(weakest.runs)
+    picture = None if scene is None else picture_of(scene, place)
+    return report.model_copy(
+        update={"false_alarm_rate_after": float(after.mean()), "picture": picture}
+    )

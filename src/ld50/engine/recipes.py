@@ -12,7 +12,7 @@ from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, RobustScaler, Sta
 from ld50.core.errors import InputError
 from ld50.core.recipe import Parameter, Recipe
 from ld50.core.records import Training
-from ld50.engine.registry import BUILDERS
+from ld50.engine.registry import builder_for
 
 _SCALERS = {"minmax": MinMaxScaler, "standard": StandardScaler, "robust": RobustScaler}
 
@@ -22,8 +22,7 @@ MOST_CATEGORIES = 1000
 
 def build(recipe: Recipe, training: Training, seed: int) -> tuple[Any, dict[str, Parameter]]:
     """The detector, and the parameters that were picked for it."""
-    if recipe.name not in BUILDERS:
-        raise InputError(f'There is no detector "{recipe.name}". Use one of {", ".join(BUILDERS)}.')
+    builder = builder_for(recipe.name)
     if recipe.frozen and recipe.scale == "none":
         raise InputError("There is no scaler to freeze. Choose one with --scale.")
     steps = _preprocessing(recipe, training)
@@ -32,8 +31,13 @@ def build(recipe: Recipe, training: Training, seed: int) -> tuple[Any, dict[str,
         fitted = clone(steps)
         features = np.asarray(fitted.fit_transform(training.schema.decode(features)), np.float64)
         steps = FrozenEstimator(fitted) if recipe.frozen else steps
-    last, picked = BUILDERS[recipe.name](recipe.parameters, features, recipe.false_alarms, seed)
+    last, picked = builder(recipe.parameters, features, recipe.false_alarms, seed)
     return last if steps is None else make_pipeline(steps, last), picked
+
+
+def recipe_of(detector: Any, training: Training) -> Recipe | None:
+    """The recipe that builds this very detector, if there is one."""
+    return None
 
 
 def _preprocessing(recipe: Recipe, training: Training) -> Any:
