@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from ld50.core.features import HttpOptions, SeriesOptions
 from ld50.core.model import Model, Settings
 
 ColumnType = Literal["integer", "float", "text"]
@@ -36,6 +37,8 @@ class ReadOptions(Settings):
     sheet: str | None = None
     """The sheet of a workbook, the array of a .npz or .mat file, or the member of a zip file."""
     targets_sheet: str | None = None
+    series: SeriesOptions | None = None
+    http: HttpOptions | None = None
 
     @field_validator("delimiter")
     @classmethod
@@ -68,3 +71,5 @@ class Source(Model):
     sha256: str
     """Of the file as it is stored, before any unpacking."""
     options: ReadOptions = ReadOptions()
+    skipped: int = 0
+    """How many rows `skip_invalid` left out."""

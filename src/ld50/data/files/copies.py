@@ -1,0 +1,81 @@
+"""A copy of a table without some of its rows."""
+
+import gzip
+import io
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ld50.core.arrays import Mask
+from ld50.core.errors import InputError
+from ld50.core.output import write_atomically
+from ld50.data.files.content import FilePath, load
+from ld50.data.files.formats import read_grid
+from ld50.data.files.grid import Grid, Request
+from ld50.data.files.names import unique_names
+from ld50.data.files.opening import FileTable
+
+_OTHER_FORMATS = {
+    ".xlsx",
+    ".xls",
+    ".ods",
+    ".npy",
+    ".npz",
+    ".mat",
+    ".zip",
+    ".feather",
+    ".json",
+    ".bz2",
+    ".xz",
+}
+
+
+def write_without(table: FileTable, rows: Iterable[int], path: FilePath) -> None:
+    """Copy the table's file, with all its columns, but for `rows` (as in `frame.index`).
+
+    A text file keeps its format, and every other line as it was written. Any other file becomes
+    CSV. A name that ends in .parquet gives Parquet, and one that ends in .gz is compressed.
+    """
+    source, destination = table.source, Path(path)
+    if destination.exists() and Path(source.path).exists() and destination.samefile(source.path):
+        raise InputError(f"{path} is the file that was read. Give the copy another name.")
+    suffix = Path(destination.name.lower().removesuffix(".gz")).suffix
+    if suffix in _OTHER_FORMATS:
+        raise InputError(f"Cannot write {suffix} files. Name the copy .csv or .parquet.")
+    content = load(source.path, source.options.sheet)
+    if content.sha256 != source.sha256:
+        raise InputError(f"{source.path} has changed since it was read. Read it again.")
+    grid = read_grid(Request(source.path, source.options, table.expected), content.data)
+    keep = ~np.isin(np.arange(1, len(grid.starts) + 1), list(rows))
+    if grid.unit == "line" and suffix != ".parquet":
+        copy = _kept_lines(content.data, source.options.encoding, grid, keep)
+    else:
+        copy = _kept_cells(grid, keep, suffix)
+    packed = destination.suffix.lower() == ".gz"
+    write_atomically(path, gzip.compress(copy, compresslevel=6, mtime=0) if packed else copy)
+
+
+def _kept_lines(data: bytes, encoding: str, grid: Grid, keep: Mask) -> bytes:
+    """A row reaches to the start of the next, since a quoted cell may span lines."""
+    lines = io.StringIO(data.decode(encoding), newline="").readlines()
+    spans = np.diff(np.r_[1, grid.starts, len(lines) + 1])
+    kept = np.repeat(np.r_[True, keep], spans)
+    return "".join(line for line, wanted in zip(lines, kept, strict=True) if wanted).encode(
+        encoding
+    )
+
+
+def _kept_cells(grid: Grid, keep: Mask, suffix: str) -> bytes:
+    from pyarrow import parquet
+
+    names = unique_names(grid.names, len(grid.columns))
+    table, sink = pa.table(grid.columns, names).filter(keep), io.BytesIO()
+    if suffix == ".parquet":
+        parquet.write_table(table, sink)
+        return sink.getvalue()
+    # Arrow would write the float 1.0 as 1, which reads back as an integer.
+    frame = table.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
+    return str(frame.to_csv(index=False, sep="\t" if suffix == ".tsv" else ",")).encode()

@@ -1,0 +1,221 @@
+"""Finding the header among the first rows of a text file or a sheet.
+
+Names are words above columns of numbers. Whatever stands above the names is a title, and
+whatever stands below them is data, to be read or refused: a row of units is never guessed away.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from ld50.core.errors import InputError
+from ld50.data.files.grid import Request, no_rows
+from ld50.data.files.limits import check_shape
+from ld50.data.files.names import folded
+from ld50.data.files.spelling import (
+    DECIMAL_COMMA,
+    EITHER_COMMA,
+    MISSING,
+    NUMBER,
+    NUMERIC,
+    WHOLE,
+    looks,
+)
+
+Row = list[str]
+Record = tuple[int, Row]
+"""The line on which a row starts, and its cells."""
+
+_HEAD_ROWS = 200
+_HEAD_CELLS = 10_000
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: Row | None
+    first_line: int
+    """Of the data."""
+    width: int
+    used: int
+    """The width without the empty columns that a separator at the end of each line makes."""
+    sample: list[Row]
+    """The first rows of data."""
+
+
+def head_of(records: Iterable[Record]) -> list[Record]:
+    head: list[Record] = []
+    rows = cells = 0
+    for line, row in records:
+        if any(row := [cell.strip() for cell in row]):
+            head.append((line, row))
+            rows, cells = rows + (not is_comment(row)), cells + len(row)
+        if rows >= _HEAD_ROWS or (cells > _HEAD_CELLS and len(head) >= 12):
+            break
+    return head
+
+
+def is_comment(row: Row) -> bool:
+    return row[0].startswith("#") and not looks(row[0], MISSING)
+
+
+def lower_rows(head: Sequence[Record]) -> list[Row]:
+    """Rows that are far enough down to be data."""
+    rows = [row for _, row in head if not is_comment(row)] or [row for _, row in head]
+    return rows[len(rows) // 2 :]
+
+
+def usual_width(rows: Sequence[Row]) -> int:
+    counts = Counter(map(len, rows))
+    return max(counts, key=lambda width: (counts[width], width), default=0)
+
+
+def find_layout(request: Request, head: list[Record], unit: str = "line") -> Layout:
+    if not head:
+        raise no_rows(request.path)
+    width = usual_width(lower_rows(head))
+    check_shape(request.path, 0, width)
+    if request.options.header is None or request.expected:
+        header = _find_header(request, head, width, unit)
+    else:
+        header = _given_header(request, head, unit)
+    if header is None:
+        return layout_under(request, None, [r for r in head if not _is_note(r[1], width)], unit)
+    line, row = head[header]
+    return layout_under(request, (line, _uncommented(row, width)), head[header + 1 :], unit)
+
+
+def layout_under(request: Request, header: Record | None, body: list[Record], unit: str) -> Layout:
+    if not body:
+        raise no_rows(request.path)
+    rows = [row for _, row in body]
+    width = usual_width(rows)
+    used = max(_extent(row) for row in rows if len(row) == width)
+    if header is None:
+        return Layout(None, body[0][0], width, used, rows)
+    line, names = header
+    if len(names) < used and all(len(row) > len(names) for row in rows):
+        raise InputError(
+            f"{request.path}, {unit} {line}: the header has {len(names)} cells, but the rows "
+            f"have {width}. Name every column, or set --header or --delimiter."
+        )
+    used = _extent(names)
+    width = max(used, width if len(names) >= width or width > max(map(_extent, rows)) else 0)
+    check_shape(request.path, 0, width)
+    return Layout((names + [""] * width)[:width], body[0][0], width, used, rows)
+
+
+def decimal_mark(request: Request, sample: list[Row]) -> str:
+    """A comma only where it cannot be anything else. Other commas are refused with their line."""
+    options = request.options
+    if options.decimal or options.thousands in (",", "."):
+        return options.decimal or ("," if options.thousands == "." else ".")
+    cells = {cell for row in sample for cell in row if "," in cell or "." in cell}
+    commas = any(looks(cell, DECIMAL_COMMA) and not looks(cell, EITHER_COMMA) for cell in cells)
+    return "," if commas and not any(looks(cell, NUMBER) for cell in cells) else "."
+
+
+def _given_header(request: Request, head: list[Record], unit: str) -> int | None:
+    lines = [line for line, _ in head]
+    if not (line := request.options.header):
+        return None
+    if line not in lines:
+        raise InputError(
+            f"{request.path}: --header {line} is an empty {unit}, or beyond {unit} {lines[-1]}."
+        )
+    return lines.index(line)
+
+
+def _find_header(request: Request, head: list[Record], width: int, unit: str) -> int | None:
+    rows = [_uncommented(row, width) for _, row in head]
+    expected = {folded(name) for name in request.expected if not looks(name, NUMERIC)}
+    shared = [len(expected & set(map(folded, row))) for row in rows] if expected else [0]
+    if 2 * max(shared) > len(expected):
+        return shared.index(max(shared))
+    lower = lower_rows(head)
+    numeric = [place for place in range(width) if _holds_numbers(_column(lower, place))]
+    places = [place for place, (_, row) in enumerate(head) if not _is_note(row, width)]
+    if not numeric or not places:
+        return _header_over_text(rows, places)
+    fullness = min(map(_filled, lower))
+    first = next((i for i in places if _is_data(rows[i], numeric, fullness)), places[-1])
+    candidates = [i for i in places if i < first and _is_names(rows[i], numeric)]
+    if _has_numbers_for_names(request, head[first:], unit, bool(candidates)):
+        return first
+    return max(
+        candidates, key=lambda i: (_filled(rows[i]), not is_comment(head[i][1])), default=None
+    )
+
+
+def _header_over_text(rows: list[Row], places: list[int]) -> int | None:
+    """With no numbers to go by, names are the words that do not come again in their columns."""
+    top = max(places, key=lambda place: _filled(rows[place]) + (not rows[place][0]), default=0)
+    again = [cell in _column(rows[top + 1 :], place) for place, cell in enumerate(rows[top])]
+    return None if 2 * sum(again) >= len(again) else top
+
+
+def _has_numbers_for_names(request: Request, head: list[Record], unit: str, titled: bool) -> bool:
+    """pandas writes 0,1,2 above unnamed columns, and ld50 writes 1,2,3 above their poison."""
+    (line, row), below = head[0], [row for _, row in head[1:]]
+    wholes = {place: cell for place, cell in enumerate(row) if looks(cell, WHOLE)}
+    if titled or not below or not wholes or len(wholes) < sum(looks(c, NUMERIC) for c in row):
+        return False
+    unlike = sum(not any(looks(c, WHOLE) for c in _column(below, place)) for place in wholes)
+    expected = bool(request.expected) and set(request.expected) <= set(row)
+    counting = list(wholes.values()) == [str(number) for number in range(len(wholes))]
+    if (expected and (unlike or len(request.expected) > 2)) or (counting and unlike >= 2):
+        return True
+    all_unlike = len(below) >= 5 and unlike == len(wholes) == len(set(wholes.values()))
+    if not (expected or (counting and len(wholes) > 1) or all_unlike):
+        return False
+    if request.options.header is not None:
+        return request.options.header > 0
+    raise InputError(
+        f"{request.path}, {unit} {line}: these numbers may be column names or data. "
+        f"Give --header {line} if they are names, or --header 0 if they are data."
+    )
+
+
+def _is_note(row: Row, width: int) -> bool:
+    """A comment that cannot be the header."""
+    return is_comment(row) and _extent(_uncommented(row, width)) != width != len(row)
+
+
+def _uncommented(row: Row, width: int) -> Row:
+    """NumPy writes its header as a comment."""
+    if not is_comment(row):
+        return row
+    return row[1:] if row[0] == "#" and len(row) > width else [row[0][1:].strip(), *row[1:]]
+
+
+def _holds_numbers(cells: Row) -> bool:
+    present = [cell for cell in set(cells) if not looks(cell, MISSING)]
+    return 2 * sum(looks(cell, NUMERIC) for cell in present) >= max(len(present), 1)
+
+
+def _tally(row: Row, places: list[int]) -> tuple[int, int]:
+    """How many numbers and how many words a row has in these columns."""
+    cells = [row[place] for place in places if place < len(row) and not looks(row[place], MISSING)]
+    numbers = sum(looks(cell, NUMERIC) for cell in cells)
+    return numbers, len(cells) - numbers
+
+
+def _is_data(row: Row, numeric: list[int], fullness: int) -> bool:
+    numbers, words = _tally(row, numeric)
+    return numbers >= max(words, 1) and 2 * _filled(row) > fullness
+
+
+def _is_names(row: Row, numeric: list[int]) -> bool:
+    numbers, words = _tally(row, numeric)
+    return words > numbers and 2 * words >= len(numeric)
+
+
+def _column(rows: list[Row], place: int) -> Row:
+    return [row[place] for row in rows if place < len(row)]
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row))
+
+
+def _extent(row: Row) -> int:
+    return max((place + 1 for place, cell in enumerate(row) if cell), default=0)

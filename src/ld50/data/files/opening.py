@@ -1,0 +1,114 @@
+"""An opened file, and the table that its chosen columns make."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ld50.core.errors import InputError
+from ld50.core.source import ReadOptions, Source
+from ld50.data.files.content import FilePath, load
+from ld50.data.files.formats import read_grid
+from ld50.data.files.grid import Grid, Request
+from ld50.data.files.names import unique_names
+from ld50.data.files.spelling import quoted
+from ld50.data.files.values import Cells, Values
+
+
+@dataclass(frozen=True, eq=False)
+class FileTable:
+    frame: Any
+    """The features and the label. The index numbers the file's rows of data from 1."""
+    source: Source
+    label: str | None
+    left_out: dict[str, str]
+    """Every other column, with the reason."""
+    skipped: tuple[int, ...]
+    """The rows that `skip_invalid` left out."""
+    columns: tuple[str, ...] = ()
+    """All of the file's columns, in its order."""
+    expected: tuple[str, ...] = ()
+    """The data's features, if this file was read beside the data."""
+
+
+@dataclass(frozen=True, eq=False)
+class OpenFile:
+    """A file's cells, before any column is chosen."""
+
+    source: Source
+    grid: Grid
+    names: list[str]
+
+    def cells(self, place: int, name: str | None = None) -> Cells:
+        """Hands a column over, so that its text is freed once it is converted."""
+        column, self.grid.columns[place] = self.grid.columns[place], None
+        return Cells(
+            name or self.names[place],
+            column,
+            self.grid.decimal,
+            self.source.options.thousands,
+            declared_text=place in self.grid.categories,
+        )
+
+    def table(
+        self, columns: dict[str, Values], label: str | None, left_out: dict[str, str]
+    ) -> FileTable:
+        invalid = np.zeros(len(self.grid.starts), dtype=bool)
+        invalid[list(self.grid.broken)] = True
+        for name, values in columns.items():
+            if values.misspelt is not None:
+                raise self._refusal(values.misspelt, {name: values}, 1)
+            invalid |= values.invalid
+        if invalid.any() and (invalid.all() or not self.source.options.skip_invalid):
+            raise self._refusal(int(invalid.argmax()), columns, int(invalid.sum()))
+        index = pd.RangeIndex(1, len(invalid) + 1)
+        frame = pd.DataFrame({name: v.cells for name, v in columns.items()}, index, copy=False)
+        if invalid.any():
+            frame = frame[~invalid].copy()
+        for name in frame.select_dtypes("category"):
+            frame[name] = _without_unused(frame[name])
+        skipped = tuple(index[invalid].tolist())
+        source = self.source.model_copy(update={"skipped": len(skipped)})
+        return FileTable(frame, source, label, left_out, skipped, tuple(self.names))
+
+    def _refusal(self, row: int, columns: dict[str, Values], count: int) -> InputError:
+        place = f"{self.source.path}, {self.grid.place(row)}"
+        tally = ""
+        if count > 1:
+            rows = len(self.grid.starts)
+            tally = f" {count:,} of {rows:,} rows are invalid."
+        if row in self.grid.broken:
+            return InputError(
+                f"{place}: {self.grid.broken[row]}. Mend the row, or leave it out with "
+                f"--skip-invalid.{tally}"
+            )
+        name = next(name for name, values in columns.items() if values.invalid[row])
+        numbers = [v for v in columns.values() if v.cells.dtype.kind in "if"]
+        if row < 3 and len(numbers) > 1 and all(values.invalid[row] for values in numbers):
+            tally += (
+                f" If this {self.grid.unit} holds the names, give --header {self.grid.starts[row]}."
+            )
+        return InputError(f"{place}, column {quoted(name)}: {columns[name].explain(row)}{tally}")
+
+
+def open_file(path: FilePath, options: ReadOptions, expected: tuple[str, ...] = ()) -> OpenFile:
+    content = load(path, options.sheet)
+    grid = read_grid(Request(content.path, options, expected), content.data)
+    source = Source(path=content.path, sha256=content.sha256, options=options)
+    return OpenFile(source, grid, unique_names(grid.names, len(grid.columns)))
+
+
+def check_flat(file: OpenFile, cells: Cells) -> None:
+    if cells.kind == "nested":
+        raise InputError(
+            f"{file.source.path}, column {quoted(cells.name)}: lists and binary values cannot be "
+            "features or labels. Save each value as a column of its own."
+        )
+
+
+def _without_unused(column: Any) -> Any:
+    """pandas sorts all the codes to find the unused ones, which counting does sooner."""
+    categories = column.cat.categories
+    unused = np.bincount(column.cat.codes, minlength=len(categories)) == 0
+    return column.cat.remove_categories(categories[unused]) if unused.any() else column

@@ -1,0 +1,67 @@
+"""What cells look like. The patterns serve both Python's `re` and Arrow's RE2."""
+
+import re
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from ld50.core.arrays import Mask
+
+_EXPONENT = r"(e[+-]?[0-9]+)?"
+SPACES = " \u00a0\u202f"
+APOSTROPHES = "'\u2019"
+_UNITS = r"%|[€$£]|°[cf]?|[mµun]?s|sec|min|h|[kmgt]i?b|bytes?|[kmg]?bps|[kmc]?m|kg|k|[km]?w|m?v"
+
+WHOLE = r"[+-]?[0-9]+"
+NUMBER = rf"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+){_EXPONENT}"
+INFINITE = r"[+-]?(inf|infinity|∞)"
+MISSING = r"|-{1,2}|\?|\.|-?nan|n/?a|<na>|null|\\n|#(n/a|name\?|(div/0|value|ref|num|null)!)"
+BOOLEAN = r"true|false"
+# A number to a reader, however it is dressed: 1,234.5 and 1,5 and (3) and 12 ms.
+NUMERIC = (
+    rf"{NUMBER}|{INFINITE}|['(+\-−–<>~$€£ ]*"
+    rf"([0-9]{{1,3}}([,.{APOSTROPHES}{SPACES}][0-9]{{3}})+|[0-9]+)?[.,]?[0-9]+{_EXPONENT}"
+    rf"([{SPACES}]?({_UNITS})(/s)?)?[)\-]?"
+)
+DECIMAL_COMMA = rf"[+-]?[0-9]+,[0-9]+{_EXPONENT}"
+# 1,234 is a thousand times 1,234 in another country.
+EITHER_COMMA = r"[+-]?[1-9][0-9]{0,2},[0-9]{3}"
+TOTAL = r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average):?"
+
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = (
+    r"[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{4}"
+    r"|[0-9]{1,2}[-/][0-9]{1,2}[-/][0-9]{2,4}"
+    rf"|([a-z]{{3}},? )?([0-9]{{1,2}}[-/ ]{_MONTH}[-/ ][0-9]{{2,4}}"
+    rf"|{_MONTH} +[0-9]{{1,2}}(,? [0-9]{{4}})?)"
+)
+_CLOCK = r"[0-9]{1,2}:[0-9]{2}(:[0-9]{2})?([.,][0-9]+)?( ?[ap]m)?( ?([a-z]{1,4}|[+-][0-9:]{2,5}))*"
+TIMESTAMP = rf"\[?(({_DATE})((t|,? +|:| @ ){_CLOCK}( [0-9]{{4}})?)?|{_CLOCK})\]?"
+ADDRESS = (
+    r"([0-9]{1,3}\.){3}[0-9]{1,3}([:/][0-9]+)?"
+    r"|[0-9a-f:]*::[0-9a-f:.]*|([0-9a-f]{1,4}[:-]){5,7}[0-9a-f]{1,4}"
+)
+
+
+def looks(cell: str, pattern: str) -> bool:
+    # No number or date is this long, and backtracking over a longer cell would be slow.
+    return len(cell) <= 64 and _compiled(pattern).fullmatch(cell) is not None
+
+
+def matching(cells: Any, pattern: str) -> Mask:
+    """`looks`, for an Arrow array of text."""
+    found = pc.match_substring_regex(cells, f"^({pattern})$", ignore_case=True)
+    return np.asarray(found.fill_null(False), dtype=bool)
+
+
+def quoted(text: object) -> str:
+    """A user's text, short and free of control characters, for a one-line message."""
+    shown = repr(str(text))[1:-1]
+    return f'"{shown[:57]}..."' if len(shown) > 60 else f'"{shown}"'
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.IGNORECASE)
