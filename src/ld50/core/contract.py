@@ -65,6 +65,10 @@ class Subject(ABC):
         nothing = Records.of(question.valid.schema, [])
         return "already_missed" if self.hides(question, nothing) else "flagged"
 
+    def margin(self, question: Question, poison: Records) -> float | None:
+        """How far the target's score is past the threshold, if there is one. It only guides."""
+        return None
+
 
 class Trial(Protocol):
     """The engine's side of one question."""
@@ -75,8 +79,18 @@ class Trial(Protocol):
     def limit(self) -> int:
         """The most records worth trying: one fewer than the best so far, else the budget."""
 
+    @property
+    def spent(self) -> bool:
+        """Whether the user's limit on refits or time is reached. A search then stops."""
+
     def hides(self, poison: Records | None) -> bool:
-        """Replay without recording. Invalid poison, and None, hide nothing."""
+        """Replay without recording. Invalid poison, and None, hide nothing.
+
+        Nor does poison on which the detector raises. The next route offered is marked as crashed.
+        """
+
+    def margin(self, poison: Records | None) -> float:
+        """Replay for `Subject.margin`. Infinite where there is none."""
 
     def offer(self, route: str, poison: Records | None, note: str = "", searched: int = 0) -> bool:
         """Replay and record a route's result. None says it found nothing within `searched`."""

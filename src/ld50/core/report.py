@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, field_serializer, model_validator
@@ -32,6 +33,9 @@ class Route(Model):
     """The records of its replayed attack; None if it found none."""
     note: str = ""
     crashed: bool = False
+    """The detector raised an error on some of the poison that this route tried."""
+    crash: str = ""
+    """How many records made it raise, and the error."""
 
 
 class Proof(Model):
@@ -227,6 +231,29 @@ class Report(Model):
 
     def save(self, path: str | PathLike[str]) -> None:
         write_atomically(path, self.model_dump_json() + "\n")
+
+    def __repr__(self) -> str:
+        return str(self._view("text"))
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        return str(self._view("notebook"))
+
+    def to_html(self) -> str:
+        """One self-contained page."""
+        return str(self._view("html"))
+
+    def to_markdown(self) -> str:
+        return str(self._view("markdown"))
+
+    def charts(self) -> dict[str, Any]:
+        """The page's charts as Matplotlib figures, by name."""
+        return dict(self._view("figures"))
+
+    def _view(self, name: str) -> Any:
+        # By name, because the renderers are built on this module and are slow to import.
+        return resolve_name(f"ld50.render.views:{name}")(self)
 
 
 def load_report(path: str | PathLike[str]) -> Report:

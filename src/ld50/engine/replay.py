@@ -1,11 +1,17 @@
 """The one place where an attack is judged."""
 
-import hashlib
+import math
+import time
+from collections.abc import Callable
+from typing import TypeVar
 
-from ld50.core.arrays import Floats
 from ld50.core.contract import Question, Subject
+from ld50.core.errors import InputError
 from ld50.core.records import Records
 from ld50.core.report import Route
+from ld50.detectors.refits import first_line, poison_key
+
+Answer = TypeVar("Answer")
 
 
 def replay(subject: Subject, question: Question, poison: Records) -> bool:
@@ -14,47 +20,88 @@ def replay(subject: Subject, question: Question, poison: Records) -> bool:
 
 
 class Ledger:
-    """Replays what a family offers for one question, and keeps each route's best."""
+    """Replays what a family offers for one question, and keeps each route's best.
 
-    def __init__(self, subject: Subject, question: Question) -> None:
+    A refit counts against `refits` even if the subject had it cached, so that no finding depends
+    on which other targets were audited.
+    """
+
+    def __init__(
+        self,
+        subject: Subject,
+        question: Question,
+        refits: int | None = None,
+        seconds: float | None = None,
+    ) -> None:
         self._subject, self.question = subject, question
+        self._most_refits = math.inf if refits is None else refits
+        self._deadline = time.monotonic() + (math.inf if seconds is None else seconds)
         self._routes: dict[str, Route] = {}
-        self._verdicts: dict[tuple[bytes, bytes], bool] = {}
+        self._verdicts: dict[bytes, bool] = {}
+        self._crash = ""
         self.best: Records | None = None
         self.searched = 0
+        self.cut_short = False
 
     @property
     def limit(self) -> int:
         return self.question.threat.planned_budget if self.best is None else len(self.best) - 1
 
     @property
+    def refits(self) -> int:
+        return len(self._verdicts)
+
+    @property
+    def spent(self) -> bool:
+        over = self.refits >= self._most_refits or time.monotonic() > self._deadline
+        self.cut_short |= over and self.limit > 0
+        return over
+
+    @property
     def routes(self) -> tuple[Route, ...]:
         """Cheapest first. Among equals, the first offered leads, as its poison is the best's."""
-        return tuple(sorted(self._routes.values(), key=lambda route: route.count or float("inf")))
+        return tuple(sorted(self._routes.values(), key=lambda route: route.count or math.inf))
 
     def hides(self, poison: Records | None) -> bool:
         if poison is None or not 0 < len(poison) <= self.question.threat.planned_budget:
             return False
-        key = _digest(poison.rows), poison.counts.tobytes()
+        key = poison_key(poison)
         if key not in self._verdicts:
-            self._verdicts[key] = replay(self._subject, self.question, poison)
+            hidden = self._guarded(poison, lambda: replay(self._subject, self.question, poison))
+            self._verdicts[key] = bool(hidden)
         return self._verdicts[key]
+
+    def margin(self, poison: Records | None) -> float:
+        if poison is None or not self.question.valid.allows(poison):
+            return math.inf
+        self.hides(poison)
+        margin = self._guarded(poison, lambda: self._subject.margin(self.question, poison))
+        return math.inf if margin is None or math.isnan(margin) else margin
 
     def offer(self, route: str, poison: Records | None, note: str = "", searched: int = 0) -> bool:
         self.searched = max(self.searched, searched)
-        earlier = self._routes.get(route)
-        if poison is None or not self.hides(poison):
-            if earlier is None:
-                failure = "" if poison is None else f"its {len(poison):,} records failed the replay"
-                self._routes[route] = Route(name=route, count=None, note=failure or note)
-            return False
-        if earlier is None or earlier.count is None or len(poison) < earlier.count:
-            self._routes.pop(route, None)
-            self._routes[route] = Route(name=route, count=len(poison), note=note)
-        if len(poison) <= self.limit:
-            self.best = poison
-        return True
+        works, earlier = self.hides(poison), self._routes.get(route)
+        if poison is not None and works:
+            if earlier is None or earlier.count is None or len(poison) < earlier.count:
+                self._routes.pop(route, None)
+                self._routes[route] = Route(name=route, count=len(poison), note=note)
+            if len(poison) <= self.limit:
+                self.best = poison
+        elif earlier is None or (earlier.count is None and searched):
+            failure = "" if poison is None else f"its {len(poison):,} records failed the replay"
+            self._routes[route] = Route(name=route, count=None, note=failure or note)
+        crash, self._crash = (earlier and earlier.crash) or self._crash, ""
+        if crash:
+            update = {"crashed": True, "crash": crash}
+            self._routes[route] = self._routes[route].model_copy(update=update)
+        return works
 
-
-def _digest(rows: Floats) -> bytes:
-    return hashlib.blake2b(rows.tobytes(), digest_size=16).digest()
+    def _guarded(self, poison: Records, ask: Callable[[], Answer]) -> Answer | None:
+        try:
+            return ask()
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:  # the user's detector may raise anything
+            records = "1 record" if len(poison) == 1 else f"{len(poison):,} records"
+            self._crash = self._crash or f"{records} made the detector raise {first_line(error)}"
+            return None

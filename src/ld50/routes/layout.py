@@ -1,0 +1,51 @@
+"""Where the clean rows lie, column by column, and how a target stands out from them."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from ld50.core.arrays import Floats, Ints, Mask
+from ld50.core.contract import Question
+from ld50.core.records import Training
+
+# Routes only aim with these figures, so an even sample of a large table is enough.
+MOST_ROWS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    rows: Floats
+    middle: Floats
+    spread: Floats
+    """The standard deviation; 1 in a constant column."""
+    numeric: Mask
+
+    def typical(self, target: Floats) -> Floats:
+        """An ordinary record with the target's categories."""
+        return np.where(self.numeric, self.middle, target)
+
+    def oddest_first(self, target: Floats) -> Ints:
+        """The numeric columns, from the one in which fewest clean rows resemble the target."""
+        gaps = np.abs(self.rows - target) / self.spread
+        company = np.mean(1 / (1 + np.minimum(10 * gaps, 1e100) ** 2), axis=0)
+        order = np.argsort(company, kind="stable")
+        return np.asarray(order[self.numeric[order]])
+
+    def far_corner(self, question: Question) -> Floats:
+        """In each column, the valid limit that is farther from the middle."""
+        low, high = question.valid.low, question.valid.high
+        return np.where(high / 2 + low / 2 >= self.middle - 1e-9 * high, high, low)
+
+
+@lru_cache(maxsize=1)
+def layout_of(training: Training) -> Layout:
+    rows = training.rows[:: 1 + len(training) // MOST_ROWS]
+    spread = rows.std(axis=0)
+    varies = spread > 1e-12 * np.abs(rows[0])
+    return Layout(
+        rows.copy(),
+        np.median(rows, axis=0),
+        np.where(varies, spread, 1),
+        ~training.schema.categorical,
+    )

@@ -1,0 +1,96 @@
+"""The search for the fewest records with which a route works.
+
+More records can undo a success: they move a quantile, or change which rows a forest samples. So
+bisection only brings the count down quickly, and the counts that it skipped are then tried too.
+"""
+
+from collections.abc import Callable
+
+from ld50.core.contract import Trial
+from ld50.core.records import Records
+
+Series = Callable[[int], Records | None]
+"""A route's poison of a given size, or None if it has none."""
+
+SCANNED = 8
+"""Counts up to this are tried one by one."""
+
+
+def most_records(trial: Trial) -> int:
+    """The largest count that is worth a refit."""
+    return min(trial.limit, trial.question.threat.refit_budget)
+
+
+def search(trial: Trial, route: str, series: Series, note: str = "", climb: bool = False) -> bool:
+    """Offer the smallest poison of the series that is found to beat the best attack so far.
+
+    A route that fails at the largest useful count costs one replay. With `climb`, it is instead
+    tried from one record upward, and never does worse than plain doubling and bisection.
+    """
+    most = most_records(trial)
+    if most < 1 or trial.spent:
+        return False
+    counts = _Counts(trial, series)
+    if climb:
+        counts.climb(most)
+    elif counts.works(most):
+        counts.descend()
+    if climb or counts.best is not None:
+        counts.scan(most)
+    if counts.best is None:
+        return give_up(trial, route, min(most, max(counts.failed, default=0)))
+    return trial.offer(route, counts.best, note)
+
+
+def give_up(trial: Trial, route: str, searched: int) -> bool:
+    note = f"not found within {searched:,}" if searched else "no valid records"
+    return trial.offer(route, None, note, searched)
+
+
+class _Counts:
+    """The counts of one series that were tried."""
+
+    def __init__(self, trial: Trial, series: Series) -> None:
+        self._trial, self._series = trial, series
+        self.failed: set[int] = set()
+        self.best: Records | None = None
+
+    def works(self, count: int) -> bool:
+        poison = None if self._trial.spent or count in self.failed else self._series(count)
+        if poison is None:
+            return False
+        if not self._trial.hides(poison):
+            self.failed.add(count)
+            return False
+        if self.best is None or len(poison) < len(self.best):
+            self.best = poison
+        return True
+
+    def climb(self, most: int) -> None:
+        budget = self._trial.question.threat.refit_budget
+        fails, count = 0, 1
+        while not self.works(count):
+            if count >= most:
+                if count > most and self.works(most):
+                    self._bisect(fails, most)
+                return
+            fails, count = count, min(2 * count, budget)
+        self._bisect(fails, count)
+
+    def descend(self) -> None:
+        """Most gains over another route are small, so the steps down start small."""
+        works, step = len(self.best or ()), 1 + len(self.best or ()) // 8
+        while works > step and self.works(works - step):
+            works, step = works - step, 3 * step
+        self._bisect(max(works - step, 0), works)
+
+    def scan(self, most: int) -> None:
+        below = most + 1 if self.best is None else min(most + 1, len(self.best))
+        for count in range(1, min(below, SCANNED + 1)):
+            if self.works(count):
+                return
+
+    def _bisect(self, fails: int, works: int) -> None:
+        while works - fails > 1:
+            middle = (fails + works) // 2
+            fails, works = (fails, middle) if self.works(middle) else (middle, works)
