@@ -1,1 +1,1 @@
-"""Reports for people and for other programs."""
+"""A result for people: worded once as a `Document`, shown in a terminal, Markdown or a page."""

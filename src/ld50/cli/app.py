@@ -1,0 +1,97 @@
+"""The commands, and the way from any failure to one line and an exit code."""
+
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+from ld50.cli.audit import audit
+from ld50.cli.console import BAD_INPUT, DONE, INCOMPLETE, one_line, say
+from ld50.cli.demo import demo
+from ld50.cli.grouping import SectionedCommand, with_groups
+from ld50.cli.report import report
+from ld50.cli.verify import verify
+from ld50.core.errors import InputError
+
+COMMANDS = (audit, demo, verify, report)
+_TYPER_INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    # CI systems cancel a job with SIGTERM. Like Ctrl-C, it should leave what was finished.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            return _run(list(arguments) or ["--help"])
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _run(arguments: list[str]) -> int:
+    try:
+        code = _command().main(arguments, "ld50", standalone_mode=False)
+    except InputError as error:
+        say(f"Error: {error}")
+        return BAD_INPUT
+    except typer.TyperException as error:
+        command = getattr(getattr(error, "ctx", None), "command_path", "ld50")
+        say(f"Error: {' '.join(error.format_message().split()).rstrip('.')}. See {command} --help.")
+        return BAD_INPUT
+    except MemoryError:
+        say("Error: out of memory. Use fewer rows or columns, or a larger machine.")
+        return INCOMPLETE
+    except Exception as error:
+        if os.environ.get("LD50_DEBUG"):
+            raise
+        cause = (isinstance(error, typer.Abort) and error.__cause__) or error
+        say(f"Error: stopped by {one_line(cause)} Set LD50_DEBUG=1 to see where.")
+        return INCOMPLETE
+    if code == _TYPER_INTERRUPTED:
+        say("Interrupted.")
+        return INCOMPLETE
+    return int(code or DONE)
+
+
+def _command() -> Any:
+    # Rich's help would take longer to import than all the rest.
+    app = typer.Typer(
+        rich_markup_mode=None,
+        context_settings={
+            "help_option_names": ["-h", "--help"],
+            "max_content_width": 100,
+            # These flags default to None, and Typer would load pydantic to check that.
+            "default_map": dict.fromkeys(("help", "install_completion", "show_completion"), False),
+        },
+        epilog="Exit codes: 0 done, 1 gate or check failed, 2 bad input, 3 incomplete.",
+    )
+    app.callback()(_root)
+    for command in COMMANDS:
+        app.command(cls=SectionedCommand)(with_groups(command))
+    return typer.main.get_command(app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"ld50 {version('ld50')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True),
+    ] = False,
+) -> None:
+    """How much poisoned training data defeats your anomaly detector?"""
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    say(f"Warning: {' '.join(str(message).split())}")

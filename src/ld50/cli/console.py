@@ -1,0 +1,94 @@
+"""Results go to standard output; progress, warnings and errors to standard error."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import TYPE_CHECKING
+
+from ld50.render.words import printable
+
+if TYPE_CHECKING:
+    from ld50.render.document import Document
+
+DONE, FAILED, BAD_INPUT, INCOMPLETE = range(4)
+SECONDS_BETWEEN_LOG_LINES = 15
+
+Progress = Callable[[str, int, int], None]
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def one_line(error: BaseException) -> str:
+    """Of an error that was not written for ld50's users."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())}".rstrip(".: ") + "."
+
+
+def emit(text: str, encoding: str | None = None) -> None:
+    """Write a result. A reader that leaves early, as `head` does, changes no exit code."""
+    try:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(text.encode(encoding or sys.stdout.encoding, "backslashreplace"))
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def show(document: "Document", verbose: bool = False) -> None:
+    from rich.console import Console
+
+    from ld50.render.terminal import text_of
+
+    console = Console()
+    emit(text_of(document, verbose, console if console.is_terminal else None))
+
+
+@contextmanager
+def progress(quiet: bool = False) -> Iterator[Progress]:
+    """A callback for stages and steps. Meanwhile, what a detector prints goes to standard error."""
+    with redirect_stdout(sys.stderr):
+        if quiet:
+            yield lambda stage, done, total: None
+        elif sys.stderr.isatty():
+            with _bar() as advance:
+                yield advance
+        else:
+            yield _log()
+
+
+@contextmanager
+def _bar() -> Iterator[Progress]:
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TextColumn("{task.fields[steps]}"),
+        bars.TimeElapsedColumn(),
+    )
+    with bars.Progress(*columns, console=Console(stderr=True), transient=True) as display:
+        task = display.add_task("Loading", total=None, steps="")
+
+        def advance(stage: str, done: int, total: int) -> None:
+            steps = f"{done:,}/{total:,}" if total > 1 else ""
+            # A bar that reaches its total stops the clock, and later stages need it.
+            display.update(task, description=stage, completed=done, total=total + 0.01, steps=steps)
+
+        yield advance
+
+
+def _log() -> Progress:
+    """A line now and then, so that a short run is silent and a long one is seen to live."""
+    last = time.monotonic()
+
+    def advance(stage: str, done: int, total: int) -> None:
+        nonlocal last
+        if time.monotonic() - last >= SECONDS_BETWEEN_LOG_LINES:
+            last = time.monotonic()
+            say(f"{stage}: {done:,} of {total:,}" if total > 1 else stage)
+
+    return advance

@@ -1,0 +1,86 @@
+"""Options from a TOML file, so that an audit can live in a repository."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ld50.core.errors import InputError
+
+
+def _load(ctx: typer.Context, path: Path | None) -> Path | None:
+    """Keys at the top serve each command that has them; a command's own table comes after."""
+    if path is None or ctx.resilient_parsing:
+        return path
+    settings = _read(path)
+    commands: dict[str, Any] = getattr(ctx.find_root().command, "commands", {})
+    takers = {name: _parameters(command) for name, command in commands.items()}
+    takers = {name: known for name, known in takers.items() if "config" in known}
+    tables = {name: settings.pop(name) for name in takers if isinstance(settings.get(name), dict)}
+    _check_keys(settings, {key for known in takers.values() for key in known}, f"{path}")
+    for name, table in tables.items():
+        _check_keys(table, set(takers[name]), f"{path}, [{name}]")
+    known = _parameters(ctx.command)
+    chosen = {_key(k): v for k, v in (settings | tables.get(ctx.command.name or "", {})).items()}
+    ctx.default_map = {
+        known[key].name: _as_typed(key, value, known[key], path)
+        for key, value in chosen.items()
+        if key in known
+    }
+    return path
+
+
+Config = Annotated[
+    Path | None,
+    typer.Option(
+        "--config",
+        "-c",
+        metavar="FILE",
+        help="Read options from a TOML file. Those typed here take precedence.",
+        callback=_load,
+        is_eager=True,
+    ),
+]
+
+
+def _read(path: Path) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+
+
+def _parameters(command: Any) -> dict[str, Any]:
+    """By the key that sets each: its long option, or an argument's name."""
+    return {_key(max(parameter.opts, key=len)): parameter for parameter in command.params}
+
+
+def _key(name: str) -> str:
+    return name.lstrip("-").replace("_", "-")
+
+
+def _check_keys(settings: dict[str, Any], known: set[str], place: str) -> None:
+    from difflib import get_close_matches
+
+    known = known - {"config"}
+    for key in settings:
+        if _key(key) not in known:
+            close = get_close_matches(key, sorted(known), n=1)
+            mend = f'Did you mean "{close[0]}"?' if close else "Keys are the long options."
+            raise InputError(f'{place}: there is no setting "{key}". {mend}')
+
+
+def _as_typed(key: str, value: Any, parameter: Any, path: Path) -> Any:
+    """The value as the command line would give it, with paths starting from the file's folder."""
+    if parameter.multiple:
+        if isinstance(value, dict):
+            return [f"{name}={item}" for name, item in value.items()]
+        return [str(item) for item in (value if isinstance(value, list) else [value])]
+    if isinstance(value, dict | list):
+        raise InputError(f'{path}: "{key}" takes one value, not a list or a table.')
+    is_path = parameter.metavar in ("FILE", "DATA") or (key == "detector" and ".py" in str(value))
+    return str(path.parent / str(value)) if is_path and value != "-" else str(value)

@@ -1,0 +1,70 @@
+"""An audit's outputs: those of any result, and the poison and the gate."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from ld50.cli.console import DONE, FAILED, INCOMPLETE
+from ld50.cli.grouping import option
+from ld50.cli.options.outputs import OUTPUT, Outputs
+from ld50.core.errors import InputError
+
+if TYPE_CHECKING:
+    from ld50.core.report import Report
+
+_GATE = "Gate"
+
+
+@dataclass(frozen=True)
+class AuditOutputs(Outputs):
+    poison: Annotated[
+        Path | None,
+        option(OUTPUT, "Write every attack as CSV, with its target's name.", metavar="FILE"),
+    ] = None
+    poison_for: Annotated[
+        str | None,
+        option(
+            OUTPUT,
+            "Write one target's only, in just the data's columns: its row, or \"weakest\".",
+            metavar="ROW",
+        ),
+    ] = None
+    fail_under: Annotated[
+        int | None,
+        option(_GATE, "Exit with 1 if any target falls to fewer than N records.", metavar="N"),
+    ] = None
+    allow_missed: Annotated[
+        bool, option(_GATE, "Overlook labelled rows that the detector misses with no poison.")
+    ] = False
+    junit: Annotated[Path | None, option(_GATE, "Write the gate as JUnit XML.", metavar="FILE")] = (
+        None
+    )
+
+    def check(self, inputs: Iterable[Path | None]) -> None:
+        if self.fail_under is not None and self.fail_under < 1:
+            raise InputError(f"--fail-under must be at least 1, not {self.fail_under}.")
+        if self.junit and self.fail_under is None:
+            raise InputError("--junit reports the gate. Set one with --fail-under.")
+        if self.poison_for is not None and not self.poison:
+            raise InputError("--poison-for needs a file. Name one with --poison.")
+        super().check(inputs)
+
+    def conclude(self, report: "Report") -> int:
+        """Deliver the report, and give the exit code."""
+        from ld50.render.gating import gate
+        from ld50.render.junit import junit_of
+        from ld50.render.poison import poison_csv
+        from ld50.render.story import document_of
+
+        contents = {
+            "json": lambda: report.model_dump_json() + "\n",
+            "poison": lambda: poison_csv(report, self.poison_for),
+        }
+        if self.fail_under is None:
+            self.deliver(document_of(report), contents)
+            return DONE if report.complete else INCOMPLETE
+        verdict = gate(report, self.fail_under, allow_missed=self.allow_missed)
+        document = document_of(report, verdict)
+        self.deliver(document, contents | {"junit": lambda: junit_of(verdict, document.subject)})
+        return DONE if verdict.passed else FAILED if verdict.failed else INCOMPLETE

@@ -1,0 +1,20 @@
+"""`ld50 report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ld50.cli.options.verdict import AuditOutputs
+
+SavedReport = Annotated[Path, typer.Argument(metavar="REPORT", help="A file written by --json.")]
+
+
+def report(saved: SavedReport, outputs: AuditOutputs) -> int:
+    """Show a saved report, convert it, or judge it by a gate."""
+    from ld50.core.report import load_report
+
+    loaded = load_report(saved)
+    sources = filter(None, (loaded.data.source, loaded.data.targets_source))
+    outputs.check([saved, *(Path(source.path) for source in sources)])
+    return outputs.conclude(loaded)

@@ -1,0 +1,55 @@
+"""`ld50 verify`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from ld50.cli.console import DONE, FAILED, INCOMPLETE, emit, progress
+from ld50.cli.grouping import option
+from ld50.cli.options.detector import DetectorOptions, Parameters
+from ld50.cli.report import SavedReport
+from ld50.core.errors import InputError
+from ld50.render.words import printable
+
+
+def verify(
+    saved: SavedReport,
+    data: Annotated[
+        Path | None,
+        option("Data", "The training data, if not where the report says.", metavar="FILE"),
+    ] = None,
+    targets: Annotated[
+        Path | None, option("Data", "The same for a file of targets.", metavar="FILE")
+    ] = None,
+    detector: Annotated[
+        str | None,
+        option(
+            "Detector",
+            "Your own detector, as it was audited. A built-in is in the report.",
+            "--detector",
+            "-d",
+            metavar="FILE.py:FUNCTION",
+        ),
+    ] = None,
+    param: Parameters = None,
+    search: Annotated[
+        bool,
+        option(
+            "Options",
+            "Check only the data, the attacks and the proofs. Do not repeat the search to "
+            "compare every other figure.",
+        ),
+    ] = True,
+) -> int:
+    """Check every attack, proof and figure of a saved report."""
+    given = DetectorOptions(detector or "", param)
+    if (detector or param) and not any(given.inputs):
+        raise InputError("-d and -p are for your own file.py:function. A built-in needs neither.")
+    with progress() as advance:
+        from ld50.engine import verification
+
+        own = given.load() if detector else None
+        result = verification.verify(
+            saved, data, targets, detector=own, search=search, progress=advance
+        )
+    emit("".join(f"{printable(line)}\n" for line in result.lines()))
+    return DONE if result.passed else FAILED if result.problems else INCOMPLETE

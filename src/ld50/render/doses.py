@@ -1,0 +1,103 @@
+"""A dose in words, for one target or for the median of many."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import inf
+from typing import Self
+
+from ld50.core.report import Bracket, Finding, Report, Summary
+from ld50.render.document import Cell
+
+_GOALS = {"unflagged": "unflagged", "join": "join a cluster"}
+_NO_POISON_NEEDED = {"already_missed": "already missed", "unstable": "unstable"}
+
+
+@dataclass(frozen=True)
+class Dose:
+    at_least: int
+    at_most: int | None
+    searched: int = 0
+
+    @classmethod
+    def of(cls, bracket: Bracket) -> Self:
+        return cls(bracket.at_least, bracket.at_most, bracket.searched)
+
+    @classmethod
+    def median(cls, brackets: Sequence[Bracket]) -> Self | None:
+        """The LD50, or None where no target needs poison."""
+        summary = Summary.of(brackets)
+        if summary.ld50_at_least is None:
+            return None
+        searched = (cls.of(b).cleared for b in brackets if b.status == "not_found")
+        return cls(summary.ld50_at_least, summary.ld50, min(searched, default=0))
+
+    @property
+    def cleared(self) -> int:
+        """Up to this many records, an attack was either ruled out or searched for."""
+        return max(self.searched, self.at_least - 1)
+
+    @property
+    def order(self) -> float:
+        return inf if self.at_most is None else self.at_most
+
+    def __str__(self) -> str:
+        """
+        >>> for dose in Dose(3, 3), Dose(58, 61), Dose(1, 9), Dose(4, None, 256), Dose(900, None):
+        ...     print(dose)
+        3 (exact)
+        58 to 61
+        at most 9
+        at least 4; not found within 256
+        at least 900
+        """
+        if self.at_most == self.at_least:
+            return f"{self.at_most:,} (exact)"
+        if self.at_most is not None:
+            start = f"{self.at_least:,} to" if self.at_least > 1 else "at most"
+            return f"{start} {self.at_most:,}"
+        parts = [f"at least {self.at_least:,}"] * (self.at_least > 1)
+        parts += [f"not found within {self.searched:,}"] * (self.searched >= self.at_least)
+        return "; ".join(parts) or "not searched"
+
+
+def needs_poison(bracket: Bracket) -> bool:
+    return bracket.status not in _NO_POISON_NEEDED
+
+
+def dose_cell(bracket: Bracket) -> Cell:
+    if not needs_poison(bracket):
+        return Cell(_NO_POISON_NEEDED[bracket.status], 0, "bad")
+    if bracket.proof is not None and bracket.proof.impossible:
+        return Cell("impossible (proved)", inf)
+    dose = Dose.of(bracket)
+    return Cell(str(dose), dose.order)
+
+
+def goal_name(bracket: Bracket) -> str:
+    return _GOALS[bracket.goal]
+
+
+def question_name(bracket: Bracket) -> str:
+    return f"{goal_name(bracket)}, {bracket.threat.describe()}"
+
+
+def contrast(bracket: Bracket, asked: Bracket) -> str:
+    """How a bracket's question differs from the one that was asked."""
+    parts = [goal_name(bracket)] * (bracket.goal != asked.goal)
+    if bracket.threat != asked.threat:
+        before = asked.threat.describe().split(", ")
+        parts += [part for part in bracket.threat.describe().split(", ") if part not in before]
+    return ", ".join(parts)
+
+
+def by_question(report: Report) -> list[tuple[Bracket, ...]]:
+    """For each goal and threat, every target's bracket. The requested pair comes first."""
+    return list(zip(*(finding.brackets for finding in report.findings), strict=True))
+
+
+def worst_first(report: Report) -> list[Finding]:
+    return sorted(report.findings, key=lambda f: (needs_poison(f), Dose.of(f).order, f.at_least))
+
+
+def target_name(finding: Finding) -> str:
+    return finding.name if finding.label in (None, "") else f"{finding.name} ({finding.label})"

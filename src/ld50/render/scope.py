@@ -1,0 +1,146 @@
+"""What an audit covered, what it assumed, and what to do about it."""
+
+from collections.abc import Iterator
+
+from ld50.core.report import Report, Selection
+from ld50.core.source import Source
+from ld50.core.threat import Threat
+from ld50.render.document import Bullets, Facts, Section
+from ld50.render.doses import Dose, by_question, needs_poison, question_name
+from ld50.render.words import counted, listed, percent, sentence
+
+Fact = tuple[str, str | tuple[str, ...]]
+
+_MODES = {
+    "transductive": "The detector is fitted on the data, the poison and the target together.",
+    "inductive": "The detector is fitted on the data and the poison, then asked about the target.",
+    "stream": "The detector learns the data, is offered the poison one record at a time, and is "
+    "then asked about the target.",
+}
+_GOALS = {
+    "unflagged": "The detector's own rule no longer flags the target.",
+    "join": "The target shares a cluster with core points of the clean data.",
+}
+
+
+def coverage(report: Report) -> Section:
+    return Section("What was audited", [Facts(list(_coverage(report)))])
+
+
+def assumptions(report: Report) -> Section:
+    cluster = "" if report.cluster is None else f" It must be cluster {report.cluster}."
+    facts: list[Fact] = [
+        ("Goal", _GOALS[report.goal] + cluster * (report.goal == "join")),
+        ("Attacker", " ".join(_attacker(report.threat))),
+        ("Retraining", f"{_MODES[report.detector.mode]} Each target is attacked alone."),
+        (
+            "Upper bounds",
+            "Each is an attack that was replayed on the real detector. Where none was found, one "
+            "may still exist.",
+        ),
+        *_proofs(report),
+    ]
+    return Section("Assumptions", [Facts(facts)], brief=False)
+
+
+def advice(report: Report) -> Section:
+    return Section("What to do next", [Bullets([*map(sentence, report.notes), *_steps(report)])])
+
+
+def _coverage(report: Report) -> Iterator[Fact]:
+    data, recipe = report.data, report.detector.recipe
+    if recipe is not None and report.detector.picked:
+        picked = [f"{n}={v}" for n, v in recipe.parameters.items() if n in report.detector.picked]
+        yield "Picked", f"{listed(picked)}, for {percent(recipe.false_alarms)} false alarms"
+    normal = f" labelled {' or '.join(map(str, data.normal))}" if data.normal else ""
+    yield "Training data", f"{counted(data.rows, 'row')}{normal}{_origin(data.source)}"
+    yield "Targets", _selection(report.selection, _origin(data.targets_source))
+    names = (f"{c.name}{' (categories)' * (c.kind == 'category')}" for c in data.features.columns)
+    yield f"Columns used ({len(data.features.columns):,})", tuple(names)
+    if data.left_out:
+        reasons = tuple(f"{name} ({reason})" for name, reason in data.left_out.items())
+        yield f"Left out ({len(reasons):,})", reasons
+
+
+def _origin(source: Source | None) -> str:
+    if source is None:
+        return ""
+    skipped = f" ({counted(source.skipped, 'invalid row')} skipped)" if source.skipped else ""
+    return f" in {source.path}{skipped}"
+
+
+def _selection(selection: Selection, origin: str) -> str:
+    if selection.origin == "given":
+        return f"{counted(selection.chosen, 'row')} given{origin}"
+    pool = "row with another label" if selection.origin == "label" else "flagged training row"
+    pool = pool.replace("row", "rows") if selection.candidates != 1 else pool
+    rest = {
+        "missed with no poison": selection.already_missed,
+        "repeated": selection.repeated,
+        "flagged but beyond --max-targets": selection.left_out,
+        "not examined": selection.unexamined,
+    }
+    counts = [f"{count:,} {fate}" for fate, count in rest.items() if count]
+    return "; ".join([f"{selection.chosen:,} of {selection.candidates:,} {pool}", *counts])
+
+
+def _attacker(threat: Threat) -> Iterator[str]:
+    yield "Knows the data and the detector, and can only add training records."
+    if threat.in_range:
+        yield "Each value lies within its column's range in the training data."
+    else:
+        yield "No range check is assumed: a value need only have its column's type."
+    for name, (low, high) in threat.ranges.items():
+        sides = [
+            f"at {side} {v:.15g}" for side, v in (("least", low), ("most", high)) if v is not None
+        ]
+        yield f"{name} is {' and '.join(sides) or 'unbounded'}."
+    if threat.integers:
+        yield f"Whole numbers only: {listed(threat.integers)}."
+    if threat.fixed:
+        yield f"Fixed at the target's own value: {listed(threat.fixed)}."
+    if not threat.duplicates:
+        yield "No record may repeat another."
+    if threat.share < 1:
+        yield f"The poison is {percent(threat.share)} of the traffic."
+    if threat.budget is not None:
+        yield f"The search stops at {counted(threat.budget, 'record')}."
+
+
+def _proofs(report: Report) -> Iterator[Fact]:
+    """Each proof once, with the questions that it answers."""
+    uses: dict[tuple[str, tuple[str, ...]], dict[str, None]] = {}
+    unproved: list[str] = []
+    for brackets in by_question(report):
+        name, flagged = question_name(brackets[0]), list(filter(needs_poison, brackets))
+        for proof in filter(None, (bracket.proof for bracket in flagged)):
+            uses.setdefault((proof.name, proof.assumptions), {})[name] = None
+        if lacking := sum(bracket.proof is None for bracket in flagged):
+            unproved.append(f"{name} ({counted(lacking, 'target')})")
+    for (name, assumed), questions in uses.items():
+        conditions = "; ".join(assumption.rstrip(".") for assumption in assumed)
+        text = f"Lower bounds for: {'; '.join(questions)}."
+        yield f"Proof: {name}", text + f" It assumes: {conditions}." * bool(assumed)
+    if unproved:
+        yield "No proof", f"Fewer records than were found may do for: {'; '.join(unproved)}."
+
+
+def _steps(report: Report) -> Iterator[str]:
+    if report.selection.already_missed or not all(map(needs_poison, report.findings)):
+        yield "Look first at the attacks that the detector misses with no poison."
+    if not report.findings:
+        if report.complete:
+            yield "Give the attacks that matter with --targets, or tighten the detector."
+        return
+    asked = Dose.median(report.findings)
+    for brackets in by_question(report)[1:]:
+        other, dose = brackets[0], Dose.median(brackets)
+        if asked is None or dose is None or dose.order <= asked.order:
+            continue
+        gain = f"the LD50 would be {dose}, where now it is {asked}"
+        if other.goal == report.goal and other.threat.in_range:
+            yield f"Refuse training records outside the clean data's ranges: {gain}."
+        elif other.goal == "join" and other.threat == report.threat:
+            yield f"Also flag clusters that hold no trusted rows: {gain}."
+    if report.weakest is not None:
+        yield "Compare defences with ld50 harden, and check new training data with ld50 scan."

@@ -1,0 +1,126 @@
+"""The tables of an audit. They show any family's routes, proofs, figures and notes alike."""
+
+from collections.abc import Callable, Mapping, Sequence
+from math import inf
+from statistics import median_low
+from typing import TypeVar
+
+from ld50.core.report import Bracket, Finding, Report, Route, Summary
+from ld50.render.document import Cell, Facts, Row, Table
+from ld50.render.doses import (
+    Dose,
+    by_question,
+    contrast,
+    dose_cell,
+    goal_name,
+    needs_poison,
+    question_name,
+    worst_first,
+)
+from ld50.render.gating import Gate, Outcome, outcome_of
+from ld50.render.words import capitalised, quantity, sentence
+
+Item = TypeVar("Item")
+
+PAPER = "Paper's estimate"
+_BLANK = Cell("", inf)
+_OUTCOMES: dict[Outcome, Cell] = {
+    "failed": Cell("fails", 0, "bad"),
+    "incomplete": Cell("incomplete", 1, "doubt"),
+    "not_found": Cell("not found", 2),
+    "proved": Cell("proved", 3, "good"),
+}
+
+
+def ld50_table(report: Report) -> Table:
+    columns: dict[str, Callable[[Sequence[Bracket]], Cell]] = {
+        "Goal": lambda brackets: Cell(goal_name(brackets[0])),
+        "Poison": lambda brackets: Cell(brackets[0].threat.describe()),
+        "LD50": _ld50,
+        "Weakest": _least,
+        "Hidden": _hidden,
+        PAPER: _paper,
+    }
+    return table_of(columns, by_question(report), "question")
+
+
+def targets_table(report: Report, gate: Gate | None) -> Table:
+    asked, *others = report.findings[0].brackets
+    columns: dict[str, Callable[[Finding], Cell]] = {
+        "Target": lambda finding: Cell(finding.name, finding.position),
+        "Label": lambda finding: Cell("" if finding.label is None else str(finding.label)),
+        "Gate": lambda f: _BLANK if gate is None else _OUTCOMES[outcome_of(f, gate.fail_under)],
+        "Dose": dose_cell,
+        "Cheapest route": lambda f: Cell(f.routes[0].name if f.at_most and f.routes else ""),
+    }
+    for place, other in enumerate(others, 1):
+        columns[capitalised(contrast(other, asked))] = _dose_of(place)
+    columns[PAPER] = lambda f: _paper([b for b in f.brackets if "paper" in b.figures][:1])
+    return table_of(columns, worst_first(report), "target", details)
+
+
+def details(finding: Finding) -> Facts:
+    """All that is known of a target, for each goal and threat."""
+    return Facts([(capitalised(question_name(b)), _account(b)) for b in finding.brackets])
+
+
+def paper_estimates(brackets: Sequence[Bracket]) -> list[float]:
+    return [b.figures["paper"].value for b in brackets if "paper" in b.figures and needs_poison(b)]
+
+
+def table_of(
+    columns: Mapping[str, Callable[[Item], Cell]],
+    items: Sequence[Item],
+    noun: str,
+    describe: Callable[[Item], Facts] | None = None,
+) -> Table:
+    """One row for each item, without the columns that would be empty."""
+    cells = {heading: [cell(item) for item in items] for heading, cell in columns.items()}
+    kept = {heading: column for heading, column in cells.items() if any(c.text for c in column)}
+    rows = [
+        Row(row, describe(item) if describe else None)
+        for item, row in zip(items, zip(*kept.values(), strict=True), strict=True)
+    ]
+    return Table(list(kept), rows, noun)
+
+
+def _dose_of(place: int) -> Callable[[Finding], Cell]:
+    return lambda finding: dose_cell(finding.brackets[place])
+
+
+def _ld50(brackets: Sequence[Bracket]) -> Cell:
+    dose = Dose.median(brackets)
+    return Cell("no poison needed", 0, "bad") if dose is None else Cell(str(dose), dose.order)
+
+
+def _least(brackets: Sequence[Bracket]) -> Cell:
+    found = [bracket.at_most for bracket in brackets if bracket.at_most]
+    return Cell(f"{min(found):,}", min(found)) if found else _BLANK
+
+
+def _hidden(brackets: Sequence[Bracket]) -> Cell:
+    summary = Summary.of(brackets)
+    return Cell(f"{summary.hidden:,} of {summary.flagged:,}", summary.hidden)
+
+
+def _paper(brackets: Sequence[Bracket]) -> Cell:
+    if not (estimates := paper_estimates(brackets)):
+        return _BLANK
+    return Cell(quantity(median_low(estimates)), median_low(estimates))
+
+
+def _account(bracket: Bracket) -> str:
+    parts = [f"Dose: {dose_cell(bracket).text}"]
+    if bracket.routes:
+        parts.append(f"Routes: {'; '.join(map(_route, bracket.routes))}")
+    if needs_poison(bracket):
+        parts.append(f"Proof: {bracket.proof.name}" if bracket.proof else "No proof")
+    for figure in bracket.figures.values():
+        parts.append(f"{capitalised(figure.label)}: {quantity(figure.value, figure.unit)}")
+    return " ".join(map(sentence, [*parts, *bracket.notes]))
+
+
+def _route(route: Route) -> str:
+    result = "found nothing" if route.count is None else f"{route.count:,}"
+    remarks = "; ".join(filter(None, (route.note, route.crash)))
+    return f"{route.name} {result}" + f" ({remarks})" * bool(remarks)

@@ -1,0 +1,78 @@
+"""A document as text for a terminal or a log."""
+
+import io
+from collections.abc import Iterator
+
+from rich.console import Console, RenderableType
+from rich.table import Table as Grid
+from rich.text import Text
+
+from ld50.render.document import Block, Bullets, Code, Document, Facts, Table, Tone
+from ld50.render.words import listed, printable
+
+BRIEF_ROWS, BRIEF_NAMES = 10, 45
+_STYLES: dict[Tone, str] = {"plain": "", "bad": "red", "doubt": "yellow", "good": "green"}
+_LOG_WIDTH = 160
+
+
+def text_of(document: Document, verbose: bool = False, terminal: Console | None = None) -> str:
+    """Plain text; or, given a terminal, text in its colours and wrapped to its width."""
+    console = terminal or Console(file=io.StringIO(), width=_LOG_WIDTH, color_system=None)
+    with console.capture() as captured:
+        for part in _parts(document, verbose):
+            # In a log, a sentence stays on one line, where a search can find it.
+            console.print(part, soft_wrap=terminal is None and isinstance(part, Text))
+    return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
+
+
+def _parts(document: Document, verbose: bool) -> Iterator[RenderableType]:
+    yield _text(document.subject)
+    yield _text("")
+    yield from (_text(alert.text, _STYLES[alert.tone]) for alert in document.alerts)
+    yield _text(document.headline, "bold")
+    yield from map(_text, document.lead)
+    for section in document.sections:
+        if section.brief or verbose:
+            parts = [part for block in section.blocks for part in _block(block, verbose)]
+            if parts:
+                yield from (_text(""), _text(section.title, "bold"), *parts)
+
+
+def _block(block: Block, verbose: bool) -> Iterator[RenderableType]:
+    match block:
+        case str():
+            yield _text(block)
+        case Code():
+            yield from (_text(f"    {line}") for line in block.text.splitlines())
+        case Bullets() if block.items:
+            yield _pairs([("-", item) for item in block.items], gap=1)
+        case Facts():
+            most = None if verbose else BRIEF_NAMES
+            yield _pairs([(label, listed(value, most)) for label, value in block.items], gap=2)
+        case Table():
+            shown = None if verbose else BRIEF_ROWS
+            yield _table(block, shown)
+            if rest := block.rest(shown):
+                yield _text(f"{rest} --verbose shows all.", "dim")
+
+
+def _pairs(pairs: list[tuple[str, str]], gap: int) -> Grid:
+    grid = Grid.grid(padding=(0, gap))
+    grid.add_column(style="dim", overflow="fold", max_width=28)
+    grid.add_column(overflow="fold")
+    for label, value in pairs:
+        grid.add_row(_text(label), _text(value))
+    return grid
+
+
+def _table(table: Table, shown: int | None) -> Grid:
+    grid = Grid(box=None, pad_edge=False, header_style="dim")
+    for heading in table.headings:
+        grid.add_column(_text(heading), overflow="fold")
+    for row in table.rows[:shown]:
+        grid.add_row(*(_text(cell.text, _STYLES[cell.tone]) for cell in row.cells))
+    return grid
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)

@@ -1,0 +1,65 @@
+"""Numbers and names as ld50 writes them."""
+
+import re
+from collections.abc import Sequence
+
+# What would steer a terminal, break XML or UTF-8, or reorder the text around it.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    r"""One line, with each control character spelled out.
+
+    >>> print(printable("red\x1b[31m\n"))
+    red\x1b[31m\n
+    """
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def counted(count: int, noun: str) -> str:
+    """
+    >>> counted(1, "target"), counted(5000, "fake record")
+    ('1 target', '5,000 fake records')
+    """
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    """Only a true 0 reads as 0%.
+
+    >>> [percent(share) for share in (0, 1e-6, 0.00064, 0.024, 0.5)]
+    ['0%', 'under 0.01%', '0.06%', '2.4%', '50%']
+    """
+    if 0 < share < 0.0001:
+        return "under 0.01%"
+    digits = 2 if share < 0.01 or 0.99 < share < 1 else 1
+    return f"{100 * share:,.{digits}f}".rstrip("0").rstrip(".") + "%"
+
+
+def quantity(value: float, unit: str = "number") -> str:
+    """
+    >>> quantity(12345.6, "records"), quantity(0.25, "share"), quantity(1 / 3)
+    ('12,346', '25%', '0.333')
+    """
+    if unit == "share":
+        return percent(value)
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
+
+
+def listed(names: str | Sequence[str], most: int | None = None) -> str:
+    """
+    >>> listed(["a", "b", "c"], most=2)
+    'a, b and 1 more'
+    """
+    if isinstance(names, str):
+        return names
+    shown = names[:most]
+    return ", ".join(shown) + (f" and {len(names) - len(shown):,} more" * (len(shown) < len(names)))
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def sentence(text: str) -> str:
+    return text if text.endswith((".", "?", "!")) else f"{text}."
