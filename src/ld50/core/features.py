@@ -6,6 +6,9 @@ from pydantic import Field
 
 from ld50.core.model import Settings
 
+LONGEST_NGRAM = 7
+"""So that an n-gram fits a signed 64-bit number."""
+
 
 class SeriesOptions(Settings):
     """One row for each time step. Lengths are counted in steps.
@@ -29,14 +32,37 @@ class SeriesOptions(Settings):
 class HttpOptions(Settings):
     """One row of byte n-gram frequencies for each request."""
 
-    ngram: int = Field(default=1, ge=1, le=7)
+    ngram: int = Field(default=1, ge=1, le=LONGEST_NGRAM)
     headers: bool = False
     """Count the headers too, and not only the request line and the body."""
     latest: int | None = Field(default=None, ge=1)
-    """Train on this many of the latest requests only."""
+    """Use only this many of each file's latest requests."""
     outliers: float = Field(default=0.0, ge=0, lt=1)
     """The share of the training requests, farthest from their mean, to leave out."""
     project: float | None = Field(default=None, gt=0, le=1)
     """Keep this share of the normal variance, and each target's whole direction."""
     log_format: str | None = None
     """An Apache LogFormat string, for an access log in none of the usual formats."""
+
+
+def feature_notes(series: SeriesOptions | None, http: HttpOptions | None) -> tuple[str, ...]:
+    """What a reader must know of a result that was found on such rows."""
+    notes = []
+    if series is not None:
+        notes.append(
+            "Poison is rows of time-series features. A real series ties each row to its "
+            "neighbours, and may be unable to produce them."
+        )
+    if http is not None:
+        notes.append(
+            "Poison is rows of n-gram frequencies, not requests. Real requests may be unable to "
+            "produce them."
+        )
+        if http.latest is not None:
+            notes.append(f"Only the latest {http.latest:,} requests of each file were used.")
+        if http.project is not None:
+            notes.append(
+                "The projection takes directions away from the attacker. A detector that does not "
+                "project can fall to far fewer records: audit it without --project."
+            )
+    return tuple(notes)

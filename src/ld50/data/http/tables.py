@@ -1,0 +1,79 @@
+"""Files of HTTP traffic as the frames that an audit takes."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ld50.core.errors import InputError
+from ld50.core.features import HttpOptions
+from ld50.core.source import ReadOptions
+from ld50.data.files import FileTable
+from ld50.data.files.content import FilePath
+from ld50.data.frames import MOST_SPARSE_CELLS
+from ld50.data.http.ngrams import ByteNgrams
+from ld50.data.http.reduction import TargetProjection, inliers
+from ld50.data.http.traffic import Traffic, read_traffic
+
+# The projection's eigenproblem grows with the cube of this.
+_LARGEST_PROJECTION = 10_000
+
+
+def http_tables(
+    path: FilePath, targets_path: FilePath | None, options: ReadOptions, http: HttpOptions
+) -> tuple[FileTable, FileTable | None]:
+    """One row for each request, numbered by the line or packet at which it starts."""
+    _check_options(options, http, targets_path)
+    ngrams = ByteNgrams(http.ngram)
+    normal, places, payloads = _read(path, options, http)
+    rows = ngrams.fit_transform(payloads)
+    kept = inliers(rows, http.outliers)
+    rows, places, names = rows[kept], places[kept], ngrams.get_feature_names_out()
+    if targets_path is None:
+        return _table(normal, rows, places, names), None
+    beside = options.model_copy(update={"sheet": options.targets_sheet})
+    attacks, target_places, payloads = _read(targets_path, beside, http)
+    targets = ngrams.transform(payloads)
+    if http.project is not None:
+        for traffic, matrix in (normal, rows), (attacks, targets):
+            if min(matrix.shape) > _LARGEST_PROJECTION:
+                raise _too_many(traffic, matrix)
+        projection = TargetProjection(targets, http.project).fit(rows)
+        rows, targets = projection.transform(rows), projection.transform(targets)
+        names = projection.get_feature_names_out()
+    return _table(normal, rows, places, names), _table(attacks, targets, target_places, names)
+
+
+def _check_options(options: ReadOptions, http: HttpOptions, targets: FilePath | None) -> None:
+    if options.label is not None or options.features or options.drop or options.types:
+        raise InputError(
+            "Requests have no columns for --label, --features, --drop or --type. "
+            "Give the attacks in a file of their own, with --targets."
+        )
+    if targets is None and (http.project is not None or http.outliers):
+        raise InputError(
+            "--project and --trim-outliers need --targets: they would remove what makes the "
+            "data's own anomalies stand out."
+        )
+
+
+def _read(path: FilePath, options: ReadOptions, http: HttpOptions) -> tuple[Traffic, Any, Any]:
+    traffic = read_traffic(path, options)
+    requests = traffic.requests[-(http.latest or 0) :]
+    places = np.array([request.place for request in requests])
+    return traffic, places, [request.payload(http.headers) for request in requests]
+
+
+def _too_many(traffic: Traffic, rows: Any) -> InputError:
+    return InputError(
+        f"{traffic.source.path}: {rows.shape[0]:,} requests by {rows.shape[1]:,} n-grams are too "
+        "many. Use a smaller --ngram, or fewer requests with --latest."
+    )
+
+
+def _table(traffic: Traffic, rows: Any, places: Any, names: Any) -> FileTable:
+    if rows.shape[0] * rows.shape[1] > MOST_SPARSE_CELLS:
+        raise _too_many(traffic, rows)
+    cells = rows if isinstance(rows, np.ndarray) else rows.toarray()
+    frame = pd.DataFrame(cells, index=places, columns=names.tolist(), copy=False)
+    return FileTable(frame, traffic.source, None, {}, traffic.skipped, tuple(frame.columns))

@@ -1,0 +1,74 @@
+"""The requests in a file: a dump of raw requests, an access log or a packet capture."""
+
+import codecs
+import warnings
+from typing import NamedTuple
+
+from ld50.core.errors import InputError
+from ld50.core.features import HttpOptions
+from ld50.core.source import ReadOptions, Source
+from ld50.data.files.content import FilePath, load
+from ld50.data.http.captures import is_capture, parse_capture
+from ld50.data.http.logs import parse_log
+from ld50.data.http.messages import REQUEST_START, Request, Unreadable, parse_stream
+
+
+class Traffic(NamedTuple):
+    requests: list[Request]
+    source: Source
+    skipped: tuple[int, ...]
+    """The lines or packets that `skip_invalid` left out."""
+
+
+def read_requests(
+    path: FilePath, *, log_format: str | None = None, skip_invalid: bool = False
+) -> list[Request]:
+    """The requests of a dump, an access log or a capture, compressed or not, oldest first.
+
+    Args:
+        path: A local file. Its content tells which kind it is.
+        log_format: An Apache LogFormat string, for a log in none of the usual formats.
+        skip_invalid: Leave out what cannot be read, with a warning, and do not stop at it.
+    """
+    options = ReadOptions(skip_invalid=skip_invalid, http=HttpOptions(log_format=log_format))
+    requests, _, skipped = read_traffic(path, options)
+    if skipped:
+        warnings.warn(f"{path}: unreadable requests left out: {len(skipped):,}.", stacklevel=2)
+    return requests
+
+
+def read_traffic(path: FilePath, options: ReadOptions) -> Traffic:
+    content = load(path, options.sheet)
+    if is_capture(content.data):
+        unit, found = "packet", parse_capture(content.data, content.path)
+    else:
+        unit, found = "line", _parse_text(content.data, content.path, options)
+    requests = [item for item in found if isinstance(item, Request)]
+    problems = [item for item in found if isinstance(item, Unreadable)]
+    if problems and not (options.skip_invalid and requests):
+        place, cause = problems[0]
+        mend = " Mend it, or leave it out with --skip-invalid." if requests else ""
+        raise InputError(f"{content.path}, {unit} {place}: {cause}.{mend}")
+    if not requests:
+        hint = " Encrypted traffic and HTTP/2 cannot be read." if unit == "packet" else ""
+        raise InputError(f"{content.path} holds no HTTP requests.{hint}")
+    source = Source(
+        path=content.path, sha256=content.sha256, options=options, skipped=len(problems)
+    )
+    return Traffic(requests, source, tuple(problem.place for problem in problems))
+
+
+def _parse_text(data: bytes, name: str, options: ReadOptions) -> list[Request | Unreadable]:
+    # Requests are bytes, in no one encoding. Only a file saved in a wide encoding is decoded.
+    if len("a".encode(options.encoding)) > 1:
+        try:
+            data = data.decode(options.encoding).encode()
+        except UnicodeError:
+            raise InputError(f"{name} is not {options.encoding} text. Check --encoding.") from None
+    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise InputError(f"{name} is UTF-16 text. Give --encoding utf-16, or save it as UTF-8.")
+    lines = data.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
+    log_format = options.http and options.http.log_format
+    if not log_format and any(REQUEST_START.match(line) for line in lines[:100]):
+        return list(parse_stream(enumerate(lines, 1)))
+    return parse_log(enumerate(lines, 1), log_format or None)

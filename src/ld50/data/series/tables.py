@@ -1,0 +1,154 @@
+"""Files of time series, as series and as the frames that an audit takes."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ld50.core.errors import InputError
+from ld50.core.features import SeriesOptions
+from ld50.core.source import ReadOptions
+from ld50.data.files import FileTable, read_table
+from ld50.data.files.content import FilePath
+from ld50.data.files.names import locate
+from ld50.data.files.roles import is_time
+from ld50.data.files.spelling import quoted
+from ld50.data.series import benchmarks
+from ld50.data.series.features import SeriesFeatures
+
+LABEL = "label"
+
+
+@dataclass(frozen=True, eq=False)
+class _SeriesFile:
+    table: FileTable
+    """The values and the label, oldest first, indexed by the file's row numbers."""
+    times: Any
+
+    @property
+    def values(self) -> Any:
+        return self.table.frame.drop(columns=self.table.label or []).set_axis(self.times)
+
+
+def read_series(path: FilePath, *, time: str | None = None, labels: FilePath | None = None) -> Any:
+    """A series' values as a frame indexed by time, oldest first.
+
+    For a Yahoo S5 A3 or A4 file, or with `labels`, a column "label" is added. It holds "normal",
+    "anomaly" or "changepoint".
+
+    Args:
+        path: A table with a column of timestamps, or without one and in time order.
+        time: The column of timestamps, if there are several or its name does not show it.
+        labels: A NAB label file.
+    """
+    series = SeriesOptions(time=time, labels=None if labels is None else str(labels))
+    file = _read(path, ReadOptions(series=series), series)
+    return file.table.frame.set_axis(file.times)
+
+
+def series_tables(
+    path: FilePath, targets_path: FilePath | None, options: ReadOptions, series: SeriesOptions
+) -> tuple[FileTable, FileTable | None]:
+    """One row for each step. A file of targets is another stretch of the same series."""
+    data = _read(path, options, series)
+    features = SeriesFeatures(series.periods, series.differences, series.window)
+    table = _with_rows(data, features.fit_transform(data.values))
+    if targets_path is None:
+        return table, None
+    # Targets need no labels, and the options may name columns that only the data has.
+    beside: dict[str, Any] = {
+        "label": None,
+        "drop": (),
+        "types": {},
+        "sheet": options.targets_sheet,
+    }
+    beside["features"] = tuple(data.values.columns)
+    unlabelled = series.model_copy(update={"labels": None})
+    targets = _read(targets_path, options.model_copy(update=beside), unlabelled)
+    return table, _with_rows(targets, features.transform(_after_history(data, targets)))
+
+
+def _read(path: FilePath, options: ReadOptions, series: SeriesOptions) -> _SeriesFile:
+    # A first reading tells the columns' roles, and a second takes the timestamps too.
+    survey = read_table(path, options)
+    time = _time_column(survey, series)
+    names = [name for name in survey.frame.columns if name not in (time, survey.label)]
+    left_out = {**survey.left_out, **({} if time is None else {time: "the time"})}
+    marks = []
+    if benchmarks.is_yahoo(survey.columns) and not options.features:
+        marks = [name for name in names if name.casefold() in benchmarks.YAHOO_MARKS]
+        parts = [name for name in names if name.casefold() in benchmarks.YAHOO_PARTS]
+        left_out |= dict.fromkeys(marks, "a label") | dict.fromkeys(parts, "part of the value")
+        names = [name for name in names if name not in left_out]
+    _check_numbers(survey, names)
+    wanted = (*names, *marks, *([] if time is None else [time]))
+    table = read_table(path, options.model_copy(update={"features": wanted, "keep_times": True}))
+    frame, label = table.frame, table.label
+    times = pd.Index(frame.index if time is None else frame[time])
+    if times.dtype.kind not in "iufM":
+        raise InputError(f"{path}, column {quoted(str(time))}: these are not times or numbers.")
+    if series.labels is not None:
+        if label is not None:
+            raise InputError("Give --label or --nab-labels, not both.")
+        marked = benchmarks.nab_anomalies(series.labels, path, times)
+        frame, label = frame.assign(**{LABEL: np.where(marked, "anomaly", "normal")}), LABEL
+    elif marks and label is None:
+        kinds = benchmarks.yahoo_labels(frame[marks], table.source.path)
+        frame, label = frame.assign(**{LABEL: kinds}), LABEL
+    order = times.argsort(kind="stable")
+    table = replace(
+        table,
+        frame=frame[[*names, *([] if label is None else [label])]].iloc[order],
+        source=table.source.model_copy(update={"options": options}),
+        label=label,
+        left_out=left_out,
+    )
+    return _SeriesFile(table, times[order])
+
+
+def _time_column(table: FileTable, series: SeriesOptions) -> str | None:
+    path = table.source.path
+    if series.time is not None:
+        return table.columns[locate(path, table.columns, series.time, "--time")]
+    times = [name for name, reason in table.left_out.items() if is_time(reason)]
+    if len(times) > 1:
+        raise InputError(
+            f"{path} has the timestamps {' and '.join(map(quoted, times))}. Choose with --time."
+        )
+    return times[0] if times else None
+
+
+def _check_numbers(table: FileTable, names: list[str]) -> None:
+    if not names:
+        raise InputError(f"{table.source.path} has no column of values beside its times.")
+    for name in names:
+        if table.frame[name].dtype.kind not in "biuf":
+            raise InputError(
+                f"{table.source.path}, column {quoted(name)}: a series holds numbers, not text. "
+                "Leave it out with --drop, or name it with --time or --label."
+            )
+
+
+def _after_history(data: _SeriesFile, targets: _SeriesFile) -> Any:
+    """The targets' values after the data's earlier ones, so that the first targets have a past."""
+    earlier, later = data.values, targets.values.set_axis(data.values.columns, axis=1)
+    if data.times.name is None and targets.times.name is None:
+        later.index += data.times[-1]
+    try:
+        return pd.concat([earlier[earlier.index < later.index[0]], later])
+    except TypeError:
+        raise InputError(
+            f"{targets.table.source.path} gives times in another form than "
+            f"{data.table.source.path}. Write both alike."
+        ) from None
+
+
+def _with_rows(file: _SeriesFile, features: Any) -> FileTable:
+    """The file's table, with the features of as many of its last rows as have them."""
+    table = file.table
+    rows = features.tail(len(table.frame))
+    rows = rows.set_axis(table.frame.index[-len(rows) :])
+    if table.label is not None:
+        rows[table.label] = table.frame[table.label]
+    return replace(table, frame=rows)
