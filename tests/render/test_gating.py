@@ -1,0 +1,90 @@
+from xml.etree import ElementTree
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from made_reports import bracket, finding, full_report, report_of, report_with
+
+from ld50 import InputError
+from ld50.core.report import Selection
+from ld50.render.gating import gate
+from ld50.render.junit import junit_of
+
+
+@pytest.mark.parametrize(
+    ("dose", "fail_under", "outcome"),
+    [
+        ((24, 24), 25, "failed"),
+        ((25, 25), 25, "proved"),
+        ((24, 25), 25, "not_found"),
+        ((0, 0), 1, "failed"),
+        ((1, None), 257, "not_found"),
+        ((1, None), 258, "incomplete"),
+        ((900, None), 900, "proved"),
+        ((900, None), 901, "incomplete"),
+    ],
+)
+def test_boundaries(dose, fail_under, outcome):
+    verdict = gate(report_with(dose), fail_under)
+    assert [check.outcome for check in verdict.checks] == [outcome]
+    assert bool(verdict) == (outcome in ("proved", "not_found"))
+    assert verdict.failed == (outcome == "failed")
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(st.lists(st.integers(0, 40), min_size=1, max_size=5), st.integers(1, 40))
+def test_it_fails_exactly_when_an_attack_is_smaller(doses, fail_under):
+    report = report_with(*((min(dose, 1), dose) for dose in doses))
+    assert gate(report, fail_under).passed == (min(doses) >= fail_under)
+
+
+def test_an_unstable_target_fails():
+    assert gate(report_of([finding(0, bracket(0, None, status="unstable"))]), 1).failed
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        report_with(),
+        report_with((99, 99), complete=False),
+        report_with((99, 99), selection=Selection(origin="given", candidates=2, chosen=2)),
+    ],
+    ids=["nothing audited", "cut short", "a finding is missing"],
+)
+def test_an_unfinished_audit_never_passes(report):
+    verdict = gate(report, 5)
+    assert not verdict.passed
+    assert not verdict.failed
+    assert ElementTree.fromstring(junit_of(verdict, "")).get("errors") == "1"
+
+
+def test_missed_labelled_rows_fail_unless_allowed():
+    selection = Selection(origin="label", candidates=4, chosen=1, already_missed=3)
+    report = report_with((99, 99), selection=selection)
+    assert gate(report, 5).failed
+    assert gate(report, 5, allow_missed=True).passed
+    assert gate(report_with((0, 0)), 5, allow_missed=True).failed
+
+
+def test_the_verdict_tells_proved_from_not_found():
+    assert str(gate(report_with((3, 3), (30, 30), (1, None), (1, 40)), 25)) == (
+        "Gate at 25 records failed. 1 target hidden with fewer than 25 records; 2 targets with "
+        "no attack found under 25, but no proof; 1 target proved to need at least 25."
+    )
+
+
+@pytest.mark.parametrize("fail_under", [0, -1, 2.5, "3", None])
+def test_a_meaningless_limit_is_refused(fail_under):
+    with pytest.raises(InputError, match="whole number"):
+        gate(report_with((3, 3)), fail_under)
+
+
+def test_junit_has_a_case_for_each_target():
+    report = full_report(20, label='<a & "b">\x00')
+    root = ElementTree.fromstring(junit_of(gate(report, 25), "\x07subject"))
+    failing = {f.name for f in report.findings if f.at_most < 25}
+    cases = root.findall("testsuite/testcase")
+    assert len(cases) == int(root.get("tests")) == 20
+    assert int(root.get("failures")) == len(failing) > 0
+    failed = {case.get("name") for case in cases if case.find("failure") is not None}
+    assert failed == {f'{name} (<a & "b">\\x00)' for name in failing}

@@ -1,0 +1,57 @@
+import csv
+import io
+
+import numpy as np
+import pytest
+from made_reports import bracket, finding, report_of, report_with
+
+from ld50 import InputError
+from ld50.core.records import Records
+from ld50.core.schema import Column, Schema
+from ld50.render.poison import poison_csv
+
+
+def read(text):
+    return list(csv.reader(io.StringIO(text, newline="")))
+
+
+def report_holding(columns, rows):
+    schema = Schema(container="pandas", columns=columns)
+    attack = bracket(1, len(rows), schema=schema, runs=Records.of(schema, rows))
+    return report_of([finding(0, attack, schema=schema)], schema=schema)
+
+
+def test_numbers_read_back_bit_for_bit():
+    rng = np.random.default_rng(0)
+    doubles = np.r_[rng.normal(size=200) * 10.0 ** rng.integers(-300, 300, 200), 5e-324]
+    rows = np.c_[
+        doubles, rng.normal(size=201).astype(np.float32), rng.integers(-(2**53), 2**53, 201)
+    ]
+    kinds = [("float", "float64"), ("float", "float32"), ("integer", "int64")]
+    columns = [Column(name=name, kind=kind, dtype=name) for kind, name in kinds]
+    _, *lines = read(poison_csv(report_holding(columns, rows), "weakest"))
+    assert [[float(a), float(b), int(c)] for a, b, c in lines] == rows.tolist()
+
+
+def test_each_record_is_a_line_that_names_its_target():
+    report = report_with((2, 2), (1, None), (0, 0), (1, 1))
+    assert [line[0] for line in read(poison_csv(report))] == ["target", "row 0", "row 0", "row 3"]
+    assert [len(read(poison_csv(report, only))) for only in ("0", "row 1", "weakest")] == [3, 1, 2]
+    with pytest.raises(InputError, match='no target is called "9"'):
+        poison_csv(report, "9")
+
+
+def test_only_formulas_are_escaped():
+    harmless, formulas = (
+        ["tcp", "-", "-1.5", 'a,"b"\nc'],
+        ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1"],
+    )
+    column = Column(name="=name", kind="category", dtype="str", categories=harmless + formulas)
+    with pytest.warns(UserWarning, match="formula"):
+        lines = read(poison_csv(report_holding([column], np.arange(9.0)), "weakest"))
+    assert [cell for (cell,) in lines] == ["'=name", *harmless, *(f"'{f}" for f in formulas)]
+
+
+def test_a_feature_called_target_keeps_its_name():
+    report = report_holding([Column(name="target", kind="float", dtype="float64")], [1.0])
+    assert read(poison_csv(report))[0] == ["ld50_target", "target"]

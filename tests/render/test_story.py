@@ -1,0 +1,124 @@
+import pytest
+from made_reports import bracket, finding, full_report, report_of, report_with
+
+from ld50.core.report import DataInfo, Figure, Proof, Route, Selection
+from ld50.core.source import Source
+from ld50.core.threat import Threat
+from ld50.render.story import document_of
+from ld50.render.terminal import text_of
+
+
+def told(report, verbose=True):
+    return " ".join(text_of(document_of(report), verbose).split())
+
+
+@pytest.mark.parametrize(
+    ("doses", "headline"),
+    [
+        (
+            [(3, 3), (29, 29), (40, 50)],
+            "Half of the 3 targets can each be hidden with 29 fake records.",
+        ),
+        ([(1, 1)], "The target can be hidden with 1 fake record."),
+        ([(0, 0), (5, 9)], "The flagged target can be hidden with 9 fake records."),
+        (
+            [(1, 7), (1, None), (1, None)],
+            "1 of the 3 targets can be hidden with at most 7 fake records.",
+        ),
+        ([(1, None)] * 2, "No attack of up to 256 fake records was found on any of the 2 targets."),
+        ([(0, 0)], "No target needs poison: the detector does not reliably flag any of them."),
+        ([], "Nothing was audited: the detector flags no labelled anomaly."),
+    ],
+)
+def test_headline(doses, headline):
+    report = report_with(*doses)
+    assert document_of(report).headline == headline
+    assert headline in told(report)
+
+
+@pytest.mark.parametrize(
+    ("dose", "certainty"),
+    [
+        ((29, 29), "4.1% of the training data, and is proved exact"),
+        ((12, 29), "as few as 12, but no fewer"),
+        ((1, 29), "may need fewer: no proof rules that out"),
+        ((1, None), "nothing proves that the detector is safe"),
+        ((40, None), "proved to be at least 40"),
+    ],
+)
+def test_only_a_proof_is_called_one(dose, certainty):
+    text = told(report_with(dose))
+    assert certainty in text
+    assert ("exact" in text) == (dose[0] == dose[1])
+
+
+def test_worst_news_comes_first():
+    text = told(report_with((9, 9), (1, None), (0, 0), (3, 3), complete=False))
+    places = [text.index(part) for part in ("misses 1 of the 4", "cut short", "Half of")]
+    assert places == sorted(places)
+    table = text[text.index("Targets, weakest first") :]
+    assert sorted(range(4), key=lambda row: table.index(f"row {row}")) == [2, 3, 0, 1]
+
+
+def test_any_value_and_in_range_stand_side_by_side():
+    in_range = bracket(29, 29, threat=Threat(in_range=True))
+    report = report_of([finding(0, bracket(1, 1), in_range)])
+    assert "unflagged any value 1 (exact) 1 1 of 1 unflagged in range 29 (exact)" in told(report)
+    assert "outside the clean data's ranges: the LD50 would be 29 (exact)" in told(report)
+    assert [tile.value for tile in document_of(report).tiles[:2]] == ["1", "29"]
+
+
+def test_a_new_family_needs_no_renderer():
+    novel = bracket(
+        2,
+        9,
+        routes=(
+            Route(name="tunnel", count=9, note="twice round"),
+            Route(name="flood", count=None, crashed=True, crash="4 records made it raise"),
+        ),
+        proof=Proof(name="pigeonholes", at_least=2, assumptions=("few pigeons",)),
+        figures={"critical": Figure(label="critical share", value=0.125, unit="share")},
+        notes=("It is slow",),
+    )
+    text = told(report_of([finding(0, novel)]))
+    for part in ("tunnel 9 (twice round)", "Critical share: 12.5%", "few pigeons", "It is slow."):
+        assert part in text
+    assert "Poison crashed the detector: flood. For example, 4 records made it raise." in text
+
+
+def test_the_brief_summary_accounts_for_every_row_and_column():
+    report = report_with((3, 3))
+    data = DataInfo(
+        rows=700,
+        sha256="0",
+        features=report.data.features,
+        left_out={"uid": "an identifier"},
+        source=Source(path="flows.csv", sha256="0", skipped=2),
+    )
+    selection = Selection(
+        origin="label", candidates=20, chosen=1, repeated=4, already_missed=6, left_out=9
+    )
+    text = told(report.model_copy(update={"data": data, "selection": selection}), verbose=False)
+    assert "misses 6 of 16 distinct labelled rows" in text
+    assert "1 of 20 rows with another label; 6 missed with no poison; 4 repeated; 9 flagged" in text
+    assert "flows.csv (2 invalid rows skipped)" in text
+    assert "Columns used (2) bytes, port Left out (1) uid (an identifier)" in text
+
+
+def test_a_long_table_is_cut_only_in_brief():
+    report = full_report(25)
+    assert "and 15 more targets" in told(report, verbose=False)
+    assert all(f"row {row} " in told(report) for row in range(25))
+
+
+def test_labels_cannot_steer_the_terminal():
+    text = text_of(document_of(full_report(2, label="\x1b[2J[bold]x[/bold]:smile:\nGate passed")))
+    assert "\x1b" not in text
+    assert r"\x1b[2J[bold]x[/bold]:smile:\nGate passed" in text
+
+
+def test_a_report_shows_itself():
+    report = full_report(3)
+    headline = document_of(report).headline
+    for view in (repr(report), str(report), report.to_markdown(), report.to_html()):
+        assert headline in view
