@@ -40,7 +40,11 @@ def widened(column: Any) -> Any:
     too_large = column.type == pa.uint64() and (pc.max(column).as_py() or 0) >= 2**63
     dtype = pa.int64() if pa.types.is_integer(column.type) and not too_large else pa.float64()
     column = column.cast(dtype, safe=False)
-    return (column.fill_null(0) if column.null_count else column).to_numpy()
+    column = column.fill_null(0) if column.null_count else column
+    cells = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    # Arrow's own view would be read-only, and a copy would double the memory.
+    view = np.frombuffer(cells.buffers()[1], dtype.to_pandas_dtype(), len(cells), cells.offset * 8)
+    return np.require(view, requirements="W")
 
 
 def with_point(cells: Any, decimal: str, thousands: str | None) -> Any:

@@ -37,7 +37,7 @@ def write_without(table: FileTable, rows: Iterable[int], path: FilePath) -> None
     """Copy the table's file, with all its columns, but for `rows` (as in `frame.index`).
 
     A text file keeps its format, and every other line as it was written. Any other file becomes
-    CSV. A name that ends in .parquet gives Parquet, and one that ends in .gz is compressed.
+    Parquet or CSV, by the copy's name. A name that ends in .gz is compressed.
     """
     source, destination = table.source, Path(path)
     if destination.exists() and Path(source.path).exists() and destination.samefile(source.path):
@@ -50,7 +50,9 @@ def write_without(table: FileTable, rows: Iterable[int], path: FilePath) -> None
         raise InputError(f"{source.path} has changed since it was read. Read it again.")
     grid = read_grid(Request(source.path, source.options, table.expected), content.data)
     keep = ~np.isin(np.arange(1, len(grid.starts) + 1), list(rows))
-    if grid.unit == "line" and suffix != ".parquet":
+    if grid.unit == "line" and suffix == ".parquet":
+        raise InputError(f"{source.path} is text, and is copied as text. Do not name it .parquet.")
+    if grid.unit == "line":
         copy = _kept_lines(content.data, source.options.encoding, grid, keep)
     else:
         copy = _kept_cells(grid, keep, suffix)

@@ -1,51 +1,67 @@
 """JSON Lines, or one array of records. Arrow reads lines whose types agree, `json` the rest."""
 
+import io
 import json
+import re
+import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pyarrow.json import ParseOptions
 from pyarrow.json import read_json as read_arrow_json
 
 from ld50.core.errors import InputError
 from ld50.data.files.columnar import grid_of
 from ld50.data.files.grid import Grid, Request
-from ld50.data.files.limits import check_shape
+from ld50.data.files.limits import MOST_CELLS, MOST_COLUMNS, check_shape
 
 JSON = rb'\s*(//[^\n]*\n\s*|```\w*\s*)?(\{\s*["\'}]|\[\s*[\[{\]]|\[[-0-9][^\]\n]*,[^\]\n]*\]\s*\n)'
 
 # Numbers stay as they are written, to be judged like the cells of a CSV file.
-_decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
-_SAMPLE_BYTES = 1 << 18
+_decode = json.JSONDecoder(parse_float=sys.intern, parse_int=sys.intern, parse_constant=str).decode
+_LONGEST_LINE = 1 << 14
+
+Records = Iterator[tuple[int, Any]]
 
 
 def read_json(request: Request, data: bytes) -> Grid:
     try:
-        return _by_arrow(request, data) or _by_python(request, data)
+        unit, records = _records(request, data)
+        return _by_arrow(data) or _by_python(request, unit, records)
     except RecursionError:
         raise InputError(f"{request.path} nests too deeply to be a table. Flatten it.") from None
 
 
-def _by_arrow(request: Request, data: bytes) -> Grid | None:
-    sample = data[:_SAMPLE_BYTES].split(b"\n")[:-1]
-    if not sample or not all(line.strip()[:1] + line.strip()[-1:] == b"{}" for line in sample):
-        return None
-    # Arrow would make a column of every key, however many there are.
-    first = _by_python(request, b"\n".join(sample[:200]))
+def _by_arrow(data: bytes) -> Grid | None:
+    """Held to a sample's schema: left alone, Arrow makes a column of every key, however many."""
+    sample, lines = _sample(data), data.count(b"\n") + (not data.endswith(b"\n"))
     try:
-        table = read_arrow_json(pa.BufferReader(data))
-    except pa.ArrowException:
+        if not sample or not all(isinstance(_decode(line.decode()), dict) for line in sample):
+            return None
+        found = read_arrow_json(pa.BufferReader(b"\n".join(sample))).schema
+        schema = pa.schema(
+            f.with_type(pa.string()) if f.type == pa.timestamp("s") else f for f in found
+        )
+        if len(schema) > MOST_COLUMNS or lines * len(schema) > MOST_CELLS:
+            return None
+        options = ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
+        table = read_arrow_json(pa.BufferReader(data), parse_options=options)
+        return replace(grid_of(table), unit="line") if len(table) == lines else None
+    except (ValueError, pa.ArrowException):
         return None
-    if len(table) != data.count(b"\n") + (not data.endswith(b"\n")):
-        return None
-    grid = grid_of(table)
-    grid.unit = first.unit
-    return grid
 
 
-def _by_python(request: Request, data: bytes) -> Grid:
-    unit, records = _records(request.path, data)
+def _sample(data: bytes) -> list[bytes]:
+    """Whole lines from all over the file."""
+    starts = {data.rfind(b"\n", 0, at) + 1 for at in range(0, len(data), len(data) // 256 + 1)}
+    lines = [data[start : start + _LONGEST_LINE].partition(b"\n")[0] for start in sorted(starts)]
+    return [line for line in lines if line.strip()]
+
+
+def _by_python(request: Request, unit: str, records: Records) -> Grid:
     columns: dict[str, list[Any]] = {}
     starts: list[int] = []
     named = False
@@ -64,18 +80,23 @@ def _by_python(request: Request, data: bytes) -> Grid:
     return Grid(list(columns) if named else None, arrays, np.array(starts, dtype=np.int64), unit)
 
 
-def _records(path: str, data: bytes) -> tuple[str, Iterator[tuple[int, Any]]]:
-    lines = [(number, line) for number, line in enumerate(data.splitlines(), 1) if line.strip()]
-    opening = b"".join(data[:1024].split())[:2]
-    if opening in (b"[{", b"[[", b"[]") or lines[0][1].strip() == b"{":
-        whole = _parsed(path, data, 1)
+def _records(request: Request, data: bytes) -> tuple[str, Records]:
+    path = request.path
+    if re.match(rb"\s*(\[\s*[\[{\]]|\{\s*[\r\n]|\{[^\r\n]*+\s*\Z)", data):
+        whole = _parsed(path, data.decode(), 1)
+        if isinstance(whole, dict) and not request.expected:
+            raise InputError(
+                f"{path} holds one JSON object, not a table. Give one object a line, or one array "
+                'of objects, as pandas does with orient="records".'
+            )
         return "record", enumerate(whole if isinstance(whole, list) else [whole], 1)
-    return "line", ((number, _parsed(path, line, number)) for number, line in lines)
+    lines = enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8"), 1)
+    return "line", ((n, _parsed(path, line.rstrip(), n)) for n, line in lines if line.strip())
 
 
-def _parsed(path: str, text: bytes, first_line: int) -> Any:
+def _parsed(path: str, text: str, first_line: int) -> Any:
     try:
-        return _decode(text.decode())
+        return _decode(text)
     except json.JSONDecodeError as error:
         raise InputError(
             f"{path}, line {first_line + error.lineno - 1}, character {error.colno}: this is not "

@@ -13,10 +13,7 @@ from ld50.data.files.grid import Request, no_rows
 from ld50.data.files.limits import check_shape
 from ld50.data.files.names import folded
 from ld50.data.files.spelling import (
-    DECIMAL_COMMA,
-    EITHER_COMMA,
     MISSING,
-    NUMBER,
     NUMERIC,
     WHOLE,
     looks,
@@ -104,16 +101,6 @@ def layout_under(request: Request, header: Record | None, body: list[Record], un
     return Layout((names + [""] * width)[:width], body[0][0], width, used, rows)
 
 
-def decimal_mark(request: Request, sample: list[Row]) -> str:
-    """A comma only where it cannot be anything else. Other commas are refused with their line."""
-    options = request.options
-    if options.decimal or options.thousands in (",", "."):
-        return options.decimal or ("," if options.thousands == "." else ".")
-    cells = {cell for row in sample for cell in row if "," in cell or "." in cell}
-    commas = any(looks(cell, DECIMAL_COMMA) and not looks(cell, EITHER_COMMA) for cell in cells)
-    return "," if commas and not any(looks(cell, NUMBER) for cell in cells) else "."
-
-
 def _given_header(request: Request, head: list[Record], unit: str) -> int | None:
     lines = [line for line, _ in head]
     if not (line := request.options.header):
@@ -165,13 +152,25 @@ def _has_numbers_for_names(request: Request, head: list[Record], unit: str, titl
     if (expected and (unlike or len(request.expected) > 2)) or (counting and unlike >= 2):
         return True
     all_unlike = len(below) >= 5 and unlike == len(wholes) == len(set(wholes.values()))
-    if not (expected or (counting and len(wholes) > 1) or all_unlike):
+    if not (expected or (counting and len(wholes) > 1) or all_unlike or _is_ruler(row, below)):
         return False
     if request.options.header is not None:
         return request.options.header > 0
     raise InputError(
         f"{request.path}, {unit} {line}: these numbers may be column names or data. "
         f"Give --header {line} if they are names, or --header 0 if they are data."
+    )
+
+
+def _is_ruler(row: Row, below: list[Row]) -> bool:
+    """Such as: host,2022,2023,2024."""
+    numbers = [int(cell) for cell in row if looks(cell, WHOLE)]
+    new_word = any(
+        not looks(cell, WHOLE) and cell not in _column(below, place)
+        for place, cell in enumerate(row)
+    )
+    return (
+        new_word and len(numbers) > 2 and numbers == [numbers[0] + n for n in range(len(numbers))]
     )
 
 

@@ -5,6 +5,7 @@ from ld50.core.errors import InputError
 MOST_BYTES = 2 * 1024**3
 MOST_COLUMNS = 10_000
 MOST_CELLS = 500_000_000
+MOST_SHEET_CELLS = 50_000_000
 
 
 def check_bytes(path: str, size: int) -> None:

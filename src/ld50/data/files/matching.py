@@ -9,7 +9,7 @@ from ld50.core.errors import InputError
 from ld50.core.source import ReadOptions
 from ld50.data.files.content import FilePath
 from ld50.data.files.names import find_name
-from ld50.data.files.opening import FileTable, OpenFile, check_flat, open_file
+from ld50.data.files.opening import FileTable, OpenFile, check_flat, open_file, warn_of_twins
 from ld50.data.files.spelling import quoted
 from ld50.data.files.tables import read_table
 from ld50.data.files.values import Cells, Values
@@ -51,6 +51,7 @@ def read_beside(path: FilePath, data: FileTable) -> FileTable:
     others = (name for place, name in enumerate(file.names) if place not in used)
     left_out = {name: data.left_out.get(name, "not a feature of the data") for name in others}
     table = file.table(columns, data.label if data.label in columns else None, left_out)
+    warn_of_twins(table, data)
     return replace(table, expected=features)
 
 
@@ -86,11 +87,12 @@ def _by_position(file: OpenFile, data: FileTable) -> dict[str, int]:
         for form in (data.columns, saved, data.frame.columns)
         for with_label in (True, False)
     }
-    width = len(file.names)
-    while width > 1 and Cells("", file.grid.columns[width - 1]).kind == "empty":
-        if any(len(form) == width for form in forms):
-            break
-        width -= 1
+    filled = len(file.names)
+    while filled > 1 and Cells("", file.grid.columns[filled - 1]).kind == "empty":
+        filled -= 1
+    width = min(
+        (len(form) for form in forms if filled <= len(form) <= len(file.names)), default=filled
+    )
     fitting = [form for form in forms if len(form) == width]
     readings = {tuple(form.index(name) for name in _features(data)) for form in fitting}
     if len(readings) == 1:

@@ -1,5 +1,7 @@
 """An opened file, and the table that its chosen columns make."""
 
+import unicodedata
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -83,12 +85,11 @@ class OpenFile:
                 f"{place}: {self.grid.broken[row]}. Mend the row, or leave it out with "
                 f"--skip-invalid.{tally}"
             )
-        name = next(name for name, values in columns.items() if values.invalid[row])
-        numbers = [v for v in columns.values() if v.cells.dtype.kind in "if"]
-        if row < 3 and len(numbers) > 1 and all(values.invalid[row] for values in numbers):
-            tally += (
-                f" If this {self.grid.unit} holds the names, give --header {self.grid.starts[row]}."
-            )
+        numbers = [name for name, values in columns.items() if values.cells.dtype.kind in "if"]
+        name = next(name for name in (*numbers, *columns) if columns[name].invalid[row])
+        if row < 3 and len(numbers) > 1 and all(columns[name].invalid[row] for name in numbers):
+            line, unit = self.grid.starts[row], self.grid.unit
+            tally += f" Skip the {unit} if it holds units; give --header {line} if it holds names."
         return InputError(f"{place}, column {quoted(name)}: {columns[name].explain(row)}{tally}")
 
 
@@ -105,6 +106,27 @@ def check_flat(file: OpenFile, cells: Cells) -> None:
             f"{file.source.path}, column {quoted(cells.name)}: lists and binary values cannot be "
             "features or labels. Save each value as a column of its own."
         )
+
+
+def warn_of_twins(table: FileTable, data: FileTable) -> None:
+    """tcp and TCP stay two categories, as they are to a detector, but that is seldom meant."""
+    for name in table.frame.select_dtypes("category").columns.difference([table.label]):
+        known = data.frame[name].cat.categories
+        words = table.frame[name].cat.categories
+        first = {_bare(word): word for word in known}
+        for word in words if table is data else words.difference(known):
+            if (twin := first.get(_bare(word), word)) != word:
+                warnings.warn(
+                    f"{table.source.path}, column {quoted(name)}: {quoted(word)} and "
+                    f"{quoted(twin)} count as different categories. If they are one, spell "
+                    "them alike.",
+                    stacklevel=3,
+                )
+                break
+
+
+def _bare(word: str) -> str:
+    return unicodedata.normalize("NFKC", word).casefold().rstrip(".")
 
 
 def _without_unused(column: Any) -> Any:

@@ -33,7 +33,7 @@ _KINDS = {
 
 
 def why_not_feature(cells: Cells, written_name: str | None, labelled: bool) -> str | None:
-    """`written_name` is None in a file without names, and empty for an unnamed column."""
+    """`written_name` is empty for a header's unnamed corner, and None for other unnamed columns."""
     if cells.kind in _KINDS:
         return _KINDS[cells.kind]
     name = None if written_name is None else _spaced(written_name)

@@ -27,7 +27,7 @@ def gather(records: Iterable[Record], layout: Layout, unit: str = "line") -> Gri
                 if is_comment(row):
                     continue
                 if len(row) < layout.used or any(map(str.strip, row[layout.width :])):
-                    broken[len(starts)] = f"{len(row)} cells, where the table has {layout.used}"
+                    broken[len(starts)] = f"expected {layout.used} cells, and found {len(row)}"
                     row = []
                 row = (row + [""] * layout.width)[: layout.width]
             starts.append(line)

@@ -21,13 +21,15 @@ MISSING = r"|-{1,2}|\?|\.|-?nan|n/?a|<na>|null|\\n|#(n/a|name\?|(div/0|value|ref
 BOOLEAN = r"true|false"
 # A number to a reader, however it is dressed: 1,234.5 and 1,5 and (3) and 12 ms.
 NUMERIC = (
-    rf"{NUMBER}|{INFINITE}|['(+\-−–<>~$€£ ]*"
-    rf"([0-9]{{1,3}}([,.{APOSTROPHES}{SPACES}][0-9]{{3}})+|[0-9]+)?[.,]?[0-9]+{_EXPONENT}"
+    rf"{NUMBER}|{INFINITE}|0x[0-9a-f]+|['(+\-−–<>~$€£ ]*"
+    rf"([0-9]{{1,3}}([,.{APOSTROPHES}{SPACES}][0-9]{{2,3}})+|[0-9]+)?[.,]?[0-9]+{_EXPONENT}"
     rf"([{SPACES}]?({_UNITS})(/s)?)?[)\-]?"
 )
-DECIMAL_COMMA = rf"[+-]?[0-9]+,[0-9]+{_EXPONENT}"
+DECIMAL_COMMA = rf"[+-]?[0-9]+([.{APOSTROPHES}{SPACES}][0-9]{{3}})*,[0-9]+{_EXPONENT}"
 # 1,234 is a thousand times 1,234 in another country.
 EITHER_COMMA = r"[+-]?[1-9][0-9]{0,2},[0-9]{3}"
+EITHER_POINT = r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}"
+WITH_WORD = rf"({NUMBER}) [^0-9]+"
 TOTAL = r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average):?"
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"

@@ -8,7 +8,7 @@ from ld50.core.errors import InputError
 from ld50.core.source import ReadOptions
 from ld50.data.files.content import FilePath
 from ld50.data.files.names import locate
-from ld50.data.files.opening import FileTable, OpenFile, check_flat, open_file
+from ld50.data.files.opening import FileTable, OpenFile, check_flat, open_file, warn_of_twins
 from ld50.data.files.roles import is_time, looks_like_label, why_not_feature
 from ld50.data.files.spelling import quoted
 from ld50.data.files.values import Cells, Values
@@ -40,6 +40,7 @@ def read_table(path: FilePath, options: ReadOptions | None = None) -> FileTable:
             "Choose some with --features, or check --delimiter."
         )
     table = file.table(columns, label, left_out)
+    warn_of_twins(table, table)
     # Arrow's allocator would otherwise keep the parser's memory for the whole audit.
     pa.default_memory_pool().release_unused()
     return table
@@ -79,7 +80,8 @@ class _Choice:
         if place in self.drop:
             return "dropped with --drop"
         names = file.grid.names
-        reason = why_not_feature(cells, names and names[place], self.label is not None)
+        written = names[place] if names and (names[place] or place == 0) else None
+        reason = why_not_feature(cells, written, self.label is not None)
         if self.features:
             return reason if is_time(reason) else "not among --features"
         if self.label is None and looks_like_label(cells, file.names, names is not None):

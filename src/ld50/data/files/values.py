@@ -73,10 +73,15 @@ class Cells:
                 return kind
         if self.declared_text:
             return "text"
-        if words.mostly_like(spelling.NUMERIC):
+        if words.mostly_like(spelling.NUMERIC) or self._has_one_unit():
             return "number"
-        is_boolean = matching(words.distinct, spelling.BOOLEAN)[words.present].all()
-        return "boolean" if is_boolean else "text"
+        return "boolean" if words.mostly_like(spelling.BOOLEAN) else "text"
+
+    def _has_one_unit(self) -> bool:
+        """Such as "3 packets" and "17 packets", but not "200 OK" and "404 Not Found"."""
+        found = matching(self.words.distinct, spelling.WITH_WORD)
+        units = pc.replace_substring_regex(self.words.distinct.filter(found), r"^\S+|s$", "")
+        return found.sum() > 1 and len(units.unique()) == 1 and self.words.mostly(found)
 
     @cached_property
     def _plain_numbers(self) -> tuple[Any, Mask] | None:
@@ -125,8 +130,15 @@ class Cells:
             int(dressed.argmax()) if dressed.any() else None,
         )
 
+    @property
+    def _as_text(self) -> str:
+        return f"--type {quoted(self.name + '=text')}"
+
+    @property
+    def _skip_or_text(self) -> str:
+        return f"Leave such rows out with --skip-invalid, or make it a category: {self._as_text}."
+
     def _not_a_number(self, cell: str) -> str:
-        as_text = f"--type {quoted(self.name + '=text')}"
         if looks(cell, spelling.MISSING):
             return f"the value is missing{f' ({cell})' if cell else ''}. {_SKIP}"
         if looks(cell, spelling.INFINITE) or (
@@ -134,16 +146,15 @@ class Cells:
         ):
             return f"{cell} is not a finite number. {_SKIP}"
         if not looks(cell, spelling.NUMERIC):
-            return (
-                f"{quoted(cell)} is not a number, in a column of numbers. Leave such rows out with "
-                f"--skip-invalid, or read the column as categories with {as_text}."
-            )
+            return f"{quoted(cell)} is not a number, in a column of numbers. {self._skip_or_text}"
         if looks(cell, r"[+-]?[0-9]+([,.'\s][0-9]+)+(e[+-]?[0-9]+)?"):
             return (
                 f"{quoted(cell)} is not a number with the decimal mark {quoted(self.decimal)}. "
-                f"Name the marks with --decimal and --thousands, or give {as_text}."
+                f"Name the marks with --decimal and --thousands, or give {self._as_text}."
             )
-        return f"{quoted(cell)} is not a plain number. Save it like -1234.5, or give {as_text}."
+        return (
+            f"{quoted(cell)} is not a plain number. Save it like -1234.5, or give {self._as_text}."
+        )
 
     def integers(self) -> Values:
         values = self.numbers
@@ -173,7 +184,7 @@ class Cells:
         return Values(
             true[words.codes],
             ~(true | false)[words.codes],
-            lambda row: f"{quoted(words.at(row))} is neither true nor false. {_SKIP}",
+            lambda row: f"{quoted(words.at(row))} is neither true nor false. {self._skip_or_text}",
         )
 
     def categories(self, allow_empty: bool = False) -> Values:
@@ -185,10 +196,7 @@ class Cells:
         return Values(
             cells,
             (matching(words.distinct, "") & (not allow_empty))[words.codes],
-            lambda row: (
-                "the value is missing. Leave such rows out with --skip-invalid, or make empty "
-                f"cells a category with --type {quoted(self.name + '=text')}."
-            ),
+            lambda row: f"the value is missing. {self._skip_or_text}",
         )
 
     def times(self) -> Values:
@@ -206,11 +214,10 @@ class Cells:
         )
 
     def labels(self) -> Values:
-        """Labels are numbers only if none of them is a word."""
-        if self.kind == "boolean":
-            return self.booleans()
-        if self.kind != "number":
+        """Labels are numbers or booleans only if none of them is another word."""
+        if self.kind not in ("boolean", "number"):
             return self.categories()
-        invalid = self.numbers.invalid
+        values = self.booleans() if self.kind == "boolean" else self.numbers
+        invalid = values.invalid
         has_words = invalid.any() and (invalid & self.words.present[self.words.codes]).any()
-        return self.categories() if has_words else self.numbers
+        return self.categories() if has_words else values

@@ -1,13 +1,17 @@
 """Excel and OpenDocument workbooks."""
 
 import io
+import re
+import zipfile
 from collections.abc import Iterator
 from typing import Any
 
-from ld50.data.files.content import parsing, pick
+from ld50.core.errors import InputError
+from ld50.data.files.content import ZIP, parsing, pick
 from ld50.data.files.grid import Grid, Request
 from ld50.data.files.layout import Record, find_layout, head_of
-from ld50.data.files.limits import check_shape
+from ld50.data.files.limits import MOST_SHEET_CELLS, check_shape
+from ld50.data.files.marks import given_decimal
 from ld50.data.files.rows import gather, mark_total
 
 
@@ -15,6 +19,8 @@ def read_workbook(request: Request, data: bytes) -> Grid:
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     with parsing(request.path, "a workbook"):
+        if data.startswith(ZIP):
+            _check_extents(request.path, zipfile.ZipFile(io.BytesIO(data)))
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         likely = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
         if len(likely) > 1 and request.options.sheet is None:
@@ -23,7 +29,7 @@ def read_workbook(request: Request, data: bytes) -> Grid:
         sheet = book.get_sheet_by_name(name)
         check_shape(request.path, sheet.height, sheet.width)
         rows = sheet.to_python(skip_empty_area=False)
-    decimal = request.options.decimal or ("," if request.options.thousands == "." else ".")
+    decimal = given_decimal(request.options) or "."
 
     def records() -> Iterator[Record]:
         for number, row in enumerate(rows, 1):
@@ -33,6 +39,19 @@ def read_workbook(request: Request, data: bytes) -> Grid:
     grid.decimal = decimal
     mark_total(grid)
     return grid
+
+
+def _check_extents(path: str, archive: zipfile.ZipFile) -> None:
+    """The library lays a sheet out in full, so one stray cell far away would exhaust memory."""
+    for name in archive.namelist():
+        start = archive.open(name).read(4096) if name.startswith("xl/worksheets/") else b""
+        if corner := re.search(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"', start):
+            width = sum((letter - 64) * 26**i for i, letter in enumerate(reversed(corner[1])))
+            if width * int(corner[2]) > MOST_SHEET_CELLS:
+                raise InputError(
+                    f"{path} has a sheet that reaches to {(corner[1] + corner[2]).decode()}, and "
+                    f"the limit is {MOST_SHEET_CELLS:,} cells. Delete stray cells, or save as CSV."
+                )
 
 
 def _has_numbers(sheet: Any) -> bool:
