@@ -66,8 +66,19 @@ class Subject(ABC):
         return "already_missed" if self.hides(question, nothing) else "flagged"
 
     def margin(self, question: Question, poison: Records) -> float | None:
-        """How far the target's score is past the threshold, if there is one. It only guides."""
+        """How far the target's score is past the threshold, if there is one. It only guides.
+
+        The unit is the threshold's own size, so that a tie can be told from a narrow win.
+        """
         return None
+
+    def repeat_rate(self, question: Question, poison: Records) -> float | None:
+        """For a random detector, the share of other seeds on which the poison works."""
+        return None
+
+    def why_unflagged(self, question: Question) -> str:
+        """The cause, if one is known, of a target that is already missed or unstable."""
+        return ""
 
 
 class Trial(Protocol):
@@ -148,6 +159,10 @@ class Family(ABC):
     subject: Subject
     notes: tuple[str, ...] = ()
     """For the whole report: what limits the dose, and what the audit cannot say."""
+    libraries: tuple[str, ...] = ()
+    """Packages beyond scikit-learn whose versions the report records."""
+    scaling: Literal["none", "frozen", "refitted"] | None = None
+    """For preprocessing that is not in a scikit-learn Pipeline, and so cannot be read from one."""
 
     @abstractmethod
     def __init__(self, detector: Any, training: Training, seed: int) -> None: ...

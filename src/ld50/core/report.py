@@ -11,12 +11,14 @@ from pydantic import Field, ValidationError, field_serializer, model_validator
 
 from ld50.core.errors import InputError
 from ld50.core.model import Model, first_problem
+from ld50.core.options import Options
 from ld50.core.output import write_atomically
 from ld50.core.picture import Picture
 from ld50.core.recipe import Recipe
 from ld50.core.records import Records
 from ld50.core.schema import Cell, Schema
 from ld50.core.source import Source
+from ld50.core.studies import Collusion, Knowledge, Transfer
 from ld50.core.threat import Goal, Threat
 
 FORMAT_VERSION = 1
@@ -80,6 +82,14 @@ class Bracket(Model):
     proof: Proof | None = None
     searched: int = 0
     """The most records that any route tried: the N of "not found within N"."""
+    refits: int = 0
+    """How many different sets of poison were replayed in the search."""
+    cut_short: bool = False
+    """The search reached `max_refits` or `max_seconds`, and this is the best that it had."""
+    repeat_rate: float | None = None
+    """For a random detector: the share of other seeds on which the poison works too."""
+    tied: bool = False
+    """The poison only brings the target's score level with the threshold."""
     figures: dict[str, Figure] = Field(default_factory=dict)
     """By a stable key. "paper" is the published estimate of the dose."""
     curves: dict[str, Curve] = Field(default_factory=dict)
@@ -190,7 +200,7 @@ class Selection(Model):
 class Report(Model):
     format_version: Literal[1] = 1
     complete: bool = True
-    """False if the run was cut short: `findings` then holds only what was finished."""
+    """False if the run was interrupted, or if a limit on refits or time ended a search."""
     detector: DetectorInfo
     data: DataInfo
     selection: Selection
@@ -198,11 +208,15 @@ class Report(Model):
     cluster: int | None = None
     threat: Threat
     seed: int
+    options: Options = Options()
     false_alarm_rate: float
     """The share of the clean training rows that the detector flags."""
     false_alarm_rate_after: float | None = None
     """The same after the attack on the weakest target."""
     picture: Picture | None = None
+    knowledge: Knowledge | None = None
+    collusion: Collusion | None = None
+    transfer: Transfer | None = None
     notes: tuple[str, ...] = ()
     versions: dict[str, str]
     findings: tuple[Finding, ...]
@@ -228,6 +242,23 @@ class Report(Model):
         """The flagged target with the cheapest attack."""
         evadable = (finding for finding in self.findings if finding.status == "evadable")
         return min(evadable, key=lambda finding: finding.at_most or 0, default=None)
+
+    def settings(self) -> dict[str, Any]:
+        """The keywords with which `audit` repeats this report.
+
+        A report cannot hold `attacker_data`, or a detector in `versus` that is not built in.
+        """
+        others = self.transfer.detectors[1:] if self.transfer else ()
+        return {
+            **dict(self.options),
+            "goal": self.goal,
+            "cluster": self.cluster,
+            "threat": self.threat,
+            "label": self.data.label,
+            "normal": self.data.normal,
+            "seed": self.seed,
+            "versus": {other.name: other.recipe for other in others if other.recipe},
+        }
 
     def save(self, path: str | PathLike[str]) -> None:
         write_atomically(path, self.model_dump_json() + "\n")

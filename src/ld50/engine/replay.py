@@ -19,6 +19,16 @@ def replay(subject: Subject, question: Question, poison: Records) -> bool:
     return question.valid.allows(poison) and subject.hides(question, poison)
 
 
+def attempt(ask: Callable[[], Answer]) -> tuple[Answer | None, str]:
+    """The detector's answer, or None and the error that it raised."""
+    try:
+        return ask(), ""
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # the user's detector may raise anything
+        return None, first_line(error)
+
+
 class Ledger:
     """Replays what a family offers for one question, and keeps each route's best.
 
@@ -75,7 +85,7 @@ class Ledger:
         if poison is None or not self.question.valid.allows(poison):
             return math.inf
         self.hides(poison)
-        margin = self._guarded(poison, lambda: self._subject.margin(self.question, poison))
+        margin = attempt(lambda: self._subject.margin(self.question, poison))[0]
         return math.inf if margin is None or math.isnan(margin) else margin
 
     def offer(self, route: str, poison: Records | None, note: str = "", searched: int = 0) -> bool:
@@ -97,11 +107,8 @@ class Ledger:
         return works
 
     def _guarded(self, poison: Records, ask: Callable[[], Answer]) -> Answer | None:
-        try:
-            return ask()
-        except (InputError, MemoryError):
-            raise
-        except Exception as error:  # the user's detector may raise anything
+        answer, error = attempt(ask)
+        if error and not self._crash:
             records = "1 record" if len(poison) == 1 else f"{len(poison):,} records"
-            self._crash = self._crash or f"{records} made the detector raise {first_line(error)}"
-            return None
+            self._crash = f"{records} made the detector raise {error}"
+        return answer

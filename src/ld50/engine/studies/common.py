@@ -1,0 +1,38 @@
+"""What the studies share."""
+
+from dataclasses import replace
+
+from ld50.core.contract import Family, Question
+from ld50.core.records import Records, Training
+from ld50.core.report import Finding
+from ld50.core.threat import Goal
+from ld50.engine.beginning import Begun
+from ld50.engine.registry import family_for
+from ld50.engine.selection import Target
+from ld50.engine.solving import Solver
+
+
+def solver_for(begun: Begun, family: Family, training: Training, goal: Goal) -> Solver:
+    """One that answers only this goal, under the audit's threat and limits."""
+    asked = ((goal, begun.report.threat),)
+    return replace(begun.solver, family=family, training=training, asked=asked)
+
+
+def solver_on(begun: Begun, training: Training) -> Solver:
+    """For the audited detector, trained on other rows."""
+    family = family_for(begun.detector, training, begun.report.seed)
+    return solver_for(begun, family, training, begun.report.goal)
+
+
+def asked_of(solver: Solver, target: Target) -> Question:
+    return solver.question(target, *solver.asked[0])
+
+
+def needs_poison(finding: Finding) -> bool:
+    return finding.status in ("evadable", "not_found")
+
+
+def admitted(question: Question, poison: Records) -> Records:
+    """The records that pass the defender's check on values."""
+    passes = (question.valid.snap(poison.rows) == poison.rows).all(axis=1)
+    return Records(poison.schema, poison.rows[passes], poison.counts[passes])

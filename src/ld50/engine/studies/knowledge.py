@@ -1,0 +1,153 @@
+"""Limited knowledge: the attacker plans on other rows from the same source."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.stats import norm
+
+from ld50.core.arrays import Floats, Ints
+from ld50.core.contract import Question
+from ld50.core.records import Records, Training
+from ld50.core.report import Finding
+from ld50.core.studies import Chance, Knowledge
+from ld50.engine.beginning import Begun, Progress
+from ld50.engine.replay import Ledger
+from ld50.engine.selection import Target
+from ld50.engine.solving import Solver
+from ld50.engine.studies.common import admitted, asked_of, needs_poison, solver_on
+
+HEDGE = 4
+"""An attacker with records to spare sends up to this many times what the plan needs."""
+DOSES = 12
+
+
+@dataclass(frozen=True, eq=False)
+class _Side:
+    """One party's training rows, and the attacks that work on them."""
+
+    solver: Solver
+    targets: list[Target]
+    findings: list[Finding]
+
+
+@dataclass(frozen=True, eq=False)
+class _Attempt:
+    target: int
+    planned: Finding
+    planner: Question
+    real: Finding
+    ledger: Ledger
+
+    def succeeds(self, dose: int) -> bool:
+        poison = _resized(self.planned, self.planner, dose)
+        return poison is not None and self.ledger.hides(admitted(self.ledger.question, poison))
+
+
+def study_knowledge(begun: Begun, findings: list[Finding], tell: Progress) -> Knowledge | None:
+    """None if no target needs poison."""
+    places = [place for place, finding in enumerate(findings) if needs_poison(finding)]
+    if not places:
+        return None
+    real = _Side(begun.solver, [begun.targets[p] for p in places], [findings[p] for p in places])
+    pairs = _halves(begun, real, tell) if begun.sample is None else _draws(begun, real, tell)
+    attempts: list[_Attempt] = []
+    for attacker, defender in pairs:
+        sizes = len(attacker.solver.training), len(defender.solver.training)
+        attempts.extend(_attempts(attacker, defender))
+    return Knowledge(
+        sample="halves" if begun.sample is None else "given",
+        attacker_rows=sizes[0],
+        defender_rows=sizes[1],
+        targets=len({attempt.target for attempt in attempts}),
+        trials=len(attempts),
+        chances=tuple(_chance(attempts, dose) for dose in _doses(attempts)),
+    )
+
+
+def wilson_interval(share: float, trials: int) -> tuple[float, float]:
+    """At 95%.
+
+    >>> [round(end, 3) for end in wilson_interval(0.8, 10)]
+    [0.49, 0.943]
+    """
+    pull = float(norm.ppf(0.975)) ** 2 / trials
+    half_width = (pull * share * (1 - share) + pull**2 / 4) ** 0.5
+    low, high = ((share + pull / 2 + sign * half_width) / (1 + pull) for sign in (-1, 1))
+    return max(0.0, min(low, share)), min(1.0, max(high, share))
+
+
+def _halves(begun: Begun, real: _Side, tell: Progress) -> Iterator[tuple[_Side, _Side]]:
+    """Each half attacks the other, so the two searches also give the informed attacker."""
+    rows, rounds = begun.solver.training.rows, begun.report.options.knowledge
+    own = [target.position for target in real.targets if target.in_training]
+    others, rng = np.delete(np.arange(len(rows)), own), np.random.default_rng(begun.report.seed)
+    for done in range(rounds):
+        tell("Attacking with limited knowledge", done, rounds)
+        one, other = (
+            _side(begun, rows[np.sort(half)], real.targets)
+            for half in np.array_split(rng.permutation(others), 2)
+        )
+        yield from ((one, other), (other, one))
+
+
+def _draws(begun: Begun, real: _Side, tell: Progress) -> Iterator[tuple[_Side, _Side]]:
+    """As many rows as the real data has, so that densities agree. A smaller sample is one draw."""
+    assert begun.sample is not None
+    rows, size = begun.sample.rows, len(begun.solver.training)
+    rounds = begun.report.options.knowledge if len(rows) > size else 1
+    rng = np.random.default_rng(begun.report.seed)
+    for done in range(rounds):
+        tell("Attacking with limited knowledge", done, rounds)
+        yield _side(begun, rows[np.sort(rng.permutation(len(rows))[:size])], real.targets), real
+
+
+def _side(begun: Begun, rows: Floats, targets: list[Target]) -> _Side:
+    """Targets that are training rows are known to both parties."""
+    if targets[0].in_training:
+        targets = [replace(t, position=len(rows) + i) for i, t in enumerate(targets)]
+        rows = np.vstack([rows, *(target.row for target in targets)])
+    solver = solver_on(begun, Training(begun.solver.training.schema, rows))
+    return _Side(solver, targets, [solver.finding(target) for target in targets])
+
+
+def _attempts(attacker: _Side, defender: _Side) -> Iterator[_Attempt]:
+    for place, real in enumerate(defender.findings):
+        if needs_poison(real):
+            question = asked_of(defender.solver, defender.targets[place])
+            planner = asked_of(attacker.solver, attacker.targets[place])
+            ledger = Ledger(defender.solver.family.subject, question)
+            yield _Attempt(place, attacker.findings[place], planner, real, ledger)
+
+
+def _resized(planned: Finding, planner: Question, dose: int) -> Records | None:
+    """The plan cut to the dose, or with each run lengthened. With no plan, copies of the target."""
+    plan = planned.runs
+    if not plan:
+        return planner.valid.records(planner.target, dose)
+    if dose <= len(plan):
+        return plan.first(dose)
+    return planner.valid.records(plan.rows, _shared_out(min(dose, HEDGE * len(plan)), plan.counts))
+
+
+def _shared_out(total: int, weights: Ints) -> Ints:
+    return np.diff(np.cumsum(weights) * total // weights.sum(), prepend=0)
+
+
+def _doses(attempts: list[_Attempt]) -> list[int]:
+    sizes = [f.at_most for a in attempts for f in (a.planned, a.real) if f.at_most]
+    if not sizes:
+        return [attempts[0].planner.threat.refit_budget] if attempts else []
+    most = min(HEDGE * max(sizes), attempts[0].planner.threat.planned_budget)
+    grid = np.r_[np.geomspace(min(sizes), most, DOSES), np.quantile(sizes, 0.5, method="lower")]
+    return [int(dose) for dose in np.unique(np.round(grid))]
+
+
+def _chance(attempts: list[_Attempt], dose: int) -> Chance:
+    chance = float(np.mean([attempt.succeeds(dose) for attempt in attempts]))
+    # Attempts on one target are not independent, so the interval counts each target once.
+    low, high = wilson_interval(chance, len({attempt.target for attempt in attempts}))
+    informed = [
+        (attempt.real.at_most or np.inf) <= dose or attempt.succeeds(dose) for attempt in attempts
+    ]
+    return Chance(dose=dose, chance=chance, low=low, high=high, informed=float(np.mean(informed)))

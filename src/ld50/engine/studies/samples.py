@@ -1,0 +1,41 @@
+"""The rows that an attacker with limited knowledge plans on."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ld50.core.errors import InputError
+from ld50.core.records import Training
+from ld50.core.schema import Cell
+from ld50.data.inputs import prepare
+
+
+def attacker_rows(
+    table: Any, training: Training, label: int | str | None, normal: Sequence[Cell]
+) -> Training | None:
+    """The attacker's table in the columns of the training data, less any rows not normal."""
+    if table is None:
+        return None
+    schema = training.schema
+    names = getattr(table, "columns", None)
+    labelled = np.shape(table)[-1:] != (len(schema.columns),) if names is None else label in names
+    try:
+        if label is not None and labelled:
+            own = prepare(table, None, label, normal).training
+            table = own.schema.decode(own.rows)
+        # Reading it as targets of the training data matches its columns and codes its categories.
+        known = schema.decode(training.rows)
+        read = prepare(known, table)
+    except InputError as error:
+        cause = str(error).replace("The targets", "Its rows").replace("The data ", "It ")
+        raise InputError(f"The attacker's data does not fit. {cause}") from None
+    rows, usable = read.candidates.rows.copy(), np.ones(len(read.candidates.rows), bool)
+    for place in np.flatnonzero(schema.categorical):
+        cells = read.training.schema.columns[place].decode(rows[:, place])
+        rows[:, place] = pd.Index(schema.columns[place].categories, object).get_indexer(cells)
+        usable &= rows[:, place] >= 0  # the real detector has no column for a new category
+    if not usable.any():
+        raise InputError("Every row of the attacker's data has a category that the data lacks.")
+    return Training(schema, rows[usable])

@@ -1,0 +1,72 @@
+"""Unknown detector: how the poison made for one detector works on the others."""
+
+from dataclasses import dataclass
+
+from ld50.core.report import DetectorInfo, Finding, Summary
+from ld50.core.studies import Contender, Crossing, Transfer
+from ld50.engine.beginning import Begun, Entrant, Progress, short_name
+from ld50.engine.replay import attempt, replay
+from ld50.engine.selection import Target
+from ld50.engine.solving import Solver
+from ld50.engine.studies.common import asked_of, needs_poison, solver_for
+
+
+@dataclass(frozen=True, eq=False)
+class _Attacked:
+    solver: Solver
+    findings: list[Finding]
+
+
+def study_transfer(begun: Begun, findings: list[Finding], tell: Progress) -> Transfer | None:
+    """None if there are no targets. The goal is `join` only if every detector has clusters."""
+    if not findings:
+        return None
+    report, name = begun.report, short_name(begun.report.detector.recipe or begun.detector)
+    own = Entrant(begun.detector, begun.solver.family, report.detector)
+    entrants = {f"{name} (audited)" if name in begun.rivals else name: own, **begun.rivals}
+    shared = all(report.goal in entrant.family.goals for entrant in entrants.values())
+    goal = report.goal if shared else "unflagged"
+    attacked: dict[str, _Attacked] = {}
+    for name, entrant in entrants.items():
+        tell("Attacking the other detectors", len(attacked), len(entrants))
+        solver = solver_for(begun, entrant.family, begun.solver.training, goal)
+        known = entrant is own and shared
+        found = findings if known else [solver.finding(target) for target in begun.targets]
+        attacked[name] = _Attacked(solver, found)
+    return Transfer(
+        goal=goal,
+        detectors=tuple(_contender(n, entrants[n].info, attacked[n]) for n in entrants),
+        matrix=tuple(
+            tuple(_crossing(source, victim, begun.targets) for victim in attacked.values())
+            for source in attacked.values()
+        ),
+    )
+
+
+def _contender(name: str, info: DetectorInfo, attacked: _Attacked) -> Contender:
+    summary = Summary.of(attacked.findings)
+    return Contender(
+        name=name,
+        description=info.description,
+        recipe=info.recipe,
+        false_alarm_rate=float(attacked.solver.family.subject.false_alarms().mean()),
+        flagged=summary.flagged,
+        ld50=summary.ld50,
+        ld50_at_least=summary.ld50_at_least,
+    )
+
+
+def _crossing(source: _Attacked, victim: _Attacked, targets: list[Target]) -> Crossing:
+    verdicts = [
+        _verdict(victim.solver, target, made)
+        for target, made, met in zip(targets, source.findings, victim.findings, strict=True)
+        if made.status == "evadable" and needs_poison(met)
+    ]
+    return Crossing(tried=len(verdicts), hidden=verdicts.count(True), crashed=verdicts.count(None))
+
+
+def _verdict(solver: Solver, target: Target, made: Finding) -> bool | None:
+    """None if the detector raises."""
+    poison = made.runs
+    assert poison is not None
+    return attempt(lambda: replay(solver.family.subject, asked_of(solver, target), poison))[0]

@@ -1,0 +1,37 @@
+"""The last pass over an attack: removing the records that it does not need."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ld50.core.records import Records
+
+ATTEMPTS = 64
+
+
+def pruned(poison: Records, works: Callable[[Records], bool], attempts: int = ATTEMPTS) -> Records:
+    """Poison that still works, after at most `attempts` replays. The order is kept.
+
+    Each run in turn, newest first, loses as many records as it can. A success doubles the next
+    cut, which then reaches into the runs before.
+    """
+    end, cut = len(poison), 1
+    for _ in range(attempts):
+        if end < 1 or len(poison) < 2:
+            break
+        cut = min(cut, end, len(poison) - 1)
+        shorter = _without(poison, end - cut, end)
+        if works(shorter):
+            poison, end, cut = shorter, end - cut, 2 * cut
+        elif cut > 1:
+            cut //= 2
+        else:
+            starts = np.cumsum(poison.counts) - poison.counts
+            end = int(starts[starts < end][-1])
+    return poison
+
+
+def _without(poison: Records, start: int, end: int) -> Records:
+    ends = np.cumsum(poison.counts)
+    overlap = np.minimum(ends, end) - np.maximum(ends - poison.counts, start)
+    return Records.of(poison.schema, poison.rows, poison.counts - np.maximum(overlap, 0))
