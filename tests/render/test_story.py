@@ -83,7 +83,7 @@ def test_a_new_family_needs_no_renderer():
     text = told(report_of([finding(0, novel)]))
     for part in ("tunnel 9 (twice round)", "Critical share: 12.5%", "few pigeons", "It is slow."):
         assert part in text
-    assert "Poison crashed the detector: flood. For example, 4 records made it raise." in text
+    assert "Poison for 1 target crashed the detector (flood: 4 records made it raise)." in text
 
 
 def test_the_brief_summary_accounts_for_every_row_and_column():

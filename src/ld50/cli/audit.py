@@ -5,6 +5,7 @@ from ld50.cli.options.attack import SearchOptions, ThreatOptions
 from ld50.cli.options.data import DataOptions
 from ld50.cli.options.detector import DetectorOptions
 from ld50.cli.options.settings import Config
+from ld50.cli.options.studies import StudyOptions
 from ld50.cli.options.verdict import AuditOutputs
 
 
@@ -13,6 +14,7 @@ def audit(
     detector: DetectorOptions,
     attacker: ThreatOptions,
     search: SearchOptions,
+    studies: StudyOptions,
     outputs: AuditOutputs,
     config: Config = None,
 ) -> int:
@@ -23,26 +25,19 @@ def audit(
     ld50 audit flows.csv.gz --label class --scale minmax --html report.html
     ld50 audit train.parquet -d detector.py:build --fail-under 25
     """
-    outputs.check([*data.inputs, *detector.inputs, config])
+    outputs.check([*data.inputs, *detector.inputs, *studies.inputs(detector), config])
     settings = {"threat": attacker.threat(), **search.keywords()}
     with progress(outputs.quiet) as advance:
         model = detector.load()
+        settings |= studies.keywords(detector)
         advance("Reading the data", 0, 1)
-        table, targets = data.read()
+        files = data.read(studies.attacker_data)
+        settings |= {"label": files.data.label, "normal": data.normal or (), **files.frames}
 
         from ld50.engine import auditing
-        from ld50.engine.sources import with_sources
 
         try:
-            report = auditing.audit(
-                model,
-                table.frame,
-                targets and targets.frame,
-                label=table.label,
-                normal=data.normal or (),
-                progress=advance,
-                **settings,
-            )
+            report = auditing.audit(model, progress=advance, **settings)
         except auditing.AuditInterrupted as interruption:
             report = interruption.report
-    return outputs.conclude(with_sources(report, table, targets))
+    return outputs.conclude(files.noted_in(report))

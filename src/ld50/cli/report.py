@@ -13,8 +13,9 @@ SavedReport = Annotated[Path, typer.Argument(metavar="REPORT", help="A file writ
 def report(saved: SavedReport, outputs: AuditOutputs) -> int:
     """Show a saved report, convert it, or judge it by a gate."""
     from ld50.core.report import load_report
+    from ld50.engine.sources import sources_of
 
     loaded = load_report(saved)
-    sources = filter(None, (loaded.data.source, loaded.data.targets_source))
+    sources = filter(None, sources_of(loaded).values())
     outputs.check([saved, *(Path(source.path) for source in sources)])
     return outputs.conclude(loaded)

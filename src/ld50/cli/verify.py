@@ -6,6 +6,7 @@ from typing import Annotated
 from ld50.cli.console import DONE, FAILED, INCOMPLETE, emit, progress
 from ld50.cli.grouping import option
 from ld50.cli.options.detector import DetectorOptions, Parameters
+from ld50.cli.options.studies import AttackerData, Versus
 from ld50.cli.report import SavedReport
 from ld50.core.errors import InputError
 from ld50.render.words import printable
@@ -31,6 +32,8 @@ def verify(
         ),
     ] = None,
     param: Parameters = None,
+    attacker_data: AttackerData = None,
+    versus: Versus = None,
     search: Annotated[
         bool,
         option(
@@ -47,9 +50,15 @@ def verify(
     with progress() as advance:
         from ld50.engine import verification
 
-        own = given.load() if detector else None
         result = verification.verify(
-            saved, data, targets, detector=own, search=search, progress=advance
+            saved,
+            data,
+            targets,
+            detector=given.load() if detector else None,
+            attacker_data=attacker_data,
+            versus={text: given.rival(text).load() for text in versus or ()},
+            search=search,
+            progress=advance,
         )
     emit("".join(f"{printable(line)}\n" for line in result.lines()))
     return DONE if result.passed else FAILED if result.problems else INCOMPLETE

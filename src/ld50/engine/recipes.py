@@ -1,5 +1,8 @@
 """Building a built-in detector, with its preprocessing, from a recipe."""
 
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,7 +15,9 @@ from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, RobustScaler, Sta
 from ld50.core.errors import InputError
 from ld50.core.recipe import Parameter, Recipe
 from ld50.core.records import Training
-from ld50.engine.registry import builder_for
+from ld50.detectors.identity import fingerprint
+from ld50.detectors.pipelines import split
+from ld50.engine.registry import builder_for, families
 
 _SCALERS = {"minmax": MinMaxScaler, "standard": StandardScaler, "robust": RobustScaler}
 
@@ -36,8 +41,39 @@ def build(recipe: Recipe, training: Training, seed: int) -> tuple[Any, dict[str,
 
 
 def recipe_of(detector: Any, training: Training) -> Recipe | None:
-    """The recipe that builds this very detector, if there is one."""
+    """The recipe that builds this very detector, if there is one.
+
+    A guess counts only if what it builds has the detector's fingerprint.
+    """
+    steps, last = split(detector)
+    step: Any = None if steps is None else steps[0]
+    frozen = isinstance(step, FrozenEstimator)
+    step = step.estimator if frozen else step
+    if isinstance(step, ColumnTransformer) and step.transformers:
+        step = step.transformers[0][1]
+    scale = next((name for name, kind in _SCALERS.items() if type(step) is kind), "none")
+    for name in _names_of(type(last)) if hasattr(last, "get_params") else ():
+        with suppress(InputError):
+            recipe = Recipe(name=name, parameters=_plain(last), scale=scale, frozen=frozen)
+            built, picked = build(recipe, training, seed=0)
+            if not picked and fingerprint(built) == fingerprint(detector):
+                return recipe
     return None
+
+
+def _names_of(kind: type) -> Iterator[str]:
+    """The built-ins that may make this class, going by a builder's `estimator` or its own name."""
+    for family in families():
+        for name, builder in family.builders.items():
+            made = re.split(r"[:.]", getattr(builder, "estimator", name))[-1]
+            if kind.__name__.lower().endswith(made.lower()):
+                yield name
+
+
+def _plain(estimator: Any) -> dict[str, Parameter]:
+    given = estimator.get_params(deep=False).items()
+    values = {name: v.item() if isinstance(v, np.generic) else v for name, v in given}
+    return {name: value for name, value in values.items() if isinstance(value, Parameter)}
 
 
 def _preprocessing(recipe: Recipe, training: Training) -> Any:

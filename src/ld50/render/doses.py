@@ -57,7 +57,7 @@ class Dose:
             return f"{start} {self.at_most:,}"
         parts = [f"at least {self.at_least:,}"] * (self.at_least > 1)
         parts += [f"not found within {self.searched:,}"] * (self.searched >= self.at_least)
-        return "; ".join(parts) or "not searched"
+        return "; ".join(parts) or "not found"
 
 
 def needs_poison(bracket: Bracket) -> bool:
@@ -70,7 +70,8 @@ def dose_cell(bracket: Bracket) -> Cell:
     if bracket.proof is not None and bracket.proof.impossible:
         return Cell("impossible (proved)", inf)
     dose = Dose.of(bracket)
-    return Cell(str(dose), dose.order)
+    remarks = ", a tie" * bracket.tied + ", cut short" * bracket.cut_short
+    return Cell(f"{dose}{remarks}", dose.order, "doubt" if bracket.cut_short else "plain")
 
 
 def goal_name(bracket: Bracket) -> str:

@@ -1,4 +1,4 @@
-"""Charts as Matplotlib figures and as SVG, in one style and without touching pyplot."""
+"""Charts as Matplotlib figures and as images, in one style and without touching pyplot."""
 
 import io
 import warnings
@@ -52,9 +52,18 @@ def figure_of(chart: Chart, titled: bool = True) -> Figure:
 
 
 def svg_of(chart: Chart) -> bytes:
+    """Without its title, which a page sets as text."""
+    metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    return _saved(chart, titled=False, format="svg", metadata=metadata)
+
+
+def png_of(chart: Chart) -> bytes:
+    return _saved(chart, titled=True, format="png", dpi=150, metadata={"Software": None})
+
+
+def _saved(chart: Chart, titled: bool, **options: Any) -> bytes:
     image = io.BytesIO()
     with style.context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser picks the font
-        metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        figure_of(chart, titled=False).savefig(image, format="svg", metadata=metadata)
+        figure_of(chart, titled).savefig(image, **options)
     return image.getvalue()

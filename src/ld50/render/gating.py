@@ -50,7 +50,7 @@ class Gate:
         limit, tally = f"{self.fail_under:,}", Counter(check.outcome for check in self.targets)
         phrases: dict[Outcome, str] = {
             "failed": f"hidden with fewer than {counted(self.fail_under, 'record')}",
-            "incomplete": "not searched that far (raise --budget)",
+            "incomplete": "not searched that far (see --budget)",
             "not_found": f"with no attack found under {limit}, but no proof",
             "proved": f"proved to need at least {limit}",
         }
@@ -92,7 +92,8 @@ def outcome_of(finding: Finding, fail_under: int) -> Outcome:
         return "failed"
     if dose.at_least >= fail_under or (finding.proof is not None and finding.proof.impossible):
         return "proved"
-    return "not_found" if dose.cleared >= fail_under - 1 else "incomplete"
+    searched = dose.cleared >= fail_under - 1 and not finding.cut_short
+    return "not_found" if searched else "incomplete"
 
 
 def _check(finding: Finding, fail_under: int) -> Check:

@@ -7,7 +7,7 @@ from ld50.core.report import Finding, Report, Summary
 from ld50.render.document import Alert, Tile
 from ld50.render.doses import Dose, by_question, question_name, target_name
 from ld50.render.gating import Gate
-from ld50.render.words import capitalised, counted, listed, percent, sentence
+from ld50.render.words import capitalised, counted, percent
 
 _SCALING = {"none": "", "frozen": "; scaler frozen", "refitted": "; scaler refitted"}
 _REACHES = {"unflagged": "be hidden", "join": "be joined to a clean cluster"}
@@ -95,20 +95,27 @@ def alerts(report: Report, gate: Gate | None) -> Iterator[Alert]:
     if unstable := statuses["unstable"]:
         yield Alert(f"The detector flags {unstable:,} {of_all} on some seeds only.", "bad")
     if not report.complete:
+        finished = sum(not any(b.cut_short for b in f.brackets) for f in report.findings)
         yield Alert(
-            f"The audit was cut short, with {total:,} of "
-            f"{counted(report.selection.chosen, 'target')} answered. Cheaper attacks may exist.",
+            f"The audit was cut short, with {finished:,} of "
+            f"{counted(report.selection.chosen, 'target')} finished. Cheaper attacks may exist.",
             "doubt",
         )
-    brackets = (bracket for finding in report.findings for bracket in finding.brackets)
-    if crashes := {
-        route.name: route.crash for b in brackets for route in b.routes if route.crashed
-    }:
-        example = f" For example, {sentence(crash)}" if (crash := max(crashes.values())) else ""
-        yield Alert(f"Poison crashed the detector: {listed(sorted(crashes))}.{example}", "doubt")
+    yield from _crashes(report)
     if gate is not None and gate.passed:
         proved = all(check.outcome == "proved" for check in gate.checks)
         yield Alert(str(gate), "good" if proved else "plain")
+
+
+def _crashes(report: Report) -> Iterator[Alert]:
+    by_target = [
+        {route.name: route.crash for b in finding.brackets for route in b.routes if route.crashed}
+        for finding in report.findings
+    ]
+    if crashes := {name: crash for routes in by_target for name, crash in routes.items()}:
+        targets = counted(sum(map(bool, by_target)), "target")
+        examples = [f"{name}: {crash.rstrip('.')}" for name, crash in crashes.items()]
+        yield Alert(f"Poison for {targets} crashed the detector ({'; '.join(examples)}).", "bad")
 
 
 def tiles(report: Report) -> Iterator[Tile]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ld50.core.picture import GRID_COLUMNS, GRID_ROWS, Picture
 from ld50.core.report import Bracket, Curve, Summary
+from ld50.core.studies import Chance
 from ld50.render.tables import PAPER, paper_estimates
 from ld50.render.words import percent, printable, quantity
 
@@ -46,17 +47,24 @@ def response(
         axes.fill([], [], color=PROOF, alpha=0.1, lw=0, label="Not ruled out")
     if paper:
         axes.step(x, share(paper, len(paper)), "--", where="post", color=GREY, lw=1.2, label=PAPER)
-    axes.set(xscale="log", xlim=(start, end), ylim=(-0.03, 1.04), yticks=np.linspace(0, 1, 5))
+    axes.set_xlim(start, end)
     if (ld50 := Summary.of(brackets).ld50) is not None and ld50 <= end:
         axes.plot(ld50, 0.5, "o", color=ATTACK, mec="white", ms=8, zorder=5)
         _label(axes, f"LD50 {ld50:,}", (ld50, 0.5), ATTACK, to_left=ld50 > end**0.7)
     if fail_under is not None:
         axes.axvline(fail_under, color=INK, lw=1, ls=":")
         _label(axes, f"Gate {fail_under:,}", (fail_under, 0.12), INK, fail_under > end**0.7)
-    axes.set(xlabel="Fake records", ylabel="Targets hidden")
-    axes.xaxis.set_major_formatter(lambda value, _: quantity(value))
-    axes.xaxis.set_minor_formatter("")
-    axes.yaxis.set_major_formatter(lambda value, _: percent(value))
+    _share_against_dose(axes, "Targets hidden")
+
+
+def chances(points: Sequence[Chance], axes: "Axes") -> None:
+    dose, chance, low, high, informed = np.array(
+        [(p.dose, p.chance, p.low, p.high, p.informed) for p in points], float
+    ).T
+    axes.plot(dose, chance, "o-", color=ATTACK, lw=2, ms=3.5, label="Without the data")
+    axes.fill_between(dose, low, high, color=ATTACK, alpha=0.12, lw=0, label="95% interval")
+    axes.plot(dose, informed, "--", color=GREY, lw=1.2, label="Knowing it")
+    _share_against_dose(axes, "Success")
 
 
 def attack(picture: Picture, axes: "Axes") -> None:
@@ -95,6 +103,18 @@ def curve(series: Curve, axes: "Axes") -> None:
     axes.set(xlabel=printable(series.x_label), ylabel=printable(series.y_label))
     axes.set_ylim(bottom=min([0, *series.y]))
     axes.yaxis.set_major_formatter(lambda value, _: quantity(value, series.y_unit))
+
+
+def _share_against_dose(axes: "Axes", share: str) -> None:
+    axes.set(xlabel="Fake records", xscale="log")
+    axes.set(ylabel=share, ylim=(-0.03, 1.04), yticks=np.linspace(0, 1, 5))
+    first, last = axes.get_xlim()
+    steps = (1, 2, 5) if last < 1000 * first else (1,)
+    ticks = [step * 10**power for power in range(9) for step in steps]
+    axes.set_xticks([tick for tick in ticks if first <= tick <= last])
+    axes.xaxis.set_major_formatter(lambda value, _: quantity(value))
+    axes.minorticks_off()
+    axes.yaxis.set_major_formatter(lambda value, _: percent(value))
 
 
 def _label_stacks(axes: "Axes", picture: Picture) -> None:

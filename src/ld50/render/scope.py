@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ld50.core.features import feature_notes
 from ld50.core.report import Report, Selection
 from ld50.core.source import Source
 from ld50.core.threat import Threat
@@ -57,6 +58,9 @@ def _coverage(report: Report) -> Iterator[Fact]:
     yield "Targets", _selection(report.selection, _origin(data.targets_source))
     names = (f"{c.name}{' (categories)' * (c.kind == 'category')}" for c in data.features.columns)
     yield f"Columns used ({len(data.features.columns):,})", tuple(names)
+    options = data.source and data.source.options
+    if options and (notes := feature_notes(options.series, options.http)):
+        yield "Features", " ".join(notes)
     if data.left_out:
         reasons = tuple(f"{name} ({reason})" for name, reason in data.left_out.items())
         yield f"Left out ({len(reasons):,})", reasons

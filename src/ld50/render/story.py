@@ -9,6 +9,7 @@ from ld50.render import opening, plots, scope
 from ld50.render.document import Block, Chart, Document, Section
 from ld50.render.doses import by_question, needs_poison, question_name, target_name, worst_first
 from ld50.render.gating import Gate
+from ld50.render.studies import studies
 from ld50.render.tables import details, ld50_table, targets_table
 from ld50.render.words import capitalised, counted, percent
 
@@ -32,6 +33,7 @@ def _sections(report: Report, gate: Gate | None) -> Iterator[Section]:
         yield Section("Dose and response", [ld50_table(report), *_responses(report, gate)])
         yield Section("Targets, weakest first", [targets_table(report, gate)])
         yield _cheapest_attack(report)
+    yield from studies(report)
     yield Section("False alarms", [_false_alarms(report)], brief=False)
     yield scope.coverage(report)
     yield scope.assumptions(report)

@@ -18,7 +18,7 @@ from ld50.render.doses import (
     worst_first,
 )
 from ld50.render.gating import Gate, Outcome, outcome_of
-from ld50.render.words import capitalised, quantity, sentence
+from ld50.render.words import capitalised, counted, percent, quantity, sentence
 
 Item = TypeVar("Item")
 
@@ -52,6 +52,7 @@ def targets_table(report: Report, gate: Gate | None) -> Table:
         "Gate": lambda f: _BLANK if gate is None else _OUTCOMES[outcome_of(f, gate.fail_under)],
         "Dose": dose_cell,
         "Cheapest route": lambda f: Cell(f.routes[0].name if f.at_most and f.routes else ""),
+        "Repeat rate": _repeat_rate,
     }
     for place, other in enumerate(others, 1):
         columns[capitalised(contrast(other, asked))] = _dose_of(place)
@@ -88,6 +89,11 @@ def _dose_of(place: int) -> Callable[[Finding], Cell]:
     return lambda finding: dose_cell(finding.brackets[place])
 
 
+def _repeat_rate(bracket: Bracket) -> Cell:
+    rate = bracket.repeat_rate
+    return _BLANK if rate is None else Cell(percent(rate), rate)
+
+
 def _ld50(brackets: Sequence[Bracket]) -> Cell:
     dose = Dose.median(brackets)
     return Cell("no poison needed", 0, "bad") if dose is None else Cell(str(dose), dose.order)
@@ -113,6 +119,12 @@ def _account(bracket: Bracket) -> str:
     parts = [f"Dose: {dose_cell(bracket).text}"]
     if bracket.routes:
         parts.append(f"Routes: {'; '.join(map(_route, bracket.routes))}")
+    if bracket.repeat_rate is not None:
+        parts.append(f"The attack also works on {percent(bracket.repeat_rate)} of other seeds")
+    if bracket.tied:
+        parts.append("It only brings the target's score level with the threshold")
+    if bracket.cut_short:
+        parts.append(f"The search was cut short after {counted(bracket.refits, 'refit')}")
     if needs_poison(bracket):
         parts.append(f"Proof: {bracket.proof.name}" if bracket.proof else "No proof")
     for figure in bracket.figures.values():

@@ -85,6 +85,13 @@ class SearchOptions:
     compare: Annotated[bool, option(_SEARCH, "Skip the other goal, and the in-range threat.")] = (
         True
     )
+    max_refits: Annotated[
+        int | None, option(_SEARCH, "Stop a target's search after N refits.", metavar="N")
+    ] = None
+    max_seconds: Annotated[
+        float | None,
+        option(_SEARCH, "Or after N seconds. A search so stopped is incomplete.", metavar="N"),
+    ] = None
     seed: Annotated[int, option(_SEARCH, "The same seed gives the same report.", metavar="N")] = 0
 
     def keywords(self) -> dict[str, Any]:

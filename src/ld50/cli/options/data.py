@@ -12,7 +12,7 @@ from ld50.cli.options.parsing import after_settings, names, pairs
 
 if TYPE_CHECKING:
     from ld50.core.source import ReadOptions
-    from ld50.data.files import FileTable
+    from ld50.engine.sources import Files
 
 _DATA, _FORMAT = "Data", "File format (worked out from the file unless given)"
 
@@ -108,7 +108,7 @@ class DataOptions(Reading, _Files):
     def inputs(self) -> tuple[Path | None, ...]:
         return self.data, self.targets, self.nab_labels
 
-    def read(self) -> "tuple[FileTable, FileTable | None]":
-        from ld50.data.reading import read_inputs
+    def read(self, attacker_data: Path | None = None) -> "Files":
+        from ld50.engine.sources import Files
 
-        return read_inputs(self.data, self.targets, self.read_options())
+        return Files.read(self.read_options(), self.data, self.targets, attacker_data)

@@ -1,10 +1,11 @@
 """Which detector: a built-in by name, or the user's own from a Python file."""
 
 import ast
+import re
 import runpy
 import sys
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -63,6 +64,13 @@ class DetectorOptions:
     @property
     def inputs(self) -> tuple[Path | None, ...]:
         return (_source_file(self.detector),)
+
+    def rival(self, text: str) -> "DetectorOptions":
+        """From "name key=value ...". A built-in gets this detector's scaler and false alarms."""
+        name, *parameters = re.split(r"\s+(?=\w+=)", text.strip())
+        if _source_file(name) is not None:
+            return DetectorOptions(name, parameters)
+        return replace(self, detector=name, param=parameters)
 
     def load(self) -> Any:
         """A `Recipe` for a built-in, and otherwise the user's own object."""
