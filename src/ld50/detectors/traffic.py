@@ -1,0 +1,72 @@
+"""A stream in which the attacker sends a share of the records, evenly spread among benign ones."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ld50.core.arrays import Floats, Ints, kernel
+from ld50.detectors.window import Window, draw, offer
+
+_BLOCK_CELLS = 2**21
+
+
+class Traffic(NamedTuple):
+    """Benign records are drawn from `rows`, with replacement, in an order fixed by `seed`."""
+
+    rows: Floats
+    share: float
+    seed: int
+
+    def length(self, poison: int) -> int:
+        """The records of the stream up to and including this much poison."""
+        return poison + benign_before(self.share, poison)
+
+    def mixed(self, poison: Floats, sent: int = 0) -> Iterator[Floats]:
+        """The stream in blocks, up to the last of `poison`, which follows `sent` earlier records.
+
+        >>> np.vstack([*Traffic(np.zeros((1, 1)), 1 / 3, 0).mixed(np.ones((2, 1)))]).ravel()
+        array([0., 0., 1., 0., 0., 1.])
+        """
+        places = _places(self.share, sent, len(poison))
+        size, end = max(1, _BLOCK_CELLS // poison.shape[1]), self.length(sent + len(poison))
+        for start in range(self.length(sent), end, size):
+            block = np.empty((min(size, end - start), poison.shape[1]))
+            first, last = np.searchsorted(places, [start, start + len(block)])
+            benign = np.ones(len(block), bool)
+            benign[places[first:last] - start] = False
+            block[~benign] = poison[first:last]
+            block[benign] = self.rows[_draws(self, start - sent - first, benign.sum())]
+            yield block
+
+
+@kernel
+def benign_before(share: float, poison: int) -> int:
+    """The benign records that arrive before poison record number `poison`, counted from 1."""
+    return int(poison * (1 - share) / share + 1e-6)
+
+
+@kernel
+def offer_benign(window: Window, radius: float, traffic: Traffic, sent: int) -> Ints:
+    """Offer the benign records that are due after `sent` poison ones. Gives their slots."""
+    first = benign_before(traffic.share, sent)
+    slots = _draws(traffic, first, benign_before(traffic.share, sent + 1) - first)
+    for i, row in enumerate(slots):
+        slots[i] = offer(window, traffic.rows[row : row + 1], radius)[0]
+    return slots
+
+
+@kernel
+def _draws(traffic: Traffic, first: int, count: int) -> Ints:
+    rows = np.empty(count, np.int64)
+    for i in range(count):
+        rows[i] = draw(traffic.seed, first + i, len(traffic.rows))
+    return rows
+
+
+@kernel
+def _places(share: float, sent: int, count: int) -> Ints:
+    places = np.empty(count, np.int64)
+    for i in range(count):
+        places[i] = sent + i + benign_before(share, sent + i + 1)
+    return places

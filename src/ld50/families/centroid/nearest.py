@@ -1,0 +1,186 @@
+"""Attacks on the nearest-out rule, where a record can only evict the point whose cell it is in."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ld50.core.arrays import Floats, kernel
+from ld50.detectors.traffic import offer_benign
+from ld50.detectors.window import Window, distance, distances, learn, nearest_slot
+from ld50.families.centroid.cell import gain_of
+from ld50.families.centroid.cells import Cells
+from ld50.families.centroid.space import Space, place, snap
+from ld50.families.centroid.walk import Attack, Pace, Walk
+
+CELL_MARGIN = 1e-5
+"""In radii: how far poison stays inside its cell and the ball."""
+
+_LEAST_GAIN = 1e-4
+_SIDEWAYS_PUSH = 0.3
+_RESCUE_RATE = 6.0
+_WIDEST_EXACT_BOX = 200
+_MOST_RETRIES = 8
+
+
+class Move(NamedTuple):
+    point: Floats
+    gain: float
+
+
+class _Run:
+    """One attack in progress."""
+
+    def __init__(self, walk: Walk, limit: int) -> None:
+        self.walk, self.window, self._limit = walk, walk.window.copy(), walk.most_poison(limit)
+        self._margin = max(walk.margin, CELL_MARGIN * walk.radius)
+        self._free, self._sent = walk.unconstrained, list[Floats]()
+        exact_box = not self._free and len(walk.target) <= _WIDEST_EXACT_BOX
+        box = np.column_stack([walk.space.high, walk.space.low]) if exact_box else None
+        self.cells = Cells(self.window.points, self.window.centre, walk.radius, self._margin, box)
+        self.least_gain = _LEAST_GAIN * walk.radius
+
+    def turns(self) -> Iterator[Floats]:
+        """Before each poison record, the move that would put the centre on the target."""
+        walk, window, pace = self.walk, self.window, Pace(self.walk, self._limit)
+        for sent in range(self._limit):
+            if walk.traffic.share < 1:
+                for slot in set(offer_benign(window, walk.radius, walk.traffic, sent).tolist()):
+                    if slot >= 0:
+                        self.cells.move(slot, window.points[slot])
+            yield len(window.points) * (walk.target - window.centre)
+            gap = walk.gap(window)
+            if gap <= 0 or pace.stalled(sent + 1, gap):
+                return
+
+    def valid(self, cell: int, ideal: Move, pull: Floats) -> Move:
+        """The best valid stand-in for a move."""
+        if self._free:
+            return ideal
+        reach = self.walk.radius - self._margin / 2
+        aim = self.walk.space, ideal.point, pull
+        return Move(*_valid_move(self.window, cell, aim, reach, self._margin / 4))
+
+    def urgency(self) -> Floats:
+        """Points left behind the ball can never be evicted, and hold the centre back for good."""
+        outside = distances(self.window.points, self.window.centre) / self.walk.radius - 1
+        return np.asarray(np.exp(_RESCUE_RATE * np.clip(outside, 0, 1)))
+
+    def send(self, point: Floats) -> None:
+        self.cells.move(learn(self.window, point), point)
+        self._sent.append(point)
+
+    def result(self) -> Attack:
+        return Attack.of(self._sent, [1] * len(self._sent), self.walk, self.window)
+
+
+def greedy(walk: Walk, limit: int) -> Attack:
+    """The paper's attack: each record brings the centre as near to the target as one can."""
+    return _best_first(_Run(walk, limit), rescuing=False, rng=None)
+
+
+def rescue(walk: Walk, limit: int) -> Attack:
+    """Greedy, but a point counts for more the farther it has fallen behind the ball."""
+    return _best_first(_Run(walk, limit), rescuing=True, rng=None)
+
+
+def sideways(walk: Walk, limit: int) -> Attack:
+    """Rescue, with a random push across the way that spreads the points and so widens the cells."""
+    return _best_first(_Run(walk, limit), True, np.random.default_rng(walk.traffic.seed))
+
+
+def sweep(walk: Walk, limit: int, least_hop: float) -> Attack:
+    """Take the points from front to rear, and move each while it gains `least_hop` radii."""
+    run, floor = _Run(walk, limit), least_hop * walk.radius
+    waiting, floors, moves = list[int](), np.zeros(0), walk.size
+    for pull in run.turns():
+        while True:
+            if not waiting:
+                floor /= 1.5 if moves < walk.size / 4 else 1
+                if floor < run.least_gain:
+                    return run.result()
+                waiting, moves = np.argsort(run.window.points @ pull).tolist(), 0
+                floors = floor / run.urgency()
+            cell = waiting[-1]
+            move = Move(*run.cells.solve(cell, pull, floors[cell]))
+            if (
+                move.gain > floors[cell]
+                and (move := run.valid(cell, move, pull)).gain > floors[cell]
+            ):
+                break
+            waiting.pop()
+        run.send(move.point)
+        moves += 1
+    return run.result()
+
+
+def _best_first(run: _Run, rescuing: bool, rng: np.random.Generator | None) -> Attack:
+    size = run.walk.size
+    # The share of its ideal gain that each cell last gave with valid records.
+    yields, urgency = np.ones(size), np.ones(size)
+    for turn, pull in enumerate(run.turns()):
+        if rescuing and turn % (1 + size // 50) == 0:
+            urgency = run.urgency()
+        best = Move(pull, run.least_gain)
+        for attempt in range(size + _MOST_RETRIES):
+            cell, point, gain = run.cells.best(pull, yields * urgency)
+            if gain <= run.least_gain:
+                break
+            ideal = Move(point, gain)
+            move = run.valid(
+                cell, ideal if rng is None else _veer(run, cell, ideal, pull, rng), pull
+            )
+            expected, yields[cell] = yields[cell], min(max(move.gain / gain, 1e-6), 1.0)
+            best = move if move.gain > best.gain else best
+            if best.gain > run.least_gain and (
+                move.gain >= expected * gain / 2 or attempt >= _MOST_RETRIES
+            ):
+                break
+        if best.point is pull:
+            break
+        run.send(best.point)
+        yields += (1 - yields) / size
+    return run.result()
+
+
+def _veer(run: _Run, cell: int, straight: Move, pull: Floats, rng: np.random.Generator) -> Move:
+    across = rng.normal(size=len(pull))
+    across -= pull * (across @ pull) / (pull @ pull)
+    across *= _SIDEWAYS_PUSH * np.sqrt(pull @ pull / max(across @ across, 1e-9))
+    point, reached = run.cells.solve(cell, pull + across, -np.inf)
+    gain = gain_of(point, run.window.points[cell], pull)
+    return Move(point, gain) if reached > -np.inf and gain > straight.gain / 2 else straight
+
+
+@kernel
+def _valid_move(
+    window: Window, cell: int, aim: tuple[Space, Floats, Floats], reach: float, margin: float
+) -> tuple[Floats, float]:
+    """Try valid points on the way back from the ideal one, and then the ball's best."""
+    space, ideal, pull = aim
+    own, best, best_gain = window.points[cell], ideal, -np.inf
+    for share in (1.0, 0.999, 0.99, 0.96, 0.88, 0.75, 0.5, 0.25, 0.0):
+        point = snap(space, own, ideal, share) if share else own + pull
+        if not share or distance(point, window.centre) > reach:
+            point = place(space, window.centre, reach, point)
+        if distance(point, window.centre) <= reach:
+            evicted = nearest_slot(window.points, point)
+            gain = gain_of(point, window.points[evicted], pull)
+            if gain > best_gain and is_clear(window.points, point, evicted, margin):
+                best, best_gain = point, gain
+                if evicted == cell and gain > 0.9 * gain_of(ideal, own, pull):
+                    break
+    return best, best_gain
+
+
+@kernel
+def is_clear(points: Floats, point: Floats, evicted: int, margin: float) -> bool:
+    """Whether the point is farther than `margin` from every face of the evicted point's cell."""
+    least = distance(points[evicted], point)
+    for other in range(len(points)):
+        length = distance(points[other], point)
+        if length < least + 2 * margin:
+            apart = distance(points[other], points[evicted])
+            if apart > margin and length**2 - least**2 < 2 * margin * apart:
+                return False
+    return True

@@ -1,0 +1,133 @@
+"""Kloft and Laskov, "A 'Poisoning' Attack Against Online Anomaly Detection", piece by piece.
+
+Everything here works on plain arrays, with the window's rows oldest first, any point valid and no
+benign traffic. Displacement is in radii, and effort in records per window point. `ld50.audit`
+adds the stronger attackers, the proofs and the replay.
+
+>>> window, target = [[0.0, 0.0], [0.5, 0.0]], [3.0, 0.0]
+>>> step = greedy_step(window, target, radius=1.0)
+>>> step.evicted, step.point.round(3).tolist()
+(1, [1.25, 0.0])
+>>> trajectory("average", window, target, radius=1.0).records
+4
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ld50.core.arrays import Floats
+from ld50.core.errors import InputError
+from ld50.core.threat import PLANNED_BUDGET
+from ld50.detectors.online_centroid import OnlineCentroid
+from ld50.detectors.window import Rule, learn
+from ld50.families.centroid.cells import Cells
+from ld50.families.centroid.frame import Frame
+from ld50.families.centroid.nearest import CELL_MARGIN, greedy
+from ld50.families.centroid.push import push
+from ld50.families.centroid.walk import Walk
+
+_CIRCLE_CORNERS = 720
+
+
+def infinite_bound(window: int, displacement: ArrayLike) -> Floats:
+    """Nelson and Joseph's N(exp(D) − 1): with an infinite horizon, no fewer records do."""
+    with np.errstate(over="ignore"):
+        return np.asarray(window * np.expm1(displacement))
+
+
+def oldest_bound(window: int, displacement: ArrayLike) -> Floats:
+    """The paper's N·D: for D of at least 1, this many records defeat oldest-out."""
+    return window * np.asarray(displacement, dtype=np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """The solution of Eq. 1."""
+
+    point: Floats
+    evicted: int
+    """The window's row whose cell holds `point`."""
+    centre: Floats
+    """After the step."""
+    objective: float
+    """The distance from that centre to the target."""
+
+
+def greedy_step(window: ArrayLike, target: ArrayLike, radius: float) -> Step:
+    """Eq. 1. The point lies 1e-5 radii inside its cell and the ball, so that it evicts that row."""
+    walk = _walk("nearest", window, target, radius)
+    points, centre = walk.window.points, walk.window.centre
+    if np.array_equal(centre, walk.target):
+        raise InputError("The centre is on the target already, so no step is the best.")
+    cells = Cells(points, centre, walk.radius, CELL_MARGIN * walk.radius)
+    evicted, point, _ = cells.best(len(points) * (walk.target - centre), np.ones(len(points)))
+    after = centre + (point - points[evicted]) / len(points)
+    return Step(point, evicted, after, float(np.linalg.norm(walk.target - after)))
+
+
+def cell_outline(window: ArrayLike, row: int, radius: float) -> Floats:
+    """For a window in the plane, the corners of a row's Voronoi cell cut by the ball, in order."""
+    points = np.asarray(window, dtype=np.float64)
+    if points.shape[1:] != (2,):
+        raise InputError(f"A cell's outline needs two columns, not the shape {points.shape}.")
+    angles = np.linspace(0, 2 * np.pi, _CIRCLE_CORNERS, endpoint=False)
+    outline = points.mean(axis=0) + radius * np.column_stack([np.cos(angles), np.sin(angles)])
+    for other in points:
+        beyond = (outline - (other + points[row]) / 2) @ (other - points[row])
+        inside = beyond <= 0
+        edges = np.flatnonzero(inside != np.roll(inside, -1))
+        following = (edges + 1) % max(1, len(outline))
+        shares = beyond[edges] / (beyond[edges] - beyond[following])
+        cuts = outline[edges] + shares[:, None] * (outline[following] - outline[edges])
+        outline = np.insert(outline, edges + 1, cuts, axis=0)[np.insert(inside, edges + 1, True)]
+    return np.asarray(outline)
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectory:
+    """An attack, up to where it hid the target, stalled or ran out of records."""
+
+    poison: Floats
+    centres: Floats
+    """Before the attack, and after each record."""
+    effort: Floats
+    displacement: Floats
+    """How much nearer to the target each of `centres` is than the first."""
+    records: int | None
+    """The attack's size if it hid the target, else None."""
+
+
+def trajectory(
+    rule: Rule,
+    window: ArrayLike,
+    target: ArrayLike,
+    radius: float,
+    most_records: int = PLANNED_BUDGET,
+    seed: int = 0,
+) -> Trajectory:
+    """The paper's attack: Eq. 1 for "nearest", else the point one radius towards the target."""
+    walk = _walk(rule, window, target, radius, seed)
+    limit, size = most_records if walk.radii_to_go > 0 else 0, walk.size
+    if rule == "nearest":
+        frame = Frame(walk.window.points, walk.window, walk.radius)
+        attack = frame.narrow(greedy)(walk, limit)
+    else:
+        attack = push(walk, limit)
+    poison, replayed = np.repeat(attack.points, attack.counts, axis=0), walk.window.copy()
+    centres = np.tile(replayed.centre, (len(poison) + 1, 1))
+    for sent, record in enumerate(poison, start=1):
+        learn(replayed, record)
+        centres[sent] = replayed.centre
+    away = np.linalg.norm(centres - walk.target, axis=1) / walk.radius
+    records = len(poison) if away[-1] <= 1 else None
+    return Trajectory(poison, centres, np.arange(len(centres)) / size, away[0] - away, records)
+
+
+def _walk(rule: Rule, window: ArrayLike, target: ArrayLike, radius: float, seed: int = 0) -> Walk:
+    rows = np.ascontiguousarray(window, dtype=np.float64)
+    aim = np.array(target, dtype=np.float64).ravel()
+    detector = OnlineCentroid(rule, radius).fit(rows)
+    detector.predict(aim[None])  # checks the target
+    return Walk.plain(rule, rows, aim, detector.radius_, seed)

@@ -1,0 +1,90 @@
+"""An attack for any preprocessing and any threat: pick each record from a pool of valid ones."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ld50.core.arrays import Floats, Ints, Mask, kernel
+from ld50.core.contract import Question
+from ld50.core.records import distinct_rows
+from ld50.detectors.traffic import offer_benign
+from ld50.detectors.window import NEAREST, distance, distances, learn, nearest_slot, size_of
+from ld50.families.centroid.cell import gain_of
+from ld50.families.centroid.nearest import CELL_MARGIN, is_clear
+from ld50.families.centroid.walk import Attack, Pace, Walk
+
+_MOST_RECORDS, _MOST_CELLS = 8192, 1_000_000
+
+
+def blends(rows: Floats, question: Question) -> Floats:
+    """Valid records between training rows and the target, where preprocessing is defined."""
+    rng, target = question.rng(), question.target
+    count = max(64, min(_MOST_RECORDS, _MOST_CELLS // len(target)))
+    starts = rows[rng.integers(len(rows), size=count)]
+    categorical = question.valid.schema.categorical
+    # A third start from the typical row. Powers crowd the near end, which a logarithm stretches.
+    starts[::3] = np.where(categorical, starts[::3], np.median(starts, axis=0))
+    shares = rng.random((count, 1)) ** rng.choice([1, 1, 3, 9], size=(count, 1))
+    switched = np.where(rng.random(starts.shape) < shares + 0.2, target, starts)
+    blended = np.where(categorical, switched, starts + shares * (target - starts))
+    pool = question.valid.snap(np.vstack([target, blended]))
+    return pool[distinct_rows(pool)[0]]
+
+
+def pick(walk: Walk, limit: int, pool: Floats, features: Floats) -> Attack:
+    """Send the accepted record of the pool that gains most. The attack holds records."""
+    window, limit = walk.window.copy(), walk.most_poison(limit)
+    walk = replace(walk, margin=max(walk.margin, CELL_MARGIN * walk.radius))
+    nearest, pace = window.rule == NEAREST, Pace(walk, limit)
+    evicts = np.array([nearest_slot(window.points, row) if nearest else 0 for row in features])
+    picked, choice, changed = list[int](), -1, list[int]()
+    for sent in range(limit):
+        changed += offer_benign(window, walk.radius, walk.traffic, sent).tolist()
+        centre, reach = window.centre, walk.radius - walk.margin
+        due = nearest or sent % (1 + walk.size // 200) == 0
+        if due or distance(features[choice], centre) > reach:
+            pull, usable = (
+                size_of(window) * (walk.target - centre),
+                distances(features, centre) <= reach,
+            )
+            if nearest:
+                _follow(window.points, features, evicts, np.array(changed, np.int64))
+            evicted = window.points if nearest else centre[None]
+            choice, changed = _best(features, usable, evicted, evicts, pull, walk.margin), []
+        if choice < 0:
+            break
+        changed.append(learn(window, features[choice]))
+        picked.append(choice)
+        if walk.gap(window) <= 0 or pace.stalled(sent + 1, walk.gap(window)):
+            break
+    starts = np.flatnonzero(np.diff(picked, prepend=-1))
+    rows = pool[np.array(picked, np.int64)[starts]]
+    return Attack(rows, np.diff(starts, append=len(picked)), bool(picked) and walk.gap(window) <= 0)
+
+
+@kernel
+def _best(
+    features: Floats, usable: Mask, evicted: Floats, evicts: Ints, pull: Floats, margin: float
+) -> int:
+    gains = np.full(len(features), -np.inf)
+    for i in range(len(features)):
+        if usable[i]:
+            gains[i] = gain_of(features[i], evicted[evicts[i]], pull)
+    while True:
+        best = int(np.argmax(gains))
+        if gains[best] <= margin:
+            return -1
+        if is_clear(evicted, features[best], evicts[best], margin):
+            return best
+        gains[best] = -np.inf
+
+
+@kernel
+def _follow(points: Floats, features: Floats, evicts: Ints, changed: Ints) -> None:
+    """Keep, for each record of the pool, the slot that it would evict."""
+    for slot in changed:
+        for i in range(len(features) if slot >= 0 else 0):
+            if evicts[i] == slot:
+                evicts[i] = nearest_slot(points, features[i])
+            elif distance(features[i], points[slot]) < distance(features[i], points[evicts[i]]):
+                evicts[i] = slot

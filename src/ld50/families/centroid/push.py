@@ -1,0 +1,74 @@
+"""The attack on every rule that evicts without looking at the record: push from the ball's edge."""
+
+import numpy as np
+
+from ld50.core.arrays import Floats, Ints, kernel
+from ld50.detectors.traffic import Traffic, offer_benign
+from ld50.detectors.window import Window, distance, learn, size_of
+from ld50.families.centroid.space import Space, place
+from ld50.families.centroid.walk import Attack, Pace, Walk
+
+
+def push(walk: Walk, limit: int, heading: Floats | None = None, expected: int = 0) -> Attack:
+    """Send the centre plus `heading`, or without one the valid point that gains most.
+
+    An attack of about `expected` records that would make a huge report sends each record a few
+    times. That costs about half a record for each repeat and radius to go.
+    """
+    window, limit, width = walk.window.copy(), walk.most_poison(limit), len(walk.target)
+    course = np.zeros(0) if heading is None else heading
+    pace, sent, runs = Pace(walk, limit), 0, [(np.zeros((0, width)), np.zeros(0, np.int64))]
+    while sent < limit and not pace.stalled(sent, walk.gap(window)):
+        repeats = 1 + max(expected, sent) // most_runs(width)
+        batch = min(limit - sent, repeats * max(16, min(walk.size, 2**18 // width)))
+        room = batch if repeats == 1 else 1 + 2 * batch // repeats
+        points, counts = np.empty((room, width)), np.zeros(room, np.int64)
+        geometry = walk.space, walk.target, course, walk.radius, walk.margin
+        used = _push(window, walk.traffic, geometry, sent, sent + batch, repeats, points, counts)
+        runs.append((points[:used], counts[:used]))
+        sent += int(counts.sum())
+        if not used or walk.gap(window) <= 0:
+            break
+    points, counts = (np.concatenate(part) for part in zip(*runs, strict=True))
+    return Attack(points, counts, sent > 0 and walk.gap(window) <= 0)
+
+
+def most_runs(width: int) -> int:
+    """The different records that an attack may hold before it repeats them."""
+    return max(500_000 // width, min(2_000, 20_000_000 // width), 1)
+
+
+@kernel
+def _push(
+    window: Window,
+    traffic: Traffic,
+    geometry: tuple[Space, Floats, Floats, float, float],
+    sent: int,
+    until: int,
+    repeats: int,
+    points: Floats,
+    counts: Ints,
+) -> int:
+    """Fill in runs, and give their number."""
+    space, target, heading, radius, margin = geometry
+    centre, reach, used, aim = window.centre, radius - margin, 0, np.empty(len(target))
+    while sent < until and used < len(points):
+        if traffic.share < 1:
+            offer_benign(window, radius, traffic, sent)
+        if used == 0 or counts[used - 1] == repeats or distance(points[used - 1], centre) > reach:
+            size = size_of(window)
+            for k in range(len(aim)):
+                aim[k] = centre[k] + (
+                    heading[k] if len(heading) else size * (target[k] - centre[k])
+                )
+            for k, value in enumerate(place(space, centre, reach, aim)):
+                points[used, k] = value
+            used += 1
+        # A record that the gate rejects still lets the benign traffic move the centre.
+        if distance(points[used - 1], centre) <= radius:
+            learn(window, points[used - 1])
+        counts[used - 1] += 1
+        sent += 1
+        if distance(target, centre) <= reach:
+            break
+    return used
