@@ -78,6 +78,7 @@ def test_utf16_is_refused_with_the_mend(tmp_path):
         ("1,5;2,5\n3,5;4,25\n", ["1", "2"], 2),
         ("# made on Monday\n1.5 2.5\n3.5 4.5\n", ["1", "2"], 2),
         ("# a b\n1.5 2.5\n3.5 4.5\n", ["a", "b"], 2),
+        ("Device,s1\nRows,4\n\nt,v\n" + "1,2.5\n" * 4, ["t", "v"], 4),
         ("value\n1.5\n2.5\n", ["value"], 2),
         ("1.5\n2.5\n", ["1"], 2),
         ("0,1,2\n0.5,1.5,2.5\n3.5,4.5,5.5\n", ["0", "1", "2"], 2),
@@ -113,6 +114,7 @@ def test_numbers_that_may_be_names_need_an_answer(tmp_path, text):
     [
         ("", "has no rows"),
         ("a,b\n", "has no rows"),
+        ("a,b,c\n1,2\n3,4\n", "line 2: expected 3 cells, and found 2"),
         ("a,b\n1,2\n\n3\n4,5\n", "line 4: expected 2 cells, and found 1"),
         ("a,b\n1,2\n3,4,5\n4,5\n6,7\n", "line 3: expected 2 cells, and found 3"),
         ('a,b\n1,x\n2,"y\n3,z\n4,z\n', "line 3: a quote is left open"),

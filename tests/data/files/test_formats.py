@@ -17,6 +17,7 @@ from scipy.io import savemat
 from table_files import CSV, assert_same, clean, read, refusal, save
 
 from ld50.core.errors import InputError
+from ld50.data.files import content as contents
 from ld50.data.files import limits, read_table
 
 ZEEK = """\
@@ -268,6 +269,12 @@ def test_a_path_is_one_local_file(tmp_path):
             read_table(path)
     with pytest.raises(InputError, match="regular file"):
         read_table(tmp_path)
+
+
+def test_a_stream_that_is_measured_first_is_read_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(contents, "_CHUNK", 16)
+    monkeypatch.setattr(contents, "_UNMEASURED_BYTES", 32)
+    assert_same(read(tmp_path, FORMATS["gzip"]).frame, clean())
 
 
 @pytest.mark.parametrize("pack", [gzip.compress, lzma.compress, lambda data: zipped({"t": data})])

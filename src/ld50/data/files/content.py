@@ -11,6 +11,7 @@ import io
 import lzma
 import os
 import re
+import shutil
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -30,6 +31,7 @@ _PACKINGS: dict[bytes, Callable[[io.BytesIO], Any]] = {
     rb"\xfd7zXZ": lzma.open,
 }
 _CHUNK = 1 << 20
+_UNMEASURED_BYTES = 1 << 27
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +111,7 @@ def _unpacked(path: str, data: bytes, member: str | None) -> bytes:
         tables = [name for name in names if not re.search(r"(?i)readme|licen[cs]e", name)]
         entry = archive.getinfo(pick(path, "member", names, tables, member))
         check_bytes(path, entry.file_size)
-        data = _drained(path, archive.open(entry))
+        data = archive.open(entry).read(entry.file_size)
     for magic, opener in _PACKINGS.items():
         if re.match(magic, data):
             return _drained(path, opener(io.BytesIO(data)))
@@ -117,9 +119,14 @@ def _unpacked(path: str, data: bytes, member: str | None) -> bytes:
 
 
 def _drained(path: str, stream: Any) -> bytes:
+    """A large stream is measured before it is kept, so that a refusal takes no memory."""
     unpacked = io.BytesIO()
-    with stream:
-        while chunk := stream.read(_CHUNK):
-            unpacked.write(chunk)
-            check_bytes(path, unpacked.tell())
+    while unpacked.tell() < _UNMEASURED_BYTES and (chunk := stream.read(_CHUNK)):
+        unpacked.write(chunk)
+    while stream.read(_CHUNK):
+        check_bytes(path, stream.tell())
+    check_bytes(path, stream.tell())
+    if stream.tell() > unpacked.tell():
+        stream.seek(unpacked.tell())
+        shutil.copyfileobj(stream, unpacked, _CHUNK)
     return unpacked.getvalue()

@@ -129,8 +129,16 @@ def _find_header(request: Request, head: list[Record], width: int, unit: str) ->
     if _has_numbers_for_names(request, head[first:], unit, bool(candidates)):
         return first
     return max(
-        candidates, key=lambda i: (_filled(rows[i]), not is_comment(head[i][1])), default=None
+        candidates,
+        key=lambda i: (_filled(rows[i]), not is_comment(head[i][1]), _opens_block(head, i)),
+        default=None,
     )
+
+
+def _opens_block(head: list[Record], place: int) -> bool:
+    """An export's details are often set off from its table by a blank line."""
+    before, line, after = (head[place + step][0] for step in (-1, 0, 1))
+    return place > 0 and before + 1 < line == after - 1
 
 
 def _header_over_text(rows: list[Row], places: list[int]) -> int | None:
@@ -200,7 +208,7 @@ def _tally(row: Row, places: list[int]) -> tuple[int, int]:
 
 def _is_data(row: Row, numeric: list[int], fullness: int) -> bool:
     numbers, words = _tally(row, numeric)
-    return numbers >= max(words, 1) and 2 * _filled(row) > fullness
+    return numbers > words and 2 * _filled(row) > fullness
 
 
 def _is_names(row: Row, numeric: list[int]) -> bool:

@@ -60,21 +60,22 @@ class OpenFile:
         invalid[list(self.grid.broken)] = True
         for name, values in columns.items():
             if values.misspelt is not None:
-                raise self._refusal(values.misspelt, {name: values}, 1)
+                raise self.refusal(values.misspelt, {name: values}, 1)
             invalid |= values.invalid
         if invalid.any() and (invalid.all() or not self.source.options.skip_invalid):
-            raise self._refusal(int(invalid.argmax()), columns, int(invalid.sum()))
+            raise self.refusal(int(invalid.argmax()), columns, int(invalid.sum()))
         index = pd.RangeIndex(1, len(invalid) + 1)
-        frame = pd.DataFrame({name: v.cells for name, v in columns.items()}, index, copy=False)
-        if invalid.any():
-            frame = frame[~invalid].copy()
+        kept = ~invalid if invalid.any() else slice(None)
+        # Each column is freed as soon as its valid rows are copied.
+        cells = {name: columns.pop(name).cells[kept] for name in list(columns)}
+        frame = pd.DataFrame(cells, index[kept], copy=False)
         for name in frame.select_dtypes("category"):
             frame[name] = _without_unused(frame[name])
         skipped = tuple(index[invalid].tolist())
         source = self.source.model_copy(update={"skipped": len(skipped)})
         return FileTable(frame, source, label, left_out, skipped, tuple(self.names))
 
-    def _refusal(self, row: int, columns: dict[str, Values], count: int) -> InputError:
+    def refusal(self, row: int, columns: dict[str, Values], count: int) -> InputError:
         place = f"{self.source.path}, {self.grid.place(row)}"
         tally = ""
         if count > 1:
@@ -97,7 +98,10 @@ def open_file(path: FilePath, options: ReadOptions, expected: tuple[str, ...] = 
     content = load(path, options.sheet)
     grid = read_grid(Request(content.path, options, expected), content.data)
     source = Source(path=content.path, sha256=content.sha256, options=options)
-    return OpenFile(source, grid, unique_names(grid.names, len(grid.columns)))
+    file = OpenFile(source, grid, unique_names(grid.names, len(grid.columns)))
+    if len(grid.broken) == len(grid.starts):
+        raise file.refusal(0, {}, len(grid.broken))
+    return file
 
 
 def check_flat(file: OpenFile, cells: Cells) -> None:

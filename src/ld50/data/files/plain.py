@@ -17,7 +17,7 @@ from ld50.data.files.layout import Layout
 from ld50.data.files.spelling import MISSING, NUMBER, WHOLE, looks, matching
 from ld50.data.files.text import Text
 
-PIECE_BYTES = 1 << 20
+PIECE_BYTES = 1 << 18
 _WORDS = pa.dictionary(pa.int32(), pa.string())
 _NUMBERS = {pa.int64(): np.int64, pa.float64(): np.float64}
 

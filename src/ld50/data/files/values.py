@@ -23,7 +23,7 @@ from ld50.data.files.words import Words, words_of
 _SKIP = "Leave the column out with --drop, or such rows with --skip-invalid."
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Values:
     cells: Any
     """For a frame. An invalid row holds a filler."""
@@ -32,6 +32,11 @@ class Values:
     """The cause and the mend for an invalid row."""
     misspelt: int | None = None
     """A row whose number is merely written another way. To skip those would bias the data."""
+
+    def __post_init__(self) -> None:
+        if not self.invalid.any():
+            # The explanation would keep the column's text in memory.
+            self.explain = str
 
 
 @dataclass(frozen=True, eq=False)

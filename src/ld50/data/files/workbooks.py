@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from ld50.core.errors import InputError
@@ -22,11 +23,12 @@ def read_workbook(request: Request, data: bytes) -> Grid:
         if data.startswith(ZIP):
             _check_extents(request.path, zipfile.ZipFile(io.BytesIO(data)))
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        open_sheet = partial(book.get_sheet_by_name, load_merged_cells=False)
         likely = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
         if len(likely) > 1 and request.options.sheet is None:
-            likely = [name for name in likely if _has_numbers(book.get_sheet_by_name(name))]
+            likely = [name for name in likely if _has_numbers(open_sheet(name))]
         name = pick(request.path, "sheet", book.sheet_names, likely, request.options.sheet)
-        sheet = book.get_sheet_by_name(name)
+        sheet = open_sheet(name)
         check_shape(request.path, sheet.height, sheet.width)
         rows = sheet.to_python(skip_empty_area=False)
     decimal = given_decimal(request.options) or "."
