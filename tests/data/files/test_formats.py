@@ -184,7 +184,7 @@ def test_one_of_several_parts_must_be_chosen(tmp_path):
         (ARFF.replace("tcp,5", "?,5"), 'line 10, column "the proto": the value is missing'),
         (ARFF.replace("tcp,5,0.5,x,0", "{0 tcp}"), "sparse ARFF"),
         (ZEEK + ZEEK.replace("code", "other"), "different #fields"),
-        (bytes(range(256)), "nor a known format"),
+        (bytes(range(8)) * 9, "nor a known format"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )

@@ -41,7 +41,7 @@ def _read_zip(request: Request, data: bytes) -> Grid:
 
 def _read_text(request: Request, data: bytes) -> Grid:
     is_wide = "a".encode(request.options.encoding).count(0) > 0
-    if not is_wide and b"\0" in data[:1024].partition(b"\n")[0]:
+    if not is_wide and 20 * data[:1024].count(0) > len(data[:1024]):
         raise InputError(
             f"{request.path} is neither {request.options.encoding} text nor a known format. "
             "Save it as CSV or Parquet, or give --encoding utf-16 if it is such text."

@@ -183,7 +183,9 @@ def _is_ruler(row: Row, below: list[Row]) -> bool:
 
 
 def _is_note(row: Row, width: int) -> bool:
-    """A comment that cannot be the header."""
+    """Excel's hint at the delimiter, or a comment that cannot be the header."""
+    if row[0].startswith("sep="):
+        return True
     return is_comment(row) and _extent(_uncommented(row, width)) != width != len(row)
 
 
