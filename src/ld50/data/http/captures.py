@@ -3,10 +3,11 @@
 import io
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from ld50.core.errors import InputError
-from ld50.data.http.messages import REQUEST_START, Request, Unreadable, parse_stream
+from ld50.data.http.messages import Request, Stream, Unreadable, parse_stream
 
 _MAGIC = ("a1b2c3d4", "d4c3b2a1", "a1b23c4d", "4d3cb2a1", "0a0d0d0a")
 _SEQUENCE_NUMBERS = 2**32
@@ -28,8 +29,7 @@ def parse_capture(content: bytes, name: str) -> list[Request | Unreadable]:
     for segments in streams:
         for run in _unbroken_runs(segments):
             # Responses and other protocols start no request, and a capture can begin within one.
-            starts = (n for n, (_, data) in enumerate(run) if REQUEST_START.match(data))
-            found += _until_upgrade(parse_stream(run[next(starts, len(run)) :]))
+            found += _until_upgrade(parse_stream(run, run.request_after(-1)))
     return sorted(found, key=lambda item: item.place)
 
 
@@ -108,7 +108,7 @@ def _ip_and_tcp(dpkt: Any, decode: Callable[[bytes], Any], frame: bytes) -> tupl
     return None, None
 
 
-def _unbroken_runs(segments: list[_Segment]) -> list[list[tuple[int, bytes]]]:
+def _unbroken_runs(segments: list[_Segment]) -> Iterator[Stream]:
     """A stream in order and without retransmissions, split where packets are missing."""
     origin = segments[0].sequence - _SEQUENCE_NUMBERS // 2  # numbers wrap around
     ordered = sorted(((s.sequence - origin) % _SEQUENCE_NUMBERS, *s[1:]) for s in segments)
@@ -121,4 +121,7 @@ def _unbroken_runs(segments: list[_Segment]) -> list[list[tuple[int, bytes]]]:
         if fresh := data[end - offset :]:
             runs[-1].append((packet, fresh))
             end += len(fresh)
-    return runs
+    for run in runs:
+        packets, pieces = zip(*run, strict=True)
+        starts = list(accumulate(map(len, pieces[:-1]), initial=0))
+        yield Stream(b"".join(pieces), starts, packets, whole=False)

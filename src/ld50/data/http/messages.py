@@ -1,12 +1,20 @@
-"""HTTP requests, and finding them in a stream of bytes with llhttp."""
+"""HTTP requests, and finding them in a stream of bytes.
+
+llhttp reads the headers and the body. The request line is kept as it was written, because a
+server's parser refuses the odd ones, and those are often the attacks.
+"""
 
 import re
-from collections.abc import Iterable, Iterator
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import httptools
 
-REQUEST_START = re.compile(rb"[A-Z][A-Z_-]{2,15} (/|\*|[^\s/]+[:/])")
+REQUEST_LINE = re.compile(rb"([A-Za-z][\w-]{0,30} [^\r\n]* HTTP/\d(?:\.\d)?)[ \t]*(?:\r?\n|\Z)")
+_HEADERS_END = re.compile(rb"\n[ \t]*\r?\n")
+_BLANKS = re.compile(rb"\s*")
 
 
 class Request(NamedTuple):
@@ -34,96 +42,107 @@ class Unreadable(NamedTuple):
     cause: str
 
 
-def parse_stream(pieces: Iterable[tuple[int, bytes]]) -> Iterator[Request | Unreadable]:
-    """The requests in consecutive pieces, each given with its place.
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """Bytes that came in pieces: the lines of a file, or the packets of a connection."""
 
-    After an error, reading goes on at the next piece that starts like a request.
-    """
-    reader: _Reader | None = _Reader()
-    for place, piece in pieces:
-        if reader is None:
-            if not REQUEST_START.match(piece):
-                continue
-            reader = _Reader()
-        problem = reader.feed(place, piece)
-        if reader.finished:
-            yield from reader.finished
-            reader.finished.clear()
-        if problem:
-            yield problem
-            cut_short = reader.start not in (None, place)
-            reader = None
-            if cut_short and REQUEST_START.match(piece):  # the error was the last request's
-                reader = _Reader()
-                if again := reader.feed(place, piece):
-                    yield again
-                    reader = None
-    if reader is not None:
-        yield from reader.finished
-        # An editor drops the empty line that ends a file's last request.
-        if reader.start is not None and not reader.in_body:
-            reader.finished.clear()
-            reader.feed(reader.start, b"\r\n\r\n")
-            yield from reader.finished
-        if reader.start is not None:
-            yield Unreadable(reader.start, "the request is cut short")
+    data: bytes
+    starts: Sequence[int]
+    places: Sequence[int]
+    """The number of each piece's line or packet."""
+    whole: bool
+    """Whether nothing is missing at the end, so that the last headers need no empty line."""
+
+    def place(self, offset: int) -> int:
+        return self.places[bisect_right(self.starts, offset) - 1]
+
+    def request_after(self, offset: int) -> int:
+        """Where the next piece that opens with a request line starts, or else the end."""
+        later = (self.starts[n] for n in range(bisect_right(self.starts, offset), len(self.starts)))
+        return next((at for at in later if REQUEST_LINE.match(self.data, at)), len(self.data))
+
+
+def parse_stream(stream: Stream, offset: int = 0) -> Iterator[Request | Unreadable]:
+    """The requests from `offset` on. After an error, reading goes on at the next request line."""
+    while (offset := _after_blanks(stream.data, offset)) < len(stream.data):
+        try:
+            request, offset = _Reader(stream).request_at(offset)
+        except _MalformedError as error:
+            yield Unreadable(stream.place(offset), str(error))
+            offset = stream.request_after(offset)
+        else:
+            yield request
+
+
+def _after_blanks(data: bytes, offset: int) -> int:
+    blanks = _BLANKS.match(data, offset)
+    return blanks.end() if blanks else offset
+
+
+class _MalformedError(Exception):
+    pass
 
 
 class _Reader:
-    """Collects llhttp's callbacks into requests."""
+    """Reads one request. llhttp calls the methods that start with "on"."""
 
-    def __init__(self) -> None:
-        self.finished: list[Request] = []
-        self.start: int | None = None
-        """The place of the request that is being read."""
-        self.in_body = False
-        self._place = 0
-        self._parser = httptools.HttpRequestParser(self)
-        # A server must refuse these forms. A record of what was sent to it has to keep them.
-        self._parser.set_dangerous_leniencies(
-            lenient_headers=True,
-            lenient_chunked_length=True,
-            lenient_keep_alive=True,
-            lenient_transfer_encoding=True,
-            lenient_version=True,
-            lenient_optional_cr_before_lf=True,
-            lenient_optional_crlf_after_chunk=True,
-            lenient_spaces_after_chunk_size=True,
-        )
-
-    def feed(self, place: int, piece: bytes) -> Unreadable | None:
-        self._place = place
-        while True:
-            try:
-                self._parser.feed_data(piece)
-            except httptools.HttpParserUpgrade as upgrade:
-                piece = piece[upgrade.args[0] :]
-            except httptools.HttpParserError as error:
-                return Unreadable(place, f"this is not a valid HTTP request ({error})")
-            else:
-                return None
-
-    def on_message_begin(self) -> None:
-        self.start = self._place
-        self._url = b""
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
         self._headers: list[tuple[bytes, bytes]] = []
         self._body: list[bytes] = []
+        self._complete = False
 
-    def on_url(self, part: bytes) -> None:
-        self._url += part
+    def request_at(self, start: int) -> tuple[Request, int]:
+        """The request, and the offset of its end."""
+        line = REQUEST_LINE.match(self._stream.data, start)
+        if line is None:
+            raise _MalformedError("a request should start here, or the last one's length is wrong")
+        parser = httptools.HttpRequestParser(self)
+        # A server must refuse these forms. A record of what was sent to it has to keep them.
+        parser.set_dangerous_leniencies(
+            lenient_headers=True,
+            lenient_chunked_length=True,
+            lenient_transfer_encoding=True,
+            lenient_optional_cr_before_lf=True,
+            lenient_spaces_after_chunk_size=True,
+        )
+        fields, end = self._header_lines(line.end())
+        try:
+            parser.feed_data(b"\r\n".join([b"POST / HTTP/1.1", *fields, b"", b""]))
+            while not self._complete:
+                piece = self._body_piece(end)
+                parser.feed_data(piece)
+                end += len(piece)
+        except httptools.HttpParserError as error:
+            raise _MalformedError(f"this request cannot be read ({error})") from None
+        except httptools.HttpParserUpgrade:
+            pass  # the request is complete, and what follows it is in another protocol
+        place = self._stream.place(start)
+        return Request(place, line[1], tuple(self._headers), b"".join(self._body)), end
+
+    def _header_lines(self, start: int) -> tuple[list[bytes], int]:
+        data = self._stream.data
+        if empty_line := _HEADERS_END.search(data, start - 1):
+            return data[start : empty_line.start()].splitlines(), empty_line.end()
+        if not self._stream.whole:
+            raise _MalformedError("the request is cut short")
+        return data[start:].splitlines(), len(data)
+
+    def _body_piece(self, start: int) -> bytes:
+        """Never more than the body, since llhttp does not say where a request ends."""
+        data = self._stream.data
+        if start >= len(data):
+            raise _MalformedError("the request is cut short")
+        headers = {name.lower(): value for name, value in self._headers}
+        if b"transfer-encoding" in headers:  # chunks end with a line
+            return data[start : data.find(b"\n", start) + 1 or len(data)]
+        return data[start : start + int(headers[b"content-length"])]
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self._headers.append((name, value))
-
-    def on_headers_complete(self) -> None:
-        self.in_body = True
 
     def on_body(self, part: bytes) -> None:
         self._body.append(part)
 
     def on_message_complete(self) -> None:
-        version = self._parser.get_http_version().encode()
-        line = b"%s %s HTTP/%s" % (self._parser.get_method(), self._url, version)
-        request = Request(self.start or 0, line, tuple(self._headers), b"".join(self._body))
-        self.finished.append(request)
-        self.start, self.in_body = None, False
+        self._complete = True

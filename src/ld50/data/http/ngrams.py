@@ -103,7 +103,7 @@ def _blocks(payloads: Payloads) -> Iterator[list[bytes]]:
         elif isinstance(payload, bytes | bytearray | memoryview) or hasattr(payload, "__bytes__"):
             block.append(bytes(payload))
         else:
-            raise InputError(f"Payload {place} is a {type(payload).__name__}, not bytes or text.")
+            raise InputError(f"Payload {place} is of type {type(payload).__name__}, not bytes.")
         size += len(block[-1])
         if size >= _BLOCK_BYTES:
             yield block
@@ -131,7 +131,7 @@ def _gram_codes(joined: bytes, lengths: Ints, n: int) -> Ints:
     ends = np.cumsum(lengths)
     for back in range(1, n):
         within[ends[lengths >= back] - back] = False
-    return np.asarray(words[within] >> np.uint64(8 * (8 - n))).view(np.int64)
+    return np.asarray(words[within] >> np.uint64(8 * (8 - n)), dtype=np.int64)
 
 
 def _relabelled(rows: Any, columns: Ints, width: int) -> Any:

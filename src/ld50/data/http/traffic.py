@@ -2,6 +2,7 @@
 
 import codecs
 import warnings
+from itertools import accumulate
 from typing import NamedTuple
 
 from ld50.core.errors import InputError
@@ -10,7 +11,7 @@ from ld50.core.source import ReadOptions, Source
 from ld50.data.files.content import FilePath, load
 from ld50.data.http.captures import is_capture, parse_capture
 from ld50.data.http.logs import parse_log
-from ld50.data.http.messages import REQUEST_START, Request, Unreadable, parse_stream
+from ld50.data.http.messages import REQUEST_LINE, Request, Stream, Unreadable, parse_stream
 
 
 class Traffic(NamedTuple):
@@ -67,8 +68,10 @@ def _parse_text(data: bytes, name: str, options: ReadOptions) -> list[Request | 
             raise InputError(f"{name} is not {options.encoding} text. Check --encoding.") from None
     elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise InputError(f"{name} is UTF-16 text. Give --encoding utf-16, or save it as UTF-8.")
-    lines = data.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
-    log_format = options.http and options.http.log_format
-    if not log_format and any(REQUEST_START.match(line) for line in lines[:100]):
-        return list(parse_stream(enumerate(lines, 1)))
-    return parse_log(enumerate(lines, 1), log_format or None)
+    data = data.removeprefix(codecs.BOM_UTF8)
+    lines = data.splitlines(keepends=True)
+    log_format = options.http.log_format if options.http else None
+    if log_format is None and any(REQUEST_LINE.match(line.lstrip()) for line in lines[:100]):
+        starts = list(accumulate(map(len, lines[:-1]), initial=0))
+        return list(parse_stream(Stream(data, starts, range(1, len(lines) + 1), whole=True)))
+    return parse_log(enumerate(lines, 1), log_format)
