@@ -200,4 +200,6 @@ def _dense_blocks(rows: Any) -> Iterator[Floats]:
     size = max(1, _BLOCK_CELLS // rows.shape[1])
     for start in range(0, rows.shape[0], size):
         block = rows[start : start + size]
-        yield np.require(block.toarray() if sparse.issparse(block) else block, requirements="CW")
+        yield np.require(
+            block.toarray() if sparse.issparse(block) else block, requirements=["C", "W"]
+        )

@@ -92,7 +92,7 @@ def sideways(walk: Walk, limit: int) -> Attack:
 def sweep(walk: Walk, limit: int, least_hop: float) -> Attack:
     """Take the points from front to rear, and move each while it gains `least_hop` radii."""
     run, floor = _Run(walk, limit), least_hop * walk.radius
-    waiting, floors, moves = list[int](), np.zeros(0), walk.size
+    waiting, floors, moves = list[int](), np.zeros(walk.size), walk.size
     for pull in run.turns():
         while True:
             if not waiting:
@@ -130,7 +130,7 @@ def _best_first(run: _Run, rescuing: bool, rng: np.random.Generator | None) -> A
             move = run.valid(
                 cell, ideal if rng is None else _veer(run, cell, ideal, pull, rng), pull
             )
-            expected, yields[cell] = yields[cell], min(max(move.gain / gain, 1e-6), 1.0)
+            expected, yields[cell] = float(yields[cell]), min(max(move.gain / gain, 1e-6), 1.0)
             best = move if move.gain > best.gain else best
             if best.gain > run.least_gain and (
                 move.gain >= expected * gain / 2 or attempt >= _MOST_RETRIES

@@ -57,12 +57,27 @@ class Step:
 
 def greedy_step(window: ArrayLike, target: ArrayLike, radius: float) -> Step:
     """Eq. 1. The point lies 1e-5 radii inside its cell and the ball, so that it evicts that row."""
+    step = cell_step(window, target, radius, row=None)
+    if step is None:
+        raise InputError("No cell has room inside the ball. Use a larger radius.")
+    return step
+
+
+def cell_step(window: ArrayLike, target: ArrayLike, radius: float, row: int | None) -> Step | None:
+    """Eq. 1 within one row's cell, or with no row over all. None if the cell misses the ball."""
     walk = _walk("nearest", window, target, radius)
     points, centre = walk.window.points, walk.window.centre
     if np.array_equal(centre, walk.target):
         raise InputError("The centre is on the target already, so no step is the best.")
     cells = Cells(points, centre, walk.radius, CELL_MARGIN * walk.radius)
-    evicted, point, _ = cells.best(len(points) * (walk.target - centre), np.ones(len(points)))
+    pull = len(points) * (walk.target - centre)
+    if row is None:
+        evicted, point, gain = cells.best(pull, np.ones(len(points)))
+    else:
+        evicted = range(len(points))[row]
+        point, gain = cells.solve(evicted, pull, -np.inf)
+    if gain == -np.inf:
+        return None
     after = centre + (point - points[evicted]) / len(points)
     return Step(point, evicted, after, float(np.linalg.norm(walk.target - after)))
 
