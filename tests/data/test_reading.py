@@ -96,10 +96,21 @@ def test_an_a4_file_gives_its_value_and_marks_but_not_its_parts(tmp_path):
 def test_columns_of_a_series_are_chosen_as_in_any_table(tmp_path):
     frame = pd.DataFrame({"step": [3, 1, 2], "a": [4, 1, 2], "host": "x", "bad": [1, 0, 0]})
     path = saved(frame, tmp_path / "series.csv")
-    with pytest.raises(InputError, match=r'column "host".*--drop'):
-        series_rows(path)
+    assert series_rows(path)[0].left_out == {"host": "text"}
     table, _ = series_rows(path, options={"features": ["a"], "label": "bad"}, time="step")
     assert table.frame.to_dict("list") == {"a": [2, 4], "a_change_1": [1, 2], "bad": [0, 1]}
+
+
+def test_the_mark_of_yahoos_other_benchmarks_is_no_feature(tmp_path):
+    frame = pd.DataFrame({"timestamp": [1, 2, 3], "value": [5, 9, 6], "is_anomaly": [0, 1, 0]})
+    series = read_series(saved(frame, tmp_path / "real_1.csv"))
+    assert series.to_dict("list") == {"value": [5, 9, 6], "label": ["normal", "anomaly", "normal"]}
+
+
+def test_mixed_series_are_refused(load, tmp_path):
+    hosts = pd.concat([pd.read_csv(load).assign(host=name) for name in "ab"])
+    with pytest.raises(InputError, match="several series"):
+        series_rows(saved(hosts, tmp_path / "hosts.csv"))
 
 
 def test_two_columns_of_times_need_a_choice(load, tmp_path):

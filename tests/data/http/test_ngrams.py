@@ -42,11 +42,14 @@ def test_new_payloads_keep_their_distance_from_the_training_rows(old, new, norm)
     assert distances == pytest.approx(expected, abs=1e-7)
 
 
-def test_rows_agree_across_blocks():
+@pytest.mark.parametrize(
+    ("n", "count", "length"), [(1, 40, 9_000), (2, 40, 9_000), (3, 700, 20), (7, 700, 20)]
+)
+def test_many_and_long_payloads(n, count, length):
     rng = np.random.default_rng(0)
-    rows = [bytes(rng.integers(n, n + 9, 9_000, dtype=np.uint8)) for n in range(40)]
-    ngrams = ByteNgrams(2, norm=None).fit(rows)
-    assert np.array_equal(ngrams.transform(iter(rows)).toarray()[:, :-1], plain_counts(rows, 2))
+    rows = [bytes(rng.choice(np.uint8([0, 255, row % 7]), length)) for row in range(count)]
+    ngrams = ByteNgrams(n, norm=None).fit(rows)
+    assert np.array_equal(ngrams.transform(iter(rows)).toarray()[:, :-1], plain_counts(rows, n))
 
 
 def test_text_bytes_and_requests_count_alike():

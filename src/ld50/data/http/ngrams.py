@@ -8,17 +8,23 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.preprocessing import normalize
+from sklearn.utils import sparsefuncs_fast
 from sklearn.utils.validation import check_is_fitted
 
-from ld50.core.arrays import Ints
+from ld50.core.arrays import Floats, Ints
 from ld50.core.errors import InputError
 from ld50.core.features import LONGEST_NGRAM
 
 Payloads = Iterable[bytes | str | SupportsBytes]
 
 # Small enough that a block's arrays stay in the processor's cache.
-_BLOCK_BYTES = 2**17
+_BLOCK_BYTES = 2**15
+# Up to this size, a table of all possible n-grams is quicker to fill than a hash table.
+_TABLE_CELLS_PER_GRAM = 32
+_NORMALISERS = {
+    "l1": sparsefuncs_fast.inplace_csr_row_normalize_l1,
+    "l2": sparsefuncs_fast.inplace_csr_row_normalize_l2,
+}
 
 
 class ByteNgrams(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -50,16 +56,20 @@ class ByteNgrams(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit_transform(self, X: Payloads, y: Any = None) -> Any:
         rows, self.codes_ = self._frequencies(X)
-        rows.resize(rows.shape[0], len(self.codes_) + 1)
         return rows
 
     def transform(self, X: Payloads) -> Any:
         check_is_fitted(self)
         rows, codes = self._frequencies(X)
         columns = pd.Index(self.codes_).get_indexer(codes)
-        seen = _relabelled(rows[:, columns >= 0], columns[columns >= 0], len(self.codes_))
-        unseen = rows[:, columns < 0].power(2).sum(axis=1)
-        return sparse.hstack([seen, sparse.csr_matrix(np.sqrt(unseen))], format="csr")
+        known = np.flatnonzero(columns >= 0)
+        seen, unseen = rows[:, known], rows[:, np.flatnonzero(columns < 0)]
+        seen = sparse.csr_matrix(
+            (seen.data, columns[known][seen.indices], seen.indptr),
+            (rows.shape[0], len(self.codes_)),
+        )
+        lengths = sparse.csr_matrix(np.sqrt(unseen.power(2).sum(axis=1)))
+        return sparse.hstack([seen, lengths], format="csr")
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray[Any, Any]:
         """Percent-encoded, so that a name is plain text wherever it is written."""
@@ -74,54 +84,58 @@ class ByteNgrams(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _frequencies(self, payloads: Payloads) -> tuple[Any, Ints]:
-        """The rows over the n-grams of these payloads alone, and those n-grams in order."""
+        """Rows over these payloads' own n-grams and an empty last column; and those n-grams."""
         if not isinstance(self.n, int | np.integer) or not 1 <= self.n <= LONGEST_NGRAM:
             raise InputError(f"n must be a whole number from 1 to {LONGEST_NGRAM}, not {self.n!r}.")
-        if self.norm not in ("l1", "l2", None):
+        if self.norm not in (*_NORMALISERS, None):
             raise InputError(f'norm must be "l1", "l2" or None, not {self.norm!r}.')
-        blocks = [_counts(block, self.n) for block in _blocks(payloads)]
+        blocks = [_counts(block, int(self.n)) for block in _blocks(payloads, int(self.n))]
         if not blocks:
             raise InputError("There are no payloads to count n-grams in.")
-        codes = np.sort(pd.unique(np.concatenate([own for _, own in blocks])))
-        rows = sparse.vstack(
-            [_relabelled(counts, codes.searchsorted(own), len(codes)) for counts, own in blocks],
-            format="csr",
+        grams, counts, per_row = (np.concatenate(part) for part in zip(*blocks, strict=True))
+        columns, codes = _numbered(grams, self.n)
+        rows = sparse.csr_matrix(
+            (counts, columns, np.r_[0, np.cumsum(per_row)]), (len(per_row), len(codes) + 1)
         )
-        if self.norm and len(codes):
-            rows = normalize(rows, self.norm, copy=False)
+        if self.norm is not None:
+            _NORMALISERS[self.norm](rows)
         return rows, codes
 
 
-def _blocks(payloads: Payloads) -> Iterator[list[bytes]]:
+def _blocks(payloads: Payloads, n: int) -> Iterator[list[bytes]]:
     if isinstance(payloads, bytes | str | pd.DataFrame):
         raise InputError("Give a list of payloads, or one column of them.")
     block: list[bytes] = []
-    size = 0
+    size, most_rows = 0, 2 ** (63 - 8 * n)  # a row's number and an n-gram share 63 bits
     for place, payload in enumerate(payloads):
-        if isinstance(payload, str):
+        if isinstance(payload, bytes):
+            block.append(payload)
+        elif isinstance(payload, str):
             block.append(payload.encode(errors="surrogateescape"))
-        elif isinstance(payload, bytes | bytearray | memoryview) or hasattr(payload, "__bytes__"):
+        elif isinstance(payload, bytearray | memoryview) or hasattr(payload, "__bytes__"):
             block.append(bytes(payload))
         else:
             raise InputError(f"Payload {place} is of type {type(payload).__name__}, not bytes.")
         size += len(block[-1])
-        if size >= _BLOCK_BYTES:
+        if size >= _BLOCK_BYTES or len(block) == most_rows:
             yield block
             block, size = [], 0
     if block:
         yield block
 
 
-def _counts(payloads: list[bytes], n: int) -> tuple[Any, Ints]:
-    """Counts with one column for each n-gram that occurs, and those n-grams as numbers."""
+def _counts(payloads: list[bytes], n: int) -> tuple[Ints, Floats, Ints]:
+    """Each row's distinct n-grams in order, how often each occurs, and how many a row has."""
     lengths = np.fromiter(map(len, payloads), np.int64, len(payloads))
-    columns, codes = pd.factorize(_gram_codes(b"".join(payloads), lengths, n), sort=True)
-    starts = np.r_[0, np.cumsum(np.maximum(lengths - n + 1, 0))]
-    ones = sparse.csr_matrix((np.ones(len(columns)), columns, starts), (len(payloads), len(codes)))
-    # Transposing is a counting sort: it puts a row's repeats side by side in linear time.
-    counts = ones.tocsc()
-    counts.sum_duplicates()
-    return counts.tocsr(), codes
+    # With its row's number above each n-gram, one sort brings a row's repeats together.
+    row_keys = np.arange(len(payloads)) << 8 * n
+    keys = _gram_codes(b"".join(payloads), lengths, n)
+    keys |= np.repeat(row_keys, np.maximum(lengths - n + 1, 0))
+    if len(payloads) << 8 * n < 2**31:
+        keys = keys.astype(np.int32)  # sorts twice as fast
+    distinct, counts = np.unique(keys, return_counts=True)
+    per_row = np.diff(distinct.searchsorted(row_keys), append=len(distinct))
+    return distinct & np.int64(256**n - 1), counts.astype(np.float64), per_row
 
 
 def _gram_codes(joined: bytes, lengths: Ints, n: int) -> Ints:
@@ -134,7 +148,12 @@ def _gram_codes(joined: bytes, lengths: Ints, n: int) -> Ints:
     return np.asarray(words[within] >> np.uint64(8 * (8 - n)), dtype=np.int64)
 
 
-def _relabelled(rows: Any, columns: Ints, width: int) -> Any:
-    return sparse.csr_matrix(
-        (rows.data, columns[rows.indices], rows.indptr), (rows.shape[0], width)
-    )
+def _numbered(grams: Ints, n: int) -> tuple[Any, Ints]:
+    """Each n-gram's position among the distinct ones, and those in order."""
+    if 256**n > _TABLE_CELLS_PER_GRAM * len(grams):
+        return pd.factorize(grams, sort=True)  # type: ignore[no-any-return]
+    occurs = np.zeros(256**n, bool)
+    occurs[grams] = True
+    codes, positions = np.flatnonzero(occurs), np.empty(256**n, np.int32)
+    positions[codes] = np.arange(len(codes))
+    return positions[grams], codes

@@ -12,18 +12,14 @@ from ld50.core.arrays import Mask
 from ld50.core.errors import InputError
 from ld50.data.files.content import FilePath, load, parsing
 
-YAHOO_MARKS = ("anomaly", "changepoint")
+YAHOO_MARKS = {"anomaly": "anomaly", "is_anomaly": "anomaly", "changepoint": "changepoint"}
+"""Columns of 0 and 1, each with the label that a 1 gives."""
 YAHOO_PARTS = ("trend", "noise", "seasonality1", "seasonality2", "seasonality3")
 """What Yahoo's generator summed to make each value. A detector never sees them."""
 
 
-def is_yahoo(columns: Iterable[str]) -> bool:
-    """Whether these are the columns of an A4 file, or of an A3 file, which has no change points."""
-    return {"value", "anomaly", *YAHOO_PARTS} <= {name.casefold() for name in columns}
-
-
 def yahoo_labels(frame: Any, name: str) -> np.ndarray[Any, Any]:
-    """For each row of an A4 table: "normal", "anomaly" or "changepoint"."""
+    """For each row of a table with Yahoo's marks: "normal", "anomaly" or "changepoint"."""
     labels = np.full(len(frame), "normal", dtype=object)
     for column, marks in frame.items():
         if column.casefold() in YAHOO_MARKS:
@@ -31,7 +27,7 @@ def yahoo_labels(frame: Any, name: str) -> np.ndarray[Any, Any]:
                 raise InputError(
                     f'{name}, row {valid.idxmin()}, column "{column}": a mark must be 0 or 1.'
                 )
-            labels[marks.to_numpy() == 1] = column.casefold()
+            labels[marks.to_numpy() == 1] = YAHOO_MARKS[column.casefold()]
     return labels
 
 

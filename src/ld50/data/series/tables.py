@@ -18,6 +18,7 @@ from ld50.data.series import benchmarks
 from ld50.data.series.features import SeriesFeatures
 
 LABEL = "label"
+_MARK = "a label"
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class _SeriesFile:
 def read_series(path: FilePath, *, time: str | None = None, labels: FilePath | None = None) -> Any:
     """A series' values as a frame indexed by time, oldest first.
 
-    For a Yahoo S5 A3 or A4 file, or with `labels`, a column "label" is added. It holds "normal",
+    For a Yahoo S5 file, or with `labels`, a column "label" is added. It holds "normal",
     "anomaly" or "changepoint".
 
     Args:
@@ -75,19 +76,16 @@ def _read(path: FilePath, options: ReadOptions, series: SeriesOptions) -> _Serie
     time = _time_column(survey, series)
     names = [name for name in survey.frame.columns if name not in (time, survey.label)]
     left_out = {**survey.left_out, **({} if time is None else {time: "the time"})}
-    marks = []
-    if benchmarks.is_yahoo(survey.columns) and not options.features:
-        marks = [name for name in names if name.casefold() in benchmarks.YAHOO_MARKS]
-        parts = [name for name in names if name.casefold() in benchmarks.YAHOO_PARTS]
-        left_out |= dict.fromkeys(marks, "a label") | dict.fromkeys(parts, "part of the value")
-        names = [name for name in names if name not in left_out]
-    _check_numbers(survey, names)
+    left_out |= {} if options.features else _not_values(survey, names)
+    marks = [name for name in names if left_out.get(name) == _MARK]
+    names = [name for name in names if name not in left_out]
+    if not names:
+        raise InputError(f"{path} has no column of numbers beside its times.")
     wanted = (*names, *marks, *([] if time is None else [time]))
     table = read_table(path, options.model_copy(update={"features": wanted, "keep_times": True}))
     frame, label = table.frame, table.label
     times = pd.Index(frame.index if time is None else frame[time])
-    if times.dtype.kind not in "iufM":
-        raise InputError(f"{path}, column {quoted(str(time))}: these are not times or numbers.")
+    _check_times(times, path)
     if series.labels is not None:
         if label is not None:
             raise InputError("Give --label or --nab-labels, not both.")
@@ -119,15 +117,27 @@ def _time_column(table: FileTable, series: SeriesOptions) -> str | None:
     return times[0] if times else None
 
 
-def _check_numbers(table: FileTable, names: list[str]) -> None:
-    if not names:
-        raise InputError(f"{table.source.path} has no column of values beside its times.")
-    for name in names:
-        if table.frame[name].dtype.kind not in "biuf":
-            raise InputError(
-                f"{table.source.path}, column {quoted(name)}: a series holds numbers, not text. "
-                "Leave it out with --drop, or name it with --time or --label."
-            )
+def _not_values(table: FileTable, names: list[str]) -> dict[str, str]:
+    """Each with the reason. As features, Yahoo's marks and parts would give the anomalies away."""
+    reasons = {name: "text" for name in names if table.frame[name].dtype.kind not in "biuf"}
+    if any(name.casefold() in benchmarks.YAHOO_MARKS for name in table.columns):
+        for name in names:
+            if name.casefold() in benchmarks.YAHOO_MARKS:
+                reasons[name] = _MARK
+            elif name.casefold() in benchmarks.YAHOO_PARTS:
+                reasons[name] = "part of the value"
+    return reasons
+
+
+def _check_times(times: Any, path: FilePath) -> None:
+    place = f"{path}, column {quoted(str(times.name))}"
+    if times.dtype.kind not in "iufM":
+        raise InputError(f"{place}: these are not times or numbers. Choose another with --time.")
+    if times.duplicated(keep=False).mean() > 0.5:
+        raise InputError(
+            f"{place}: most times occur more than once, as if several series were mixed. "
+            "Give each series a column or a file of its own."
+        )
 
 
 def _after_history(data: _SeriesFile, targets: _SeriesFile) -> Any:
