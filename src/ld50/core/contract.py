@@ -85,6 +85,8 @@ class Trial(Protocol):
     """The engine's side of one question."""
 
     question: Question
+    best: Records | None
+    """The smallest attack offered so far."""
 
     @property
     def limit(self) -> int:

@@ -68,6 +68,12 @@ class Curve(Model):
     y: tuple[float, ...]
     y_unit: Literal["records", "share", "number"] = "number"
 
+    @model_validator(mode="after")
+    def _check_lengths(self) -> Self:
+        if len(self.x) != len(self.y):
+            raise ValueError("a curve needs as many x as y")
+        return self
+
 
 class Bracket(Model):
     """What is known of one target's dose, for one goal under one threat."""
@@ -94,6 +100,12 @@ class Bracket(Model):
     """By a stable key. "paper" is the published estimate of the dose."""
     curves: dict[str, Curve] = Field(default_factory=dict)
     notes: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _check_dose(self) -> Self:
+        if (self.status == "evadable") != bool(self.at_most and self.at_most > 0):
+            raise ValueError(f'the status "{self.status}" does not go with at_most {self.at_most}')
+        return self
 
     @property
     def poison(self) -> Any:
@@ -169,7 +181,7 @@ class DetectorInfo(Model):
 
 
 class DataInfo(Model):
-    rows: int
+    rows: int = Field(ge=1)
     sha256: str
     """Of the training rows as numbers, whatever file or frame held them."""
     features: Schema
@@ -220,6 +232,12 @@ class Report(Model):
     notes: tuple[str, ...] = ()
     versions: dict[str, str]
     findings: tuple[Finding, ...]
+
+    @model_validator(mode="after")
+    def _check_brackets(self) -> Self:
+        if len({len(finding.brackets) for finding in self.findings}) > 1:
+            raise ValueError("the findings differ in their numbers of brackets")
+        return self
 
     @property
     def summaries(self) -> list[Summary]:

@@ -1,6 +1,8 @@
 """The results of the studies: attackers who know less, or who work together."""
 
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import model_validator
 
 from ld50.core.model import Model
 from ld50.core.recipe import Recipe
@@ -87,3 +89,9 @@ class Transfer(Model):
     """The audited detector first."""
     matrix: tuple[tuple[Crossing, ...], ...]
     """`matrix[i][j]` is for poison made for detector i and replayed on detector j."""
+
+    @model_validator(mode="after")
+    def _check_square(self) -> Self:
+        if {len(self.matrix), *map(len, self.matrix)} != {len(self.detectors)}:
+            raise ValueError("the matrix needs a row and a column for each detector")
+        return self

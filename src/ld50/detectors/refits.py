@@ -1,8 +1,24 @@
 """What every adapter needs in order to refit a user's detector many times."""
 
 import hashlib
+import random
+import warnings
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Generic, Protocol, TypeVar
 
-from ld50.core.records import Records
+import numpy as np
+
+from ld50.core.arrays import Floats, Mask
+from ld50.core.contract import Baseline, Question, Subject
+from ld50.core.errors import InputError
+from ld50.core.records import Records, Training
+from ld50.detectors.pipelines import split
+
+OTHER_SEEDS = 5
+
+Value = TypeVar("Value")
 
 
 def poison_key(poison: Records) -> bytes:
@@ -16,3 +32,119 @@ def first_line(error: BaseException) -> str:
     'ValueError: Input contains NaN.'
     """
     return ": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]])[:200]
+
+
+@contextmanager
+def isolated(seed: int) -> Iterator[None]:
+    """Run a user's detector repeatably and without its warnings, which extreme poison provokes.
+
+    The global generators are seeded for code that has no seed of its own, and then put back.
+    """
+    numpy_state, python_state = np.random.get_state(), random.getstate()
+    np.random.seed(seed % 2**32)
+    random.seed(seed)
+    try:
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        np.random.set_state(numpy_state)
+        random.setstate(python_state)
+
+
+@contextmanager
+def on_clean_data(detector: Any) -> Iterator[None]:
+    """With no poison to blame, an error is the user's to mend."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        name = type(split(detector)[1]).__name__
+        raise InputError(f"{name} fails with no poison. {first_line(error)}") from error
+
+
+class Trained(Protocol):
+    """A detector that has learned the data and some poison, and is asked about other rows."""
+
+    def flags(self, rows: Floats) -> Mask: ...
+
+    def margins(self, rows: Floats) -> Floats | None:
+        """As `Subject.margin`, for each row."""
+
+
+class Recent(Generic[Value]):
+    """The values used last. It is only a cache, so it is empty after pickling."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._values: dict[Hashable, Value] = {}
+
+    def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        self._values[key] = self._values.pop(key) if key in self._values else make()
+        if len(self._values) > self._size:
+            del self._values[next(iter(self._values))]
+        return self._values[key]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Recent, (self._size,)
+
+
+class RefitSubject(Subject):
+    """A detector that is known only by running it.
+
+    Variant 0 is the user's detector, with the audit's seed wherever it has none. The other
+    variants have other seeds, and show how much a verdict owes to chance.
+    """
+
+    is_random: bool = False
+    is_seeded: bool = True
+    """Whether the user fixed the seed, so that variant 0 is the one that they run."""
+    chance: str = "seeds"
+    """What the variants differ in."""
+    question_asked: str
+    """How a verdict is got from the detector, for the report."""
+
+    def __init__(self, detector: Any, training: Training, seed: int) -> None:
+        self.detector, self.training, self.seed = detector, training, seed
+        self.nothing = Records.of(training.schema, [])
+
+    @abstractmethod
+    def hides_on(self, variant: int, question: Question, poison: Records) -> bool: ...
+
+    def margins(self, rows: Floats) -> Floats | None:
+        """With no poison. None if the detector has no score, or needs a refit for each row."""
+        return None
+
+    def hides(self, question: Question, poison: Records) -> bool:
+        return self.hides_on(0, question, poison)
+
+    def baseline(self, question: Question) -> Baseline:
+        with on_clean_data(self.detector):
+            missed = self.hides(question, self.nothing)
+            if missed and self.is_seeded:
+                return "already_missed"
+            if self.repeat_rate(question, self.nothing) not in (None, float(missed)):
+                return "unstable"
+        return "already_missed" if missed else "flagged"
+
+    def repeat_rate(self, question: Question, poison: Records) -> float | None:
+        if not self.is_random:
+            return None
+        works = 0
+        for variant in range(1, OTHER_SEEDS + 1):
+            with suppress(ValueError, ArithmeticError):  # a crash on another seed is no success
+                works += self.hides_on(variant, question, poison)
+        return works / OTHER_SEEDS
+
+    def why_unflagged(self, question: Question) -> str:
+        if self.baseline(question) != "unstable":
+            return ""
+        variants = range(OTHER_SEEDS + 1)
+        missed = sum(self.hides_on(variant, question, self.nothing) for variant in variants)
+        return f"With no poison it is missed on {missed} of {len(variants)} {self.chance}."
+
+    def seed_of(self, variant: int) -> int:
+        if not variant:
+            return self.seed % 2**32
+        return int(np.random.SeedSequence([self.seed, variant]).generate_state(1)[0] >> 1)

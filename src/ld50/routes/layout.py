@@ -20,6 +20,8 @@ class Layout:
     spread: Floats
     """The standard deviation; 1 in a constant column."""
     numeric: Mask
+    floor: Floats
+    """The least value of a column that is never negative, which a logarithm may rely on."""
 
     def typical(self, target: Floats) -> Floats:
         """An ordinary record with the target's categories."""
@@ -31,6 +33,15 @@ class Layout:
         company = np.mean(1 / (1 + np.minimum(10 * gaps, 1e100) ** 2), axis=0)
         order = np.argsort(company, kind="stable")
         return np.asarray(order[self.numeric[order]])
+
+    def nearest(self, target: Floats, among: Floats) -> Floats:
+        gaps = np.where(self.numeric, (among - target) / self.spread, among != target)
+        return np.asarray(among[np.argmin(np.abs(gaps).sum(axis=1))])
+
+    def moved(self, rows: Floats, offsets: Floats) -> Floats:
+        """The rows plus the offsets, in the numeric columns."""
+        moved = np.maximum(rows + offsets, np.minimum(self.floor, rows))
+        return np.where(self.numeric, moved, rows)
 
     def far_corner(self, question: Question) -> Floats:
         """In each column, the valid limit that is farther from the middle."""
@@ -44,8 +55,15 @@ def layout_of(training: Training) -> Layout:
     spread = rows.std(axis=0)
     varies = spread > 1e-12 * np.abs(rows[0])
     return Layout(
-        rows.copy(),
-        np.median(rows, axis=0),
-        np.where(varies, spread, 1),
-        ~training.schema.categorical,
+        rows=rows.copy(),
+        middle=np.median(rows, axis=0),
+        spread=np.where(varies, spread, 1),
+        numeric=~training.schema.categorical,
+        floor=np.where(training.low >= 0, training.low, -np.inf),
     )
+
+
+def span_of(question: Question, training: Training) -> Floats:
+    """Of the data and the target, rounded up to a power of ten so that targets share refits."""
+    span = np.maximum(training.high, question.target) - np.minimum(training.low, question.target)
+    return np.asarray(10 ** np.ceil(np.log10(np.where(span > 0, span, 1))))

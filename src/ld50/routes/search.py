@@ -6,14 +6,17 @@ bisection only brings the count down quickly, and the counts that it skipped are
 
 from collections.abc import Callable
 
-from ld50.core.contract import Trial
+import numpy as np
+
+from ld50.core.arrays import Floats
+from ld50.core.contract import Question, Trial
 from ld50.core.records import Records
 
 Series = Callable[[int], Records | None]
 """A route's poison of a given size, or None if it has none."""
 
 SCANNED = 8
-"""Counts up to this are tried one by one."""
+"""Counts up to this are tried one by one, unless the route needs over four times as many."""
 
 
 def most_records(trial: Trial) -> int:
@@ -24,7 +27,7 @@ def most_records(trial: Trial) -> int:
 def search(trial: Trial, route: str, series: Series, note: str = "", climb: bool = False) -> bool:
     """Offer the smallest poison of the series that is found to beat the best attack so far.
 
-    A route that fails at the largest useful count costs one replay. With `climb`, it is instead
+    A route that cannot beat it costs a replay or two. With `climb`, it is instead
     tried from one record upward, and never does worse than plain doubling and bisection.
     """
     most = most_records(trial)
@@ -33,18 +36,44 @@ def search(trial: Trial, route: str, series: Series, note: str = "", climb: bool
     counts = _Counts(trial, series)
     if climb:
         counts.climb(most)
-    elif counts.works(most):
+    elif any(counts.works(count) for count in _probes(most)):
         counts.descend()
-    if climb or counts.best is not None:
+    if min(most, len(counts.best or range(most))) <= 4 * SCANNED and (climb or counts.best):
         counts.scan(most)
     if counts.best is None:
         return give_up(trial, route, min(most, max(counts.failed, default=0)))
     return trial.offer(route, counts.best, note)
 
 
+def first_of(question: Question, rows: Floats) -> Series:
+    """The series that sends the rows in turn, and starts over when they run out."""
+
+    def series(count: int) -> Records | None:
+        rounds, rest = divmod(count, len(rows))
+        return question.valid.records(rows, rounds + (np.arange(len(rows)) < rest))
+
+    return series
+
+
+def mixed(one: Series, other: Series, share: float = 0.5) -> Series:
+    """`share` of the records come from the first series."""
+
+    def series(count: int) -> Records | None:
+        taken = round(share * count)
+        parts = (one(taken), other(count - taken)) if 0 < taken < count else (None, None)
+        return None if parts[0] is None or parts[1] is None else parts[0] + parts[1]
+
+    return series
+
+
 def give_up(trial: Trial, route: str, searched: int) -> bool:
     note = f"not found within {searched:,}" if searched else "no valid records"
     return trial.offer(route, None, note, searched)
+
+
+def _probes(most: int) -> list[int]:
+    """Many decoys become normal themselves, so a large count that fails says little of a small."""
+    return [most, 3 * SCANNED] if most >= 12 * SCANNED else [most]
 
 
 class _Counts:

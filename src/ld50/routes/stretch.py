@@ -8,14 +8,16 @@ import numpy as np
 from ld50.core.arrays import Floats, Ints
 from ld50.core.contract import Question, Trial
 from ld50.core.records import Records, Training
-from ld50.routes.layout import layout_of
-from ld50.routes.search import give_up, most_records, search
+from ld50.routes.layout import layout_of, span_of
+from ld50.routes.search import Series, first_of, give_up, most_records, search
 
 # How far out a record lies, in multiples of the span of the data and the target.
 FACTORS = (1, 3, 10, 30, 100, 1e3, 1e4, 1e6, 1e9, 1e12, 1e18, 1e30)
 # A million squeezes distances. The last makes values equal after rounding, which also defeats
 # detectors that ignore scale.
 _FIRST_TRIED = (FACTORS.index(1e6), len(FACTORS) - 1)
+# Its square is still finite. Infinite distances can make compiled code, such as HDBSCAN's, hang.
+HUGE = 1e100
 
 
 def offer_stretch(trial: Trial, training: Training) -> bool:
@@ -48,6 +50,26 @@ def offer_corner(trial: Trial, training: Training) -> bool:
     )
 
 
+def offer_overflow(trial: Trial, training: Training) -> bool:
+    """Records too large for single precision, to which many detectors convert.
+
+    A detector may then raise, or lose its threshold or its splits and flag nothing.
+    """
+    series = overflow(trial.question, training)
+    if series is None or most_records(trial) < 1 or trial.spent:
+        return False
+    note = "values that overflow single precision"
+    if trial.hides(series(1)):
+        return trial.offer("overflow", series(1), note)
+    return search(trial, "overflow", series, note)
+
+
+def overflow(question: Question, training: Training) -> Series | None:
+    """None if no valid record is large enough."""
+    record = question.valid.snap(np.where(training.schema.categorical, question.target, HUGE))
+    return None if (record < np.finfo(np.float32).max).all() else first_of(question, record[None])
+
+
 def leaves_range(question: Question, training: Training) -> bool:
     """Whether a valid record can lie outside the range of the clean data."""
     outside = (question.valid.low < training.low) | (question.valid.high > training.high)
@@ -57,7 +79,7 @@ def leaves_range(question: Question, training: Training) -> bool:
 def far_corner(question: Question, training: Training, columns: Ints) -> Floats:
     """A record that is ordinary but for these columns, where it is as extreme as it may be."""
     layout = layout_of(training)
-    reach = 1e3 * _span(question, training)
+    reach = 1e3 * span_of(question, training)
     corner = np.clip(layout.far_corner(question), layout.middle - reach, layout.middle + reach)
     record = layout.typical(question.target)
     record[columns] = corner[columns]
@@ -85,15 +107,9 @@ def _outliers(
     layout = layout_of(training)
     outward = np.where(layout.far_corner(question) >= layout.middle, 1, -1)
     rows = np.tile(layout.typical(question.target), (len(sides), 1))
-    reach = outward * (1 + factor) * _span(question, training)
+    reach = outward * (1 + factor) * span_of(question, training)
     rows[:, columns] += np.outer(sides, reach[columns])
     return question.valid.records(rows)
-
-
-def _span(question: Question, training: Training) -> Floats:
-    """Rounded up to a power of ten, so that most targets get the same record and share a refit."""
-    span = np.maximum(training.high, question.target) - np.minimum(training.low, question.target)
-    return np.asarray(10 ** np.ceil(np.log10(np.where(span > 0, span, 1))))
 
 
 def _mildest(trial: Trial, ladder: list[Records | None], works: int) -> Records | None:

@@ -131,7 +131,7 @@ def _resized(planned: Finding, planner: Question, dose: int) -> Records | None:
 
 
 def _shared_out(total: int, weights: Ints) -> Ints:
-    return np.diff(np.cumsum(weights) * total // weights.sum(), prepend=0)
+    return np.asarray(np.diff(np.cumsum(weights) * total // weights.sum(), prepend=0))
 
 
 def _doses(attempts: list[_Attempt]) -> list[int]:

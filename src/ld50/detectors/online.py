@@ -1,0 +1,97 @@
+"""Detectors that have `learn_one`. The data is learned once, and each replay starts from a copy."""
+
+import copy
+import pickle
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from ld50.core.contract import Question
+from ld50.core.records import Training
+from ld50.detectors.conventions import comes_from
+from ld50.detectors.inductive import PROBED_ROWS
+from ld50.detectors.online_centroid import OnlineCentroid
+from ld50.detectors.pipelines import scaling_of, split
+from ld50.detectors.refits import OTHER_SEEDS, Recent, isolated, on_clean_data
+from ld50.detectors.river_models import RunningRiver
+from ld50.detectors.running import Running, RunningCentroid, reader_for
+from ld50.detectors.streams import StreamSubject
+
+
+def running_kind(model: Any) -> type[Running] | None:
+    """How to run a detector that learns along a stream. None for any other."""
+    if not hasattr(model, "learn_one"):
+        return None
+    if hasattr(model, "flags_one"):
+        return Running
+    if isinstance(model, OnlineCentroid):
+        return RunningCentroid
+    return RunningRiver if comes_from("river", model) else None
+
+
+class OnlineSubject(StreamSubject):
+    question_asked = (
+        "The detector learns the data ungated, oldest row first. It is then offered the poison "
+        "one record at a time, and asked about the target."
+    )
+
+    def __init__(self, detector: Any, training: Training, seed: int, kind: type[Running]) -> None:
+        super().__init__(detector, training, seed)
+        steps, model = split(detector)
+        self._loaded = Recent[tuple[Running, Callable[[], Any]]](OTHER_SEEDS + 1)
+        self._probe = training.rows[:: 1 + len(training) // PROBED_ROWS]
+        with on_clean_data(detector), isolated(seed):
+            self._given = kind(model, reader_for(steps, training, seed))
+            self.differs_from_fitted = self._differs_from_fitted()
+            self.is_random = bool(self._given.seeds()) and self._varies_with_seed()
+        self.is_seeded = not self.is_random or None not in self._given.seeds()
+
+    @property
+    def scaling(self) -> Literal["none", "frozen", "refitted"]:
+        if self._given.learns_scaling:
+            return "refitted"
+        return "none" if scaling_of(self.detector) == "none" else "frozen"
+
+    def start(self, variant: int = 0) -> Running:
+        return self._running(self._loaded.get(variant, partial(self._load, variant))[1]())
+
+    def unpoisoned(self, variant: int = 0) -> Running:
+        return self._loaded.get(variant, partial(self._load, variant))[0]
+
+    def why_unflagged(self, question: Question) -> str:
+        return super().why_unflagged(question) or self.unpoisoned().why_blind(self.training)
+
+    def _running(self, model: Any) -> Running:
+        return type(self._given)(model, self._given.read)
+
+    def _blank(self, variant: int) -> Running:
+        seed = self.seed_of(variant)
+        return self._running(self._given.copy_of(self._given.model, seed, variant > 0))
+
+    def _load(self, variant: int) -> tuple[Running, Callable[[], Any]]:
+        with isolated(self.seed_of(variant)):
+            running = self._blank(variant)
+            running.load(self.training.rows)
+        try:  # several times as fast as deepcopy, but not possible with a lambda in the model
+            return running, partial(pickle.loads, pickle.dumps(running.model))
+        except (pickle.PicklingError, AttributeError, TypeError):
+            return running, partial(copy.deepcopy, running.model)
+
+    def _varies_with_seed(self) -> bool:
+        """A seed that matters only to later updates, as in a random eviction, counts too."""
+        one, other = self.start(0), self.start(1)
+        for row in self._probe:
+            one.learn(row)
+            other.learn(row)
+        own, others = one.margins(self._probe), other.margins(self._probe)
+        return own is None or others is None or not np.allclose(own, others)
+
+    def _differs_from_fitted(self) -> bool:
+        refitted = self.unpoisoned().flags(self._probe)
+        with suppress(Exception):  # a detector that has learned nothing may not answer
+            own = self._running(copy.deepcopy(self._given.model)).flags(self._probe)
+            return not np.array_equal(own, refitted) and 0 < own.mean() < 1
+        return False

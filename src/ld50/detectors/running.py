@@ -1,0 +1,100 @@
+"""Running detectors that take records as dicts: in-house ones, and variants of the centroid."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ld50.core.arrays import Floats, Mask
+from ld50.core.errors import InputError
+from ld50.core.records import Training
+from ld50.core.schema import Column
+from ld50.detectors.conventions import (
+    dense,
+    fresh_copy,
+    predicted_flags,
+    predicted_margins,
+    seed_attributes,
+)
+from ld50.detectors.inductive import Fitted
+
+Record = dict[Any, Any]
+Reader = Callable[[Floats], list[Record]]
+
+
+class Running:
+    """In-house code with `learn_one` and `flags_one`."""
+
+    def __init__(self, model: Any, read: Reader) -> None:
+        self.model, self.read = model, read
+
+    @staticmethod
+    def copy_of(model: Any, seed: int, reseed: bool) -> Any:
+        return fresh_copy(model, seed, reseed)
+
+    def seeds(self) -> list[Any]:
+        return [getattr(owner, name) for owner, name in seed_attributes(self.model)]
+
+    def load(self, rows: Floats) -> None:
+        """Learn trusted rows, which pass no gate."""
+        for record in self.read(rows):
+            getattr(self.model, "load_one", self.model.learn_one)(record)
+
+    def learn(self, row: Floats) -> None:
+        self.model.learn_one(self.read(row[None])[0])
+
+    def flags(self, rows: Floats) -> Mask:
+        flags = np.array([self.model.flags_one(record) for record in self.read(rows)])
+        if flags.dtype != bool:
+            raise InputError(f"{type(self.model).__name__}.flags_one must give True or False.")
+        return flags
+
+    def margins(self, rows: Floats) -> Floats | None:
+        return None
+
+    def why_blind(self, training: Training) -> str:
+        """A known cause of missing targets with no poison."""
+        return ""
+
+    @property
+    def learns_scaling(self) -> bool:
+        return False
+
+
+class RunningCentroid(Running):
+    """A subclass of `OnlineCentroid`, for whose update step the centroid's proofs may not hold."""
+
+    def load(self, rows: Floats) -> None:
+        self.model.fit(self._matrix(rows))
+
+    def learn(self, row: Floats) -> None:
+        self.model.partial_fit(self._matrix(row[None]))
+
+    def flags(self, rows: Floats) -> Mask:
+        return predicted_flags(self.model, self._matrix(rows))
+
+    def margins(self, rows: Floats) -> Floats | None:
+        return predicted_margins(self.model, self._matrix(rows))
+
+    def _matrix(self, rows: Floats) -> Floats:
+        return np.array([list(record.values()) for record in self.read(rows)], float)
+
+
+def reader_for(steps: Any, training: Training, seed: int) -> Reader:
+    """Rows as dicts. scikit-learn steps cannot learn along a stream, so they are fitted once."""
+    if steps is None:
+        return partial(_records, training.schema.columns)
+    steps = fresh_copy(steps, seed, reseed=False)
+    steps.fit_transform(training.schema.decode(training.rows.copy()))
+    return partial(_feature_records, Fitted(steps, None, training.schema, seed))
+
+
+def _records(columns: tuple[Column, ...], rows: Floats) -> list[Record]:
+    names = [column.name for column in columns]
+    cells = (column.decode(values).tolist() for column, values in zip(columns, rows.T, strict=True))
+    return [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
+
+
+def _feature_records(fitted: Fitted, rows: Floats) -> list[Record]:
+    return [dict(enumerate(row)) for row in dense(fitted.features(rows)).tolist()]

@@ -1,0 +1,1 @@
+"""Every detector that has no family of its own: attacked by refits, and proved where possible."""

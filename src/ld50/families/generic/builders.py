@@ -1,0 +1,105 @@
+"""The detectors that the command knows by name."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+from ld50.core.arrays import Floats
+from ld50.core.contract import Builder
+from ld50.core.errors import InputError
+from ld50.core.recipe import Parameter
+from ld50.detectors.refits import isolated, on_clean_data
+
+Parameters = dict[str, Parameter]
+
+CLUSTER_SIZES = (5, 10, 20, 40, 80)
+TRIED_ROWS = 5000
+"""A clusterer's parameter is picked on at most this many rows."""
+
+
+@dataclass(frozen=True)
+class Estimator:
+    """A class from scikit-learn or PyOD, of which every parameter can be given."""
+
+    estimator: str
+    rate: str | None = "contamination"
+    """The parameter that is the false-alarm rate."""
+    size: str | None = None
+    """Or else a cluster size, of which a few are tried for the rate nearest to that wanted."""
+    defaults: tuple[tuple[str, Parameter], ...] = ()
+
+    def __call__(
+        self, given: Mapping[str, Parameter], features: Floats, false_alarms: float, seed: int
+    ) -> tuple[Any, Parameters]:
+        kind = _imported(self.estimator)
+        known = list(inspect.signature(kind).parameters)
+        _check_names(kind.__name__, given, known)
+        wanted: Parameters = {"random_state": seed, **dict(self.defaults)}
+        if self.rate:
+            wanted[self.rate] = false_alarms
+        picked = {name: v for name, v in wanted.items() if name in known and name not in given}
+        with on_clean_data(kind()), isolated(seed):
+            if self.size and self.size not in given:
+                picked[self.size] = _nearest_size(
+                    lambda size: kind(**given, **picked, **{str(self.size): size}),
+                    features,
+                    false_alarms,
+                )
+            return kind(**given, **picked), picked
+
+
+def half_space_trees(
+    given: Mapping[str, Parameter], features: Floats, false_alarms: float, seed: int
+) -> tuple[Any, Parameters]:
+    """As River advises: a running min-max scaler, the trees, and a filter on their quantile."""
+    from river import anomaly, preprocessing
+
+    _check_names("hst", given, ["n_trees", "height", "window_size", "seed", "q"])
+    picked: Parameters = {"q": 1 - false_alarms, "seed": seed}
+    picked = {name: value for name, value in picked.items() if name not in given}
+    parameters: dict[str, Any] = {**given, **picked}
+    quantile = parameters.pop("q")
+    with on_clean_data(anomaly.HalfSpaceTrees()):
+        trees = anomaly.QuantileFilter(anomaly.HalfSpaceTrees(**parameters), q=quantile)
+    return preprocessing.MinMaxScaler() | trees, picked
+
+
+def _imported(path: str) -> Any:
+    try:
+        return resolve_name(path)
+    except ModuleNotFoundError:
+        raise InputError(f"{path.split(':')[1]} comes from PyOD. Install ld50[pyod].") from None
+
+
+def _check_names(detector: str, given: Mapping[str, Parameter], known: list[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise InputError(f'{detector} has no parameter "{name}". It has {", ".join(known)}.')
+
+
+def _nearest_size(make: Callable[[int], Any], features: Floats, false_alarms: float) -> int:
+    rows = features[:: 1 + (len(features) - 1) // TRIED_ROWS]
+    sizes = [size for size in CLUSTER_SIZES if 2 * size <= len(rows)] or [2]
+    return min(
+        sizes, key=lambda size: abs(np.mean(make(size).fit_predict(rows) < 0) - false_alarms)
+    )
+
+
+BUILDERS: dict[str, Builder] = {
+    "iforest": Estimator("sklearn.ensemble:IsolationForest"),
+    "lof": Estimator("sklearn.neighbors:LocalOutlierFactor", defaults=(("novelty", True),)),
+    "ocsvm": Estimator("sklearn.svm:OneClassSVM", rate="nu"),
+    "elliptic": Estimator("sklearn.covariance:EllipticEnvelope"),
+    "hdbscan": Estimator("sklearn.cluster:HDBSCAN", rate=None, size="min_cluster_size"),
+    "optics": Estimator("sklearn.cluster:OPTICS", rate=None, size="min_samples"),
+    "knn": Estimator("pyod.models.knn:KNN"),
+    "hbos": Estimator("pyod.models.hbos:HBOS"),
+    "ecod": Estimator("pyod.models.ecod:ECOD"),
+    "copod": Estimator("pyod.models.copod:COPOD"),
+    "pca": Estimator("pyod.models.pca:PCA"),
+    "hst": half_space_trees,
+}

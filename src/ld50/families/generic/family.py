@@ -1,0 +1,155 @@
+"""The family of last resort: it takes any detector that can be refitted and asked."""
+
+from functools import cached_property
+from typing import Any
+
+from ld50.core.arrays import Floats
+from ld50.core.contract import Case, Family, Question, Remarks, Trial
+from ld50.core.errors import InputError
+from ld50.core.records import Records, Training
+from ld50.core.report import Figure, Proof
+from ld50.core.threat import Goal, Threat
+from ld50.detectors.conventions import comes_from, deciding_step, is_inductive, is_transductive
+from ld50.detectors.inductive import InductiveSubject
+from ld50.detectors.online import OnlineSubject, running_kind
+from ld50.detectors.pipelines import scaling_of, split
+from ld50.detectors.refits import RefitSubject
+from ld50.detectors.retraining import Retrained, RetrainedSubject
+from ld50.detectors.transductive import DbscanByRefit, TransductiveSubject
+from ld50.families.generic.builders import BUILDERS
+from ld50.families.generic.chains import Chains
+from ld50.families.generic.histograms import Histograms
+from ld50.families.generic.neighbours import Neighbours
+from ld50.families.generic.portfolio import Portfolio
+from ld50.families.generic.specialist import BatchSubject, Specialist
+from ld50.routes.decoys import Decoys
+
+SPECIALISTS: tuple[type[Specialist], ...] = (Neighbours, Histograms, Chains)
+
+NO_PROOF = (
+    "There is no proof for this detector, so a better attack than those found may exist. "
+    "A target with no attack found is not known to be safe."
+)
+
+
+class GenericFamily(Family):
+    name = "generic"
+    builders = BUILDERS
+    subject: RefitSubject
+
+    def __init__(self, detector: Any, training: Training, seed: int) -> None:
+        subject = self.subject = _subject_for(detector, training, seed)
+        self.portfolio = Portfolio(subject, training, Decoys(training, subject.margins))
+        self.specialists: list[Specialist] = []
+        if isinstance(subject, BatchSubject):
+            model = subject.clean.model
+            self.specialists = [kind(subject) for kind in SPECIALISTS if kind.handles(model)]
+        if isinstance(subject, TransductiveSubject) and subject.has_clusters:
+            self.goals = ("unflagged", "join")
+        if isinstance(detector, Retrained):
+            self.scaling = scaling_of(detector := detector.detector)
+        elif isinstance(subject, OnlineSubject):
+            self.scaling = subject.scaling
+        last = deciding_step(split(detector)[1])
+        self.libraries = tuple(name for name in ("pyod", "river") if comes_from(name, last))
+        self.notes = (subject.question_asked, *self._caveats())
+
+    @classmethod
+    def handles(cls, detector: Any, training: Training) -> bool:
+        """Always, so that it can say what a detector lacks."""
+        return True
+
+    def check(self, goal: Goal, cluster: int | None, threat: Threat) -> None:
+        if threat.share < 1 and self.subject.mode != "stream":
+            raise InputError(
+                "A share of the traffic applies to detectors that learn along a stream. "
+                "Leave it out, or wrap the detector in ld50.Retrained."
+            )
+        if cluster is not None:
+            if not (isinstance(self.subject, TransductiveSubject) and "join" in self.goals):
+                raise InputError("This detector has no clusters to choose from.")
+            self.subject.goal_rows(cluster)
+
+    def case(self, question: Question) -> Case:
+        return GenericCase(self, question)
+
+    def normal_rows(self, question: Question) -> Floats:
+        subject, rows = self.subject, self.subject.training.rows
+        if isinstance(subject, TransductiveSubject) and question.goal == "join":
+            return rows[subject.goal_rows(question.cluster)]
+        return self._unflagged_rows
+
+    @cached_property
+    def _unflagged_rows(self) -> Floats:
+        rows, flagged = self.subject.training.rows, self.subject.false_alarms()
+        return rows if flagged.all() else rows[~flagged]
+
+    def _caveats(self) -> list[str]:
+        notes = [] if self.has_proofs else [NO_PROOF]
+        if not self.subject.is_seeded and self.subject.is_random:
+            notes.append(
+                "The detector is random and has no seed, so it was given the audit's."
+                " The repeat rate says how often an attack works on others."
+            )
+        return notes
+
+    @property
+    def has_proofs(self) -> bool:
+        return any(type(one).prove is not Specialist.prove for one in self.specialists)
+
+
+class GenericCase(Case):
+    def __init__(self, family: GenericFamily, question: Question) -> None:
+        self._family, self._question = family, question
+
+    def attack(self, trial: Trial) -> None:
+        for specialist in self._family.specialists:
+            specialist.attack(trial)
+        proved = 1 if self._proof is None else self._proof.at_least
+        for step in self._family.portfolio.steps(trial, self._family.normal_rows(self._question)):
+            if trial.limit < proved or trial.spent:
+                return
+            step()
+
+    def prove(self, enough: int | None) -> Proof | None:
+        return self._proof
+
+    def remarks(self, poison: Records | None) -> Remarks:
+        detector, figures = self._family.subject.detector, {}
+        if poison and isinstance(detector, Retrained) and self._question.threat.share == 1:
+            retrains = len(poison) // detector.every
+            figures["retrains"] = Figure(label="retrains", value=retrains, unit="number")
+        unproved = self._family.has_proofs and self._proof is None
+        note = "There is no proof under this threat: poison can move the scaling or the arithmetic."
+        return Remarks(figures=figures, notes=(note,) if unproved else ())
+
+    @cached_property
+    def _proof(self) -> Proof | None:
+        proofs = (specialist.prove(self._question) for specialist in self._family.specialists)
+        return max(filter(None, proofs), key=lambda proof: proof.at_least, default=None)
+
+
+def _subject_for(detector: Any, training: Training, seed: int) -> RefitSubject:
+    if isinstance(detector, Retrained):
+        return RetrainedSubject(detector, _batch_subject(detector.detector, training, seed), seed)
+    if kind := running_kind(split(detector)[1]):
+        return OnlineSubject(detector, training, seed, kind)
+    return _batch_subject(detector, training, seed)
+
+
+def _batch_subject(detector: Any, training: Training, seed: int) -> BatchSubject:
+    last = split(detector)[1]
+    if getattr(last, "metric", None) == "precomputed":
+        raise InputError(
+            'With metric="precomputed" the rows are distances, and poison cannot be added to them. '
+            "Give the records themselves, and the metric by name or as a function."
+        )
+    if is_inductive(last):
+        return InductiveSubject(detector, training, seed)
+    if is_transductive(last):
+        kind = DbscanByRefit if DbscanByRefit.handles(detector) else TransductiveSubject
+        return kind(detector, training, seed)
+    raise InputError(
+        f"{type(last).__name__} is not a detector that ld50 can run. It needs fit and flags, "
+        "fit_flags, or learn_one and flags_one; or to come from scikit-learn, PyOD or River."
+    )

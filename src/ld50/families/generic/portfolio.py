@@ -1,0 +1,83 @@
+"""The routes that are tried on a detector, in order. Each need only beat those before it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from ld50.core.arrays import Floats
+from ld50.core.contract import Question, Trial
+from ld50.core.records import Training
+from ld50.detectors.refits import RefitSubject
+from ld50.detectors.streams import StreamSubject
+from ld50.routes.copies import copies, offer_copies
+from ld50.routes.decoys import Decoys
+from ld50.routes.layout import layout_of
+from ld50.routes.nearby import bridge, cloud
+from ld50.routes.pruning import offer_pruned
+from ld50.routes.search import Series, first_of, mixed, search
+from ld50.routes.stretch import far_corner, offer_overflow, offer_stretch
+from ld50.routes.tuning import offer_tuned
+from ld50.routes.walking import offer_in_turn, offer_walk
+
+Step = Callable[[], object]
+
+PRUNING_REFITS = 6
+TUNING_REFITS = 48
+
+
+@dataclass(frozen=True, eq=False)
+class Portfolio:
+    subject: RefitSubject
+    training: Training
+    decoys: Decoys
+
+    def steps(self, trial: Trial, normal: Floats) -> Iterator[Step]:
+        """`normal` holds the clean rows that the target should come to resemble."""
+        subject, training = self.subject, self.training
+        anchor = partial(layout_of(training).nearest, trial.question.target, normal)
+        if not isinstance(subject, StreamSubject):
+            yield from self._by_refit(trial, anchor)
+        else:
+            if subject.learns_from_rejected:
+                yield partial(offer_stretch, trial, training)
+                yield partial(offer_in_turn, trial, subject, "copies", trial.question.target[None])
+                yield partial(offer_in_turn, trial, subject, "decoys", self._decoys(trial))
+                yield partial(offer_overflow, trial, training)
+            yield partial(offer_walk, trial, subject, anchor())
+        yield partial(offer_pruned, trial, PRUNING_REFITS)
+
+    def series(self, question: Question, anchor: Floats) -> Iterator[tuple[str, Series, str]]:
+        """Beside copies, each route that is searched over counts: its name, poison and note."""
+        training = self.training
+        decoys = first_of(question, self.decoys.rows(question))
+        yield "decoys", decoys, ""
+        yield "cloud", cloud(question, training, width=0.1), "around the target"
+        yield "cloud", cloud(question, training, width=0.3, beyond=1), "beyond the target"
+        yield "bridge", bridge(question, anchor, stacks=1), "one stack, halfway to the clean rows"
+        yield "bridge", bridge(question, anchor), "a line to the clean rows"
+        yield "copies and decoys", mixed(copies(question), decoys), ""
+        columns = layout_of(training).oddest_first(question.target)
+        if len(columns):
+            corner = first_of(question, far_corner(question, training, columns)[None])
+            edge = first_of(question, far_corner(question, training, columns[:2])[None])
+            yield "stretch", corner, "copies of a far corner"
+            yield "stretch", edge, "copies of a record that is extreme where the target is odd"
+            yield "copies and stretch", mixed(copies(question), edge, share=0.75), ""
+
+    def _by_refit(self, trial: Trial, anchor: Callable[[], Floats]) -> Iterator[Step]:
+        yield partial(offer_stretch, trial, self.training)
+        yield partial(offer_copies, trial, self.training)
+        yield partial(offer_overflow, trial, self.training)
+        for route, series, note in self.series(trial.question, anchor()):
+            yield partial(search, trial, route, series, note)
+        if patience := self._patience():
+            yield partial(offer_tuned, trial, self.training, self._decoys(trial), patience)
+
+    def _decoys(self, trial: Trial) -> Floats:
+        return self.decoys.rows(trial.question)
+
+    def _patience(self) -> int:
+        """On a random detector, tuning mostly fits the seed, which helps only if that is fixed."""
+        if not self.subject.is_random:
+            return TUNING_REFITS
+        return TUNING_REFITS // 2 if self.subject.is_seeded else 0

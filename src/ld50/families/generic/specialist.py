@@ -1,0 +1,64 @@
+"""What is known about one class of detector, beyond what refits show."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from ld50.core.contract import Question, Trial
+from ld50.core.records import Records
+from ld50.core.report import Proof
+from ld50.detectors.conventions import dense
+from ld50.detectors.inductive import InductiveSubject
+from ld50.detectors.pipelines import Traits, traits
+from ld50.detectors.transductive import TransductiveSubject
+
+BatchSubject = InductiveSubject | TransductiveSubject
+
+
+class Specialist(ABC):
+    """A proof, a route or both. Add the class to `SPECIALISTS` in `family.py`."""
+
+    def __init__(self, subject: BatchSubject) -> None:
+        self.subject, self.training = subject, subject.training
+        self.model: Any = subject.clean.model
+        """The last step, fitted on the clean data."""
+
+    @classmethod
+    @abstractmethod
+    def handles(cls, model: Any) -> bool:
+        """Given the fitted last step. Match the exact class: a subclass may decide otherwise."""
+
+    def prove(self, question: Question) -> Proof | None:
+        return None
+
+    def attack(self, trial: Trial) -> None:  # noqa: B027
+        """Runs before the routes that every detector gets, which then need only beat it."""
+
+    @property
+    def traits(self) -> Traits:
+        return traits(self.subject.clean.steps, self.training.schema)
+
+    def scaling_is_fixed(self, question: Question) -> bool:
+        """Whether no valid poison changes how the clean rows and the target are transformed."""
+        inductive = isinstance(self.subject, InductiveSubject)
+        fitted_on = self.training.rows[0] if inductive else question.target
+        if not self.traits.stays_fixed(self.training, question.valid, fitted_on):
+            return False
+        return not inductive or self._knows_categories(question)
+
+    def _knows_categories(self, question: Question) -> bool:
+        """Poison with the target's new category would teach it to a refitted encoder."""
+        seen, valid = self.training.seen_categories, question.valid.categories
+        if all(np.isin(valid[column], seen[column]).all() for column in seen):
+            return True
+        assert isinstance(self.subject, InductiveSubject)
+        target = question.target[None]
+        taught = self.subject.fitted(Records.of(self.training.schema, question.valid.snap(target)))
+        before, after = self.subject.clean.features(target), taught.features(target)
+        return np.array_equal(dense(before), dense(after))
+
+
+def is_class(model: Any, path: str) -> bool:
+    """By name, so that an optional library is not imported to find that it is not in use."""
+    return f"{type(model).__module__}.{type(model).__name__}" == path

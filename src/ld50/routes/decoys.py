@@ -1,0 +1,64 @@
+"""Decoys: records odder than the target, which use up a detector's quota of alarms.
+
+They depend on the target only through the valid values, so targets share them and their refits.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+
+from ld50.core.arrays import Floats
+from ld50.core.contract import Question
+from ld50.core.records import Training
+from ld50.detectors.refits import Recent
+from ld50.routes.layout import layout_of, span_of
+
+Margins = Callable[[Floats], Floats | None]
+
+CANDIDATES = 1024
+ODDEST = 64
+"""The best-scoring candidates are used up before any other."""
+
+
+class Decoys:
+    def __init__(self, training: Training, margins: Margins) -> None:
+        """`margins` scores rows on the clean detector, if it can."""
+        self._training, self._margins = training, margins
+        self._made = Recent[Floats](8)
+
+    def rows(self, question: Question) -> Floats:
+        """Valid records, each odd and far from those before it."""
+        valid, reach = question.valid, 10 * span_of(question, self._training)
+        layout = layout_of(self._training)
+        low = valid.snap(np.maximum(layout.middle - reach, layout.floor))
+        high = valid.snap(layout.middle + reach)
+        categories = (allowed.tobytes() for allowed in valid.categories.values())
+        key = low.tobytes(), high.tobytes(), valid.whole.tobytes(), question.seed, *categories
+        return self._made.get(key, lambda: self._make(question, low, high))
+
+    def _make(self, question: Question, low: Floats, high: Floats) -> Floats:
+        layout, rng = layout_of(self._training), question.rng()
+        shape = CANDIDATES, len(low)
+        # Most values sit at a limit. The rest keep the decoys apart where there are few corners.
+        shares = np.clip(rng.uniform(-1, 2, shape), 0, 1)
+        rows = low + shares * (high - low)
+        for column, allowed in question.valid.categories.items():
+            rows[:, column] = rng.choice(allowed, CANDIDATES)
+        rows = np.unique(question.valid.snap(rows), axis=0)
+        oddness = np.abs((rows - layout.middle) / layout.spread).sum(axis=1)
+        with suppress(ValueError, ArithmeticError):  # if it raises on them, the replay will say so
+            scores = self._margins(rows)
+            oddness = oddness if scores is None else scores
+        rows = rows[np.argsort(-oddness, kind="stable")]
+        scale = np.where(high > low, high - low, 1)
+        return np.vstack([_farthest_first(rows[:ODDEST], scale), rows[ODDEST:]])
+
+
+def _farthest_first(rows: Floats, scale: Floats) -> Floats:
+    order, gaps = [0], np.full(len(rows), np.inf)
+    while len(order) < len(rows):
+        gaps = np.minimum(gaps, np.linalg.norm((rows - rows[order[-1]]) / scale, axis=1))
+        gaps[order[-1]] = -1
+        order.append(int(gaps.argmax()))
+    return rows[order]
