@@ -12,6 +12,8 @@ from typing import Any, Literal
 import numpy as np
 from sklearn import preprocessing
 from sklearn.compose import ColumnTransformer
+from sklearn.decomposition import PCA
+from sklearn.feature_selection import VarianceThreshold
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
@@ -24,6 +26,7 @@ _RANGE_SCALERS = (preprocessing.MinMaxScaler, preprocessing.MaxAbsScaler)
 _SCALERS = (*_RANGE_SCALERS, preprocessing.StandardScaler, preprocessing.RobustScaler)
 _ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder)
 _STATELESS = (preprocessing.Normalizer, preprocessing.Binarizer, preprocessing.PolynomialFeatures)
+_REPEATABLE = (PCA, preprocessing.PowerTransformer, VarianceThreshold)
 _RISING = (np.log, np.log1p, np.log2, np.log10, np.sqrt, np.cbrt, np.arcsinh, np.tanh)
 
 
@@ -47,15 +50,18 @@ class Traits:
     """Each feature is one numeric column, or one category's indicator, scaled and shifted."""
     monotone: bool = True
     """Records within the data's ranges get features within the features' ranges."""
-    learns_categories: bool = False
-    """A target with a new category changes the features."""
+    encoded: int = 0
+    """How many columns are encoded as categories."""
+    repeatable: bool = True
+    """A refit gives the same steps again, and they treat each row alone."""
 
     def beside(self, other: "Traits") -> "Traits":
         return Traits(
             max(self.mobility, other.mobility),
             self.linear and other.linear,
             self.monotone and other.monotone,
-            self.learns_categories or other.learns_categories,
+            self.encoded + other.encoded,
+            self.repeatable and other.repeatable,
         )
 
     def then(self, later: "Traits") -> "Traits":
@@ -71,9 +77,6 @@ class Traits:
             valid.high <= np.maximum(training.high, target)
         )
         return bool((inside | training.schema.categorical).all())
-
-
-_UNKNOWN = Traits(Mobility.ANY, linear=False, monotone=False)
 
 
 def split(detector: Any) -> tuple[Pipeline | None, Any]:
@@ -122,17 +125,20 @@ def _step_traits(step: Any, schema: Schema, frozen: bool) -> Traits:
             Mobility.FIXED if fixed else Mobility.ANY,
             linear=plain and closed,
             monotone=closed,
-            learns_categories=not frozen,
+            encoded=len(step.categories_),
         )
     if _is_stateless(step):
         function = getattr(step, "func", None)
         identity = kind not in _STATELESS and function is None
         return Traits(linear=identity, monotone=identity or function in _RISING)
-    # A frozen step from scikit-learn treats each row alone, unless it wraps the user's function.
-    is_known = (
-        kind.__module__.startswith("sklearn.") and kind is not preprocessing.FunctionTransformer
+    # A step from scikit-learn treats each row alone, unless it wraps the user's function.
+    known = kind.__module__.startswith("sklearn.") and kind is not preprocessing.FunctionTransformer
+    return Traits(
+        Mobility.FIXED if frozen and known else Mobility.ANY,
+        linear=False,
+        monotone=False,
+        repeatable=known and (frozen or kind in _REPEATABLE),
     )
-    return Traits(linear=False, monotone=False) if frozen and is_known else _UNKNOWN
 
 
 def _is_stateless(step: Any) -> bool:

@@ -1,0 +1,359 @@
+"""An upper bound on the clean weight that one ball can hold, with eps as the unit.
+
+Claim: no ball whose centre lies in the given shell, and outside the given zones, holds more.
+
+Holding a row confines the centre to a ball, and so do the shell and the zones, from inside or
+outside. Any weighted sum of such conditions is again a ball that contains every possible centre.
+Branch and bound takes in one row after another and shrinks that ball until it is empty. Rows that
+cannot share a ball are coloured alike and counted once. Whatever stays undecided counts as held.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ld50.core.arrays import Floats, Ints, Mask, vector_kernel
+
+_SLACK = 1e-9
+_SHRINKINGS = 16
+_NEGLIGIBLE = 1e-6
+_LARGEST_SHARE = 100
+_TOUCHING = 2e-3
+_MOST_ROWS = 250
+
+
+class Rows(NamedTuple):
+    """Clean rows around the origin, nearest first."""
+
+    points: Floats
+    distance: Floats
+    weight: Ints
+    goal: Mask
+
+
+class Puzzle(NamedTuple):
+    """Conditions on the centre: first the `forced` ones, then one for each row that it may hold."""
+
+    centres: Floats
+    squared_gaps: Floats
+    squared_radius: Floats
+    outside: Mask
+    forced: int
+    weight: Ints
+    goal: Mask
+    may_share: Mask
+    given: int
+    """The weight counted as held by every centre."""
+    needs_goal: bool
+    tolerance: float
+    """More than the rounding of any squared distance here."""
+
+
+@vector_kernel
+def pose(
+    rows: Rows, near: float, far: float, zones: Floats, zone_radii: Floats, needs_goal: bool
+) -> Puzzle:
+    """With `needs_goal` the ball holds a goal row. Without, it holds none."""
+    forced = 2 + len(zones)
+    members, given = np.empty(_MOST_ROWS, np.int64), 0
+    count, with_goal = 0, needs_goal
+    for row in range(np.searchsorted(rows.distance, near - 1 - _SLACK), len(rows.distance)):
+        if rows.distance[row] > far + 1 + _SLACK:
+            break
+        if rows.goal[row] and not with_goal:
+            continue
+        if count == _MOST_ROWS or rows.distance[row] + far <= 1:
+            given += rows.weight[row]
+            needs_goal &= not rows.goal[row]
+        else:
+            members[count] = row
+            count += 1
+    size, dimensions = forced + count, rows.points.shape[1]
+    centres, squared_radius = np.zeros((size, dimensions)), np.ones(size)
+    weight, goal, outside = (
+        np.zeros(size, np.int64),
+        np.zeros(size, np.bool_),
+        np.zeros(size, np.bool_),
+    )
+    squared_radius[0], squared_radius[1], outside[1] = far * far, near * near, True
+    for place in range(2, size):
+        if place < forced:
+            squared_radius[place], outside[place] = zone_radii[place - 2] ** 2, True
+        else:
+            row = members[place - forced]
+            weight[place], goal[place] = rows.weight[row], rows.goal[row]
+        for axis in range(dimensions):
+            centres[place, axis] = (
+                zones[place - 2, axis] if place < forced else rows.points[row, axis]
+            )
+    gaps = _squared_gaps(centres)
+    may_share = _cones_meet(gaps, forced, near, far)
+    tolerance = _NEGLIGIBLE + 1e-11 * max(far * far, gaps[0].max())
+    return Puzzle(
+        centres,
+        gaps,
+        squared_radius,
+        outside,
+        forced,
+        weight,
+        goal,
+        may_share,
+        given,
+        needs_goal,
+        tolerance,
+    )
+
+
+@vector_kernel
+def _squared_gaps(points: Floats) -> Floats:
+    gaps = np.zeros((len(points), len(points)))
+    for one in range(len(points)):
+        for other in range(one):
+            total = 0.0
+            for axis in range(points.shape[1]):
+                total += (points[one, axis] - points[other, axis]) ** 2
+            gaps[one, other] = gaps[other, one] = total
+    return gaps
+
+
+@vector_kernel
+def _cones_meet(gaps: Floats, forced: int, near: float, far: float) -> Mask:
+    """A row at distance r confines a centre at t to a cone, with cos = (t² + r² − 1) / 2tr."""
+    size = len(gaps)
+    distance, cosine, sine = np.empty(size), np.empty(size), np.empty(size)
+    for row in range(size):
+        distance[row] = r = max(np.sqrt(gaps[0, row]), _SLACK)
+        widest_at = max(min(max(np.sqrt(max(r * r - 1, 0.0)), near), far), _SLACK)
+        exact = 1 - (1 + 4 * _SLACK - (widest_at - r) ** 2) / (2 * widest_at * r)
+        cosine[row] = min(max(exact - 1e-14, -1.0), 1.0)
+        sine[row] = np.sqrt((1 - cosine[row]) * (1 + cosine[row]))
+    meet = np.ones((size, size), np.bool_)
+    for one in range(forced, size):
+        for other in range(forced, size):
+            across = gaps[one, other] - (distance[one] - distance[other]) ** 2
+            between = 1 - (across - _SLACK) / (2 * distance[one] * distance[other])
+            widest = cosine[one] * cosine[other] - sine[one] * sine[other]
+            meet[one, other] = (cosine[one] + cosine[other] <= 0) | (between + 1e-14 >= widest)
+    return meet
+
+
+class _Search(NamedTuple):
+    """One entry for each level of the search, which takes in one more row than the last."""
+
+    rows: Ints
+    """The rows still open. Those from `settled` to `count` remain to be tried."""
+    count: Ints
+    settled: Ints
+    squared_gap: Floats
+    """From the middle of the ball of possible centres to each condition's centre."""
+    squared_radius: Floats
+    shares: Floats
+    """Each imposed condition's weight in that ball."""
+    held: Ints
+    has_goal: Mask
+    imposed: Ints
+    """For all levels: the forced conditions, then the row taken at each."""
+
+
+@vector_kernel
+def capacity(puzzle: Puzzle, most: int, guess: int, effort: int, centre: Floats) -> int:
+    """The bound, or `most` if that is less; -1 if there is no such ball at all.
+
+    `centre` gets a place that seems to reach the bound. `guess` and `effort` set only how soon
+    the search gives up, and with it how tight the bound is.
+    """
+    size, levels = len(puzzle.weight), min(most, len(puzzle.weight)) + 3
+    search = _Search(
+        np.empty((levels, size), np.int64),
+        np.empty(levels, np.int64),
+        np.empty(levels, np.int64),
+        np.empty((levels, size)),
+        np.empty(levels),
+        np.zeros((levels, puzzle.forced + levels)),
+        np.empty(levels, np.int64),
+        np.empty(levels, np.bool_),
+        np.arange(puzzle.forced + levels),
+    )
+    bound = min(most, puzzle.given + puzzle.weight.sum())
+    if guess < bound and _may_hold(puzzle, search, guess + 1, effort)[0] < 0:
+        bound = guess
+    while bound >= 0:
+        level, effort = _may_hold(puzzle, search, bound, effort)
+        if level >= 0:
+            centre[:] = 0
+            for slot in range(puzzle.forced + level):
+                for axis in range(len(centre)):
+                    centre[axis] += (
+                        search.shares[level, slot] * puzzle.centres[search.imposed[slot], axis]
+                    )
+            break
+        bound -= 1
+    return bound
+
+
+@vector_kernel
+def _may_hold(puzzle: Puzzle, search: _Search, wanted: int, effort: int) -> tuple[int, int]:
+    """The level at which `wanted` could not be ruled out, or -1; and the effort left."""
+    size = len(puzzle.weight)
+    for place in range(size):
+        search.squared_gap[0, place] = puzzle.squared_gaps[0, place]
+    search.shares[0], search.squared_radius[0] = 0, puzzle.squared_radius[0]
+    search.shares[0, 0], search.held[0], search.has_goal[0] = 1, puzzle.given, not puzzle.needs_goal
+    if not _shrink(puzzle, search, 0):
+        return -1, effort
+    search.count[0] = 0
+    for row in range(puzzle.forced, size):
+        _admit(search, 0, row, puzzle.tolerance)
+    scratch = np.empty((4, size), np.int64)
+    level, entered = 0, True
+    while level >= 0:
+        if entered:
+            if _middle_holds(puzzle, search, level, wanted):
+                break
+            effort -= search.count[level] ** 2 // 2
+            _choose_branches(puzzle, search, level, wanted, scratch)
+        if search.count[level] == search.settled[level]:
+            level, entered = level - 1, False
+        elif effort <= 0:
+            break
+        else:
+            search.count[level] -= 1
+            entered = _take(puzzle, search, level, search.rows[level, search.count[level]])
+            level += entered
+            effort -= 4 * size
+    return level, effort
+
+
+@vector_kernel
+def _middle_holds(puzzle: Puzzle, search: _Search, level: int, wanted: int) -> bool:
+    weight, has_goal = search.held[level], search.has_goal[level]
+    if weight >= wanted and has_goal:
+        return True
+    # Centres may lie off the span of the rows, by the same height above every condition's centre.
+    gaps, least, most = search.squared_gap[level], 0.0, np.inf
+    for condition in search.imposed[: puzzle.forced + level]:
+        room = puzzle.squared_radius[condition] - gaps[condition]
+        least, most = (
+            (max(least, room), most) if puzzle.outside[condition] else (least, min(most, room))
+        )
+    if least > most + _TOUCHING:
+        return False
+    for row in search.rows[level, : search.count[level]]:
+        if gaps[row] + least <= 1 + _TOUCHING:
+            weight += puzzle.weight[row]
+            has_goal |= puzzle.goal[row]
+    return bool(weight >= wanted and has_goal)
+
+
+@vector_kernel
+def _take(puzzle: Puzzle, search: _Search, level: int, row: int) -> bool:
+    """Fill in the next level, with `row` taken in. False if no centre is left."""
+    below, slot = level + 1, puzzle.forced + level
+    search.imposed[slot], search.squared_radius[below] = row, search.squared_radius[level]
+    for place in range(len(puzzle.weight)):
+        search.squared_gap[below, place] = search.squared_gap[level, place]
+    for place in range(slot + 1):
+        search.shares[below, place] = search.shares[level, place] if place < slot else 0.0
+    if not _shrink(puzzle, search, below):
+        return False
+    search.count[below] = 0
+    for other in search.rows[level, : search.count[level]]:
+        if puzzle.may_share[row, other]:
+            _admit(search, below, other, puzzle.tolerance)
+    search.held[below] = search.held[level] + puzzle.weight[row]
+    search.has_goal[below] = search.has_goal[level] or puzzle.goal[row]
+    return True
+
+
+@vector_kernel
+def _admit(search: _Search, level: int, row: int, tolerance: float) -> None:
+    """Keep the row open, nearest first, if some possible centre reaches it."""
+    rows, gaps, slot = search.rows[level], search.squared_gap[level], search.count[level]
+    if (
+        gaps[row]
+        > (1 + np.sqrt(max(search.squared_radius[level], 0.0) + tolerance)) ** 2 + tolerance
+    ):
+        return
+    while slot and gaps[rows[slot - 1]] > gaps[row]:
+        rows[slot] = rows[slot - 1]
+        slot -= 1
+    rows[slot] = row
+    search.count[level] += 1
+
+
+@vector_kernel
+def _shrink(puzzle: Puzzle, search: _Search, level: int) -> bool:
+    """Reweigh the imposed conditions for a smaller ball. False once it is empty."""
+    gaps, shares = search.squared_gap[level], search.shares[level]
+    squared_radius, imposed = search.squared_radius[level], puzzle.forced + level
+    for _ in range(_SHRINKINGS):
+        best_slot, best_step, best_gain = -1, 0.0, _NEGLIGIBLE
+        for slot in range(imposed):
+            condition = search.imposed[slot]
+            slope = gaps[condition] + squared_radius - puzzle.squared_radius[condition]
+            step = min(max(slope / (2 * gaps[condition] + _SLACK), -4.0), 1.0)
+            # A share keeps its sign: positive for "inside", negative for "outside".
+            if ((1 - step) * shares[slot] + step < 0) != puzzle.outside[condition]:
+                step = -shares[slot] / (1 - shares[slot]) if shares[slot] < 1 else 0.0
+            gain = step * (slope - step * gaps[condition])
+            if gain > best_gain:
+                best_slot, best_step, best_gain = slot, step, gain
+        if best_slot < 0 or shares[best_slot] < -_LARGEST_SHARE:
+            break
+        condition = search.imposed[best_slot]
+        shift = best_step * (1 - best_step) * gaps[condition]
+        for place in range(len(gaps)):
+            gaps[place] += best_step * (puzzle.squared_gaps[condition, place] - gaps[place]) - shift
+        for slot in range(imposed):
+            shares[slot] *= 1 - best_step
+        shares[best_slot] += best_step
+        squared_radius -= best_gain
+        if squared_radius < -puzzle.tolerance:
+            return False
+    search.squared_radius[level] = squared_radius
+    return True
+
+
+@vector_kernel
+def _choose_branches(
+    puzzle: Puzzle, search: _Search, level: int, wanted: int, scratch: Ints
+) -> None:
+    """Put first the rows that cannot reach `wanted` by themselves; one of the rest is needed."""
+    rows, spare = search.rows[level, : search.count[level]], wanted - search.held[level] - 1
+    colour, colour_weight, met_by, left_over = scratch[0], scratch[1], scratch[2], scratch[3]
+    settled = colours = left = 0
+    for place in range(len(rows)):
+        row = rows[place]
+        for earlier in range(settled):
+            if puzzle.may_share[row, rows[earlier]]:
+                met_by[colour[earlier]] = place
+        chosen = 0
+        while chosen < colours and met_by[chosen] == place:
+            chosen += 1
+        price = max(puzzle.weight[row] - (colour_weight[chosen] if chosen < colours else 0), 0)
+        if price > spare:
+            left_over[left] = row
+            left += 1
+            continue
+        if chosen == colours:
+            colour_weight[chosen], met_by[chosen] = 0, -1
+            colours += 1
+        spare -= price
+        colour_weight[chosen] += price
+        rows[settled], colour[settled] = row, chosen
+        settled += 1
+    for place in range(left):
+        rows[settled + place] = left_over[place]
+    if (left or spare < 0) and not search.has_goal[level]:
+        settled = _goal_rows_last(puzzle.goal, rows)
+    search.settled[level] = settled
+
+
+@vector_kernel
+def _goal_rows_last(goal: Mask, rows: Ints) -> int:
+    others = 0
+    for place in range(len(rows)):
+        if not goal[rows[place]]:
+            rows[others], rows[place] = rows[place], rows[others]
+            others += 1
+    return others

@@ -1,0 +1,268 @@
+"""The space in which DBSCAN measures distance, after preprocessing fitted on given rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+
+from ld50.core.arrays import Floats, Ints
+from ld50.core.errors import InputError
+from ld50.core.records import Records, Training, distinct_rows
+from ld50.core.schema import Schema
+from ld50.detectors.pipelines import Mobility, Traits, split, traits
+from ld50.families.dbscan.tree import Tree, build_tree
+
+_ROUNDOFF = float(np.finfo(np.float64).eps)
+_KEPT_GEOMETRIES = 3
+_SAMPLED_ROWS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """Distances are those of `embed`ded rows, with each axis multiplied by `scale`.
+
+    Behind linear preprocessing the axes are the raw numbers and an indicator a category, so that
+    every refit shares one tree. Otherwise they are the features themselves.
+    """
+
+    dbscan: Any
+    steps: Any
+    """The fitted preprocessing, or None."""
+    schema: Schema
+    linear: bool
+    tree: Tree
+    scale: Floats
+    reference: Floats
+    """A typical raw row."""
+    size: int
+    """The rows in the full fit."""
+
+    @property
+    def eps(self) -> float:
+        return float(self.dbscan.eps)
+
+    @property
+    def alpha(self) -> int:
+        return int(self.dbscan.min_samples)
+
+    def features(self, rows: Floats) -> Any:
+        """What the real DBSCAN is given for these raw rows."""
+        return _transform(self.steps, self.schema, rows)
+
+    def embed(self, rows: Floats) -> Floats:
+        return indicators(self.schema, rows) if self.linear else _dense(self.features(rows))
+
+    @cached_property
+    def algorithm(self) -> str:
+        """The neighbour search that the full fit uses, by scikit-learn's rule for "auto"."""
+        sample = self._reference_features
+        if sparse.issparse(sample):
+            return "brute"
+        if self.dbscan.algorithm != "auto":
+            return str(self.dbscan.algorithm)
+        return "brute" if sample.shape[1] > 15 or self.size <= 11 else "kd_tree"
+
+    def radii(self, points: Floats, beyond: float = 0.0) -> tuple[Floats, Floats]:
+        """Near each point (or `beyond` it), rounding decides only between these two distances."""
+        eps, features = self.eps, self._reference_features
+        offsets = (points - self._reference_point) * self.scale
+        extent = np.sqrt(np.einsum("ij,ij->i", offsets, offsets)) + beyond + 2 * eps
+        norm = extent + self._reference_norm
+        terms = features.shape[1] + 4
+        blur = np.full(len(points), 4 * terms * _ROUNDOFF * eps)
+        if self.steps is not None:
+            unshifted = extent + np.linalg.norm(self._reference_point * self.scale)
+            single = features.dtype == np.float32 or self.schema.single_precision.any()
+            blur += 8 * (np.finfo(np.float32).eps if single else _ROUNDOFF) * (norm + unshifted)
+        # Brute force expands the square, and so loses digits to the points' own size.
+        expansion = 2 * terms * _ROUNDOFF * norm**2 if self.algorithm == "brute" else 0.0
+        inner = np.sqrt(np.maximum(eps**2 - expansion, 0.0)) - blur
+        return inner, np.sqrt(eps**2 + expansion) + blur
+
+    @cached_property
+    def _reference_features(self) -> Any:
+        return self.features(self.reference[None])
+
+    @cached_property
+    def _reference_norm(self) -> float:
+        return float(np.linalg.norm(_dense(self._reference_features)))
+
+    @cached_property
+    def _reference_point(self) -> Floats:
+        return np.asarray(self.embed(self.reference[None])[0])
+
+
+class Geometries:
+    """The geometry of the clean data, and of the data with more records."""
+
+    def __init__(self, detector: Any, training: Training) -> None:
+        self._steps, self._dbscan = split(detector)
+        self.training, schema = training, training.schema
+        self.first, self.groups = distinct_rows(training.rows)
+        """The first position of each distinct row, and each row's number among those."""
+        self._weights = np.bincount(self.groups)
+        sample = sample_of(training)
+        self._reference = np.quantile(sample, 0.5, axis=0, method="lower")
+        nothing = Records.of(schema, [])
+        fitted = self._fit(sample)
+        self.traits = Traits() if fitted is None else traits(fitted, schema)
+        if self.traits.mobility == Mobility.ANY and len(sample) < len(training):
+            fitted = self._fit(training.rows)
+        # Categories that reach DBSCAN unencoded count as the numbers that they are.
+        self._linear = self.traits.linear and self.traits.encoded >= schema.categorical.sum()
+        self._shared_tree: Tree | None = None
+        self.clean = self._geometry(fitted, nothing)
+        self._clean_key = self._key(nothing)
+        self._recent: dict[bytes, Geometry] = {}
+
+    def with_records(self, extra: Records) -> Geometry:
+        key = self._key(extra)
+        if key == self._clean_key:
+            return self.clean
+        if key not in self._recent:
+            if len(self._recent) >= (_KEPT_GEOMETRIES * 4 if self._linear else _KEPT_GEOMETRIES):
+                del self._recent[next(iter(self._recent))]
+            if self.traits.mobility == Mobility.ANY:
+                rows = np.vstack([self.training.rows, extra.expanded()])
+            else:
+                rows = np.vstack([self.training.outline, extra.rows])
+            self._recent[key] = self._geometry(self._fit(rows), extra)
+        self._recent[key] = self._recent.pop(key)
+        return self._recent[key]
+
+    def alike(self, rows: Floats) -> list[Ints]:
+        """The rows' places, in groups whose members each give the same geometry when added."""
+        if self.traits.mobility != Mobility.FIXED:
+            return [np.array([place]) for place in range(len(rows))]
+        new_categories = np.zeros((len(rows), 1 + len(self.training.seen_categories)))
+        for place, (column, seen) in enumerate(self.training.seen_categories.items()):
+            new_categories[:, place] = np.where(np.isin(rows[:, column], seen), -1, rows[:, column])
+        first, groups = distinct_rows(new_categories)
+        return [np.flatnonzero(groups == group) for group in range(len(first))]
+
+    def raw_rows(self, geometry: Geometry, places: Ints) -> Floats:
+        """The raw rows at these places in the geometry's tree."""
+        return self.training.rows[self.first[geometry.tree.order[places]]]
+
+    def _key(self, extra: Records) -> bytes:
+        """Equal for any two sets of records that give the same geometry."""
+        training, mobility = self.training, self.traits.mobility
+        parts = [np.array(len(training) + len(extra) <= 11)]
+        if mobility == Mobility.ANY:
+            parts += [extra.rows, extra.counts]
+        if mobility == Mobility.RANGE:
+            rows = np.vstack([training.low, training.high, extra.rows])
+            parts += [rows.min(axis=0), rows.max(axis=0)]
+        if self.traits.encoded:
+            seen = training.seen_categories
+            parts += [np.union1d(seen[column], extra.rows[:, column]) for column in seen]
+        return b"|".join(part.tobytes() for part in parts)
+
+    def _fit(self, rows: Floats) -> Any:
+        if self._steps is None:
+            return None
+        return clone(self._steps).fit(self.training.schema.decode(rows))
+
+    def _geometry(self, fitted: Any, extra: Records) -> Geometry:
+        schema = self.training.schema
+        if not self._linear:
+            points = _dense(_transform(fitted, schema, self.training.rows[self.first]))
+            scale = np.ones(points.shape[1])
+            tree = build_tree(points, self._weights, scale)
+        else:
+            scale = self._probe_scale(fitted, extra)
+            if self._shared_tree is None:
+                points = indicators(schema, self.training.rows[self.first])
+                self._shared_tree = build_tree(points, self._weights, scale)
+            tree = self._shared_tree
+        size = len(self.training) + len(extra)
+        return Geometry(
+            self._dbscan, fitted, schema, self._linear, tree, scale, self._reference, size
+        )
+
+    def _probe_scale(self, fitted: Any, extra: Records) -> Floats:
+        """Each axis's factor, read off the fitted steps by moving one column at a time."""
+        training, schema = self.training, self.training.schema
+        if fitted is None:
+            return np.ones(len(schema.columns))
+        numeric = np.flatnonzero(~schema.categorical)
+        rows = np.vstack([training.low, training.high, extra.rows])[:, numeric]
+        low, high = rows.min(axis=0), rows.max(axis=0)
+        high = np.where(high > low, high, np.where(low == 0, 1, 0))
+        moves = [(c, np.array([a, b])) for c, a, b in zip(numeric, low, high, strict=True)]
+        moves += [(c, np.union1d(s, extra.rows[:, c])) for c, s in training.seen_categories.items()]
+        sizes = [len(values) for _, values in moves]
+        probes = np.tile(self._reference, (sum(sizes), 1))
+        probes[np.arange(len(probes)), np.repeat([c for c, _ in moves], sizes)] = np.concatenate(
+            [values for _, values in moves]
+        )
+        results = np.split(_dense(_transform(fitted, schema, probes)), np.cumsum(sizes)[:-1])
+        factors = []
+        for (column, values), result in zip(moves, results, strict=True):
+            if schema.categorical[column]:
+                factors.append(np.zeros(len(schema.columns[column].categories)))
+                factors[-1][values.astype(np.int64)] = _indicator_factors(result)
+            else:
+                change = np.linalg.norm(result[1] - result[0]) / abs(values[1] - values[0])
+                factors.append(np.array([change]))
+        return np.concatenate(factors)
+
+
+def sample_of(training: Training) -> Floats:
+    """Enough rows to fit any preprocessing, and all that a range scaler or encoder learns from."""
+    if len(training) <= _SAMPLED_ROWS:
+        return training.rows
+    return np.vstack([training.rows[:: 1 + len(training) // _SAMPLED_ROWS], training.outline])
+
+
+def _indicator_factors(features: Floats) -> Floats:
+    """From one row of features a category: lengths whose squares add up to any two's distance."""
+    if len(features) == 2:
+        return np.full(2, np.linalg.norm(features[1] - features[0]) / np.sqrt(2))
+    return np.asarray(np.linalg.norm(features - np.median(features, axis=0), axis=1))
+
+
+def indicators(schema: Schema, rows: Floats) -> Floats:
+    """The numeric columns as they are, then one indicator for each category of the others."""
+    if not schema.categorical.any():
+        return rows
+    numeric = int((~schema.categorical).sum())
+    points = np.zeros((len(rows), numeric + sum(len(c.categories) for c in schema.columns)))
+    points[:, :numeric] = rows[:, ~schema.categorical]
+    for column, axes in category_axes(schema).items():
+        points[np.arange(len(rows)), axes.start + rows[:, column].astype(np.int64)] = 1
+    return points
+
+
+def category_axes(schema: Schema) -> dict[int, slice]:
+    """Where `indicators` puts each categorical column."""
+    axes, start = {}, int((~schema.categorical).sum())
+    for column in np.flatnonzero(schema.categorical).tolist():
+        axes[column] = slice(start, start + len(schema.columns[column].categories))
+        start = axes[column].stop
+    return axes
+
+
+def _transform(steps: Any, schema: Schema, rows: Floats) -> Any:
+    if steps is None and schema.container != "sparse" and not schema.categorical.any():
+        return rows.astype(np.float32) if schema.single_precision.all() else rows
+    table = schema.decode(rows)
+    features = table if steps is None else steps.transform(table)
+    if sparse.issparse(features):
+        return features
+    try:
+        features = np.asarray(features)
+        return features if features.dtype == np.float32 else features.astype(np.float64, copy=False)
+    except ValueError:
+        text = next(column.name for column in schema.columns if column.kind == "category")
+        raise InputError(
+            f'DBSCAN needs numbers, but column "{text}" holds text. '
+            "Put an encoder before it in a Pipeline, or drop the column."
+        ) from None
+
+
+def _dense(features: Any) -> Floats:
+    return np.asarray(features.toarray() if sparse.issparse(features) else features, np.float64)

@@ -1,0 +1,102 @@
+"""Picking DBSCAN's parameters for a false-alarm rate."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.cluster import DBSCAN
+
+from ld50.core.arrays import Floats
+from ld50.core.errors import InputError
+from ld50.core.recipe import Parameter
+from ld50.core.records import distinct_rows
+from ld50.families.dbscan.tree import build_tree
+from ld50.families.dbscan.witness import Crowd, noise
+
+_DIGITS = 3
+_FINEST = 1e-6
+
+
+def check_parameters(dbscan: Any) -> None:
+    try:
+        dbscan._validate_params()
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def build_dbscan(
+    given: Mapping[str, Parameter], features: Floats, false_alarms: float, seed: int
+) -> tuple[DBSCAN, dict[str, Parameter]]:
+    if unknown := set(given) - set(DBSCAN().get_params()):
+        known = ", ".join(DBSCAN().get_params())
+        raise InputError(f'DBSCAN has no parameter "{min(unknown)}". It has {known}.')
+    check_parameters(DBSCAN(**given))
+    picked: dict[str, Parameter] = {}
+    if "eps" not in given:
+        if not is_euclidean(DBSCAN(**given)):
+            raise InputError("ld50 picks eps for the Euclidean metric only. Give -p eps=...")
+        if "min_samples" not in given:
+            # The usual rule of twice the dimension, within what the data can fill.
+            picked["min_samples"] = max(
+                3, min(max(2 * features.shape[1], 5), 30, len(features) // 10)
+            )
+        min_samples = DBSCAN(**given, **picked).min_samples
+        picked["eps"] = eps_for(features, min_samples, false_alarms)
+    return DBSCAN(**given, **picked), picked
+
+
+def is_euclidean(dbscan: Any) -> bool:
+    minkowski_2 = dbscan.metric == "minkowski" and dbscan.p in (None, 2)
+    return (dbscan.metric in ("euclidean", "l2") or minkowski_2) and not dbscan.metric_params
+
+
+def eps_for(features: Floats, min_samples: int, false_alarms: float) -> float:
+    """The least eps, to three digits, at which DBSCAN flags at most this share of the rows.
+
+    >>> eps_for(np.array([[0.0], [1.0], [2.0], [9.0]]), min_samples=2, false_alarms=0.25)
+    1.01
+    """
+    if len(features) < min_samples:
+        raise InputError(f"min_samples is {min_samples}, but the data has {len(features)} rows.")
+    first, groups = distinct_rows(features)
+    scale = np.ones(features.shape[1])
+    tree = build_tree(features[first], np.bincount(groups), scale)
+    crowd = Crowd(tree, build_tree(tree.points[:0], tree.weights[:0], scale), scale, min_samples)
+    allowed = false_alarms * len(features)
+
+    def flagged(places: np.ndarray, eps: float) -> np.ndarray:
+        # Just inside eps, so that the choice does not rest on a tie.
+        radii = np.full(len(places), eps * (1 - 1e-6))
+        return places[noise(crowd, tree.points[places], radii)]
+
+    widest = float(np.linalg.norm(tree.high[0] - tree.low[0])) or 1.0
+    everything = np.arange(len(first))
+    sample = everything[:: 1 + len(first) // 2000]
+    spread = float(
+        np.linalg.norm(np.ptp(np.quantile(tree.points[sample], [0.1, 0.9], axis=0), axis=0))
+    )
+    low, high, floor = widest, _rounded_up(widest * 1.01), _FINEST * (spread or widest)
+    # A sample finds the scale. All rows are then asked once or twice, and after that only the
+    # flagged ones, since a larger eps flags no new row.
+    for places in (sample, everything):
+        share = len(places) / len(first)
+        while tree.weights[suspects := flagged(places, low)].sum() <= allowed * share:
+            if low < floor:
+                break
+            low /= 1.5
+    while high > _rounded_up(low * (1 + 1e-9)):
+        middle = min(
+            _rounded_up(np.sqrt(low * high)), _rounded_up(high * (1 - 10.0 ** (1 - _DIGITS)))
+        )
+        middle = middle if low < middle < high else _rounded_up(low * (1 + 1e-9))
+        still = flagged(suspects, middle)
+        if tree.weights[still].sum() <= allowed:
+            high = middle
+        else:
+            low, suspects = middle, still
+    return high
+
+
+def _rounded_up(value: float) -> float:
+    unit = 10.0 ** (np.floor(np.log10(value)) - _DIGITS + 1)
+    return float(f"{np.ceil(value / unit) * unit:.{_DIGITS}g}")

@@ -1,0 +1,76 @@
+"""One target's surroundings in one geometry, ready for planning and proving."""
+
+from functools import cached_property
+
+import numpy as np
+
+from ld50.core.arrays import Floats
+from ld50.core.contract import Question
+from ld50.families.dbscan.chart import Chart
+from ld50.families.dbscan.geometry import Geometries, Geometry
+from ld50.families.dbscan.planner import Planner
+from ld50.families.dbscan.survey import Destination, Survey, Surveyor
+
+# Hops fall this far short of eps, so that poison survives being written with fewer digits.
+_MARGIN = 1e-4
+_BEYOND_THE_GOAL = 2.2
+
+
+class View:
+    def __init__(
+        self,
+        geometries: Geometries,
+        geometry: Geometry,
+        destination: Destination,
+        question: Question,
+    ) -> None:
+        self.geometries, self.geometry, self.question = geometries, geometry, question
+        self.surveyor = Surveyor(geometry, destination, question.target, question.position is None)
+
+    @cached_property
+    def gap(self) -> float:
+        """In eps, to the nearest goal row that a chain of valid records could lead to."""
+        return self.surveyor.gap_from(self.surveyor.target)
+
+    @cached_property
+    def survey(self) -> Survey:
+        far = self.gap if self.question.goal == "join" else 0.0
+        return self.surveyor.around(self.surveyor.target, far + _BEYOND_THE_GOAL, self._snapped)
+
+    @cached_property
+    def out_of_reach(self) -> bool:
+        """Whether every valid record is cut off from the target by a column's smallest step."""
+        return bool((self._snapped != self.surveyor.target)[self.surveyor.walls].any())
+
+    @cached_property
+    def nearest_valid(self) -> Floats:
+        """The nearest place within the valid ranges."""
+        return np.clip(0.0, *self._chart.box())
+
+    @property
+    def safe_reach(self) -> float:
+        return max(self.surveyor.sure_reach - _MARGIN, 0.5)
+
+    @property
+    def tie_reach(self) -> float:
+        return self.geometry.eps / self.surveyor.unit
+
+    @property
+    def has_exact_ties(self) -> bool:
+        """Between whole numbers, a hop of exactly eps is no matter of rounding."""
+        return self.geometry.steps is None and bool(
+            self.question.valid.whole[self.survey.axes].all()
+        )
+
+    def planner(self, reach: float) -> Planner:
+        return Planner(self._chart, self.geometry.alpha, reach, self.question.rng())
+
+    @cached_property
+    def _snapped(self) -> Floats:
+        nearest = self.question.valid.snap(self.question.target[None])
+        return np.asarray(self.geometry.embed(nearest)[0])
+
+    @cached_property
+    def _chart(self) -> Chart:
+        question = self.question
+        return Chart(self.geometries, self.geometry, self.survey, question.target, question.valid)
