@@ -13,17 +13,33 @@ Mask = NDArray[np.bool_]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+# Sums may be reordered for SIMD. Infinities and NaN keep their meaning.
+_REORDERED = {"reassoc", "contract", "nsz"}
+
+
 def kernel(function: Function) -> Function:
     """Compile with Numba on first call. Sums keep their order, so results are reproducible."""
-    from numba import njit
-
-    return cast(Function, njit(cache=True, nogil=True, error_model="numpy")(function))
+    return _compiled(function, fastmath=False)
 
 
 def vector_kernel(function: Function) -> Function:
-    """Like `kernel`, but sums may be reordered for SIMD. For code that keeps a margin."""
+    """Like `kernel`, but sums may be reordered. For code that keeps a margin."""
+    return _compiled(function, fastmath=_REORDERED)
+
+
+def inner_kernel(function: Function) -> Function:
+    """A part of a `vector_kernel` that makes and returns no array.
+
+    Without reference counts and wrappers it runs faster, and compiles in a fraction of the time.
+    """
+    from numba.extending import register_jitable
+
+    compile_part = register_jitable(fastmath=_REORDERED, error_model="numpy", _nrt=False)
+    return cast(Function, compile_part(function))
+
+
+def _compiled(function: Function, fastmath: bool | set[str]) -> Function:
     from numba import njit
 
-    relaxed = {"reassoc", "contract", "nsz"}
-    compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath=relaxed)(function)
-    return cast(Function, compiled)
+    options = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return cast(Function, njit(fastmath=fastmath, **options)(function))

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, Mask, vector_kernel
+from ld50.core.arrays import Floats, Ints, Mask, inner_kernel, vector_kernel
+from ld50.families.dbscan.loops import copy_into, count_below, squared_distance
 
 _SLACK = 1e-9
 _SHRINKINGS = 16
@@ -54,10 +55,12 @@ def pose(
     rows: Rows, near: float, far: float, zones: Floats, zone_radii: Floats, needs_goal: bool
 ) -> Puzzle:
     """With `needs_goal` the ball holds a goal row. Without, it holds none."""
-    forced = 2 + len(zones)
+    forced = 2
+    for radius in zone_radii:
+        forced += radius > 0
     members, given = np.empty(_MOST_ROWS, np.int64), 0
     count, with_goal = 0, needs_goal
-    for row in range(np.searchsorted(rows.distance, near - 1 - _SLACK), len(rows.distance)):
+    for row in range(count_below(rows.distance, near - 1 - _SLACK), len(rows.distance)):
         if rows.distance[row] > far + 1 + _SLACK:
             break
         if rows.goal[row] and not with_goal:
@@ -76,19 +79,19 @@ def pose(
         np.zeros(size, np.bool_),
     )
     squared_radius[0], squared_radius[1], outside[1] = far * far, near * near, True
-    for place in range(2, size):
-        if place < forced:
-            squared_radius[place], outside[place] = zone_radii[place - 2] ** 2, True
-        else:
-            row = members[place - forced]
-            weight[place], goal[place] = rows.weight[row], rows.goal[row]
-        for axis in range(dimensions):
-            centres[place, axis] = (
-                zones[place - 2, axis] if place < forced else rows.points[row, axis]
-            )
+    place = 2
+    for zone in range(len(zones)):
+        if zone_radii[zone] > 0:
+            squared_radius[place], outside[place] = zone_radii[zone] ** 2, True
+            copy_into(centres[place], zones[zone])
+            place += 1
+    for row in members[:count]:
+        weight[place], goal[place] = rows.weight[row], rows.goal[row]
+        copy_into(centres[place], rows.points[row])
+        place += 1
     gaps = _squared_gaps(centres)
     may_share = _cones_meet(gaps, forced, near, far)
-    tolerance = _NEGLIGIBLE + 1e-11 * max(far * far, gaps[0].max())
+    tolerance = _NEGLIGIBLE + 1e-11 * (far + 100) ** 2
     return Puzzle(
         centres,
         gaps,
@@ -109,10 +112,7 @@ def _squared_gaps(points: Floats) -> Floats:
     gaps = np.zeros((len(points), len(points)))
     for one in range(len(points)):
         for other in range(one):
-            total = 0.0
-            for axis in range(points.shape[1]):
-                total += (points[one, axis] - points[other, axis]) ** 2
-            gaps[one, other] = gaps[other, one] = total
+            gaps[one, other] = gaps[other, one] = squared_distance(points, other, points[one])
     return gaps
 
 
@@ -153,6 +153,7 @@ class _Search(NamedTuple):
     has_goal: Mask
     imposed: Ints
     """For all levels: the forced conditions, then the row taken at each."""
+    scratch: Ints
 
 
 @vector_kernel
@@ -173,14 +174,17 @@ def capacity(puzzle: Puzzle, most: int, guess: int, effort: int, centre: Floats)
         np.empty(levels, np.int64),
         np.empty(levels, np.bool_),
         np.arange(puzzle.forced + levels),
+        np.empty((4, size), np.int64),
     )
-    bound = min(most, puzzle.given + puzzle.weight.sum())
+    bound = puzzle.given
+    for weight in puzzle.weight:
+        bound = min(bound + weight, most)
     if guess < bound and _may_hold(puzzle, search, guess + 1, effort)[0] < 0:
         bound = guess
     while bound >= 0:
         level, effort = _may_hold(puzzle, search, bound, effort)
         if level >= 0:
-            centre[:] = 0
+            copy_into(centre, puzzle.centres[0])
             for slot in range(puzzle.forced + level):
                 for axis in range(len(centre)):
                     centre[axis] += (
@@ -191,27 +195,27 @@ def capacity(puzzle: Puzzle, most: int, guess: int, effort: int, centre: Floats)
     return bound
 
 
-@vector_kernel
+@inner_kernel
 def _may_hold(puzzle: Puzzle, search: _Search, wanted: int, effort: int) -> tuple[int, int]:
     """The level at which `wanted` could not be ruled out, or -1; and the effort left."""
     size = len(puzzle.weight)
-    for place in range(size):
-        search.squared_gap[0, place] = puzzle.squared_gaps[0, place]
-    search.shares[0], search.squared_radius[0] = 0, puzzle.squared_radius[0]
-    search.shares[0, 0], search.held[0], search.has_goal[0] = 1, puzzle.given, not puzzle.needs_goal
+    copy_into(search.squared_gap[0], puzzle.squared_gaps[0])
+    for slot in range(puzzle.forced):
+        search.shares[0, slot] = slot == 0
+    search.squared_radius[0] = puzzle.squared_radius[0]
+    search.held[0], search.has_goal[0] = puzzle.given, not puzzle.needs_goal
     if not _shrink(puzzle, search, 0):
         return -1, effort
     search.count[0] = 0
     for row in range(puzzle.forced, size):
         _admit(search, 0, row, puzzle.tolerance)
-    scratch = np.empty((4, size), np.int64)
     level, entered = 0, True
     while level >= 0:
         if entered:
             if _middle_holds(puzzle, search, level, wanted):
                 break
             effort -= search.count[level] ** 2 // 2
-            _choose_branches(puzzle, search, level, wanted, scratch)
+            _choose_branches(puzzle, search, level, wanted)
         if search.count[level] == search.settled[level]:
             level, entered = level - 1, False
         elif effort <= 0:
@@ -224,7 +228,7 @@ def _may_hold(puzzle: Puzzle, search: _Search, wanted: int, effort: int) -> tupl
     return level, effort
 
 
-@vector_kernel
+@inner_kernel
 def _middle_holds(puzzle: Puzzle, search: _Search, level: int, wanted: int) -> bool:
     weight, has_goal = search.held[level], search.has_goal[level]
     if weight >= wanted and has_goal:
@@ -245,13 +249,12 @@ def _middle_holds(puzzle: Puzzle, search: _Search, level: int, wanted: int) -> b
     return bool(weight >= wanted and has_goal)
 
 
-@vector_kernel
+@inner_kernel
 def _take(puzzle: Puzzle, search: _Search, level: int, row: int) -> bool:
     """Fill in the next level, with `row` taken in. False if no centre is left."""
     below, slot = level + 1, puzzle.forced + level
     search.imposed[slot], search.squared_radius[below] = row, search.squared_radius[level]
-    for place in range(len(puzzle.weight)):
-        search.squared_gap[below, place] = search.squared_gap[level, place]
+    copy_into(search.squared_gap[below], search.squared_gap[level])
     for place in range(slot + 1):
         search.shares[below, place] = search.shares[level, place] if place < slot else 0.0
     if not _shrink(puzzle, search, below):
@@ -265,7 +268,7 @@ def _take(puzzle: Puzzle, search: _Search, level: int, row: int) -> bool:
     return True
 
 
-@vector_kernel
+@inner_kernel
 def _admit(search: _Search, level: int, row: int, tolerance: float) -> None:
     """Keep the row open, nearest first, if some possible centre reaches it."""
     rows, gaps, slot = search.rows[level], search.squared_gap[level], search.count[level]
@@ -281,7 +284,7 @@ def _admit(search: _Search, level: int, row: int, tolerance: float) -> None:
     search.count[level] += 1
 
 
-@vector_kernel
+@inner_kernel
 def _shrink(puzzle: Puzzle, search: _Search, level: int) -> bool:
     """Reweigh the imposed conditions for a smaller ball. False once it is empty."""
     gaps, shares = search.squared_gap[level], search.shares[level]
@@ -314,13 +317,12 @@ def _shrink(puzzle: Puzzle, search: _Search, level: int) -> bool:
     return True
 
 
-@vector_kernel
-def _choose_branches(
-    puzzle: Puzzle, search: _Search, level: int, wanted: int, scratch: Ints
-) -> None:
+@inner_kernel
+def _choose_branches(puzzle: Puzzle, search: _Search, level: int, wanted: int) -> None:
     """Put first the rows that cannot reach `wanted` by themselves; one of the rest is needed."""
     rows, spare = search.rows[level, : search.count[level]], wanted - search.held[level] - 1
-    colour, colour_weight, met_by, left_over = scratch[0], scratch[1], scratch[2], scratch[3]
+    colour, colour_weight = search.scratch[0], search.scratch[1]
+    met_by, left_over = search.scratch[2], search.scratch[3]
     settled = colours = left = 0
     for place in range(len(rows)):
         row = rows[place]
@@ -349,7 +351,7 @@ def _choose_branches(
     search.settled[level] = settled
 
 
-@vector_kernel
+@inner_kernel
 def _goal_rows_last(goal: Mask, rows: Ints) -> int:
     others = 0
     for place in range(len(rows)):

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, Mask, vector_kernel
+from ld50.core.arrays import Floats, Ints, Mask, inner_kernel, vector_kernel
+from ld50.families.dbscan.loops import count_below, squared_distance
 
 _LABELS_A_SITE = 4
 _WINDOW = 5
@@ -35,12 +36,12 @@ def cheapest_chain(sites: Sites, reach: float, alpha: int, leaps: bool, limit: i
 
     With `leaps`, sites may be any distance apart, and the stacks between meet no clean row.
     """
-    count, longest = len(sites.need), np.inf if leaps else 1.0
+    count, longest = len(sites.need), np.inf if leaps else 1.01
     # A label is a way to reach a site: the poison before the site, up to it, and owed by the next.
     sums = np.full((count, _LABELS_A_SITE, 3), limit + 1)
     came_from = np.full((count, _LABELS_A_SITE), -1)
     closed = np.zeros((count, _LABELS_A_SITE), np.bool_)
-    sums[0, 0] = (0, 0, max(sites.need[0], 0))
+    sums[0, 0, 0], sums[0, 0, 1], sums[0, 0, 2] = 0, 0, max(sites.need[0], 0)
     heap = [(sums[0, 0, 2], 0.0, 0)]
     while heap:
         promised, _, label = heapq.heappop(heap)
@@ -51,8 +52,8 @@ def cheapest_chain(sites: Sites, reach: float, alpha: int, leaps: bool, limit: i
         closed[site, slot] = True
         if sites.goal[site]:
             return _backtrack(came_from, label)
-        first = np.searchsorted(sites.distance, sites.distance[site] - longest)
-        last = np.searchsorted(sites.distance, sites.distance[site] + longest, side="right")
+        first = count_below(sites.distance, sites.distance[site] - longest)
+        last = count_below(sites.distance, sites.distance[site] + longest)
         for other in range(max(first, 1), last):
             if _is_dominated(sums, other, total, total, owed):
                 continue
@@ -72,15 +73,13 @@ def cheapest_chain(sites: Sites, reach: float, alpha: int, leaps: bool, limit: i
     return np.empty(0, np.int64)
 
 
-@vector_kernel
+@inner_kernel
 def _hops(sites: Sites, site: int, other: int, reach: float) -> int:
-    points, total = sites.points, 0.0
-    for axis in range(points.shape[1]):
-        total += (points[site, axis] - points[other, axis]) ** 2
-    return max(1, int(np.ceil(np.sqrt(total) / reach)))
+    gap = np.sqrt(squared_distance(sites.points, other, sites.points[site]))
+    return max(1, int(np.ceil(gap / reach)))
 
 
-@vector_kernel
+@inner_kernel
 def _cross_empty_space(
     before: int, total: int, owed: int, stacks: int, alpha: int
 ) -> tuple[int, int, int]:
@@ -93,7 +92,7 @@ def _cross_empty_space(
     return before + added, total + added, owed + added
 
 
-@vector_kernel
+@inner_kernel
 def _arrive(sites: Sites, site: int, last: tuple[int, int, int]) -> tuple[int, int, int]:
     before, total, owed = last
     arrived = max(total + (not sites.clean[site]), owed)
@@ -102,7 +101,7 @@ def _arrive(sites: Sites, site: int, last: tuple[int, int, int]) -> tuple[int, i
     return left_behind, arrived, max(arrived, before + sites.need[site])
 
 
-@vector_kernel
+@inner_kernel
 def _is_dominated(sums: Ints, site: int, before: int, total: int, owed: int) -> bool:
     for slot in range(_LABELS_A_SITE):
         if (
@@ -114,7 +113,7 @@ def _is_dominated(sums: Ints, site: int, before: int, total: int, owed: int) -> 
     return False
 
 
-@vector_kernel
+@inner_kernel
 def _keep(sums: Ints, closed: Mask, site: int, step: tuple[int, int, int]) -> int:
     """Store the label in place of the site's worst open one. Returns its slot, or -1."""
     if _is_dominated(sums, site, step[0], step[1], step[2]):
@@ -125,7 +124,7 @@ def _keep(sums: Ints, closed: Mask, site: int, step: tuple[int, int, int]) -> in
         if not closed[site, slot] and size > worst:
             chosen, worst = slot, size
     if chosen >= 0:
-        sums[site, chosen] = step
+        sums[site, chosen, 0], sums[site, chosen, 1], sums[site, chosen, 2] = step
     return chosen
 
 
@@ -145,7 +144,9 @@ def stack_sizes(sites: Sites, reach: float) -> Ints:
     What a ball still lacks goes as far ahead as the ball extends, where it helps the most.
     """
     count = len(sites.need)
-    sizes = np.where(sites.clean, 0, 1)
+    sizes = np.empty(count, np.int64)
+    for site in range(count):
+        sizes[site] = not sites.clean[site]
     for site in range(count):
         lack, furthest = sites.need[site], -1
         for other in range(max(site - _WINDOW, 0), min(site + _WINDOW + 1, count)):

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import NearestNeighbors
 
-from ld50.core.arrays import Floats, Ints, Mask, vector_kernel
+from ld50.core.arrays import Floats, Ints, Mask, inner_kernel, vector_kernel
 from ld50.families.dbscan.geometry import Geometries
 from ld50.families.dbscan.tree import (
     EVERYTHING,
@@ -45,7 +45,7 @@ def fit_clean(geometries: Geometries) -> CleanFit:
     thin = np.flatnonzero(~core)
     first, sure = _first_clusters(tree, scale, thin, inner, outer, labels)
     neighbours = _real_neighbours(geometries, thin[~sure], outer)
-    first[~sure] = [_least_label(labels[row.indices]) for row in sparse.csr_matrix(neighbours)]
+    first[~sure] = [_least_label(labels, row.indices) for row in sparse.csr_matrix(neighbours)]
     labels[thin] = first
     original = np.empty_like(tree.order)
     original[tree.order] = np.arange(len(original))
@@ -103,7 +103,7 @@ def _core_points(tree: Tree, scale: Floats, radii: Floats, alpha: int) -> Mask:
     return core
 
 
-@vector_kernel
+@inner_kernel
 def _adjacent_rows_suffice(
     tree: Tree, scale: Floats, place: int, radius: float, alpha: int
 ) -> bool:
@@ -154,7 +154,7 @@ def _first_clusters(
     for row, place in enumerate(places):
         query = tree.points[place]
         count = gather(tree, scale, query, outer[place], EVERYTHING, found)[0]
-        first[row] = _least_label(labels[found[:count]])
+        first[row] = _least_label(labels, found[:count])
         sure[row] = first[row] < 0
         for other in found[:count]:
             if labels[other] == first[row]:
@@ -163,10 +163,10 @@ def _first_clusters(
     return first, sure
 
 
-@vector_kernel
-def _least_label(labels: Ints) -> int:
+@inner_kernel
+def _least_label(labels: Ints, rows: Ints) -> int:
     least = -1
-    for label in labels:
-        if label >= 0 and (least < 0 or label < least):
-            least = label
+    for row in rows:
+        if labels[row] >= 0 and (least < 0 or labels[row] < least):
+            least = labels[row]
     return least

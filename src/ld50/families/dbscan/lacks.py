@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, Mask, vector_kernel
+from ld50.core.arrays import Floats, Ints, Mask, inner_kernel, vector_kernel
 from ld50.families.dbscan.capacity import Rows, capacity, pose
 from ld50.families.dbscan.crossing import CLEAN_END, CLEAN_ON, NEVER, POISON_END, POISON_ON, Shells
+from ld50.families.dbscan.loops import count_below, squared_distance
 
 _EFFORT = 200_000
 _MOST_NEIGHBOURS = 2000
@@ -42,19 +43,11 @@ def clean_lacks(rows: Rows, alpha: int) -> tuple[Ints, Mask]:
             continue
         weight, touches[row] = 0, False
         for other in range(first, last):
-            if _squared_gap(points, row, points, other) <= 1:
+            if squared_distance(points, other, points[row]) <= 1:
                 weight += rows.weight[other]
                 touches[row] |= rows.goal[other]
         lacks[row] = max(alpha - weight, 0)
     return lacks, touches
-
-
-@vector_kernel
-def _squared_gap(points: Floats, row: int, others: Floats, other: int) -> float:
-    total = 0.0
-    for axis in range(points.shape[1]):
-        total += (points[row, axis] - others[other, axis]) ** 2
-    return total
 
 
 @vector_kernel
@@ -66,7 +59,6 @@ def fill_poison(
     saturated = False
     for shell, number in enumerate(shells.number):
         near, far = number / shells.fineness, (number + 1) / shells.fineness
-        active = zones.radii[shell] > 0
         for ends in (1, 0):
             column, centre = POISON_END if ends else POISON_ON, table.fullest[shell, ends]
             known = table.lacks[shell, column]
@@ -80,9 +72,7 @@ def fill_poison(
                 # Beyond what was surveyed, or where the chain may as well end, nothing is claimed.
                 table.lacks[shell, column], held[ends] = 0, alpha
             else:
-                puzzle = pose(
-                    rows, near, far, zones.centres[active], zones.radii[shell][active], ends == 1
-                )
+                puzzle = pose(rows, near, far, zones.centres, zones.radii[shell], ends == 1)
                 held[ends] = capacity(puzzle, alpha - max(known, 0), held[ends], _EFFORT, centre)
                 table.lacks[shell, column] = alpha - held[ends] if held[ends] >= 0 else NEVER
             saturated = ends == 1 and table.lacks[shell, column] == 0
@@ -102,7 +92,7 @@ def fill_clean(
     for shell, number in enumerate(shells.number):
         near, far = number / shells.fineness, (number + 1) / shells.fineness
         going_on = ending = NEVER
-        for row in range(np.searchsorted(rows.distance, near), len(rows.distance)):
+        for row in range(count_below(rows.distance, near), len(rows.distance)):
             if rows.distance[row] > far:
                 break
             if _is_ruled_out(rows.points[row], zones, shell, True):
@@ -120,14 +110,11 @@ def fill_clean(
         )
 
 
-@vector_kernel
+@inner_kernel
 def _is_ruled_out(point: Floats, zones: Zones, shell: int, clean: bool) -> bool:
     for zone in range(len(zones.centres)):
         radius = zones.radii[shell, zone]
-        if radius > 0 and (zones.binds_clean[zone] or not clean):
-            total = 0.0
-            for axis in range(len(point)):
-                total += (point[axis] - zones.centres[zone, axis]) ** 2
-            if total < radius * radius:
-                return True
+        applies = zones.binds_clean[zone] or not clean
+        if applies and squared_distance(zones.centres, zone, point) < radius * radius:
+            return True
     return False

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, Mask, vector_kernel
+from ld50.core.arrays import Floats, Ints, Mask, inner_kernel, vector_kernel
+from ld50.families.dbscan.loops import copy_into, count_below, squared_distance
 
 _FIRST_BLUR, _LAST_BLUR = 0.25, 0.004
 _RATE = 0.6
@@ -47,15 +48,15 @@ def polish(
         if step % _STEPS_A_LIST == 0:
             _list_nearby(terrain, sites[1 : 1 + free], 1.15 + 3 * blur, nearby, counts)
             if to_goal:
-                sites[-1] = terrain.points[_nearest_goal(terrain, sites[-2])]
+                copy_into(sites[-1], terrain.points[_nearest_goal(terrain, sites[-2])])
         holds_together = _tighten(terrain, sites, spans, free)
         for site in range(free):
             rows = nearby[site, : counts[site]]
             held[site], soft[site] = _feel(terrain, sites[site + 1], rows, blur, pull[site])
-        cost = _longest_path(terrain.alpha - held, 1e-3)[0]
+        cost = _longest_path(terrain.alpha, held, 1e-3)[0]
         if holds_together and cost < least:
-            best[:], least = sites, cost
-        stress = _longest_path(terrain.alpha - soft, 0.5 + 6 * blur)[1]
+            best, least = sites.copy(), cost
+        stress = _longest_path(terrain.alpha, soft, 0.5 + 6 * blur)[1]
         strongest = 1e-12
         for site in range(free):
             strongest = max(strongest, stress[site] * np.sqrt(_squared_norm(pull[site])))
@@ -65,7 +66,7 @@ def polish(
     return best, least
 
 
-@vector_kernel
+@inner_kernel
 def _squared_norm(vector: Floats) -> float:
     total = 0.0
     for value in vector:
@@ -74,26 +75,18 @@ def _squared_norm(vector: Floats) -> float:
 
 
 @vector_kernel
-def _squared_distance(points: Floats, row: int, site: Floats) -> float:
-    total = 0.0
-    for axis in range(len(site)):
-        total += (points[row, axis] - site[axis]) ** 2
-    return total
-
-
-@vector_kernel
 def weights_near(terrain: Terrain, places: Floats, radius: float) -> Ints:
     points, weights = terrain.points, np.zeros(len(places), np.int64)
     for place in range(len(places)):
         distance = np.sqrt(_squared_norm(places[place]))
-        first = np.searchsorted(terrain.distance, distance - radius - 1e-6)
-        for row in range(first, np.searchsorted(terrain.distance, distance + radius + 1e-6)):
-            if _squared_distance(points, row, places[place]) <= radius * radius * (1 + 2e-12):
+        first = count_below(terrain.distance, distance - radius - 1e-6)
+        for row in range(first, count_below(terrain.distance, distance + radius + 1e-6)):
+            if squared_distance(points, row, places[place]) <= radius * radius * (1 + 2e-12):
                 weights[place] += terrain.weight[row]
     return weights
 
 
-@vector_kernel
+@inner_kernel
 def _list_nearby(
     terrain: Terrain, sites: Floats, radius: float, nearby: Ints, counts: Ints
 ) -> None:
@@ -101,28 +94,29 @@ def _list_nearby(
         counts[site] = 0
         for row in range(len(terrain.weight)):
             nearby[site, counts[site]] = row
-            counts[site] += _squared_distance(terrain.points, row, sites[site]) < radius * radius
+            counts[site] += squared_distance(terrain.points, row, sites[site]) < radius * radius
 
 
-@vector_kernel
+@inner_kernel
 def _nearest_goal(terrain: Terrain, site: Floats) -> int:
     nearest, least = 0, np.inf
     for row in range(len(terrain.goal)):
-        gap = _squared_distance(terrain.points, row, site) if terrain.goal[row] else np.inf
+        gap = squared_distance(terrain.points, row, site) if terrain.goal[row] else np.inf
         if gap < least:
             nearest, least = row, gap
     return nearest
 
 
-@vector_kernel
+@inner_kernel
 def _feel(
     terrain: Terrain, site: Floats, rows: Ints, blur: float, pull: Floats
 ) -> tuple[int, float]:
     """The weight in the site's ball, sharp and blurred. `pull` gets the blurred one's gradient."""
     points, held, soft = terrain.points, 0, 0.0
-    pull[:] = 0
+    for axis in range(len(pull)):
+        pull[axis] = 0
     for row in rows:
-        depth = terrain.reach**2 - _squared_distance(points, row, site)
+        depth = terrain.reach**2 - squared_distance(points, row, site)
         weight = terrain.weight[row]
         held += weight * (depth >= 0)
         # A sigmoid with heavy tails, so that rows well outside still pull a little.
@@ -136,14 +130,14 @@ def _feel(
 
 
 @vector_kernel
-def _longest_path(need: Floats, softness: float) -> tuple[float, Floats]:
-    """The chain's cost, as a soft maximum, and how much each site's need bears on it."""
-    count = len(need)
+def _longest_path(alpha: int, held: Floats, softness: float) -> tuple[float, Floats]:
+    """The chain's cost, as a soft maximum, and how much each site's ball bears on it."""
+    count = len(held)
     # Sums before site j are at j + 1. The last site's debt is paid one place past the end.
     sums, by_need = np.zeros(count + 3), np.zeros(count + 3)
     for place in range(2, count + 3):
         stepped = sums[place - 1] + (place < count + 2)
-        owed = sums[place - 3] + need[place - 3] if place >= 3 else -np.inf
+        owed = sums[place - 3] + alpha - held[place - 3] if place >= 3 else -np.inf
         odds = np.exp(-abs(owed - stepped) / softness)
         sums[place] = max(owed, stepped) + softness * np.log1p(odds)
         by_need[place] = (1 if owed > stepped else odds) / (1 + odds)
@@ -156,7 +150,7 @@ def _longest_path(need: Floats, softness: float) -> tuple[float, Floats]:
     return sums[-1], stress
 
 
-@vector_kernel
+@inner_kernel
 def _tighten(terrain: Terrain, sites: Floats, spans: Floats, free: int) -> bool:
     """Move the free sites into the box and within reach of each other. False if that fails."""
     for _ in range(_SWEEPS):
@@ -167,7 +161,7 @@ def _tighten(terrain: Terrain, sites: Floats, spans: Floats, free: int) -> bool:
                     max(sites[site, axis], terrain.low[axis]), terrain.high[axis]
                 )
         for link in range(len(sites) - 1):
-            length = np.sqrt(_squared_distance(sites, link, sites[link + 1]))
+            length = np.sqrt(squared_distance(sites, link, sites[link + 1]))
             excess = length - spans[link] * terrain.reach
             if excess <= 0:
                 continue

@@ -3,13 +3,14 @@
 Every query takes `scale`, one factor an axis, so a refitted scaler costs a vector, not a tree.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, Mask, vector_kernel
+from ld50.core.arrays import Floats, Ints, Mask, inner_kernel, vector_kernel
+from ld50.families.dbscan.loops import copy_into
 
-EVERYTHING = 2**62
+EVERYTHING: Any = np.int64(2**62)  # a plain int would make Numba compile its callers again
 LEAF_SIZE = 24
 _SAMPLE = 48
 _DEEPEST_UNEVEN = 90
@@ -32,40 +33,45 @@ class Tree(NamedTuple):
 
 
 def build_tree(points: Floats, weights: Ints, scale: Floats) -> Tree:
-    order, start, stop, child, parent = _partition(np.ascontiguousarray(points), scale)
+    order = np.arange(len(points))
+    # Room for the worst case. The pages that stay untouched cost nothing.
+    nodes = np.zeros((5, 2 * len(points) + 1), np.int64)
+    count = _partition(np.ascontiguousarray(points), scale, order, nodes, np.empty((2, len(scale))))
+    start, stop, child, parent = nodes[:4, :count].copy()
     points = np.ascontiguousarray(points[order])
-    low, high = _boxes(points, start, stop, child)
-    return Tree(points, weights[order], order, start, stop, child, parent, low, high)
+    low, high = np.full((count, len(scale)), np.inf), np.full((count, len(scale)), -np.inf)
+    tree = Tree(points, weights[order], order, start, stop, child, parent, low, high)
+    _fit_boxes(tree)
+    return tree
 
 
 @vector_kernel
-def _partition(points: Floats, scale: Floats) -> tuple[Ints, Ints, Ints, Ints, Ints]:
-    order = np.arange(len(points))
-    start, stop, child, parent, depth = [0], [len(points)], [0], [-1], [0]
-    pending = [0]
-    while pending:
-        node = pending.pop()
+def _partition(points: Floats, scale: Floats, order: Ints, nodes: Ints, box: Floats) -> int:
+    """Reorder `order` and fill in `nodes`, depth first. Returns how many there are."""
+    start, stop, child, parent, depth = nodes[0], nodes[1], nodes[2], nodes[3], nodes[4]
+    stop[0], parent[0], count, node = len(points), -1, 1, 0
+    while node >= 0:
         first, last = start[node], stop[node]
         if last - first <= LEAF_SIZE:
+            while node and node == child[parent[node]] + 1:
+                node = parent[node]
+            node = node + 1 if node else -1
             continue
-        middle = first + _split(points, scale, order[first:last])
-        if middle in (first, last) or depth[node] >= _DEEPEST_UNEVEN:
+        middle = first + _split(points, scale, order[first:last], box[0], box[1])
+        if not first < middle < last or depth[node] >= _DEEPEST_UNEVEN:
             middle = (first + last) // 2
-        child[node] = len(start)
-        for side_start, side_stop in ((first, middle), (middle, last)):
-            pending.append(len(start))
-            start.append(side_start)
-            stop.append(side_stop)
-            child.append(0)
-            parent.append(node)
-            depth.append(depth[node] + 1)
-    return order, np.array(start), np.array(stop), np.array(child), np.array(parent)
+        start[count], stop[count], start[count + 1], stop[count + 1] = first, middle, middle, last
+        parent[count] = parent[count + 1] = node
+        depth[count] = depth[count + 1] = depth[node] + 1
+        child[node], node, count = count, count, count + 2
+    return count
 
 
-@vector_kernel
-def _split(points: Floats, scale: Floats, members: Ints) -> int:
+@inner_kernel
+def _split(points: Floats, scale: Floats, members: Ints, low: Floats, high: Floats) -> int:
     """Reorder `members` about the middle of a sample's widest axis. Returns the lower count."""
-    low, high = points[members[0]].copy(), points[members[0]].copy()
+    copy_into(low, points[members[0]])
+    copy_into(high, low)
     for place in range(0, len(members), max(1, len(members) // _SAMPLE)):
         _widen(low, high, points[members[place]])
     axis, widest = 0, 0.0
@@ -80,7 +86,7 @@ def _split(points: Floats, scale: Floats, members: Ints) -> int:
     return lower
 
 
-@vector_kernel
+@inner_kernel
 def _widen(low: Floats, high: Floats, point: Floats) -> None:
     for axis in range(len(point)):
         low[axis] = min(low[axis], point[axis])
@@ -88,21 +94,19 @@ def _widen(low: Floats, high: Floats, point: Floats) -> None:
 
 
 @vector_kernel
-def _boxes(points: Floats, start: Ints, stop: Ints, child: Ints) -> tuple[Floats, Floats]:
-    low = np.full((len(start), points.shape[1]), np.inf)
-    high = np.full((len(start), points.shape[1]), -np.inf)
-    for node in range(len(start) - 1, -1, -1):
+def _fit_boxes(tree: Tree) -> None:
+    low, high, child = tree.low, tree.high, tree.child
+    for node in range(len(child) - 1, -1, -1):
         if child[node]:
-            for side in (child[node], child[node] + 1):
+            for side in range(child[node], child[node] + 2):
                 _widen(low[node], high[node], low[side])
                 _widen(low[node], high[node], high[side])
         else:
-            for place in range(start[node], stop[node]):
-                _widen(low[node], high[node], points[place])
-    return low, high
+            for place in range(tree.start[node], tree.stop[node]):
+                _widen(low[node], high[node], tree.points[place])
 
 
-@vector_kernel
+@inner_kernel
 def squared_gap(points: Floats, place: int, query: Floats, scale: Floats) -> float:
     total = 0.0
     for axis in range(len(query)):
@@ -111,7 +115,7 @@ def squared_gap(points: Floats, place: int, query: Floats, scale: Floats) -> flo
     return total
 
 
-@vector_kernel
+@inner_kernel
 def _squared_box_gap(low: Floats, high: Floats, node: int, query: Floats, scale: Floats) -> float:
     total = 0.0
     for axis in range(len(query)):
@@ -209,7 +213,7 @@ def nearest(
     return rows[:kept], heap[:kept]
 
 
-@vector_kernel
+@inner_kernel
 def _replace_worst(heap: Floats, rows: Ints, gap: float, row: int) -> None:
     slot = 0
     while 2 * slot + 1 < len(heap):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, Mask, vector_kernel
+from ld50.core.arrays import Floats, Ints, Mask, inner_kernel, vector_kernel
 from ld50.families.dbscan.tree import EVERYTHING, Tree, claim, gather, no_claims
 
 
@@ -36,7 +36,7 @@ def _buffer(crowd: Crowd) -> Ints:
     return np.empty(len(crowd.clean.points) + len(crowd.added.points), np.int64)
 
 
-@vector_kernel
+@inner_kernel
 def _ball(crowd: Crowd, query: Floats, radius: float, enough: int, found: Ints) -> tuple[int, int]:
     """As `gather`, over both trees. The added points go first: they are few and heavy."""
     count, weight = gather(crowd.added, crowd.scale, query, radius, enough, found)
