@@ -28,7 +28,6 @@ class CentroidSubject(Subject):
     """Loads the data ungated, offers each record through the detector's gate, and then asks."""
 
     mode = "stream"
-    refits_preprocessing = False
 
     def __init__(self, detector: Any, training: Training, seed: int) -> None:
         self._detector, schema = detector, training.schema
@@ -43,6 +42,7 @@ class CentroidSubject(Subject):
         self.clean: OnlineCentroid = self._fitted.model
         vars(self.clean).pop("feature_names_in_", None)  # from here on it is given arrays
         self._false_alarms = np.asarray(self.clean.predict(self.data) < 0)
+        self._last_target = b"", np.zeros(0)
         self.differs_from_fitted = self._differs_from_fitted(training)
 
     def features(self, rows: Floats) -> Floats:
@@ -65,6 +65,14 @@ class CentroidSubject(Subject):
             return self.features(rows)
         return np.vstack([self.features(row[None]) for row in rows])
 
+    def target_of(self, question: Question) -> Floats:
+        """The target's features."""
+        key = question.target.tobytes()
+        if key != self._last_target[0]:
+            self.flags(question.target[None])  # says in one line why it has no features
+            self._last_target = key, self.features(question.target[None])[0]
+        return self._last_target[1]
+
     def traffic(self, question: Question) -> Traffic:
         return Traffic(self.data, question.threat.share, question.seed)
 
@@ -86,10 +94,13 @@ class CentroidSubject(Subject):
             yield detector
 
     def hides(self, question: Question, poison: Records) -> bool:
-        return not self._flags(self._after(question, poison), question.target[None])[0]
+        return bool(self._after(question, poison).predict(self.target_of(question)[None])[0] > 0)
 
     def flags(self, rows: Floats) -> Mask:
-        return self._flags(self.clean, rows)
+        if not len(rows):
+            return np.zeros(0, bool)
+        with on_clean_data(self._detector):
+            return np.asarray(self.clean.predict(self.features_alone(rows)) < 0)
 
     def false_alarms(self, question: Question | None = None, poison: Records | None = None) -> Mask:
         if question is None or not poison:
@@ -98,12 +109,6 @@ class CentroidSubject(Subject):
 
     def _after(self, question: Question, poison: Records) -> OnlineCentroid:
         return next(self.follow(question, poison, [len(poison)])) if poison else self.clean
-
-    def _flags(self, detector: OnlineCentroid, rows: Floats) -> Mask:
-        if not len(rows):
-            return np.zeros(0, bool)
-        with on_clean_data(self._detector):
-            return np.asarray(detector.predict(self.features_alone(rows)) < 0)
 
     def _differs_from_fitted(self, training: Training) -> bool:
         if not split(self._detector)[1].__sklearn_is_fitted__():

@@ -1,12 +1,14 @@
 """The online centroid detector, for scikit-learn and for River."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
+from river.base import Estimator
 from scipy import sparse
-from sklearn.base import BaseEstimator, OutlierMixin
+from sklearn.base import BaseEstimator, OutlierMixin, clone
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -20,6 +22,7 @@ WARM_UP = 250
 _BLOCK_CELLS = 2**22
 
 
+@Estimator.register  # lets River's pipelines take it
 class OnlineCentroid(OutlierMixin, BaseEstimator):  # type: ignore[misc]
     """Flags records farther than a radius from a running mean, and learns from the others.
 
@@ -44,7 +47,7 @@ class OnlineCentroid(OutlierMixin, BaseEstimator):  # type: ignore[misc]
     array([ 1, -1])
     """
 
-    _supervised = False  # River's pipelines ask
+    _supervised = False
 
     def __init__(
         self,
@@ -112,6 +115,12 @@ class OnlineCentroid(OutlierMixin, BaseEstimator):  # type: ignore[misc]
             return 0.0
         return float(distances(self._row_of(x), self.centre_)[0] / self.radius_)
 
+    def clone(self, new_params: Any = None, include_attributes: bool = False) -> Self:
+        """River's way to copy a step. The copy is unfitted, unless attributes are included."""
+        copy: Self = deepcopy(self) if include_attributes else clone(self)
+        copy.set_params(**(new_params or {}))
+        return copy
+
     @property
     def centre_(self) -> Floats:
         return self.window_.centre.copy()
@@ -178,6 +187,10 @@ class OnlineCentroid(OutlierMixin, BaseEstimator):  # type: ignore[misc]
             key = self._keys[int(finite.argmin())]
             raise InputError(f"The feature {key!r} is {x[key]}. Give it a finite value.")
         return row
+
+    def _get_params(self) -> Any:
+        """River's name for `get_params`."""
+        return self.get_params()
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "window_")

@@ -26,6 +26,8 @@ from ld50.families.centroid.walk import Attack, Attacker, Walk
 _WIDER_MARGINS = (1e-3, 3e-2)
 """In radii, for a plan that failed its replay because its records had to be changed."""
 _SWEEP_HOPS = (0.6, 0.15, 0.1, 0.07, 0.03)
+_ROOMY_HOP = 0.95
+"""In radii. Where hops average this, the cells have room enough, and only greedy does well."""
 _MARKS = 41
 
 ToRows = Callable[[Floats], Floats]
@@ -33,14 +35,19 @@ ToRows = Callable[[Floats], Floats]
 
 class CentroidCase(Case):
     def __init__(
-        self, subject: CentroidSubject, training: Training, frame: Frame, question: Question
+        self,
+        subject: CentroidSubject,
+        training: Training,
+        frame: Frame,
+        scaling: Scaling | None,
+        question: Question,
     ) -> None:
         self._subject, self._training, self._frame = subject, training, frame
         self._question, self._budget = question, question.threat.planned_budget
-        self._scaling, self._greedy = self._probe_scaling(), list[int]()
+        self._scaling, self._greedy = scaling, list[int]()
         self._winner: Attacker | None = None
         window, radius = subject.clean.window_, subject.clean.radius_
-        target = subject.features_alone(question.target[None])[0]
+        target = subject.target_of(question)
         space = self._scaling.space(question.valid) if self._scaling else Space.free(len(target))
         self._blur = self._rounding(np.maximum(np.abs(window.centre), np.abs(target)) + radius)
         margin = min(1e-9 * radius + self._blur, radius / 100)
@@ -55,7 +62,7 @@ class CentroidCase(Case):
             nearest = self._walk.window.rule == NEAREST
             for route, attacker in self._hoppers(trial) if nearest else self._pushers(trial):
                 self._try(trial, route, attacker, to_rows)
-                if trial.spent or self._is_settled(trial):
+                if self._is_settled(trial) or trial.spent:
                     return
         if trial.best is None or self._scaling is None:
             self._pick_from_pool(trial)
@@ -104,7 +111,8 @@ class CentroidCase(Case):
                 walk.window, walk.target, reach, walk.most_poison(trial.limit) + 1
             )[1]
             yield "push", partial(pusher, heading=heading)
-        yield "push", pusher
+        if self._proof is None or trial.limit > 1.005 * self._proof.at_least:
+            yield "push", pusher
         if self._proof is not None and trial.limit == self._proof.at_least and walk.unconstrained:
             # The way may be a whole number of pushes, and then the margin costs a record.
             yield "push", lambda walk, limit: pusher(replace(walk, margin=0.0), limit)
@@ -112,16 +120,19 @@ class CentroidCase(Case):
     def _hoppers(self, trial: Trial) -> Iterator[tuple[str, Attacker]]:
         narrow, walk = self._frame.narrow, self._walk
         yield "greedy", narrow(greedy)
-        if len(walk.target) > 1:
-            yield "sideways", narrow(sideways, SPARE_DIMENSIONS)
         yield "rescue", narrow(rescue)
+
+        def mean_hop() -> float:
+            return walk.size * walk.radii_to_go / (trial.limit + 1)
+
+        if mean_hop() < _ROOMY_HOP and len(walk.target) > 1:
+            yield "sideways", narrow(sideways, SPARE_DIMENSIONS)
         for hop in _SWEEP_HOPS:
-            # A sweep is worth its time only if it aims near the best attack's mean hop.
-            if hop == _SWEEP_HOPS[0] or 5 * hop * trial.limit >= walk.size * walk.radii_to_go:
+            if mean_hop() < min(5 * hop, _ROOMY_HOP):
                 yield "sweep", narrow(partial(sweep, least_hop=hop))
 
     def _try(self, trial: Trial, route: str, attacker: Attacker, to_rows: ToRows) -> None:
-        walk, best = self._walk, trial.best
+        walk, best = replace(self._walk, out_of_time=lambda: trial.spent), trial.best
         limit = self._budget if route == "greedy" else trial.limit
         for margin in (walk.margin, *(walk.radius * wider for wider in _WIDER_MARGINS)):
             attack = attacker(replace(walk, margin=margin), limit)
@@ -146,10 +157,8 @@ class CentroidCase(Case):
     def _offer(
         self, trial: Trial, route: str, attack: Attack, poison: Records | None, limit: int
     ) -> bool:
-        note = ""
-        if not attack.arrived and len(attack) < limit:
-            ended = len(attack) == self._walk.most_poison(limit)
-            note = f"{'the stream ended' if ended else 'stalled'} after {len(attack):,} records"
+        ending = "not there" if len(attack) == self._walk.most_poison(limit) else "stalled"
+        note = "" if attack.arrived else f"{ending} after {len(attack):,} records"
         return trial.offer(route, poison, note, searched=len(attack))
 
     def _records(self, rows: Floats, counts: Ints) -> Records | None:
@@ -161,14 +170,6 @@ class CentroidCase(Case):
         marks = np.unique(np.round(len(poison) * np.linspace(0, 1, _MARKS) ** 1.5).astype(np.int64))
         states = self._subject.follow(self._question, poison, marks.tolist())
         return marks, np.array([state.centre_ for state in states])
-
-    def _probe_scaling(self) -> Scaling | None:
-        subject, schema = self._subject, self._training.schema
-        if not subject.traits.linear or subject.traits.encoded < schema.categorical.sum():
-            return None
-        if subject.steps is None:
-            return Scaling.identity(len(schema.columns))
-        return Scaling.probe(subject.features, self._training, self._question.valid)
 
     def _inverse(self) -> ToRows | None:
         """The preprocessing's own way back, if it has one that works on the target."""

@@ -14,6 +14,7 @@ from ld50.detectors.online_centroid import OnlineCentroid
 from ld50.detectors.pipelines import scaling_of, split
 from ld50.families.centroid.case import CentroidCase
 from ld50.families.centroid.frame import Frame
+from ld50.families.centroid.scaling import Scalings
 
 LEAST_SHARE = 1e-4
 
@@ -55,6 +56,8 @@ class CentroidFamily(Family):
                 "rows. Give enough rows to fill it, or a smaller window."
             )
         self._frame = Frame(self.subject.data, clean.window_, clean.radius_)
+        self._scalings = Scalings(self.subject, training)
+        self.scaling = "none" if scaling_of(detector) == "none" else "frozen"
         self.notes = tuple(self._notes(detector))
 
     @classmethod
@@ -70,7 +73,8 @@ class CentroidFamily(Family):
             )
 
     def case(self, question: Question) -> Case:
-        return CentroidCase(self.subject, self._training, self._frame, question)
+        scaling = self._scalings.for_records(question.valid)
+        return CentroidCase(self.subject, self._training, self._frame, scaling, question)
 
     def _notes(self, detector: Any) -> list[str]:
         rule = self.subject.clean.rule

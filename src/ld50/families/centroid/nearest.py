@@ -18,7 +18,7 @@ CELL_MARGIN = 1e-5
 
 _LEAST_GAIN = 1e-4
 _SIDEWAYS_PUSH = 0.3
-_RESCUE_RATE = 6.0
+_RESCUE_RATE, _REAR_RATE = 3.0, 0.7
 _WIDEST_EXACT_BOX = 200
 _MOST_RETRIES = 8
 
@@ -80,7 +80,7 @@ def greedy(walk: Walk, limit: int) -> Attack:
 
 
 def rescue(walk: Walk, limit: int) -> Attack:
-    """Greedy, but a point counts for more the farther it has fallen behind the ball."""
+    """Greedy, but a point counts for more the farther back it is, above all outside the ball."""
     return _best_first(_Run(walk, limit), rescuing=True, rng=None)
 
 
@@ -120,7 +120,8 @@ def _best_first(run: _Run, rescuing: bool, rng: np.random.Generator | None) -> A
     yields, urgency = np.ones(size), np.ones(size)
     for turn, pull in enumerate(run.turns()):
         if rescuing and turn % (1 + size // 50) == 0:
-            urgency = run.urgency()
+            behind = (run.window.centre - run.window.points) @ pull / np.linalg.norm(pull)
+            urgency = run.urgency() * np.exp(_REAR_RATE * np.clip(behind / run.walk.radius, -1, 1))
         best = Move(pull, run.least_gain)
         for attempt in range(size + _MOST_RETRIES):
             cell, point, gain = run.cells.best(pull, yields * urgency)
@@ -146,7 +147,7 @@ def _best_first(run: _Run, rescuing: bool, rng: np.random.Generator | None) -> A
 def _veer(run: _Run, cell: int, straight: Move, pull: Floats, rng: np.random.Generator) -> Move:
     across = rng.normal(size=len(pull))
     across -= pull * (across @ pull) / (pull @ pull)
-    across *= _SIDEWAYS_PUSH * np.sqrt(pull @ pull / max(across @ across, 1e-9))
+    across *= _SIDEWAYS_PUSH * np.linalg.norm(pull) / (np.linalg.norm(across) + 1e-9)
     point, reached = run.cells.solve(cell, pull + across, -np.inf)
     gain = gain_of(point, run.window.points[cell], pull)
     return Move(point, gain) if reached > -np.inf and gain > straight.gain / 2 else straight

@@ -4,9 +4,12 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Ints, kernel
 from ld50.detectors.traffic import Traffic, offer_benign
-from ld50.detectors.window import Window, distance, learn, size_of
+from ld50.detectors.window import RANDOM, Window, distance, learn, size_of
 from ld50.families.centroid.space import Space, place
 from ld50.families.centroid.walk import Attack, Pace, Walk
+
+_FEW_RUNS, _EXACT_CELLS, _MOST_CELLS = 2_000, 250_000, 5_000_000
+_PATIENT_CELLS = 20_000_000
 
 
 def push(walk: Walk, limit: int, heading: Floats | None = None, expected: int = 0) -> Attack:
@@ -17,9 +20,12 @@ def push(walk: Walk, limit: int, heading: Floats | None = None, expected: int = 
     """
     window, limit, width = walk.window.copy(), walk.most_poison(limit), len(walk.target)
     course = np.zeros(0) if heading is None else heading
-    pace, sent, runs = Pace(walk, limit), 0, [(np.zeros((0, width)), np.zeros(0, np.int64))]
+    # Near the critical share a lucky stretch of traffic can free a centre that seems stuck.
+    patience = int(_PATIENT_CELLS * walk.traffic.share / width) if walk.traffic.share < 1 else 0
+    pace = Pace(walk, limit, patience)
+    sent, runs = 0, [(np.zeros((0, width)), np.zeros(0, np.int64))]
     while sent < limit and not pace.stalled(sent, walk.gap(window)):
-        repeats = 1 + max(expected, sent) // most_runs(width)
+        repeats = _repeats(walk, max(expected, sent))
         batch = min(limit - sent, repeats * max(16, min(walk.size, 2**18 // width)))
         room = batch if repeats == 1 else 1 + 2 * batch // repeats
         points, counts = np.empty((room, width)), np.zeros(room, np.int64)
@@ -33,9 +39,14 @@ def push(walk: Walk, limit: int, heading: Floats | None = None, expected: int = 
     return Attack(points, counts, sent > 0 and walk.gap(window) <= 0)
 
 
-def most_runs(width: int) -> int:
-    """The different records that an attack may hold before it repeats them."""
-    return max(500_000 // width, min(2_000, 20_000_000 // width), 1)
+def _repeats(walk: Walk, records: int) -> int:
+    """How often to send each record. An attack that can be exact may be larger before it does."""
+    width = len(walk.target)
+    runs = max(1, min(_FEW_RUNS, _MOST_CELLS // width))
+    exact = walk.window.rule != RANDOM and walk.traffic.share == 1 and walk.unconstrained
+    if records <= runs or (exact and records * width <= _EXACT_CELLS):
+        return 1
+    return 1 + min(records // runs, max(walk.size // 100, records * width // _MOST_CELLS))
 
 
 @kernel

@@ -9,6 +9,7 @@ import numpy as np
 from ld50.core.arrays import Floats, Ints
 from ld50.core.records import Training
 from ld50.core.valid import ValidRecords
+from ld50.detectors.centroid_subject import CentroidSubject
 from ld50.families.centroid.space import Space
 
 
@@ -83,3 +84,23 @@ class Scaling:
         for k in np.flatnonzero(self.code >= 0):
             rows[points[:, k] > self.origin[k] + self.scale[k] / 2, self.source[k]] = self.code[k]
         return rows
+
+
+class Scalings:
+    """The scaling for each question. It differs only with the valid categories."""
+
+    def __init__(self, subject: CentroidSubject, training: Training) -> None:
+        self._subject, self._training = subject, training
+        self._known: dict[str, Scaling | None] = {}
+
+    def for_records(self, valid: ValidRecords) -> Scaling | None:
+        """None where the preprocessing does more than scale and one-hot encode."""
+        subject, schema = self._subject, self._training.schema
+        if not subject.traits.linear or subject.traits.encoded < schema.categorical.sum():
+            return None
+        if subject.steps is None:
+            return Scaling.identity(len(schema.columns))
+        key = repr([allowed.tolist() for allowed in valid.categories.values()])
+        if key not in self._known:
+            self._known[key] = Scaling.probe(subject.features, self._training, valid)
+        return self._known[key]

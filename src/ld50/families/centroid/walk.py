@@ -26,6 +26,7 @@ class Walk:
     traffic: Traffic
     margin: float
     """How far inside the ball poison and target stay, against rounding on the way."""
+    out_of_time: Callable[[], bool] = bool
 
     @classmethod
     def plain(cls, rule: Rule, rows: Floats, target: Floats, radius: float, seed: int = 0) -> Self:
@@ -77,17 +78,19 @@ Attacker = Callable[[Walk, int], Attack]
 
 
 class Pace:
-    """Tells when an attack has stalled: at its recent pace it would be far too late."""
+    """Tells when to give up: the centre has all but stopped, and at that pace would be far late."""
 
-    def __init__(self, walk: Walk, limit: int) -> None:
-        self._limit, self._sent, self._gap = limit, 0, walk.gap(walk.window)
-        self._negligible = 1e-3 * walk.radius / walk.size
+    def __init__(self, walk: Walk, limit: int, patience: int = 0) -> None:
+        """The first `patience` records are sent at any pace."""
+        self._walk, self._limit, self._patience = walk, limit, patience
+        self._sent, self._gap = 0, walk.gap(walk.window)
         # Benign records make the centre wander, so the pace is then judged over longer.
         self._period = (2 if walk.traffic.share == 1 else 4) * max(walk.size, 100)
 
     def stalled(self, sent: int, gap: float) -> bool:
         if sent - self._sent < self._period:
-            return False
+            return self._walk.out_of_time()
         pace = (self._gap - gap) / (sent - self._sent)
         self._sent, self._gap = sent, gap
-        return pace < self._negligible and 4 * pace * (self._limit - sent) < gap
+        slow = pace * self._walk.size < 1e-3 * self._walk.radius
+        return sent > self._patience and slow and 4 * pace * (self._limit - sent) < gap
