@@ -50,8 +50,8 @@ def feature_notes(series: SeriesOptions | None, http: HttpOptions | None) -> tup
     notes = []
     if series is not None:
         notes.append(
-            "Poison is rows of time-series features. A real series ties each row to its "
-            "neighbours, and may be unable to produce them."
+            "Poison is rows of time-series features, and both bounds count such rows. A real "
+            "series may be unable to produce them, and one fake value alters several rows."
         )
     if http is not None:
         notes.append(
