@@ -1,0 +1,94 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.cluster import DBSCAN
+from sklearn.decomposition import PCA
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+
+from dbscan_oracles import last_step
+from ld50.data.inputs import prepare
+from ld50.families.dbscan.fit import fit_clean
+from ld50.families.dbscan.geometry import Geometries
+from ld50.families.dbscan.tuning import eps_for
+
+
+def assert_same_fit(detector, data):
+    geometries = Geometries(detector, prepare(data).training)
+    ours = fit_clean(geometries)
+    theirs = last_step(detector.fit(data))
+    assert ours.labels[geometries.groups].tolist() == theirs.labels_.tolist()
+    cores = np.flatnonzero(ours.core[geometries.groups])
+    assert cores.tolist() == theirs.core_sample_indices_.tolist()
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(
+    seed=st.integers(0, 10**6),
+    rows=st.integers(1, 300),
+    dimensions=st.sampled_from([1, 2, 3, 8, 20]),
+    min_samples=st.integers(1, 12),
+    lattice=st.sampled_from([None, 1.0, 0.25]),
+    scaler=st.sampled_from([None, None, MinMaxScaler, StandardScaler]),
+    dtype=st.sampled_from([np.float64, np.float32]),
+)
+def test_equals_scikit_learn(seed, rows, dimensions, min_samples, lattice, scaler, dtype):
+    rng = np.random.default_rng(seed)
+    data = rng.normal(size=(rows, dimensions)) + 4 * rng.integers(0, 3, size=(rows, 1))
+    eps = rng.uniform(0.3, 1.3) * dimensions**0.6
+    if lattice:  # duplicates, and many distances of exactly eps
+        data, eps = np.round(data / lattice) * lattice, np.ceil(eps / lattice) * lattice
+    detector = DBSCAN(eps=eps, min_samples=min_samples)
+    if scaler:
+        detector = make_pipeline(scaler(), detector.set_params(eps=rng.uniform(0.05, 0.3) * eps))
+    assert_same_fit(detector, data.astype(dtype))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_ties_that_rounding_decides_go_as_in_scikit_learn(seed):
+    data = np.random.default_rng(seed).integers(0, 22, size=(300, 2)) / 10
+    assert_same_fit(DBSCAN(eps=0.1, min_samples=4), data)
+
+
+def test_behind_a_projection():
+    data = np.random.default_rng(0).standard_t(4, size=(1500, 6))
+    assert_same_fit(make_pipeline(StandardScaler(), PCA(3), DBSCAN(eps=0.4)), data)
+
+
+def test_the_ball_is_closed_and_holds_its_centre():
+    assert_same_fit(DBSCAN(eps=1, min_samples=2), np.array([[0.0], [1.0]]))
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_border_point_goes_to_the_first_cluster(step):
+    data = np.array([-1, -0.5, -0.2, 0, 1, 2, 2.2, 2.5, 3])[::step, None]
+    assert_same_fit(DBSCAN(eps=1, min_samples=4), data)
+
+
+def test_one_dense_ball_takes_linear_memory():
+    training = prepare(np.random.default_rng(0).random((20_000, 3)) / 2).training
+    fit_clean(Geometries(DBSCAN(eps=1), prepare(training.rows[:99]).training))  # compiles
+    tracemalloc.start()
+    labels = fit_clean(Geometries(DBSCAN(eps=1), training)).labels
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert not labels.any()
+    assert peak < 1000 * len(training)
+
+
+@pytest.mark.parametrize("rate", [0.002, 0.02, 0.3])
+@pytest.mark.parametrize("rows", [300, 5000])
+def test_the_picked_eps_is_the_least_for_the_rate(rate, rows):
+    data = np.random.default_rng(0).standard_t(3, size=(rows, 3)) * 1e3
+    eps = eps_for(data, 8, rate)
+    flagged = [
+        np.mean(DBSCAN(eps=e, min_samples=8).fit_predict(data) < 0) for e in (eps, 0.98 * eps)
+    ]
+    assert flagged[0] <= rate < flagged[1]
+
+
+def test_eps_is_picked_for_identical_rows():
+    assert 0 < eps_for(np.ones((50, 2)), 5, 0.02) < 1
