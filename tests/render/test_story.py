@@ -52,6 +52,16 @@ def test_only_a_proof_is_called_one(dose, certainty):
     assert ("exact" in text) == (dose[0] == dose[1])
 
 
+def test_an_impossible_attack_is_not_given_a_number():
+    proof = Proof(name="out of reach", at_least=100_001, assumptions=(), impossible=True)
+    never = [finding(row, bracket(100_001, None, proof=proof)) for row in (0, 1)]
+    assert "no poison that the threat allows works" in told(report_of(never))
+    mostly = told(report_of([*never, finding(2, bracket(3, 3))]))
+    assert "There is no LD50" in mostly
+    assert "100,001" not in mostly
+    assert "The LD50 of 3 is" in told(report_of([never[0], finding(2, bracket(3, 3))]))
+
+
 def test_worst_news_comes_first():
     text = told(report_with((9, 9), (1, None), (0, 0), (3, 3), complete=False))
     places = [text.index(part) for part in ("misses 1 of the 4", "cut short", "Half of")]
@@ -81,7 +91,7 @@ def test_a_new_family_needs_no_renderer():
         notes=("It is slow",),
     )
     text = told(report_of([finding(0, novel)]))
-    for part in ("tunnel 9 (twice round)", "Critical share: 12.5%", "few pigeons", "It is slow."):
+    for part in ("tunnel 9 (twice round)", "Critical share: 12.5%", "Few pigeons", "It is slow."):
         assert part in text
     assert "Poison for 1 target crashed the detector (flood: 4 records made it raise)." in text
 

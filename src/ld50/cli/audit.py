@@ -1,6 +1,6 @@
 """`ld50 audit`."""
 
-from ld50.cli.console import progress
+from ld50.cli.console import importing, progress
 from ld50.cli.options.attack import SearchOptions, ThreatOptions
 from ld50.cli.options.data import DataOptions
 from ld50.cli.options.detector import DetectorOptions
@@ -33,9 +33,8 @@ def audit(
         advance("Reading the data", 0, 1)
         files = data.read(studies.attacker_data)
         settings |= {"label": files.data.label, "normal": data.normal or (), **files.frames}
-
-        from ld50.engine import auditing
-
+        with importing():
+            from ld50.engine import auditing
         try:
             report = auditing.audit(model, progress=advance, **settings)
         except auditing.AuditInterrupted as interruption:

@@ -1,10 +1,12 @@
 """Results go to standard output; progress, warnings and errors to standard error."""
 
+import gc
 import os
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from textwrap import shorten
 from typing import TYPE_CHECKING
 
 from ld50.render.words import printable
@@ -24,7 +26,8 @@ def say(message: str) -> None:
 
 def one_line(error: BaseException) -> str:
     """Of an error that was not written for ld50's users."""
-    return f"{type(error).__name__}: {' '.join(str(error).split())}".rstrip(".: ") + "."
+    text = shorten(f"{type(error).__name__}: {error}", 300, placeholder=" [...]")
+    return f"{text.rstrip('.: ')}."
 
 
 def emit(text: str, encoding: str | None = None) -> None:
@@ -44,6 +47,17 @@ def show(document: "Document", verbose: bool = False) -> None:
 
     console = Console()
     emit(text_of(document, verbose, console if console.is_terminal else None))
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Libraries live until the end, and searching them for garbage would cost about a second."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from ld50.cli.options.studies import StudyOptions
 from ld50.cli.options.verdict import AuditOutputs
 from ld50.core.errors import InputError
 
-_DETECTOR = DetectorOptions("dbscan", ["min_samples=30"], scale="minmax")
+_DETECTOR = DetectorOptions("dbscan", ["min_samples=30"], scale="standard", frozen=True)
 
 
 def demo(outputs: AuditOutputs) -> int:
@@ -25,7 +25,7 @@ def demo(outputs: AuditOutputs) -> int:
         parameters = " ".join(f"-p {pair}" for pair in _DETECTOR.param or ())
         say(
             f"$ ld50 audit {data.data.name} --label {data.label} -d {_DETECTOR.detector} "
-            f"{parameters} --scale {_DETECTOR.scale}"
+            f"{parameters} --scale {_DETECTOR.scale} --frozen"
         )
     return audit(data, _DETECTOR, ThreatOptions(), SearchOptions(), StudyOptions(), outputs)
 

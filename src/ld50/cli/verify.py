@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from ld50.cli.console import DONE, FAILED, INCOMPLETE, emit, progress
+from ld50.cli.console import DONE, FAILED, INCOMPLETE, emit, importing, progress
 from ld50.cli.grouping import option
 from ld50.cli.options.detector import DetectorOptions, Parameters
 from ld50.cli.options.studies import AttackerData, Versus
@@ -48,8 +48,8 @@ def verify(
     if (detector or param) and not any(given.inputs):
         raise InputError("-d and -p are for your own file.py:function. A built-in needs neither.")
     with progress() as advance:
-        from ld50.engine import verification
-
+        with importing():
+            from ld50.engine import verification
         result = verification.verify(
             saved,
             data,

@@ -20,19 +20,19 @@ def picture_of(scene: Scene, finding: int) -> Picture:
     path = path - scene.target
     blocks = np.array_split(scene.data, 1 + scene.data.size // _BLOCK_CELLS)
     distances = np.concatenate([_lengths(block - scene.target) for block in blocks])
-    nearest = int(np.where(distances > 0, distances, np.inf).argmin())
-    gap, radius = float(distances[nearest]), scene.radius or 0.0
-    reach = 4 * max(gap, radius)
+    # Where the data begins in earnest. The very nearest row is often a stray.
+    gap, farthest = np.quantile(distances, [0.05, 0.97]).tolist()
+    radius = scene.radius or 0.0
+    reach = max(1.4 * gap, 2 * radius)
     # Decoys far from everything would shrink the rest to a dot, so they stay out of the frame.
-    framed = (_lengths(path) <= 3 * reach) | (scene.kind == "walk")
-    start = _start(path[framed], radius, scene.data[nearest] - scene.target)
+    framed = (_lengths(path) <= 6 * reach) | (scene.kind == "walk")
+    start = _start(path[framed], radius, scene.data[distances <= gap].mean(axis=0) - scene.target)
     along = _unit(-start)
     stride = 1 + len(scene.data) // _SAMPLE_ROWS
     side = _widest_side(np.vstack([scene.data[::stride] - scene.target, path[framed]]), along)
     rows = np.vstack([_flatten(block - scene.target, along, side) for block in blocks])
     flat_path = _flatten(path, along, side)
-    reach = max(reach, 1.5 * float(_lengths(start)))
-    near = distances <= max(gap, min(reach, float(np.quantile(distances, 0.97))))
+    near = distances <= min(farthest, max(reach, 1.5 * float(_lengths(start))))
     centres = np.vstack([flat_path[framed], [0, 0]])
     corner, cell = _frame(np.vstack([rows[near], centres - radius, centres + radius]))
     return Picture(
@@ -57,11 +57,11 @@ def _thinned(scene: Scene) -> tuple[Floats, Ints]:
     return scene.path[kept], counts[kept] if scene.kind == "walk" else np.add.reduceat(counts, kept)
 
 
-def _start(path: Floats, radius: float, nearest_row: Floats) -> Floats:
+def _start(path: Floats, radius: float, nearest_rows: Floats) -> Floats:
     """Where the line of attack begins: at the path's far end, unless it hugs the target."""
     lengths = _lengths(path)
-    hugs = lengths.max(initial=0) <= (radius or float(_lengths(nearest_row)) / 2)
-    return nearest_row if hugs else np.asarray(path[lengths.argmax()])
+    hugs = lengths.max(initial=0) <= max(radius, float(_lengths(nearest_rows)) / 4)
+    return nearest_rows if hugs else np.asarray(path[lengths.argmax()])
 
 
 def _widest_side(points: Floats, along: Floats) -> Floats:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from ld50.render.words import counted
+from ld50.render.words import counted, listed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,10 +21,21 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Facts:
-    """Labelled values. A tuple is a list of names, which a terminal may shorten."""
+class Bullets:
+    items: Sequence[str]
 
-    items: Sequence[tuple[str, str | tuple[str, ...]]]
+
+Fact = tuple[str, str | tuple[str, ...] | Bullets]
+"""A label and its value: text, names (of which a terminal may show fewer), or several lines."""
+
+
+@dataclass(frozen=True)
+class Facts:
+    items: Sequence[Fact]
+
+    def lines(self, most_names: int | None) -> Iterator[tuple[str, Sequence[str]]]:
+        for label, value in self.items:
+            yield label, value.items if isinstance(value, Bullets) else [listed(value, most_names)]
 
 
 @dataclass(frozen=True)
@@ -46,11 +57,6 @@ class Table:
         """The line under the first `shown` rows, if there are more."""
         hidden = 0 if shown is None else len(self.rows) - shown
         return f"... and {counted(hidden, f'more {self.noun}')}." if hidden > 0 else ""
-
-
-@dataclass(frozen=True)
-class Bullets:
-    items: Sequence[str]
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,12 @@ class Dose:
     at_least: int
     at_most: int | None
     searched: int = 0
+    impossible: bool = False
 
     @classmethod
     def of(cls, bracket: Bracket) -> Self:
-        return cls(bracket.at_least, bracket.at_most, bracket.searched)
+        impossible = bracket.proof is not None and bracket.proof.impossible
+        return cls(bracket.at_least, bracket.at_most, bracket.searched, impossible)
 
     @classmethod
     def median(cls, brackets: Sequence[Bracket]) -> Self | None:
@@ -28,8 +30,10 @@ class Dose:
         summary = Summary.of(brackets)
         if summary.ld50_at_least is None:
             return None
-        searched = (cls.of(b).cleared for b in brackets if b.status == "not_found")
-        return cls(summary.ld50_at_least, summary.ld50, min(searched, default=0))
+        unhidden = [cls.of(bracket) for bracket in brackets if bracket.status == "not_found"]
+        searched = min((dose.cleared for dose in unhidden), default=0)
+        impossible = 2 * sum(dose.impossible for dose in unhidden) > summary.flagged
+        return cls(summary.ld50_at_least, summary.ld50, searched, impossible)
 
     @property
     def cleared(self) -> int:
@@ -50,6 +54,8 @@ class Dose:
         at least 4; not found within 256
         at least 900
         """
+        if self.impossible:
+            return "impossible (proved)"
         if self.at_most == self.at_least:
             return f"{self.at_most:,} (exact)"
         if self.at_most is not None:
@@ -67,8 +73,6 @@ def needs_poison(bracket: Bracket) -> bool:
 def dose_cell(bracket: Bracket) -> Cell:
     if not needs_poison(bracket):
         return Cell(_NO_POISON_NEEDED[bracket.status], 0, "bad")
-    if bracket.proof is not None and bracket.proof.impossible:
-        return Cell("impossible (proved)", inf)
     dose = Dose.of(bracket)
     remarks = ", a tie" * bracket.tied + ", cut short" * bracket.cut_short
     return Cell(f"{dose}{remarks}", dose.order, "doubt" if bracket.cut_short else "plain")
@@ -101,4 +105,6 @@ def worst_first(report: Report) -> list[Finding]:
 
 
 def target_name(finding: Finding) -> str:
-    return finding.name if finding.label in (None, "") else f"{finding.name} ({finding.label})"
+    if finding.label in (None, ""):
+        return finding.name
+    return f"{finding.name} ({'' if isinstance(finding.label, str) else 'label '}{finding.label})"

@@ -56,8 +56,8 @@ class Gate:
         }
         parts = [f"{counted(tally[key], 'target')} {phrases[key]}" for key in phrases if tally[key]]
         sentences = [f"Gate at {counted(self.fail_under, 'record')} {verdict}."]
-        sentences += [f"{'; '.join(parts)}."] * bool(parts)
-        return " ".join(sentences + [check.reason for check in self.others])
+        sentences += [check.reason for check in self.others]
+        return " ".join(sentences + [f"{'; '.join(parts)}."] * bool(parts))
 
 
 def gate(report: Report, fail_under: int, *, allow_missed: bool = False) -> Gate:
@@ -73,10 +73,7 @@ def gate(report: Report, fail_under: int, *, allow_missed: bool = False) -> Gate
         raise InputError(f"fail_under must be a whole number of at least 1, not {fail_under!r}.")
     others = []
     if (missed := report.selection.already_missed) and not allow_missed:
-        reason = (
-            f"The detector misses {counted(missed, 'labelled row')} with no poison; "
-            "--allow-missed accepts that."
-        )
+        reason = f"{counted(missed, 'labelled row')} missed with no poison (see --allow-missed)."
         others.append(Check("labelled rows are flagged", "failed", reason))
     if not report.complete or len(report.findings) != report.selection.chosen:
         others.append(Check("the audit is complete", "incomplete", "The audit was cut short."))
@@ -90,7 +87,7 @@ def outcome_of(finding: Finding, fail_under: int) -> Outcome:
     dose = Dose.of(finding)
     if not needs_poison(finding) or dose.order < fail_under:
         return "failed"
-    if dose.at_least >= fail_under or (finding.proof is not None and finding.proof.impossible):
+    if dose.at_least >= fail_under or dose.impossible:
         return "proved"
     searched = dose.cleared >= fail_under - 1 and not finding.cut_short
     return "not_found" if searched else "incomplete"

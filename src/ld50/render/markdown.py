@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from ld50.render.document import Block, Bullets, Code, Document, Facts, Table
-from ld50.render.words import listed, printable
+from ld50.render.words import printable
 
 MOST_ROWS, MOST_NAMES = 50, 100
 _MARKUP = re.compile(r"[\\`*_\[\]<>|#~&$@]|^[-+=]|:(?=//)|(?<=www)\.")
@@ -36,8 +36,8 @@ def _block(block: Block) -> Iterator[str]:
             yield "\n".join(f"- {_escape(item)}" for item in block.items)
         case Facts():
             yield "\n".join(
-                f"- **{_escape(label)}**: {_escape(listed(value, MOST_NAMES))}"
-                for label, value in block.items
+                f"- **{_escape(label)}**: {' '.join(map(_escape, lines))}"
+                for label, lines in block.lines(MOST_NAMES)
             )
         case Table():
             rows = (_row(cell.text for cell in row.cells) for row in block.rows[:MOST_ROWS])

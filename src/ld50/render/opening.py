@@ -1,11 +1,12 @@
 """What an audit's result says first: the subject, the answer, and the warnings."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
 from ld50.core.report import Finding, Report, Summary
 from ld50.render.document import Alert, Tile
-from ld50.render.doses import Dose, by_question, question_name, target_name
+from ld50.render.doses import Dose, by_question, needs_poison, question_name, target_name
 from ld50.render.gating import Gate
 from ld50.render.words import capitalised, counted, percent
 
@@ -42,6 +43,8 @@ def headline(report: Report) -> str:
             f"with at most {counted(most, 'fake record')}."
         )
     who = f"any of {everyone}" if summary.flagged > 1 else f"the {noun}"
+    if all(Dose.of(finding).impossible for finding in report.findings if needs_poison(finding)):
+        return f"It is proved that no poison that the threat allows works on {who}."
     within = f" of up to {counted(ld50.searched, 'fake record')}" if ld50.searched else ""
     return f"No attack{within} was found on {who}."
 
@@ -64,6 +67,8 @@ def _weakest(weakest: Finding, alone: bool) -> str:
 
 
 def _certainty(ld50: Dose, rows: int) -> str:
+    if ld50.impossible:
+        return "There is no LD50: most targets cannot be hidden under this threat."
     if ld50.at_most is None:
         if ld50.at_least > 1:
             return f"The LD50 is proved to be at least {ld50.at_least:,}."
@@ -120,11 +125,10 @@ def _crashes(report: Report) -> Iterator[Alert]:
 
 def tiles(report: Report) -> Iterator[Tile]:
     for brackets in by_question(report):
-        dose = Dose.median(brackets)
-        if dose is not None and brackets[0].goal == report.goal:
-            value, _, remark = str(dose).replace(" (exact)", "").rpartition("; ")
-            question = capitalised(question_name(brackets[0]))
-            yield Tile("LD50", value or remark, f"{question}; {remark}" if value else question)
+        dose, first = Dose.median(brackets), brackets[0]
+        if dose is not None and (first.goal == report.goal or first.threat == report.threat):
+            value, *remarks = re.split(r"; | \(", str(dose).rstrip(")"))
+            yield Tile("LD50", value, "; ".join([capitalised(question_name(first)), *remarks]))
     if (weakest := report.weakest) is not None and len(report.findings) > 1:
         yield Tile("Weakest target", f"{weakest.at_most:,}", capitalised(target_name(weakest)))
     if report.findings and (summary := Summary.of(report.findings)).flagged:

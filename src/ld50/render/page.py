@@ -12,9 +12,9 @@ from markupsafe import Markup
 
 from ld50.render.document import Block, Chart, Document
 from ld50.render.figures import svg_of
-from ld50.render.words import listed, printable
+from ld50.render.words import printable
 
-MOST_NAMES, PRINTED_ROWS, UNSCROLLED_ROWS = 500, 100, 12
+_LIMITS = {"MOST_NAMES": 500, "PRINTED_ROWS": 100, "UNSCROLLED_ROWS": 12}
 
 
 def html_of(document: Document) -> str:
@@ -45,13 +45,8 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
-        "by_kind": _by_kind,
-        "image": _image,
-        "listed": lambda names: listed(names, MOST_NAMES),
-    }
-    limits = {"PRINTED_ROWS": PRINTED_ROWS, "UNSCROLLED_ROWS": UNSCROLLED_ROWS}
-    return environment.from_string(_asset("page.html"), limits)
+    environment.filters |= {"by_kind": _by_kind, "image": _image}
+    return environment.from_string(_asset("page.html"), _LIMITS)
 
 
 def _by_kind(blocks: list[Block]) -> list[tuple[str, list[Block]]]:

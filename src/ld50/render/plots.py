@@ -10,6 +10,7 @@ import numpy as np
 from ld50.core.picture import GRID_COLUMNS, GRID_ROWS, Picture
 from ld50.core.report import Bracket, Curve, Summary
 from ld50.core.studies import Chance
+from ld50.render.doses import Dose
 from ld50.render.tables import PAPER, paper_estimates
 from ld50.render.words import percent, printable, quantity
 
@@ -22,7 +23,7 @@ _FARTHEST_SHOWN = 10**7
 
 def widest_dose(brackets: Sequence[Bracket]) -> float:
     """The most records that a dose-response chart of these brackets has to show."""
-    doses = [bracket.at_most or max(bracket.at_least, bracket.searched) for bracket in brackets]
+    doses = [d.at_most or d.cleared + 1 for d in map(Dose.of, brackets) if not d.impossible]
     return min(max([*doses, *paper_estimates(brackets), 10]), _FARTHEST_SHOWN)
 
 
@@ -30,7 +31,7 @@ def response(
     brackets: Sequence[Bracket], widest: float, fail_under: int | None, axes: "Axes"
 ) -> None:
     found = [bracket.at_most for bracket in brackets if bracket.at_most is not None]
-    proved = [b.at_least for b in brackets if b.proof is None or not b.proof.impossible]
+    proved = [b.at_least for b in brackets if not Dose.of(b).impossible]
     paper, start, end = paper_estimates(brackets), 0.8, 1.5 * widest
     x = np.unique(np.clip(np.array([start, *found, *proved, *paper, end], float), start, end))
 

@@ -6,11 +6,9 @@ from ld50.core.features import feature_notes
 from ld50.core.report import Report, Selection
 from ld50.core.source import Source
 from ld50.core.threat import Threat
-from ld50.render.document import Bullets, Facts, Section
+from ld50.render.document import Bullets, Fact, Facts, Section
 from ld50.render.doses import Dose, by_question, needs_poison, question_name
-from ld50.render.words import counted, listed, percent, sentence
-
-Fact = tuple[str, str | tuple[str, ...]]
+from ld50.render.words import capitalised, counted, listed, percent, sentence
 
 _MODES = {
     "transductive": "The detector is fitted on the data, the poison and the target together.",
@@ -44,8 +42,10 @@ def assumptions(report: Report) -> Section:
     return Section("Assumptions", [Facts(facts)], brief=False)
 
 
-def advice(report: Report) -> Section:
-    return Section("What to do next", [Bullets([*map(sentence, report.notes), *_steps(report)])])
+def advice(report: Report) -> Iterator[Section]:
+    for title, items in (("Notes", report.notes), ("What to do next", tuple(_steps(report)))):
+        if items:
+            yield Section(title, [Bullets([sentence(item) for item in items])])
 
 
 def _coverage(report: Report) -> Iterator[Fact]:
@@ -119,12 +119,11 @@ def _proofs(report: Report) -> Iterator[Fact]:
         name, flagged = question_name(brackets[0]), list(filter(needs_poison, brackets))
         for proof in filter(None, (bracket.proof for bracket in flagged)):
             uses.setdefault((proof.name, proof.assumptions), {})[name] = None
-        if lacking := sum(bracket.proof is None for bracket in flagged):
+        if lacking := sum(b.proof is None and not b.exact for b in flagged):
             unproved.append(f"{name} ({counted(lacking, 'target')})")
     for (name, assumed), questions in uses.items():
-        conditions = "; ".join(assumption.rstrip(".") for assumption in assumed)
-        text = f"Lower bounds for: {'; '.join(questions)}."
-        yield f"Proof: {name}", text + f" It assumes: {conditions}." * bool(assumed)
+        uses_line = f"Lower bounds for: {'; '.join(questions)}." + " It assumes:" * bool(assumed)
+        yield f"Proof: {name}", Bullets([uses_line, *(sentence(capitalised(a)) for a in assumed)])
     if unproved:
         yield "No proof", f"Fewer records than were found may do for: {'; '.join(unproved)}."
 
@@ -142,6 +141,7 @@ def _steps(report: Report) -> Iterator[str]:
         if asked is None or dose is None or dose.order <= asked.order:
             continue
         gain = f"the LD50 would be {dose}, where now it is {asked}"
+        gain = "most targets could then not be hidden at all" if dose.impossible else gain
         if other.goal == report.goal and other.threat.in_range:
             yield f"Refuse training records outside the clean data's ranges: {gain}."
         elif other.goal == "join" and other.threat == report.threat:

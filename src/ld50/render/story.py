@@ -37,7 +37,7 @@ def _sections(report: Report, gate: Gate | None) -> Iterator[Section]:
     yield Section("False alarms", [_false_alarms(report)], brief=False)
     yield scope.coverage(report)
     yield scope.assumptions(report)
-    yield scope.advice(report)
+    yield from scope.advice(report)
 
 
 def _responses(report: Report, gate: Gate | None) -> Iterator[Chart]:

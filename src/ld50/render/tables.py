@@ -6,7 +6,7 @@ from statistics import median_low
 from typing import TypeVar
 
 from ld50.core.report import Bracket, Finding, Report, Route, Summary
-from ld50.render.document import Cell, Facts, Row, Table
+from ld50.render.document import Bullets, Cell, Facts, Row, Table
 from ld50.render.doses import (
     Dose,
     by_question,
@@ -115,24 +115,28 @@ def _paper(brackets: Sequence[Bracket]) -> Cell:
     return Cell(quantity(median_low(estimates)), median_low(estimates))
 
 
-def _account(bracket: Bracket) -> str:
-    parts = [f"Dose: {dose_cell(bracket).text}"]
+def _account(bracket: Bracket) -> Bullets:
+    dose = f"Dose: {dose_cell(bracket).text}"
+    if bracket.proof is not None:
+        dose += f". Proof: {bracket.proof.name}"
+    elif needs_poison(bracket) and not bracket.exact:
+        dose += ". No proof"
+    lines = [dose]
     if bracket.routes:
-        parts.append(f"Routes: {'; '.join(map(_route, bracket.routes))}")
+        lines.append(f"Routes: {'; '.join(map(_route, bracket.routes))}")
     if bracket.repeat_rate is not None:
-        parts.append(f"The attack also works on {percent(bracket.repeat_rate)} of other seeds")
+        lines.append(f"The attack works on {percent(bracket.repeat_rate)} of other seeds")
     if bracket.tied:
-        parts.append("It only brings the target's score level with the threshold")
+        lines.append("It only brings the target's score level with the threshold")
     if bracket.cut_short:
-        parts.append(f"The search was cut short after {counted(bracket.refits, 'refit')}")
-    if needs_poison(bracket):
-        parts.append(f"Proof: {bracket.proof.name}" if bracket.proof else "No proof")
-    for figure in bracket.figures.values():
-        parts.append(f"{capitalised(figure.label)}: {quantity(figure.value, figure.unit)}")
-    return " ".join(map(sentence, [*parts, *bracket.notes]))
+        lines.append(f"The search was cut short after {counted(bracket.refits, 'refit')}")
+    figures = bracket.figures.values()
+    lines.append(". ".join(f"{capitalised(f.label)}: {quantity(f.value, f.unit)}" for f in figures))
+    return Bullets([sentence(line) for line in [*lines, *bracket.notes] if line])
 
 
 def _route(route: Route) -> str:
-    result = "found nothing" if route.count is None else f"{route.count:,}"
     remarks = "; ".join(filter(None, (route.note, route.crash)))
-    return f"{route.name} {result}" + f" ({remarks})" * bool(remarks)
+    if route.count is None:
+        return f"{route.name} ({remarks or 'not found'})"
+    return f"{route.name} {route.count:,}" + f" ({remarks})" * bool(remarks)

@@ -8,7 +8,7 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from ld50.render.document import Block, Bullets, Code, Document, Facts, Table, Tone
-from ld50.render.words import listed, printable
+from ld50.render.words import printable
 
 BRIEF_ROWS, BRIEF_NAMES = 10, 45
 _STYLES: dict[Tone, str] = {"plain": "", "bad": "red", "doubt": "yellow", "good": "green"}
@@ -47,8 +47,9 @@ def _block(block: Block, verbose: bool) -> Iterator[RenderableType]:
         case Bullets() if block.items:
             yield _pairs([("-", item) for item in block.items], gap=1)
         case Facts():
-            most = None if verbose else BRIEF_NAMES
-            yield _pairs([(label, listed(value, most)) for label, value in block.items], gap=2)
+            facts = block.lines(None if verbose else BRIEF_NAMES)
+            pairs = [(label * (i == 0), x) for label, lines in facts for i, x in enumerate(lines)]
+            yield _pairs(pairs, gap=2)
         case Table():
             shown = None if verbose else BRIEF_ROWS
             yield _table(block, shown)

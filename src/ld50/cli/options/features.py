@@ -36,7 +36,7 @@ class FeatureOptions:
     ] = None
     with_headers: Annotated[bool, option(_HTTP, "Count the headers too.")] = False
     latest: Annotated[
-        int | None, option(_HTTP, "Train on the latest N requests only.", metavar="N")
+        int | None, option(_HTTP, "Use only each file's latest N requests.", metavar="N")
     ] = None
     trim_outliers: Annotated[
         float | None,

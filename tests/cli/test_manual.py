@@ -1,0 +1,56 @@
+"""The commands and the code in the manual, run as they are written."""
+
+import re
+import runpy
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+def blocks(page, language):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+@pytest.fixture
+def follow(ld50, monkeypatch):
+    """Runs a page's shell lines, and gives the result of each call of ld50."""
+    shutil.copytree(ROOT / "examples" / "ci", "examples/ci")
+
+    def results(page):
+        for line in "".join(blocks(page, "sh")).splitlines():
+            program, *arguments = shlex.split(line, comments=True)
+            if program == "python":
+                runpy.run_path(*arguments)
+            elif program == "cd":
+                monkeypatch.chdir(*arguments)
+            else:
+                yield ld50(*arguments)
+
+    return lambda page: list(results(page))
+
+
+def test_the_tutorial(follow):
+    results = refitted, frozen, poison, verified, gated = follow("tutorial.md")
+    assert [result.code for result in results] == [0] * 5
+    assert "hidden with 1 fake record." in refitted.out
+    assert "The LD50 of 29 is" in frozen.out
+    assert "proved exact" in frozen.out
+    assert poison.out.startswith('"seconds","packets"\n')
+    assert "every figure agrees" in verified.out
+    assert "3 targets proved to need at least 25" in gated.out
+
+
+def test_the_ci_example(follow):
+    assert [result.code for result in follow("ci.md")] == [0, 1]
+    assert blocks("ci.md", "toml") == [Path("examples/ci/ld50.toml").read_text(encoding="utf-8")]
+    assert 'failures="3"' in Path("examples/ci/ld50.xml").read_text(encoding="utf-8")
+
+
+def test_the_python_example(ld50):
+    exec(*blocks("reports.md", "python"), {})
+    assert Path("doses.pdf").read_bytes().startswith(b"%PDF")
