@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint
 
 demo: .venv/.installed
-	$(BIN)/ld50 demo
+	$(BIN)/ld50 demo --html demo.html
 
 test: .venv/.dev-installed
 	$(BIN)/pytest -n auto

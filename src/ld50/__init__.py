@@ -10,21 +10,57 @@ if TYPE_CHECKING:
     from ld50.core.report import Finding as Finding
     from ld50.core.report import Report as Report
     from ld50.core.report import load_report as load_report
+    from ld50.core.source import ReadOptions as ReadOptions
     from ld50.core.threat import Threat as Threat
+    from ld50.data.files import read_table as read_table
+    from ld50.data.files import read_tables as read_tables
+    from ld50.data.http import ByteNgrams as ByteNgrams
+    from ld50.data.http import TargetProjection as TargetProjection
+    from ld50.data.http import inliers as inliers
+    from ld50.data.http import read_requests as read_requests
+    from ld50.data.series import SeriesFeatures as SeriesFeatures
+    from ld50.data.series import read_series as read_series
+    from ld50.data.series import yahoo_stand_in as yahoo_stand_in
+    from ld50.defence.hardening import harden as harden
+    from ld50.defence.scanning import scan as scan
+    from ld50.detectors.online_centroid import OnlineCentroid as OnlineCentroid
+    from ld50.detectors.retraining import Retrained as Retrained
+    from ld50.engine.auditing import AuditInterrupted as AuditInterrupted
     from ld50.engine.auditing import audit as audit
+    from ld50.engine.verification import Verification as Verification
+    from ld50.engine.verification import verify as verify
+    from ld50.render.gating import Gate as Gate
+    from ld50.render.gating import gate as gate
 
 # Imported on first use, so that `ld50 --help` does not load the numeric stack.
 _HOMES = {
+    "AuditInterrupted": "engine.auditing",
     "Bracket": "core.report",
+    "ByteNgrams": "data.http",
     "Finding": "core.report",
+    "Gate": "render.gating",
     "InputError": "core.errors",
     "OnlineCentroid": "detectors.online_centroid",
+    "ReadOptions": "core.source",
     "Recipe": "core.recipe",
     "Report": "core.report",
+    "Retrained": "detectors.retraining",
+    "SeriesFeatures": "data.series",
+    "TargetProjection": "data.http",
     "Threat": "core.threat",
+    "Verification": "engine.verification",
     "audit": "engine.auditing",
+    "gate": "render.gating",
+    "harden": "defence.hardening",
+    "inliers": "data.http",
     "load_report": "core.report",
+    "read_requests": "data.http",
+    "read_series": "data.series",
+    "read_table": "data.files",
+    "read_tables": "data.files",
+    "scan": "defence.scanning",
     "verify": "engine.verification",
+    "yahoo_stand_in": "data.series",
 }
 __all__ = sorted(_HOMES)
 

@@ -16,7 +16,8 @@ from ld50.core.schema import Cell, Schema
 
 
 class Run(TypedDict):
-    row: list[Cell]
+    row: list[Cell] | dict[str, float]
+    """Every value or, for sparse data, those that are not 0 by their position."""
     count: int
 
 
@@ -63,19 +64,20 @@ class Records:
         return self.schema.decode(self.expanded())
 
     def to_runs(self) -> list[Run]:
+        if self.schema.container == "sparse":
+            return [
+                Run(row={str(place): row[place] for place in np.flatnonzero(row)}, count=int(n))
+                for row, n in zip(self.rows, self.counts, strict=True)
+            ]
         columns = zip(self.schema.columns, self.rows.T, strict=True)
         rows = zip(*(column.decode(values).tolist() for column, values in columns), strict=True)
         return [Run(row=list(row), count=int(n)) for row, n in zip(rows, self.counts, strict=True)]
 
     @classmethod
     def from_runs(cls, schema: Schema, runs: list[Run]) -> Self:
-        if any(len(run["row"]) != len(schema.columns) or run["count"] < 1 for run in runs):
-            raise ValueError("a run needs one value for each column and a count of at least 1")
-        rows = np.empty((len(runs), len(schema.columns)))
-        for place, column in enumerate(schema.columns):
-            cells = [run["row"][place] for run in runs]
-            is_category = column.kind == "category"
-            rows[:, place] = [column.categories.index(c) for c in cells] if is_category else cells
+        if any(run["count"] < 1 for run in runs):
+            raise ValueError("a run needs a count of at least 1")
+        rows = [_encoded(schema, run["row"]) for run in runs]
         return cls.of(schema, rows, [run["count"] for run in runs])
 
     @classmethod
@@ -92,6 +94,18 @@ class Records:
 
         write = core_schema.plain_serializer_function_ser_schema(cls.to_runs, return_schema=runs)
         return core_schema.with_info_wrap_validator_function(read, runs, serialization=write)
+
+
+def _encoded(schema: Schema, cells: list[Cell] | dict[str, float]) -> Floats:
+    row = np.zeros(len(schema.columns))
+    if isinstance(cells, dict) and all(0 <= int(place) < len(row) for place in cells):
+        row[[int(place) for place in cells]] = list(cells.values())
+    elif isinstance(cells, list) and len(cells) == len(row):
+        pairs = zip(schema.columns, cells, strict=True)
+        row[:] = [c.categories.index(cell) if c.kind == "category" else cell for c, cell in pairs]
+    else:
+        raise ValueError("a run needs one value for each column")
+    return row
 
 
 @dataclass(frozen=True, eq=False)

@@ -73,8 +73,10 @@ class ValidRecords:
             return poison
         taken = {(self._target + 0.0).tobytes()}
         variants: list[Floats] = []
+        sources: dict[bytes, Iterator[Floats]] = {}
         for row, copies in zip(poison.rows, poison.counts, strict=True):
-            variants.extend(islice(self._unused_variants(row, taken), int(copies)))
+            source = sources.setdefault(row.tobytes(), self._unused_variants(row, taken))
+            variants.extend(islice(source, int(copies)))
         return Records.of(self.schema, variants) if len(variants) == len(poison) else None
 
     def _has_duplicates(self, poison: Records) -> bool:

@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 
 from ld50.detectors.pipelines import split
@@ -20,8 +21,15 @@ def describe(detector: Any) -> str:
     """
     steps, last = split(detector)
     names = [_step_name(step) for _, step in steps.steps] if steps else []
-    one_line = re.sub(r"\s+", " ", re.sub(r" at 0x[0-9a-f]+", "", repr(last)))
+    one_line = re.sub(r"\s+", " ", re.sub(r" at 0x[0-9a-f]+", "", _short_name(last)))
     return ", then ".join([*names, one_line])
+
+
+def _short_name(last: Any) -> str:
+    """PyOD's and River's own `repr` list every parameter."""
+    if isinstance(last, BaseEstimator):
+        return str(BaseEstimator.__repr__(last))
+    return str(last) if type(last).__module__.startswith("river.") else repr(last)
 
 
 def _step_name(step: Any) -> str:

@@ -7,9 +7,9 @@ from typing import Any
 from ld50.core.contract import Builder, Family
 from ld50.core.errors import InputError
 from ld50.core.records import Training
-from ld50.detectors.identity import describe
 
-# In order of preference, and by name, so that an audit imports only what it needs.
+# In order of preference, and by name, so that an audit imports only what it needs. The last
+# takes any detector.
 FAMILIES = (
     "ld50.families.dbscan.family:DbscanFamily",
     "ld50.families.centroid.family:CentroidFamily",
@@ -18,20 +18,14 @@ FAMILIES = (
 
 
 def families() -> Iterator[type[Family]]:
-    for name in FAMILIES:  # TEMPORARY until all three exist
-        try:
-            yield resolve_name(name)
-        except ModuleNotFoundError:
-            continue
+    return map(resolve_name, FAMILIES)
 
 
 def family_for(detector: Any, training: Training, seed: int) -> Family:
     if isinstance(detector, type):
         raise InputError(f"Pass a detector, not its class: {detector.__name__}(...).")
-    for family in families():
-        if family.handles(detector, training):
-            return family(detector, training, seed)
-    raise InputError(f"ld50 cannot audit {describe(detector)}.")
+    family = next(family for family in families() if family.handles(detector, training))
+    return family(detector, training, seed)
 
 
 def builder_for(name: str) -> Builder:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from dbscan_oracles import assert_attacks_work, outcomes
 from scipy import sparse
 from sklearn.cluster import DBSCAN
 from sklearn.compose import make_column_transformer
@@ -22,7 +23,6 @@ from sklearn.preprocessing import (
 )
 
 import ld50
-from dbscan_oracles import assert_attacks_work, outcomes
 
 RNG = np.random.default_rng(0)
 BLOB = RNG.normal(size=(400, 3))

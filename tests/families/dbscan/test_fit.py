@@ -2,6 +2,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from dbscan_oracles import last_step
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.cluster import DBSCAN
@@ -9,7 +10,6 @@ from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
-from dbscan_oracles import last_step
 from ld50.data.inputs import prepare
 from ld50.families.dbscan.fit import fit_clean
 from ld50.families.dbscan.geometry import Geometries

@@ -4,11 +4,11 @@ from itertools import product
 
 import numpy as np
 import pytest
+from dbscan_oracles import assert_attacks_work, goal_rows, least_poison_on_grid
 from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN
 
 import ld50
-from dbscan_oracles import assert_attacks_work, goal_rows, least_poison_on_grid
 from ld50.families.dbscan.capacity import Rows, capacity, pose
 
 

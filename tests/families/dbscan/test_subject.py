@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from dbscan_oracles import outcomes
 from sklearn.cluster import DBSCAN
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
 import ld50
-from dbscan_oracles import outcomes
 from ld50.core.contract import Question
 from ld50.core.records import Records
 from ld50.core.valid import ValidRecords
