@@ -23,7 +23,7 @@ from ld50.core.schema import Schema
 from ld50.core.valid import ValidRecords
 
 _RANGE_SCALERS = (preprocessing.MinMaxScaler, preprocessing.MaxAbsScaler)
-_SCALERS = (*_RANGE_SCALERS, preprocessing.StandardScaler, preprocessing.RobustScaler)
+SCALERS = (*_RANGE_SCALERS, preprocessing.StandardScaler, preprocessing.RobustScaler)
 _ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder)
 _STATELESS = (preprocessing.Normalizer, preprocessing.Binarizer, preprocessing.PolynomialFeatures)
 _REPEATABLE = (PCA, preprocessing.PowerTransformer, VarianceThreshold)
@@ -52,6 +52,9 @@ class Traits:
     """Records within the data's ranges get features within the features' ranges."""
     encoded: int = 0
     """How many columns are encoded as categories."""
+    learns_categories: bool = False
+    only_scalers_learn: bool = True
+    """Beside categories. And no scaler is given what another has scaled."""
     repeatable: bool = True
     """A refit gives the same steps again, and they treat each row alone."""
 
@@ -61,12 +64,16 @@ class Traits:
             self.linear and other.linear,
             self.monotone and other.monotone,
             self.encoded + other.encoded,
+            self.learns_categories or other.learns_categories,
+            self.only_scalers_learn and other.only_scalers_learn,
             self.repeatable and other.repeatable,
         )
 
     def then(self, later: "Traits") -> "Traits":
         if later.mobility == Mobility.RANGE and not self.monotone:
             later = later.beside(Traits(Mobility.ANY))
+        if self.mobility and (later.mobility or later.learns_categories):
+            later = later.beside(Traits(only_scalers_learn=False))
         return self.beside(later)
 
     def stays_fixed(self, training: Training, valid: ValidRecords, target: Any) -> bool:
@@ -103,7 +110,7 @@ def traits(fitted: Any, schema: Schema, frozen: bool = False) -> Traits:
 
 def scaling_of(detector: Any) -> Literal["none", "frozen", "refitted"]:
     """Whether any step that learns numbers is refitted with the detector."""
-    steps = [leaf for step in list(_flat_steps(detector))[:-1] for leaf in _leaves(step)]
+    steps = [leaf for step in list(_flat_steps(detector))[:-1] for leaf in leaves(step)]
     learning = [step for step in steps if type(step) not in _ENCODERS and not _is_stateless(step)]
     if any(type(step) is not FrozenEstimator for step in learning):
         return "refitted"
@@ -112,7 +119,7 @@ def scaling_of(detector: Any) -> Literal["none", "frozen", "refitted"]:
 
 def _step_traits(step: Any, schema: Schema, frozen: bool) -> Traits:
     kind = type(step)
-    if kind in _SCALERS:
+    if kind in SCALERS:
         mobility = Mobility.RANGE if kind in _RANGE_SCALERS else Mobility.ANY
         return Traits(Mobility.FIXED if frozen else mobility, not getattr(step, "clip", False))
     if kind in _ENCODERS:
@@ -126,6 +133,8 @@ def _step_traits(step: Any, schema: Schema, frozen: bool) -> Traits:
             linear=plain and closed,
             monotone=closed,
             encoded=len(step.categories_),
+            learns_categories=not (frozen or listed),
+            only_scalers_learn=fixed,
         )
     if _is_stateless(step):
         function = getattr(step, "func", None)
@@ -137,6 +146,7 @@ def _step_traits(step: Any, schema: Schema, frozen: bool) -> Traits:
         Mobility.FIXED if frozen and known else Mobility.ANY,
         linear=False,
         monotone=False,
+        only_scalers_learn=frozen and known,
         repeatable=known and (frozen or kind in _REPEATABLE),
     )
 
@@ -182,9 +192,9 @@ def _parts(composite: Any) -> list[Any]:
     return [*(part for _, part, _ in composite.transformers), composite.remainder]
 
 
-def _leaves(step: Any) -> Iterator[Any]:
+def leaves(step: Any) -> Iterator[Any]:
     if type(step) in (Pipeline, ColumnTransformer, FeatureUnion):
         for part in _parts(step):
-            yield from _leaves(part)
+            yield from leaves(part)
     elif not _passes_through(step):
         yield step

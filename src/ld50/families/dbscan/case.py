@@ -16,7 +16,8 @@ from ld50.families.dbscan.geometry import Geometry
 from ld50.families.dbscan.proof import JoinProof, unflagged_bound
 from ld50.families.dbscan.subject import DbscanSubject, added_target
 from ld50.families.dbscan.view import View
-from ld50.routes.copies import offer_copies
+from ld50.routes.copies import copies
+from ld50.routes.search import search
 from ld50.routes.stretch import offer_corner, offer_stretch
 
 _REPLANS = 3
@@ -42,7 +43,7 @@ class DbscanCase(Case):
         offer_stretch(trial, training)
         if trial.limit >= 1:
             self._plan_as_the_space_moves(trial)
-            offer_copies(trial, training)
+            search(trial, "copies", copies(trial.question))
             offer_corner(trial, training)
 
     def prove(self, enough: int | None) -> Proof | None:

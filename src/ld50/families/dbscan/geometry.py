@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
 
 from ld50.core.arrays import Floats, Ints
 from ld50.core.errors import InputError
 from ld50.core.records import Records, Training, distinct_rows
 from ld50.core.schema import Schema
-from ld50.detectors.pipelines import Mobility, Traits, split, traits
+from ld50.detectors.pipelines import Mobility, Traits, split
+from ld50.detectors.preprocessing import Preprocessing
 from ld50.families.dbscan.tree import Tree, build_tree
 
 _ROUNDOFF = float(np.finfo(np.float64).eps)
-_KEPT_GEOMETRIES = 3
-_SAMPLED_ROWS = 1000
+_KEPT_TREES, _KEPT_SCALES = 3, 64
+_BRUTE_ROWS, _BRUTE_FEATURES = 11, 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,7 @@ class Geometry:
     scale: Floats
     reference: Floats
     """A typical raw row."""
+    reference_features: Any
     size: int
     """The rows in the full fit."""
 
@@ -58,16 +59,17 @@ class Geometry:
     @cached_property
     def algorithm(self) -> str:
         """The neighbour search that the full fit uses, by scikit-learn's rule for "auto"."""
-        sample = self._reference_features
+        sample = self.reference_features
         if sparse.issparse(sample):
             return "brute"
         if self.dbscan.algorithm != "auto":
             return str(self.dbscan.algorithm)
-        return "brute" if sample.shape[1] > 15 or self.size <= 11 else "kd_tree"
+        brute = sample.shape[1] > _BRUTE_FEATURES or self.size <= _BRUTE_ROWS
+        return "brute" if brute else "kd_tree"
 
     def radii(self, points: Floats, beyond: float = 0.0) -> tuple[Floats, Floats]:
         """Near each point (or `beyond` it), rounding decides only between these two distances."""
-        eps, features = self.eps, self._reference_features
+        eps, features = self.eps, self.reference_features
         offsets = (points - self._reference_point) * self.scale
         extent = np.sqrt(np.einsum("ij,ij->i", offsets, offsets)) + beyond + 2 * eps
         norm = extent + self._reference_norm
@@ -83,12 +85,8 @@ class Geometry:
         return inner, np.sqrt(eps**2 + expansion) + blur
 
     @cached_property
-    def _reference_features(self) -> Any:
-        return self.features(self.reference[None])
-
-    @cached_property
     def _reference_norm(self) -> float:
-        return float(np.linalg.norm(_dense(self._reference_features)))
+        return float(np.linalg.norm(_dense(self.reference_features)))
 
     @cached_property
     def _reference_point(self) -> Floats:
@@ -99,39 +97,33 @@ class Geometries:
     """The geometry of the clean data, and of the data with more records."""
 
     def __init__(self, detector: Any, training: Training) -> None:
-        self._steps, self._dbscan = split(detector)
+        steps, self._dbscan = split(detector)
         self.training, schema = training, training.schema
         self.first, self.groups = distinct_rows(training.rows)
         """The first position of each distinct row, and each row's number among those."""
         self._weights = np.bincount(self.groups)
-        sample = sample_of(training)
+        sample = training.rows[:: 1 + len(training) // 1000]
         self._reference = np.quantile(sample, 0.5, axis=0, method="lower")
-        nothing = Records.of(schema, [])
-        fitted = self._fit(sample)
-        self.traits = Traits() if fitted is None else traits(fitted, schema)
-        if self.traits.mobility == Mobility.ANY and len(sample) < len(training):
-            fitted = self._fit(training.rows)
+        self._steps = None if steps is None else Preprocessing(steps, training)
+        self.traits = Traits() if self._steps is None else self._steps.traits
         # Categories that reach DBSCAN unencoded count as the numbers that they are.
         self._linear = self.traits.linear and self.traits.encoded >= schema.categorical.sum()
         self._shared_tree: Tree | None = None
-        self.clean = self._geometry(fitted, nothing)
+        nothing = Records.of(schema, [])
+        self.clean = self._geometry(self._steps and self._steps.clean, nothing)
         self._clean_key = self._key(nothing)
-        self._recent: dict[bytes, Geometry] = {}
+        self._recent: dict[tuple[bool, bytes], Geometry] = {}
 
     def with_records(self, extra: Records) -> Geometry:
         key = self._key(extra)
         if key == self._clean_key:
             return self.clean
-        if key not in self._recent:
-            if len(self._recent) >= (_KEPT_GEOMETRIES * 4 if self._linear else _KEPT_GEOMETRIES):
-                del self._recent[next(iter(self._recent))]
-            if self.traits.mobility == Mobility.ANY:
-                rows = np.vstack([self.training.rows, extra.expanded()])
-            else:
-                rows = np.vstack([self.training.outline, extra.rows])
-            self._recent[key] = self._geometry(self._fit(rows), extra)
-        self._recent[key] = self._recent.pop(key)
-        return self._recent[key]
+        known = self._recent.pop(key, None)
+        if len(self._recent) >= (_KEPT_SCALES if self._linear else _KEPT_TREES):
+            del self._recent[next(iter(self._recent))]
+        fresh = known or self._geometry(self._steps and self._steps.with_records(extra), extra)
+        self._recent[key] = fresh
+        return fresh
 
     def alike(self, rows: Floats) -> list[Ints]:
         """The rows' places, in groups whose members each give the same geometry when added."""
@@ -147,47 +139,33 @@ class Geometries:
         """The raw rows at these places in the geometry's tree."""
         return self.training.rows[self.first[geometry.tree.order[places]]]
 
-    def _key(self, extra: Records) -> bytes:
-        """Equal for any two sets of records that give the same geometry."""
-        training, mobility = self.training, self.traits.mobility
-        parts = [np.array(len(training) + len(extra) <= 11)]
-        if mobility == Mobility.ANY:
-            parts += [extra.rows, extra.counts]
-        if mobility == Mobility.RANGE:
-            rows = np.vstack([training.low, training.high, extra.rows])
-            parts += [rows.min(axis=0), rows.max(axis=0)]
-        if self.traits.encoded:
-            seen = training.seen_categories
-            parts += [np.union1d(seen[column], extra.rows[:, column]) for column in seen]
-        return b"|".join(part.tobytes() for part in parts)
-
-    def _fit(self, rows: Floats) -> Any:
-        if self._steps is None:
-            return None
-        return clone(self._steps).fit(self.training.schema.decode(rows))
+    def _key(self, extra: Records) -> tuple[bool, bytes]:
+        few = len(self.training) + len(extra) <= _BRUTE_ROWS
+        return few, b"" if self._steps is None else self._steps.key(extra)
 
     def _geometry(self, fitted: Any, extra: Records) -> Geometry:
         schema = self.training.schema
         if not self._linear:
+            typical = _transform(fitted, schema, self._reference[None])
             points = _dense(_transform(fitted, schema, self.training.rows[self.first]))
             scale = np.ones(points.shape[1])
             tree = build_tree(points, self._weights, scale)
         else:
-            scale = self._probe_scale(fitted, extra)
+            scale, typical = self._probe_scale(fitted, extra)
             if self._shared_tree is None:
                 points = indicators(schema, self.training.rows[self.first])
                 self._shared_tree = build_tree(points, self._weights, scale)
             tree = self._shared_tree
         size = len(self.training) + len(extra)
         return Geometry(
-            self._dbscan, fitted, schema, self._linear, tree, scale, self._reference, size
+            self._dbscan, fitted, schema, self._linear, tree, scale, self._reference, typical, size
         )
 
-    def _probe_scale(self, fitted: Any, extra: Records) -> Floats:
-        """Each axis's factor, read off the fitted steps by moving one column at a time."""
+    def _probe_scale(self, fitted: Any, extra: Records) -> tuple[Floats, Any]:
+        """Each axis's factor, from moving one column at a time; and the reference's features."""
         training, schema = self.training, self.training.schema
         if fitted is None:
-            return np.ones(len(schema.columns))
+            return np.ones(len(schema.columns)), _transform(None, schema, self._reference[None])
         numeric = np.flatnonzero(~schema.categorical)
         rows = np.vstack([training.low, training.high, extra.rows])[:, numeric]
         low, high = rows.min(axis=0), rows.max(axis=0)
@@ -199,7 +177,8 @@ class Geometries:
         probes[np.arange(len(probes)), np.repeat([c for c, _ in moves], sizes)] = np.concatenate(
             [values for _, values in moves]
         )
-        results = np.split(_dense(_transform(fitted, schema, probes)), np.cumsum(sizes)[:-1])
+        features = _transform(fitted, schema, np.vstack([probes, self._reference]))
+        results = np.split(_dense(features), np.cumsum(sizes))[:-1]
         factors = []
         for (column, values), result in zip(moves, results, strict=True):
             if schema.categorical[column]:
@@ -208,14 +187,7 @@ class Geometries:
             else:
                 change = np.linalg.norm(result[1] - result[0]) / abs(values[1] - values[0])
                 factors.append(np.array([change]))
-        return np.concatenate(factors)
-
-
-def sample_of(training: Training) -> Floats:
-    """Enough rows to fit any preprocessing, and all that a range scaler or encoder learns from."""
-    if len(training) <= _SAMPLED_ROWS:
-        return training.rows
-    return np.vstack([training.rows[:: 1 + len(training) // _SAMPLED_ROWS], training.outline])
+        return np.concatenate(factors), features[-1:]
 
 
 def _indicator_factors(features: Floats) -> Floats:

@@ -1,0 +1,97 @@
+"""A replay by scikit-learn's own DBSCAN, on a subset that provably gives the same verdict."""
+
+from typing import Any, Literal
+
+import numpy as np
+from sklearn import config_context
+from sklearn.base import clone
+
+from ld50.core.arrays import Ints, Mask
+from ld50.core.records import Records, distinct_rows
+from ld50.families.dbscan.geometry import Geometries, Geometry
+from ld50.families.dbscan.tree import build_tree
+from ld50.families.dbscan.witness import Crowd, chain_to_goal, noise, support
+
+RowOrders = Literal["every", "some", "none"]
+
+
+def crowd_of(geometry: Geometry, added: Records) -> Crowd:
+    points = geometry.embed(added.rows) if len(added.rows) else geometry.tree.points[:0]
+    tree = build_tree(points, added.counts, geometry.scale)
+    return Crowd(geometry.tree, tree, geometry.scale, geometry.alpha)
+
+
+class Replay:
+    """One fit of the real DBSCAN, on the data plus `added`, as far as it concerns the target."""
+
+    def __init__(
+        self, geometries: Geometries, target: Records, added: Records, goal: Mask | None
+    ) -> None:
+        """`goal` marks the distinct rows whose cluster to join. With None, any cluster will do."""
+        self._geometries, self._geometry = geometries, geometries.with_records(added)
+        # A weightless copy stands for the target, wherever its real row is.
+        rows = np.vstack([target.rows, added.rows])
+        first, groups = distinct_rows(rows)
+        weights = np.bincount(groups, np.r_[0, added.counts]).astype(np.int64)
+        self._added = Records(added.schema, rows[first], weights)
+        self._crowd = crowd_of(self._geometry, self._added)
+        self._split = len(self._geometry.tree.points)
+        place = int(self._crowd.added.order.argmin())
+        self._target = self._split + place
+        point = self._crowd.added.points[[place]]
+        inner, outer = self._geometry.radii(point)
+        self._inner, self._outer, self._goal = float(inner[0]), float(outer[0]), goal
+        around, is_core = self._support(np.array([self._target]))
+        # A core target has one cluster. Any other goes to whichever core neighbour comes first.
+        self._sponsors = np.array([self._target]) if is_core[0] else around
+        self._chains = (
+            [] if goal is None else [self._chain(s, goal) for s in self._sponsors.tolist()]
+        )
+        self.has_a_chance = (
+            not noise(self._crowd, point, outer)[0] if goal is None else any(map(len, self._chains))
+        )
+        """False if no rounding could make the attack work, which saves the fit."""
+
+    def orders(self) -> RowOrders:
+        """In which row orders the target reaches the goal."""
+        sponsors, goal = self._sponsors, self._goal
+        if goal is None:
+            sure = self._support(sponsors)[1]
+            members = self._support(sponsors[sure][:1] if sure.any() else sponsors)[0]
+            members = np.union1d(members, self._target)
+            labels = self._fit(members).labels_
+            return "every" if labels[np.searchsorted(members, self._target)] >= 0 else "none"
+        members = self._support(np.unique(np.concatenate([sponsors, *self._chains])))[0]
+        model = self._fit(members)
+        core = np.zeros(len(members), bool)
+        core[model.core_sample_indices_] = True
+        in_goal = np.zeros(len(members), bool)
+        clean = members < self._split
+        in_goal[clean] = goal[self._geometry.tree.order[members[clean]]]
+        joined = np.isin(model.labels_, model.labels_[core & in_goal])
+        target, places = np.searchsorted(members, self._target), np.searchsorted(members, sponsors)
+        rivals = [target] if core[target] else places[core[places]]
+        if model.labels_[target] < 0 or not joined[rivals].any():
+            return "none"
+        return "every" if joined[rivals].all() else "some"
+
+    def _support(self, members: Ints) -> tuple[Ints, Mask]:
+        rows, core = support(self._crowd, members, self._inner, self._outer)
+        return np.unique(rows), core
+
+    def _chain(self, start: int, goal: Mask) -> Ints:
+        """Clear of ties if it can be, so that scikit-learn's rounding does not break it."""
+        chain = chain_to_goal(self._crowd, start, self._inner, goal)
+        return chain if len(chain) else chain_to_goal(self._crowd, start, self._outer, goal)
+
+    def _fit(self, members: Ints) -> Any:
+        geometry, tree = self._geometry, self._crowd.added
+        clean, added = members[members < self._split], members[members >= self._split] - self._split
+        rows = np.vstack(
+            [self._geometries.raw_rows(geometry, clean), self._added.rows[tree.order[added]]]
+        )
+        weights = np.r_[geometry.tree.weights[clean], tree.weights[added]]
+        model = clone(geometry.dbscan)
+        model.algorithm, model.n_jobs = geometry.algorithm, None
+        with config_context(skip_parameter_validation=True):
+            return model.fit(geometry.features(rows), sample_weight=weights)
