@@ -36,7 +36,7 @@ def workloads(folder):
 
 def best_time(transformer, payloads, repeats):
     times = []
-    for _ in range(repeats):
+    while len(times) < repeats or sum(times) < 0.2:  # short runs need more tries
         start = time.process_time()
         rows = transformer.fit_transform(payloads)
         times.append(time.process_time() - start)

@@ -1,6 +1,7 @@
 """What a reproduction yields, and how it is written to a folder."""
 
 import io
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -8,19 +9,21 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 from matplotlib import image
 
 from ld50.core.output import write_atomically
 from ld50.render.document import Cell, Chart, Document, Row, Table, Tone
 from ld50.render.figures import png_of
 from ld50.render.page import html_of
+from ld50.render.words import counted
 
 Progress = Callable[[str, int, int], None]
 Verdict = Literal["holds", "partly holds", "does not hold"]
 
 PAGE = "index.html"
 _TONES: dict[Verdict, Tone] = {"holds": "good", "partly holds": "doubt", "does not hold": "bad"}
+_PLURALS = {"holds": "hold", "partly holds": "partly hold", "does not hold": "do not hold"}
+_PANELS_ACROSS = 3
 
 
 class Claim(NamedTuple):
@@ -67,12 +70,17 @@ def claims_table(claims: Iterable[Claim]) -> Table:
 
 def tally(claims: Sequence[Claim]) -> str:
     """
-    >>> tally([Claim("a", "holds", ""), Claim("b", "partly holds", "")])
-    'Claims checked: 2 (holds: 1; partly holds: 1).'
+    >>> tally([Claim("a", "holds", ""), Claim("b", "partly holds", "")] * 2)
+    'Of 4 claims checked, 2 hold and 2 partly hold.'
     """
-    counts = pd.Series([claim.verdict for claim in claims]).value_counts()
-    parts = (f"{verdict}: {counts[verdict]}" for verdict in _TONES if verdict in counts)
-    return f"Claims checked: {len(claims)} ({'; '.join(parts)})."
+    counts = Counter(claim.verdict for claim in claims)
+    *others, last = (
+        f"{counts[verdict]} {verdict if counts[verdict] == 1 else _PLURALS[verdict]}"
+        for verdict in _TONES
+        if counts[verdict]
+    )
+    listed = f"{', '.join(others)} and {last}" if others else last
+    return f"Of {counted(len(claims), 'claim')} checked, {listed}."
 
 
 def text_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
@@ -115,5 +123,8 @@ def _csv(table: Any) -> str:
 def _side_by_side(panels: Sequence[Chart]) -> bytes:
     joined = io.BytesIO()
     pixels = [image.imread(io.BytesIO(png_of(panel))) for panel in panels]
-    image.imsave(joined, np.hstack(pixels), format="png")
+    across = min(len(pixels), _PANELS_ACROSS)
+    pixels += [np.ones_like(pixels[0])] * (-len(pixels) % across)
+    lines = [np.hstack(pixels[n : n + across]) for n in range(0, len(pixels), across)]
+    image.imsave(joined, np.vstack(lines), format="png")
     return joined.getvalue()

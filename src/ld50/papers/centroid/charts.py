@@ -37,8 +37,9 @@ def figures_of(tables: dict[str, Any]) -> dict[str, list[Chart]]:
         ),
         (
             "figure1b",
-            "nearest-out by space",
-            "Solid lines are the paper's greedy attack, and dotted ones ld50's best.",
+            "nearest-out by variance kept",
+            "Solid lines are the paper's greedy attack, and dotted ones ld50's best. A curve is "
+            "flat once the target is hidden.",
             _spaces,
         ),
         (
@@ -102,7 +103,8 @@ def _spaces(table: Any, axes: "Axes") -> None:
     colours = {PAPERS_SPACE: ATTACK, WHOLE_SPACE: INK}
     for space, curve in table.groupby("space", sort=False):
         colour = colours.get(space, PROOF)
-        axes.plot(curve["effort"], curve["paper"], color=colour, lw=1.6, label=space.capitalize())
+        label = space.removesuffix(" projection").capitalize()
+        axes.plot(curve["effort"], curve["paper"], color=colour, lw=1.6, label=label)
         axes.plot(curve["effort"], curve["ld50"], ":", color=colour, lw=1.6)
     axes.plot([], [], ":", color=GREY, lw=1.6, label="ld50")
     _label_displacement(axes, table)

@@ -26,7 +26,7 @@ _OTHER_TRAFFIC = (
     "place of the paper's exploit."
 )
 _READING = (
-    "The paper prints no numbers, so its claims are checked, and not the values in its figures.",
+    "The paper's text gives no measured values, so only its claims are checked.",
     "Eq. 1 is optimal for one step, not for a whole attack. In few dimensions, attacks that "
     "take the points in another order are cheaper.",
     "A projection takes directions away from the attacker, and so can make the dose look larger "

@@ -20,7 +20,6 @@ _RATE_CAPTION = (
     "Clean rows flagged while Algorithm 1 runs, averaged over the instances. The attacker stops "
     "once the target has joined."
 )
-_MOST_PANELS = 3
 
 
 def figures_of(tables: dict[str, Any]) -> dict[str, list[Chart]]:
@@ -45,7 +44,7 @@ def _evasion_panels(name: str, table: Any) -> list[Chart]:
     return [
         Chart(f"{name}-{attack}", f"{title}: {attack}", _EVASION_CAPTION, partial(_evasion, curves))
         for attack, curves in table.groupby("attack", sort=False)
-    ][:_MOST_PANELS]
+    ]
 
 
 def _evasion(curves: Any, axes: "Axes") -> None:

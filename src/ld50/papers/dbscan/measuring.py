@@ -108,6 +108,7 @@ def _papers_attack(clean: _CleanFit, target: Floats) -> tuple[dict[str, Any], li
     region = paper.region_rows(data[~cluster], member, target).sum()
     efforts = {
         "gap_in_eps": gap / eps,
+        "sigma_in_eps": sigma / eps,
         "actual": actual,
         "limited": limited,
         "perfect": paper.perfect_knowledge_effort(gap, eps, MIN_SAMPLES, sigma, rows),

@@ -32,8 +32,10 @@ _FITTED = (
     "false-positive rates, so agreement with Table 2 is partly fitted."
 )
 _DIFFERENCES = (
+    "Each of the paper's figures comes from one draw of the data. Efforts move in steps of α, and "
+    "the probes' gaps vary widely, so compare a difference with the spread over seeds.",
     "Theorem 2 saves little. It counts the rows between 2σ + ε and the target under a normal "
-    "distribution, and here ε alone is 1σ to 2σ for the DoS attacks. The CSV files also count the "
+    "distribution, and here ε alone is about 2σ for the DoS attacks. The CSV files also count the "
     "region R directly (perfect_counted).",
     "Eq. 4 misses the DoS false positives, because real distances have a heavier tail than the "
     "normal distribution. It overstates their fall, because it widens the cluster in every "
