@@ -14,7 +14,7 @@ import numpy as np
 from ld50.core.arrays import Floats, Mask
 from ld50.core.recipe import Parameter
 from ld50.core.records import Records, Training
-from ld50.core.report import Curve, Figure, Mode, Proof
+from ld50.core.report import Curve, Figure, Mode, Proof, Route
 from ld50.core.threat import Goal, Threat
 from ld50.core.valid import ValidRecords
 
@@ -91,6 +91,10 @@ class Trial(Protocol):
     @property
     def limit(self) -> int:
         """The most records worth trying: one fewer than the best so far, else the budget."""
+
+    @property
+    def routes(self) -> tuple[Route, ...]:
+        """Those offered so far, cheapest first."""
 
     @property
     def spent(self) -> bool:

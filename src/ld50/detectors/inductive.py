@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from ld50.core.arrays import Floats, Mask
@@ -47,7 +48,9 @@ class Fitted:
         with isolated(seed):
             steps, model = split(fresh_copy(detector, seed, reseed))
             table = schema.decode(rows.copy())  # a step may work in place
-            model.fit(table if steps is None else steps.fit_transform(table))
+            features = table if steps is None else steps.fit_transform(table)
+            if not isinstance(model, FrozenEstimator):
+                model.fit(features)
         return cls(steps, model, schema, seed)
 
     def features(self, rows: Floats) -> Any:

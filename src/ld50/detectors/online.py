@@ -90,8 +90,11 @@ class OnlineSubject(StreamSubject):
         return own is None or others is None or not np.allclose(own, others)
 
     def _differs_from_fitted(self) -> bool:
-        refitted = self.unpoisoned().flags(self._probe)
+        own = self._verdicts(lambda: self._running(copy.deepcopy(self._given.model)))
+        has_learned = own is not None and own != self._verdicts(partial(self._blank, 0))
+        return self.unpoisoned().flags(self._probe).tolist() != own and has_learned
+
+    def _verdicts(self, make: Callable[[], Running]) -> list[bool] | None:
         with suppress(Exception):  # a detector that has learned nothing may not answer
-            own = self._running(copy.deepcopy(self._given.model)).flags(self._probe)
-            return not np.array_equal(own, refitted) and 0 < own.mean() < 1
-        return False
+            return list(make().flags(self._probe).tolist())
+        return None

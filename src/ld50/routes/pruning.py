@@ -14,9 +14,8 @@ def offer_pruned(trial: Trial, attempts: int) -> None:
     """A single run has nothing to lose: the search over counts has tried one record fewer."""
     if trial.best is not None and len(trial.best.rows) > 1:
         shorter = pruned(trial.best, lambda fewer: not trial.spent and trial.hides(fewer), attempts)
-        note = f"the best attack, less {len(trial.best) - len(shorter):,} of its records"
-        if len(shorter) <= trial.limit:
-            trial.offer("pruned", shorter, note)
+        route = trial.routes[0]
+        trial.offer(route.name, shorter, ", ".join(filter(None, [route.note, "then pruned"])))
 
 
 def pruned(poison: Records, works: Callable[[Records], bool], attempts: int = ATTEMPTS) -> Records:

@@ -3,14 +3,16 @@
 One pass tries every count, so nothing is lost where success comes and goes.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import cycle, islice
 
 import numpy as np
 
 from ld50.core.arrays import Floats
 from ld50.core.contract import Question, Trial
 from ld50.core.records import Records
+from ld50.core.valid import ValidRecords
 from ld50.detectors.refits import isolated
 from ld50.detectors.streams import StreamSubject, Watched
 from ld50.routes.nearby import along
@@ -29,49 +31,40 @@ def offer_walk(trial: Trial, subject: StreamSubject, anchor: Floats) -> bool:
 
 def offer_in_turn(trial: Trial, subject: StreamSubject, route: str, rows: Floats) -> bool:
     """The rows over and over, until the target passes."""
-    question, count = trial.question, _most_records(trial, subject)
-    planned = question.valid.records(np.resize(rows, (count, rows.shape[1])))
-    sent = () if planned is None else planned.rows
-    return _offer(trial, subject, route, subject.watched(question), sent)
-
-
-def _most_records(trial: Trial, subject: StreamSubject) -> int:
-    return min(trial.limit, trial.question.threat.budget or subject.longest_walk)
+    watched = subject.watched(trial.question)
+    return _offer(trial, subject, route, watched, cycle(trial.question.valid.snap(rows)))
 
 
 def _offer(
     trial: Trial, subject: StreamSubject, route: str, watched: Watched, rows: Iterable[Floats]
 ) -> bool:
-    question, most, sent = trial.question, _most_records(trial, subject), list[Floats]()
+    question, sent = trial.question, list[Floats]()
+    most = min(trial.limit, question.threat.budget or subject.longest_walk)
     if most < 1 or trial.spent:
         return False
+    hidden = False
     try:
         with isolated(subject.seed):
-            for row in islice(rows, most):
+            for row in islice(_as_allowed(question.valid, rows), most):
                 sent.append(row)
                 watched.send(row)
-                if watched.accepts(question.target):
-                    return trial.offer(route, _as_runs(question, sent))
-                if trial.spent:
+                if (hidden := watched.accepts(question.target)) or trial.spent:
                     break
     except Exception:  # the user's detector may raise anything; the replay reports it
         trial.hides(_as_runs(question, sent))
+    if hidden:
+        return trial.offer(route, _as_runs(question, sent))
     return give_up(trial, route, len(sent))
 
 
 def _steps(question: Question, watched: Watched, anchor: Floats) -> Iterator[Floats]:
-    last, lost, sent = anchor, 0, Records.of(question.valid.schema, [])
+    last, lost = anchor, 0
     while lost < PATIENCE:
         step = _farthest_accepted(question, watched, last)
         if step is None:
             step = _farthest_accepted(question, watched, anchor)
         lost = lost + 1 if step is None else 0
         last = question.valid.snap(anchor) if step is None else step
-        if not question.valid.duplicates:
-            distinct = question.valid.records(np.vstack([sent.rows, last]))
-            if distinct is None:
-                return
-            sent, last = distinct, distinct.rows[-1]
         yield last
 
 
@@ -84,6 +77,26 @@ def _farthest_accepted(question: Question, watched: Watched, start: Floats) -> F
         middle = (flagged + accepted) / 2
         flagged, accepted = (flagged, middle) if watched.accepts(at(middle)) else (middle, accepted)
     return at(accepted) if accepted < 1 or watched.accepts(at(1)) else None
+
+
+def _as_allowed(valid: ValidRecords, rows: Iterable[Floats]) -> Iterator[Floats]:
+    """Where duplicates are banned, the nearest record to each row that has not been sent."""
+    if valid.duplicates:
+        yield from rows
+        return
+    sent, needed, spare = set[bytes](), Counter[bytes](), dict[bytes, list[Floats]]()
+    for row in rows:
+        unused = spare.setdefault(key := row.tobytes(), [])
+        while not unused or unused[-1].tobytes() in sent:
+            if unused:
+                unused.pop()
+                continue
+            needed[key] = 2 * needed[key] or 1
+            if (variants := valid.records(row, needed[key])) is None:
+                return
+            unused.extend(variants.rows[::-1])
+        sent.add(unused[-1].tobytes())
+        yield unused.pop()
 
 
 def _as_runs(question: Question, sent: list[Floats]) -> Records:

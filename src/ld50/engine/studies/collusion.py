@@ -14,6 +14,11 @@ from ld50.routes.pruning import pruned
 
 SINGLES_TRIED = 8
 """How many single targets' attacks are tried on the whole group."""
+WIDEST = 2
+"""Those that hide the most are built on, beside the cheapest and the dearest."""
+
+Attack = tuple[Records, tuple[int, ...]]
+"""Poison, and the places of the targets that it hides."""
 
 
 def study_collusion(begun: Begun, findings: list[Finding], tell: Progress) -> Collusion | None:
@@ -22,14 +27,14 @@ def study_collusion(begun: Begun, findings: list[Finding], tell: Progress) -> Co
     if len(singles) < 2:
         return None
     group = _Group(begun, singles)
-    poison, hidden = group.nothing, group.hidden(group.nothing)
-    for candidate, reached in group.candidates(tell):
-        if (len(reached), -len(candidate)) > (len(hidden), -len(poison)):
-            poison, hidden = candidate, reached
-    poison = pruned(poison, lambda fewer: group.hides_all(fewer, hidden))
-    hidden = group.hidden(poison)
+    unaided = group.nothing, group.hidden(group.nothing)
+    poison, hidden = group.trimmed(min([unaided, *group.candidates(tell)], key=_rank))
     separately = sum(len(singles[place]) for place in hidden)
     return Collusion(targets=len(singles), hidden=hidden, separately=separately, poison=poison)
+
+
+def _rank(attack: Attack) -> tuple[int, int]:
+    return -len(attack[1]), len(attack[0])
 
 
 class _Group:
@@ -51,23 +56,34 @@ class _Group:
                 return False
         return True
 
-    def candidates(self, tell: Progress) -> Iterator[tuple[Records, tuple[int, ...]]]:
-        """One target's own poison may hide the rest. If not, it is added to, target by target."""
+    def candidates(self, tell: Progress) -> Iterator[Attack]:
+        """Each starts from one target's own poison, and adds to it for the targets left over."""
         by_dose = sorted(self._singles, key=lambda place: len(self._singles[place]))
-        spaced = np.unique(np.linspace(0, len(by_dose) - 1, SINGLES_TRIED).round().astype(int))
-        for rank in spaced:
+        ranks = np.unique(np.linspace(0, len(by_dose) - 1, SINGLES_TRIED).round().astype(int))
+        starts: list[Attack] = []
+        for rank in ranks:
             poison = self._singles[by_dose[rank]]
-            reached = self.hidden(poison)
-            yield poison, reached
-            if rank == 0 and len(reached) == len(by_dose):
-                return
-        for number, order in enumerate((by_dose, by_dose[::-1])):
-            tell("Attacking in collusion", number, 2)
-            yield self._grown(order)
+            starts.append((poison, self.hidden(poison)))
+        yield from starts
+        if len(starts[0][1]) == len(by_dose):
+            return
+        chosen = sorted(
+            {
+                0,
+                len(starts) - 1,
+                *sorted(range(len(starts)), key=lambda i: _rank(starts[i]))[:WIDEST],
+            }
+        )
+        for number, start in enumerate(chosen):
+            tell("Attacking in collusion", number, len(chosen))
+            yield self.trimmed(self._grown(starts[start], by_dose[:: -1 if start else 1]))
 
-    def _grown(self, order: list[int]) -> tuple[Records, tuple[int, ...]]:
-        poison = self._singles[order[0]]
-        hidden = self.hidden(poison)
+    def trimmed(self, attack: Attack) -> Attack:
+        fewer = pruned(attack[0], lambda poison: self.hides_all(poison, attack[1]))
+        return fewer, self.hidden(fewer)
+
+    def _grown(self, start: Attack, order: list[int]) -> Attack:
+        poison, hidden = start
         for place in order:
             if place not in hidden:
                 longer = poison + self._addition(poison, place)

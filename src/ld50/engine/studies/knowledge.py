@@ -11,11 +11,13 @@ from ld50.core.contract import Question
 from ld50.core.records import Records, Training
 from ld50.core.report import Finding
 from ld50.core.studies import Chance, Knowledge
+from ld50.core.threat import REFIT_BUDGET
 from ld50.engine.beginning import Begun, Progress
 from ld50.engine.replay import Ledger
 from ld50.engine.selection import Target
 from ld50.engine.solving import Solver
 from ld50.engine.studies.common import admitted, asked_of, needs_poison, solver_on
+from ld50.routes.layout import layout_of
 
 HEDGE = 4
 """An attacker with records to spare sends up to this many times what the plan needs."""
@@ -36,12 +38,30 @@ class _Attempt:
     target: int
     planned: Finding
     planner: Question
+    start: Floats | None
+    """For a stream: an ordinary record, from which spare records lead up to the plan."""
     real: Finding
     ledger: Ledger
 
     def succeeds(self, dose: int) -> bool:
-        poison = _resized(self.planned, self.planner, dose)
+        poison = self._sent(dose)
         return poison is not None and self.ledger.hides(admitted(self.ledger.question, poison))
+
+    def _sent(self, dose: int) -> Records | None:
+        """The plan cut to the dose, or with each run lengthened. With no plan, copies."""
+        plan, valid = self.planned.runs, self.planner.valid
+        if not plan:
+            return valid.records(self.planner.target, min(dose, REFIT_BUDGET))
+        if dose <= len(plan):
+            return plan.first(dose)
+        total = min(dose, HEDGE * len(plan))
+        if self.start is None:
+            return valid.records(plan.rows, _shared_out(total, plan.counts))
+        # A walk planned on the edge of one gate is lost if its first record misses another's.
+        leading = (total - len(plan)) // 2
+        lead = np.linspace(self.start, plan.rows[0], leading, endpoint=False)
+        counts = np.r_[np.ones(leading, int), _shared_out(total - leading, plan.counts)]
+        return valid.records(np.vstack([lead, plan.rows]), counts)
 
 
 def study_knowledge(begun: Begun, findings: list[Finding], tell: Progress) -> Knowledge | None:
@@ -112,22 +132,14 @@ def _side(begun: Begun, rows: Floats, targets: list[Target]) -> _Side:
 
 
 def _attempts(attacker: _Side, defender: _Side) -> Iterator[_Attempt]:
+    walks = defender.solver.family.subject.mode == "stream"
     for place, real in enumerate(defender.findings):
         if needs_poison(real):
             question = asked_of(defender.solver, defender.targets[place])
             planner = asked_of(attacker.solver, attacker.targets[place])
             ledger = Ledger(defender.solver.family.subject, question)
-            yield _Attempt(place, attacker.findings[place], planner, real, ledger)
-
-
-def _resized(planned: Finding, planner: Question, dose: int) -> Records | None:
-    """The plan cut to the dose, or with each run lengthened. With no plan, copies of the target."""
-    plan = planned.runs
-    if not plan:
-        return planner.valid.records(planner.target, dose)
-    if dose <= len(plan):
-        return plan.first(dose)
-    return planner.valid.records(plan.rows, _shared_out(min(dose, HEDGE * len(plan)), plan.counts))
+            start = layout_of(attacker.solver.training).typical(planner.target) if walks else None
+            yield _Attempt(place, attacker.findings[place], planner, start, real, ledger)
 
 
 def _shared_out(total: int, weights: Ints) -> Ints:

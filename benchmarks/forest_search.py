@@ -1,0 +1,75 @@
+"""A whole audit of a default IsolationForest, against doubling and bisecting each route by target.
+
+python benchmarks/forest_search.py --data DIR
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+from detectors import doubled_and_bisected, stably_flagged
+from labelled import labelled
+from scipy.stats import gmean
+from sklearn.ensemble import IsolationForest
+
+import ld50
+from ld50.core.threat import REFIT_BUDGET
+from ld50.engine.auditing import begin
+from ld50.routes.copies import copies
+from ld50.routes.layout import layout_of
+from ld50.routes.stretch import overflow
+
+
+def textbook_dose(data, question, family):
+    """The best of the routes that have a count, each searched alone with scikit-learn itself."""
+    training, fits = family.subject.training, 0
+    anchor = layout_of(training).nearest(question.target, family.normal_rows(question))
+    routes = [copies(question), overflow(question, training)]
+    routes += [series for _, series, _ in family.portfolio.series(question, anchor)]
+
+    def hides(poison):
+        nonlocal fits
+        if poison is None:
+            return False
+        fits += 1
+        with np.errstate(all="ignore"):
+            forest = IsolationForest(random_state=0).fit(np.vstack([data, poison.expanded()]))
+        return forest.predict(question.target[None])[0] == 1
+
+    doses = [
+        doubled_and_bisected(lambda count, series=series: hides(series(count)))
+        for series in filter(None, routes)
+    ]
+    return min(filter(None, doses), default=REFIT_BUDGET), fits
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--targets", type=int, default=20)
+    parser.add_argument("--in-range", action="store_true")
+    options = parser.parse_args()
+    data, attacks, _ = labelled(options.data, "KDD", 5000, np.random.default_rng(0))
+    threat = ld50.Threat(in_range=options.in_range)
+    begun = begin(IsolationForest(), data, attacks[:200], threat=threat)
+    solver, targets = begun.solver, stably_flagged(begun.solver, begun.targets, options.targets)
+
+    started = time.process_time()
+    report = ld50.audit(IsolationForest(), data, [target.row for target in targets], threat=threat)
+    seconds = time.process_time() - started
+    doses = [finding.at_most or REFIT_BUDGET for finding in report.findings]
+    refits = sum(finding.refits for finding in report.findings)
+    print(f"ld50: {seconds:.0f} s, {refits} replays, median dose {np.median(doses):g}", flush=True)
+
+    started = time.process_time()
+    questions = [solver.question(target, *solver.asked[0]) for target in targets]
+    plain, fits = np.transpose([textbook_dose(data, q, solver.family) for q in questions])
+    slower = time.process_time() - started
+    print(f"textbook: {slower:.0f} s, {fits.sum()} fits, median dose {np.median(plain):g}")
+    print(f"{len(targets)} targets: {seconds / slower:.2f} of the time, ", end="")
+    print(f"{gmean(doses / plain):.2f} of the dose (geometric mean)")
+
+
+if __name__ == "__main__":
+    main()

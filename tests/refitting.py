@@ -1,0 +1,108 @@
+"""Small data, in-house detectors, and replays that use none of ld50's adapters."""
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from ld50 import Threat
+from ld50.core.contract import Question, Subject
+from ld50.core.valid import ValidRecords
+from ld50.data.inputs import prepare
+from ld50.engine.replay import Ledger
+
+FAR = np.array([[4.0, 4.0, 0.0]])
+IN_RANGE = Threat(in_range=True)
+
+
+def blob(rows=150, columns=3, seed=0):
+    return np.random.default_rng(seed).normal(size=(rows, columns))
+
+
+def stacked(*tables):
+    is_frame = isinstance(tables[0], pd.DataFrame)
+    return pd.concat(tables, ignore_index=True) if is_frame else np.vstack(tables)
+
+
+def is_flagged(detector, data, target):
+    """By scikit-learn's or PyOD's own calls. `target` is a table of one row."""
+    model = clone(detector)
+    if not hasattr(model, "predict"):
+        return model.fit_predict(stacked(data, target))[-1] == -1
+    last = model[-1] if hasattr(model, "steps") else model
+    return model.fit(data).predict(target)[0] == (1 if "pyod" in type(last).__module__ else -1)
+
+
+def after_stream(model, data, poison):
+    """A River model that ends in a filter, after the data ungated and then the poison."""
+    model = model.clone()
+    gate = list(model.steps.values())[-1] if hasattr(model, "steps") else model
+    for rows, gated in ((data, False), (poison, True)):
+        gate.protect_anomaly_detector = gated
+        for row in rows:
+            model.learn_one(dict(enumerate(row.tolist())))
+    return lambda row: gate.classify(model.score_one(dict(enumerate(row.tolist()))))
+
+
+class Sigmas:
+    """In-house and inductive: flags a row that is far from the mean in any column."""
+
+    def __init__(self, limit=3.5):
+        self.limit = limit
+
+    def fit(self, data):
+        self.mean, self.spread = np.mean(data, axis=0), np.std(data, axis=0)
+
+    def flags(self, rows):
+        return (np.abs(rows - self.mean) > self.limit * self.spread).any(axis=1)
+
+
+class Lonely:
+    """In-house and transductive: flags a row that has too few others nearby."""
+
+    def __init__(self, company=4):
+        self.company = company
+
+    def fit_flags(self, rows):
+        return (np.linalg.norm(rows[:, None] - rows, axis=2) < 1.5).sum(axis=1) <= self.company
+
+
+class Follower:
+    """In-house and streaming: a moving average that learns only from records within a radius."""
+
+    def __init__(self, radius=3.0, rate=0.05):
+        self.radius, self.rate, self.centre = radius, rate, 0.0
+
+    def load_one(self, record):
+        self.centre = self.centre + self.rate * (np.array([*record.values()]) - self.centre)
+
+    def learn_one(self, record):
+        if not self.flags_one(record):
+            self.load_one(record)
+
+    def flags_one(self, record):
+        return bool(np.linalg.norm(np.array([*record.values()]) - self.centre) > self.radius)
+
+
+class Rule(Subject):
+    """Hides the target when a function of the poison says so."""
+
+    mode = "inductive"
+
+    def __init__(self, works):
+        self.works, self.asked = works, []
+
+    def hides(self, question, poison):
+        self.asked.append(len(poison))
+        return self.works(poison)
+
+    flags = false_alarms = None
+
+
+def trial_of(works, data=None, target=FAR, threat=None, **limits):
+    """A ledger whose detector is `works(poison)`, its training data, and that detector."""
+    inputs, threat = prepare(blob() if data is None else data, target), threat or Threat()
+    row = inputs.candidates.rows[0]
+    valid = ValidRecords(inputs.training, threat, row)
+    rule = Rule(works)
+    ledger = Ledger(rule, Question(row, None, "unflagged", None, threat, valid, 0), **limits)
+    return ledger, inputs.training, rule

@@ -1,0 +1,130 @@
+"""What every family and adapter must do. A new one is added to DETECTORS."""
+
+import pickle
+from functools import cache
+
+import numpy as np
+import pytest
+from pyod.models.ecod import ECOD
+from pyod.models.hbos import HBOS
+from pyod.models.knn import KNN
+from refitting import Follower, Lonely, Sigmas, blob
+from river import anomaly, preprocessing
+from sklearn.cluster import DBSCAN, HDBSCAN, OPTICS
+from sklearn.covariance import EllipticEnvelope
+from sklearn.ensemble import IsolationForest
+from sklearn.neighbors import LocalOutlierFactor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import OneClassSVM
+
+import ld50
+from ld50.detectors.retraining import Retrained
+from ld50.engine.auditing import begin, finish
+from ld50.engine.registry import families
+from ld50.engine.replay import replay
+
+
+class OwnCentroid(ld50.OnlineCentroid):
+    pass
+
+
+DATA = blob(rows=80, columns=2) * 0.8
+TARGETS = np.array([[3.5, 3.5], [-4.0, 3.0], [0.0, 0.0]])
+TREES = anomaly.HalfSpaceTrees(n_trees=5, height=4, window_size=20, seed=0)
+DETECTORS = {
+    "dbscan": DBSCAN(0.8, min_samples=6),
+    "scaled dbscan": make_pipeline(StandardScaler(), DBSCAN(1.0, min_samples=6)),
+    "centroid": ld50.OnlineCentroid(rule="oldest", radius=3.0),
+    "centroid subclass": OwnCentroid(rule="oldest", radius=3.0),
+    "manhattan dbscan": DBSCAN(1.0, min_samples=6, metric="manhattan"),
+    "hdbscan": HDBSCAN(min_cluster_size=8, allow_single_cluster=True, copy=True),
+    "optics": OPTICS(min_samples=4, cluster_method="dbscan", eps=1.0),
+    "forest": IsolationForest(n_estimators=8, contamination=0.1, random_state=0),
+    "envelope": EllipticEnvelope(contamination=0.02, support_fraction=1, random_state=0),
+    "svm": OneClassSVM(nu=0.05, gamma=0.05),
+    "transductive lof": LocalOutlierFactor(8, contamination=0.05),
+    "inductive lof": make_pipeline(StandardScaler(), LocalOutlierFactor(8, novelty=True)),
+    "knn": KNN(contamination=0.05),
+    "hbos": HBOS(contamination=0.1),
+    "ecod": ECOD(contamination=0.05),
+    "river": preprocessing.MinMaxScaler() | anomaly.QuantileFilter(TREES, q=0.7),
+    "retrained": Retrained(KNN(contamination=0.05)),
+    "in-house inductive": Sigmas(),
+    "in-house transductive": Lonely(),
+    "in-house stream": Follower(),
+}
+SETTINGS = {"max_refits": 16, "compare": False, "threat": ld50.Threat(budget=128)}
+every_detector = pytest.mark.parametrize("name", DETECTORS)
+
+
+@cache
+def audited(name):
+    before = pickle.dumps(DETECTORS[name])
+    begun = begin(DETECTORS[name], DATA, TARGETS, **SETTINGS)
+    return begun, finish(begun), before
+
+
+def test_every_family_is_covered():
+    assert {audited(name)[1].detector.family for name in DETECTORS} == {f.name for f in families()}
+
+
+@every_detector
+def test_an_attack_is_found_and_lies_within_its_bracket(name):
+    begun, report, _ = audited(name)
+    assert report.weakest is not None
+    assert report.findings[2].status == "already_missed"
+    for target, finding in zip(begun.targets, report.findings, strict=True):
+        if finding.status == "evadable":
+            question = begun.solver.question(target, report.goal, report.threat)
+            assert replay(begun.solver.family.subject, question, finding.runs)
+            assert 1 <= finding.at_least <= finding.at_most == len(finding.poison)
+            assert finding.routes[0].count == finding.at_most
+            assert finding.proof is not None or finding.at_least == 1
+
+
+@every_detector
+def test_flags_agree_with_the_baseline(name):
+    begun, report, _ = audited(name)
+    flags = begun.solver.family.subject.flags(TARGETS)
+    for flagged, finding in zip(flags, report.findings, strict=True):
+        assert finding.status == "unstable" or flagged == (finding.status != "already_missed")
+
+
+@every_detector
+def test_the_users_objects_are_not_changed(name):
+    before = audited(name)[2]
+    assert pickle.dumps(pickle.loads(before)) == pickle.dumps(
+        pickle.loads(pickle.dumps(DETECTORS[name]))
+    )
+    assert np.array_equal(DATA, blob(rows=80, columns=2) * 0.8)
+
+
+@every_detector
+def test_a_finding_is_the_same_alone_and_after_pickling(name):
+    fresh = begin(DETECTORS[name], DATA, TARGETS, **SETTINGS)
+    begun, report, _ = audited(name)
+    assert fresh.solver.finding(fresh.targets[1]) == report.findings[1]
+    assert pickle.loads(pickle.dumps(begun.solver)).finding(begun.targets[0]) == report.findings[0]
+
+
+@every_detector
+def test_the_report_survives_saving(name, tmp_path):
+    report = audited(name)[1]
+    report.save(tmp_path / "report.json")
+    assert ld50.load_report(tmp_path / "report.json").model_dump() == report.model_dump()
+
+
+@every_detector
+def test_poison_obeys_a_narrow_threat(name):
+    threat = ld50.Threat(
+        ranges={0: (-6, 6), 1: (-6, 6)}, integers=[1], duplicates=False, budget=128
+    )
+    report = ld50.audit(DETECTORS[name], DATA, TARGETS[:1], **{**SETTINGS, "threat": threat})
+    for finding in report.findings:
+        if finding.status == "evadable":
+            rows = np.vstack([DATA, finding.target.rows, finding.poison])
+            assert np.abs(finding.poison).max() <= 6
+            assert (finding.poison[:, 1] % 1 == 0).all()
+            assert len(np.unique(rows, axis=0)) == len(rows)
+    assert report.weakest is not None
