@@ -15,8 +15,8 @@ def read(text):
     return list(csv.reader(io.StringIO(text, newline="")))
 
 
-def report_holding(columns, rows):
-    schema = Schema(container="pandas", columns=columns)
+def report_holding(columns, rows, container="pandas"):
+    schema = Schema(container=container, columns=columns)
     attack = bracket(1, len(rows), schema=schema, runs=Records.of(schema, rows))
     return report_of([finding(0, attack, schema=schema)], schema=schema)
 
@@ -50,6 +50,12 @@ def test_only_formulas_are_escaped():
     with pytest.warns(UserWarning, match="formula"):
         lines = read(poison_csv(report_holding([column], np.arange(9.0)), "weakest"))
     assert [cell for (cell,) in lines] == ["'=name", *harmless, *(f"'{f}" for f in formulas)]
+
+
+def test_sparse_poison_has_every_column():
+    columns = [Column(name=place, kind="float", dtype="float64") for place in range(3)]
+    report = report_holding(columns, [[0, 2.5, 0]], container="sparse")
+    assert read(poison_csv(report, "weakest")) == [["0", "1", "2"], ["0.0", "2.5", "0.0"]]
 
 
 def test_a_feature_called_target_keeps_its_name():

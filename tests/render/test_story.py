@@ -1,5 +1,6 @@
 import pytest
 from made_reports import bracket, finding, full_report, report_of, report_with
+from rich.console import Console
 
 from ld50.core.report import DataInfo, Figure, Proof, Route, Selection
 from ld50.core.source import Source
@@ -78,6 +79,20 @@ def test_any_value_and_in_range_stand_side_by_side():
     assert [tile.value for tile in document_of(report).tiles[:2]] == ["1", "29"]
 
 
+def test_a_defence_is_advised_only_for_what_it_gains():
+    def advice(*in_range_doses):
+        pairs = zip((1, 29, 29), in_range_doses, strict=True)
+        findings = [
+            finding(0, bracket(1, usual), bracket(1, dose, threat=Threat(in_range=True)))
+            for usual, dose in pairs
+        ]
+        return told(report_of(findings))
+
+    assert "Refuse" not in advice(1, 29, 29)
+    assert "would take 10 records, where now it takes 1." in advice(10, 29, 29)
+    assert "for most targets, no attack was then found" in advice(1, None, None)
+
+
 def test_a_new_family_needs_no_renderer():
     novel = bracket(
         2,
@@ -119,6 +134,15 @@ def test_a_long_table_is_cut_only_in_brief():
     report = full_report(25)
     assert "and 15 more targets" in told(report, verbose=False)
     assert all(f"row {row} " in told(report) for row in range(25))
+
+
+def test_a_narrow_terminal_wraps_headings_and_not_doses():
+    questions = [(g, Threat(in_range=r)) for g in ("unflagged", "join") for r in (False, True)]
+    paper = {"paper": Figure(label="paper", value=90)}
+    brackets = [bracket(100, 250, goal=g, threat=t, figures=paper) for g, t in questions]
+    text = text_of(document_of(report_of([finding(0, *brackets)])), terminal=Console(width=80))
+    assert max(map(len, text.splitlines())) <= 80
+    assert any(line.count("100 to 250") == 4 for line in text.splitlines())
 
 
 def test_labels_cannot_steer_the_terminal():

@@ -51,7 +51,7 @@ def show(document: "Document", verbose: bool = False) -> None:
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """Libraries live until the end, and searching them for garbage would cost about a second."""
+    """For libraries or a saved report. They live to the end, so a search for garbage is wasted."""
     gc.disable()
     try:
         yield

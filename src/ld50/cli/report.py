@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from ld50.cli.console import importing
 from ld50.cli.options.verdict import AuditOutputs
 
 SavedReport = Annotated[Path, typer.Argument(metavar="REPORT", help="A file written by --json.")]
@@ -12,10 +13,11 @@ SavedReport = Annotated[Path, typer.Argument(metavar="REPORT", help="A file writ
 
 def report(saved: SavedReport, outputs: AuditOutputs) -> int:
     """Show a saved report, convert it, or judge it by a gate."""
-    from ld50.core.report import load_report
-    from ld50.engine.sources import sources_of
+    with importing():
+        from ld50.core.report import load_report
+        from ld50.engine.sources import sources_of
 
-    loaded = load_report(saved)
+        loaded = load_report(saved)
     sources = filter(None, sources_of(loaded).values())
     outputs.check([saved, *(Path(source.path) for source in sources)])
     return outputs.conclude(loaded)

@@ -146,6 +146,9 @@ class _Check:
         settings["versus"] = self._rivals(versus) if self._search else ()
         if stated.selection.origin == "given" and settings["targets"] is None:
             settings["targets"] = self._own_targets()
+        planned_apart = stated.knowledge is not None and stated.knowledge.sample == "given"
+        if self._search and planned_apart and settings["attacker_data"] is None:
+            raise InputError("Give the attacker's own rows again too (--attacker-data).")
         begun = begin(self._detector(detector), **settings, progress=self._tell)
         problems = self._compared(begun.report, _GROUNDS) or self._evidence(begun)
         if self._search and not problems:

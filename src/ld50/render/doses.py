@@ -55,7 +55,7 @@ class Dose:
         at least 900
         """
         if self.impossible:
-            return "impossible (proved)"
+            return "impossible"
         if self.at_most == self.at_least:
             return f"{self.at_most:,} (exact)"
         if self.at_most is not None:
@@ -76,6 +76,11 @@ def dose_cell(bracket: Bracket) -> Cell:
     dose = Dose.of(bracket)
     remarks = ", a tie" * bracket.tied + ", cut short" * bracket.cut_short
     return Cell(f"{dose}{remarks}", dose.order, "doubt" if bracket.cut_short else "plain")
+
+
+def cheapest(brackets: Sequence[Bracket]) -> int | None:
+    """The smallest attack on a target that needs one."""
+    return min((bracket.at_most for bracket in brackets if bracket.at_most), default=None)
 
 
 def goal_name(bracket: Bracket) -> str:

@@ -40,14 +40,14 @@ def figure_of(chart: Chart, titled: bool = True) -> Figure:
     with style.context(_STYLE):
         figure = Figure(figsize=(5.4, 3.6 if titled else 3.3))
         # Fixed margins: an automatic layout would draw everything twice more.
-        figure.subplots_adjust(left=0.125, right=0.975, bottom=0.145, top=0.82 if titled else 0.89)
+        figure.subplots_adjust(left=0.14, right=0.975, bottom=0.145, top=0.82 if titled else 0.89)
         axes = figure.subplots()
         chart.draw(axes)
         if axes.get_legend_handles_labels()[0]:
             spacing = {"columnspacing": 1.2, "handlelength": 1.4, "handletextpad": 0.5}
             axes.legend(loc="lower left", bbox_to_anchor=(-0.02, 1), ncols=4, **spacing)
         if titled:
-            figure.suptitle(printable(chart.title), x=0.125, ha="left", weight="bold")
+            figure.suptitle(printable(chart.title), x=0.14, ha="left", weight="bold")
     return figure
 
 

@@ -1,6 +1,5 @@
 """What an audit's result says first: the subject, the answer, and the warnings."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -127,8 +126,13 @@ def tiles(report: Report) -> Iterator[Tile]:
     for brackets in by_question(report):
         dose, first = Dose.median(brackets), brackets[0]
         if dose is not None and (first.goal == report.goal or first.threat == report.threat):
-            value, *remarks = re.split(r"; | \(", str(dose).rstrip(")"))
-            yield Tile("LD50", value, "; ".join([capitalised(question_name(first)), *remarks]))
+            value, _, rest = str(dose).removesuffix(" (exact)").partition("; ")
+            remarks = [
+                capitalised(question_name(first)),
+                rest,
+                "exact" * (dose.at_least == dose.at_most),
+            ]
+            yield Tile("LD50", value, "; ".join(filter(None, remarks)))
     if (weakest := report.weakest) is not None and len(report.findings) > 1:
         yield Tile("Weakest target", f"{weakest.at_most:,}", capitalised(target_name(weakest)))
     if report.findings and (summary := Summary.of(report.findings)).flagged:

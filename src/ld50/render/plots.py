@@ -49,9 +49,11 @@ def response(
     if paper:
         axes.step(x, share(paper, len(paper)), "--", where="post", color=GREY, lw=1.2, label=PAPER)
     axes.set_xlim(start, end)
-    if (ld50 := Summary.of(brackets).ld50) is not None and ld50 <= end:
+    summary = Summary.of(brackets)
+    if (ld50 := summary.ld50) is not None and ld50 <= end:
+        bound = "" if ld50 == summary.ld50_at_least else "≤ "
         axes.plot(ld50, 0.5, "o", color=ATTACK, mec="white", ms=8, zorder=5)
-        _label(axes, f"LD50 {ld50:,}", (ld50, 0.5), ATTACK, to_left=ld50 > end**0.7)
+        _label(axes, f"LD50 {bound}{ld50:,}", (ld50, 0.5), ATTACK, to_left=ld50 > end**0.7)
     if fail_under is not None:
         axes.axvline(fail_under, color=INK, lw=1, ls=":")
         _label(axes, f"Gate {fail_under:,}", (fail_under, 0.12), INK, fail_under > end**0.7)
@@ -87,7 +89,7 @@ def attack(picture: Picture, axes: "Axes") -> None:
     else:
         sizes = 22 + 130 * np.sqrt(records / records.max()) / np.sqrt(len(records))
         axes.scatter(x, y, sizes, ATTACK, alpha=0.85, lw=0, label="Poison", zorder=3)
-        circles = list(zip(x, y, strict=True))[:: 1 + len(x) // 40]
+        circles = [(0, 0), *list(zip(x, y, strict=True))[:: 1 + len(x) // 40]]
         _label_stacks(axes, picture)
     for centre in circles if picture.radius else ():
         axes.add_patch(
@@ -128,8 +130,9 @@ def _label_stacks(axes: "Axes", picture: Picture) -> None:
         shown = {spot: count for spot, count in stacks.items() if count >= least}
         if all(dist(a, b) > 3.5 * picture.cell for a, b in combinations(shown, 2)):
             for spot, count in shown.items():
+                away = (0, -18 if spot[1] < -picture.cell else 10)  # from the target
                 axes.annotate(
-                    f"{count:,}", spot, (0, 9), textcoords="offset points", ha="center", c=ATTACK
+                    f"{count:,}", spot, away, textcoords="offset points", ha="center", c=ATTACK
                 )
             return
 

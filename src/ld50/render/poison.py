@@ -23,9 +23,12 @@ def poison_csv(report: Report, only: str | None = None) -> str:
     changed: set[str] = set()
     lines = [_line([extra] * (only is None) + names, changed)]
     for finding in report.findings if only is None else _named(report, only):
-        for run in finding.runs.to_runs() if finding.runs else ():
-            cells = [finding.name] * (only is None) + run["row"]
-            lines.append(_line(cells, changed) * run["count"])
+        if not (poison := finding.runs):
+            continue
+        columns = zip(poison.schema.columns, poison.rows.T, strict=True)
+        rows = zip(*(column.decode(values).tolist() for column, values in columns), strict=True)
+        for row, count in zip(rows, poison.counts.tolist(), strict=True):
+            lines.append(_line([*[finding.name] * (only is None), *row], changed) * count)
     if changed:
         warnings.warn(
             f"In the poison file, text such as {min(changed)!r} has a ' before it, so that no "

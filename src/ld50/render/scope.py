@@ -1,15 +1,16 @@
 """What an audit covered, what it assumed, and what to do about it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ld50.core.features import feature_notes
-from ld50.core.report import Report, Selection
+from ld50.core.report import Bracket, Report, Selection
 from ld50.core.source import Source
 from ld50.core.threat import Threat
 from ld50.render.document import Bullets, Fact, Facts, Section
-from ld50.render.doses import Dose, by_question, needs_poison, question_name
+from ld50.render.doses import Dose, by_question, cheapest, needs_poison, question_name
 from ld50.render.words import capitalised, counted, listed, percent, sentence
 
+_MOST_LEFT_OUT = 100
 _MODES = {
     "transductive": "The detector is fitted on the data, the poison and the target together.",
     "inductive": "The detector is fitted on the data and the poison, then asked about the target.",
@@ -62,8 +63,11 @@ def _coverage(report: Report) -> Iterator[Fact]:
     if options and (notes := feature_notes(options.series, options.http)):
         yield "Features", " ".join(notes)
     if data.left_out:
-        reasons = tuple(f"{name} ({reason})" for name, reason in data.left_out.items())
-        yield f"Left out ({len(reasons):,})", reasons
+        by_reason: dict[str, list[str]] = {}
+        for name, reason in data.left_out.items():
+            by_reason.setdefault(reason, []).append(name)
+        lines = [f"{listed(group, _MOST_LEFT_OUT)} ({why})" for why, group in by_reason.items()]
+        yield f"Left out ({len(data.left_out):,})", Bullets(lines)
 
 
 def _origin(source: Source | None) -> str:
@@ -135,16 +139,30 @@ def _steps(report: Report) -> Iterator[str]:
         if report.complete:
             yield "Give the attacks that matter with --targets, or tighten the detector."
         return
-    asked = Dose.median(report.findings)
     for brackets in by_question(report)[1:]:
-        other, dose = brackets[0], Dose.median(brackets)
-        if asked is None or dose is None or dose.order <= asked.order:
-            continue
-        gain = f"the LD50 would be {dose}, where now it is {asked}"
-        gain = "most targets could then not be hidden at all" if dose.impossible else gain
-        if other.goal == report.goal and other.threat.in_range:
+        other, gain = brackets[0], _gain(report.findings, brackets)
+        if gain and other.goal == report.goal and other.threat.in_range:
             yield f"Refuse training records outside the clean data's ranges: {gain}."
-        elif other.goal == "join" and other.threat == report.threat:
+        elif gain and other.goal == "join" and other.threat == report.threat:
             yield f"Also flag clusters that hold no trusted rows: {gain}."
     if report.weakest is not None:
         yield "Compare defences with ld50 harden, and check new training data with ld50 scan."
+
+
+def _gain(asked: Sequence[Bracket], harder: Sequence[Bracket]) -> str:
+    """What the harder question costs the attacker, if anything."""
+    now, then = Dose.median(asked), Dose.median(harder)
+    if now is None or then is None:
+        return ""
+    if then.order > now.order:
+        if then.at_most is not None:
+            return f"the LD50 would be {then}, where now it is {now}"
+        if then.impossible:
+            return "most targets could then not be hidden at all"
+        return "for most targets, no attack was then found"
+    least, raised = cheapest(asked), cheapest(harder)
+    if least and raised and raised > least:
+        return (
+            f"the cheapest attack found would take {raised:,} records, where now it takes {least:,}"
+        )
+    return ""

@@ -10,6 +10,7 @@ from ld50.render.document import Bullets, Cell, Facts, Row, Table
 from ld50.render.doses import (
     Dose,
     by_question,
+    cheapest,
     contrast,
     dose_cell,
     goal_name,
@@ -100,8 +101,8 @@ def _ld50(brackets: Sequence[Bracket]) -> Cell:
 
 
 def _least(brackets: Sequence[Bracket]) -> Cell:
-    found = [bracket.at_most for bracket in brackets if bracket.at_most]
-    return Cell(f"{min(found):,}", min(found)) if found else _BLANK
+    least = cheapest(brackets)
+    return _BLANK if least is None else Cell(f"{least:,}", least)
 
 
 def _hidden(brackets: Sequence[Bracket]) -> Cell:
