@@ -82,12 +82,12 @@ def begin(
     training = inputs.training
     ValidRecords(training, threat, training.rows[0])  # a bad threat fails before any work
     sample = attacker_rows(attacker_data, training, label, inputs.normal)
-    own = _enter(detector, training, seed)
+    own = enter(detector, training, seed)
     family = own.family
     if goal not in family.goals:
         raise InputError(f'The goal "{goal}" needs clusters, and {own.info.description} has none.')
     family.check(goal, cluster, threat)
-    rivals = {name: _enter(other, training, seed) for name, other in others.items()}
+    rivals = {name: enter(other, training, seed) for name, other in others.items()}
     for rival in rivals.values():
         rival.family.check("unflagged", None, threat)
     false_alarms = family.subject.false_alarms()
@@ -147,7 +147,7 @@ def _by_name(versus: Any) -> dict[str, Any]:
     return named
 
 
-def _enter(given: Any, training: Training, seed: int) -> Entrant:
+def enter(given: Any, training: Training, seed: int) -> Entrant:
     detector, recipe, picked = _resolve(given, training, seed)
     family = family_for(detector, training, seed)
     if family.subject.differs_from_fitted:

@@ -131,13 +131,13 @@ class GenericCase(Case):
 
 def _subject_for(detector: Any, training: Training, seed: int) -> RefitSubject:
     if isinstance(detector, Retrained):
-        return RetrainedSubject(detector, _batch_subject(detector.detector, training, seed), seed)
+        return RetrainedSubject(detector, batch_subject(detector.detector, training, seed), seed)
     if kind := running_kind(split(detector)[1]):
         return OnlineSubject(detector, training, seed, kind)
-    return _batch_subject(detector, training, seed)
+    return batch_subject(detector, training, seed)
 
 
-def _batch_subject(detector: Any, training: Training, seed: int) -> BatchSubject:
+def batch_subject(detector: Any, training: Training, seed: int) -> BatchSubject:
     last = split(detector)[1]
     if getattr(last, "metric", None) == "precomputed":
         raise InputError(

@@ -50,16 +50,17 @@ class Neighbours(Specialist):
         def could_hide(count: int) -> bool:
             poison = np.full(min(count, len(clean)), nearest_valid)
             score = aggregate(np.sort(np.r_[poison, clean])[: len(clean)])
-            threshold = highest_threshold(
-                self.model.decision_scores_, count, self.model.contamination
-            )
-            return bool(score <= threshold + slack)
+            return bool(score <= self.threshold_after(count) + slack)
 
         return Proof(
             name="nearest neighbours",
             at_least=least_possible(could_hide, question.threat.planned_budget),
             assumptions=("poison cannot move the preprocessing", "no clean row is removed"),
         )
+
+    def threshold_after(self, count: int) -> float:
+        """The highest that so many records can make it."""
+        return highest_threshold(self.model.decision_scores_, count, self.model.contamination)
 
     def _is_moderate(self, question: Question) -> bool:
         """Whether no valid record is so large that arithmetic on it loses the data's digits."""
