@@ -12,6 +12,7 @@ from audited import DBSCAN as SETTINGS
 from sklearn.cluster import DBSCAN
 
 from ld50 import Threat, load_report
+from ld50.data.files import read_beside, read_table
 from ld50.engine import auditing
 from ld50.engine.solving import Solver
 
@@ -54,6 +55,29 @@ def test_the_poison_file_works_on_scikit_learn(audit, goal):
         rows = pd.concat([train, own, attacks.iloc[[finding.position]]])
         labels = DBSCAN(0.6, min_samples=8).fit_predict(rows)
         assert labels[-1] == labels[0] != -1 if goal == "join" else labels[-1] != -1
+
+
+@pytest.mark.parametrize("scaler", ["--frozen", "--no-frozen"], ids=["frozen", "refitted"])
+def test_categories_and_integers_survive_the_poison_file(ld50, scaler):
+    for name in ("train.csv", "attacks.csv"):
+        table = pd.read_csv(name)
+        table.assign(z=(10 * table.z).round().astype(int), flag="-").to_csv(name, index=False)
+    audit = (
+        "audit",
+        "train.csv",
+        "--targets",
+        "attacks.csv",
+        "--scale",
+        "standard",
+        scaler,
+        *SETTINGS,
+    )
+    assert ld50(*audit, "--json", "r.json", "--poison", "p.csv", "--poison-for", "3").code == 0
+    assert ld50("verify", "r.json").code == 0
+    poison = load_report("r.json").findings[2].poison
+    read_back = read_beside("p.csv", read_table("train.csv")).frame
+    assert read_back.to_dict("list") == poison.to_dict("list")
+    assert poison.z.dtype.kind == "i"
 
 
 def test_picked_parameters_and_left_out_columns_are_printed(ld50):

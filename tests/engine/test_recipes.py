@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from audited import blob_and_attacks
+from sklearn.base import clone
 from sklearn.cluster import DBSCAN
 from sklearn.ensemble import IsolationForest
 from sklearn.frozen import FrozenEstimator
@@ -11,6 +12,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 import ld50
 from ld50.data.inputs import prepare
 from ld50.detectors.identity import fingerprint
+from ld50.engine import recipes
 from ld50.engine.recipes import build, recipe_of
 
 DATA = blob_and_attacks()[0]
@@ -56,3 +58,15 @@ def test_a_plain_built_in_is_recognised(detector, expected):
 )
 def test_anything_else_has_no_recipe(detector):
     assert recipe_of(detector, TRAINING) is None
+
+
+@pytest.mark.parametrize("scale", ["minmax", "standard", "robust"])
+def test_frozen_steps_are_those_of_a_fit_on_every_row(scale, monkeypatch):
+    monkeypatch.setattr(recipes, "_BLOCK_ROWS", 700)
+    data = blob_and_attacks(3000)[0].assign(kind=["a", "b", "c"] * 1000)
+    recipe = ld50.Recipe(name="centroid", scale=scale, frozen=True)
+    built, picked = build(recipe, prepare(data).training, seed=0)
+    features = clone(built[0].estimator).fit_transform(data)
+    assert built[0].transform(data) == pytest.approx(features)
+    outside = np.linalg.norm(features - features.mean(axis=0), axis=1) > picked["radius"]
+    assert outside.mean() == pytest.approx(0.02, abs=0.001)

@@ -3,6 +3,7 @@ from made_reports import bracket, finding, full_report, report_of, report_with
 from rich.console import Console
 
 from ld50.core.report import DataInfo, Figure, Proof, Route, Selection
+from ld50.core.schema import Column, Schema
 from ld50.core.source import Source
 from ld50.core.threat import Threat
 from ld50.render.story import document_of
@@ -128,6 +129,17 @@ def test_the_brief_summary_accounts_for_every_row_and_column():
     assert "1 of 20 rows with another label; 6 missed with no poison; 4 repeated; 9 flagged" in text
     assert "flows.csv (2 invalid rows skipped)" in text
     assert "Columns used (2) bytes, port Left out (1) uid (an identifier)" in text
+
+
+def test_numbered_columns_are_given_as_ranges():
+    columns = [
+        Column(name=str(n), kind="category", dtype="str", categories=["a"])
+        if n in (2, 3)
+        else Column(name=str(n), kind="float", dtype="float64")
+        for n in (1, 2, 3, 4, 5, 6, 8)
+    ]
+    report = report_of([], schema=Schema(container="pandas", columns=columns))
+    assert "Columns used (7) 1, 2–3 (categories), 4–6, 8" in told(report)
 
 
 def test_a_long_table_is_cut_only_in_brief():

@@ -12,17 +12,20 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, RobustScaler, StandardScaler
 
+from ld50.core.arrays import Floats
 from ld50.core.errors import InputError
 from ld50.core.recipe import Parameter, Recipe
 from ld50.core.records import Training
 from ld50.detectors.identity import fingerprint
 from ld50.detectors.pipelines import split
+from ld50.detectors.preprocessing import Preprocessing, sample_of
 from ld50.engine.registry import builder_for, families
 
 _SCALERS = {"minmax": MinMaxScaler, "standard": StandardScaler, "robust": RobustScaler}
 
 # One-hot features are dense, and a column with more categories than this is an identifier.
 MOST_CATEGORIES = 1000
+_BLOCK_ROWS = 50_000
 
 
 def build(recipe: Recipe, training: Training, seed: int) -> tuple[Any, dict[str, Parameter]]:
@@ -33,8 +36,8 @@ def build(recipe: Recipe, training: Training, seed: int) -> tuple[Any, dict[str,
     steps = _preprocessing(recipe, training)
     features = training.rows
     if steps is not None:
-        fitted = clone(steps)
-        features = np.asarray(fitted.fit_transform(training.schema.decode(features)), np.float64)
+        fitted = _fitted(steps, training)
+        features = _transformed(fitted, training)
         steps = FrozenEstimator(fitted) if recipe.frozen else steps
     last, picked = builder(recipe.parameters, features, recipe.false_alarms, seed)
     return last if steps is None else make_pipeline(steps, last), picked
@@ -55,7 +58,9 @@ def recipe_of(detector: Any, training: Training) -> Recipe | None:
     for name in _names_of(type(last)) if hasattr(last, "get_params") else ():
         with suppress(InputError):
             recipe = Recipe(name=name, parameters=_plain(last), scale=scale, frozen=frozen)
-            built, picked = build(recipe, training, seed=0)
+            # Only a frozen step's fingerprint depends on the rows.
+            rows = training if frozen else Training(training.schema, sample_of(training))
+            built, picked = build(recipe, rows, seed=0)
             if not picked and fingerprint(built) == fingerprint(detector):
                 return recipe
     return None
@@ -74,6 +79,23 @@ def _plain(estimator: Any) -> dict[str, Parameter]:
     given = estimator.get_params(deep=False).items()
     values = {name: v.item() if isinstance(v, np.generic) else v for name, v in given}
     return {name: value for name, value in values.items() if isinstance(value, Parameter)}
+
+
+def _fitted(steps: Any, training: Training) -> Any:
+    if isinstance(steps, ColumnTransformer):  # whose own fit builds all the features, twice over
+        return Preprocessing(steps, training).clean
+    return clone(steps).fit(training.schema.decode(training.rows))
+
+
+def _transformed(fitted: Any, training: Training) -> Floats:
+    def features_of(rows: Floats) -> Any:
+        return fitted.transform(training.schema.decode(rows))
+
+    features = np.empty((len(training), features_of(training.rows[:1]).shape[1]))
+    for start in range(0, len(training), _BLOCK_ROWS):
+        block = slice(start, start + _BLOCK_ROWS)
+        features[block] = features_of(training.rows[block])
+    return features
 
 
 def _preprocessing(recipe: Recipe, training: Training) -> Any:

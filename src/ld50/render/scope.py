@@ -1,9 +1,11 @@
 """What an audit covered, what it assumed, and what to do about it."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from ld50.core.features import feature_notes
 from ld50.core.report import Bracket, Report, Selection
+from ld50.core.schema import Column
 from ld50.core.source import Source
 from ld50.core.threat import Threat
 from ld50.render.document import Bullets, Fact, Facts, Section
@@ -57,8 +59,7 @@ def _coverage(report: Report) -> Iterator[Fact]:
     normal = f" labelled {' or '.join(map(str, data.normal))}" if data.normal else ""
     yield "Training data", f"{counted(data.rows, 'row')}{normal}{_origin(data.source)}"
     yield "Targets", _selection(report.selection, _origin(data.targets_source))
-    names = (f"{c.name}{' (categories)' * (c.kind == 'category')}" for c in data.features.columns)
-    yield f"Columns used ({len(data.features.columns):,})", tuple(names)
+    yield f"Columns used ({len(data.features.columns):,})", tuple(_names(data.features.columns))
     options = data.source and data.source.options
     if options and (notes := feature_notes(options.series, options.http)):
         yield "Features", " ".join(notes)
@@ -68,6 +69,20 @@ def _coverage(report: Report) -> Iterator[Fact]:
             by_reason.setdefault(reason, []).append(name)
         lines = [f"{listed(group, _MOST_LEFT_OUT)} ({why})" for why, group in by_reason.items()]
         yield f"Left out ({len(data.left_out):,})", Bullets(lines)
+
+
+def _names(columns: Sequence[Column]) -> Iterator[str]:
+    """Columns that are only numbered are given as ranges."""
+
+    def run_of(numbered: tuple[int, Column]) -> tuple[int | str, bool]:
+        place, name = numbered[0], str(numbered[1].name)
+        is_number = name.isdecimal() and len(name) < 9
+        return int(name) - place if is_number else name, numbered[1].kind == "category"
+
+    for (_, categorical), run in groupby(enumerate(columns), run_of):
+        first, *rest = (column.name for _, column in run)
+        name = f"{first}–{rest[-1]}" if rest else f"{first}"
+        yield f"{name} (categories)" if categorical else name
 
 
 def _origin(source: Source | None) -> str:
