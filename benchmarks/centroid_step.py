@@ -10,7 +10,7 @@ from scipy import sparse
 from ld50.core.arrays import Floats
 from ld50.families.centroid import paper
 
-DIMENSIONS = 10
+DIMENSIONS, REPEATS = 10, 5
 
 
 def clarabel_step(window: Floats, target: Floats) -> tuple[float, float]:
@@ -39,8 +39,8 @@ def main() -> None:
     for size in (100, 1000):
         window, target = unit_ball(size, DIMENSIONS, DIMENSIONS, seed=0)
         start = time.process_time()
-        attack = paper.trajectory("nearest", window, target, radius=1.0)
-        mean = (time.process_time() - start) / len(attack.poison)
+        attacks = [paper.trajectory("nearest", window, target, radius=1.0) for _ in range(REPEATS)]
+        mean = (time.process_time() - start) / sum(len(attack.poison) for attack in attacks)
         start = time.process_time()
         objective = paper.greedy_step(window, target, radius=1.0).objective
         first = time.process_time() - start

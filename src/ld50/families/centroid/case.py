@@ -75,9 +75,8 @@ class CentroidCase(Case):
         parts = [remarks.published(walk, min(self._greedy, default=None))]
         if rule != NEAREST:
             parts.append(remarks.critical_share(walk))
-        elif walk.traffic.share < 1 and self._winner is not None:
-            winner = self._winner
-            parts.append(remarks.least_share(walk, lambda other: winner(other, self._budget)))
+        elif walk.traffic.share < 1 and poison and self._winner is not None:
+            parts.append(remarks.least_share(walk, self._winner, len(poison)))
         if poison:
             parts.append(remarks.along_the_attack(walk, *self._path(poison)))
             if rule == RANDOM and self._winner is not None:

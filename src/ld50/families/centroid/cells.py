@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, kernel, vector_kernel
-from ld50.families.centroid.cell import Faces, Region, add_scaled, dot, solve_cell
+from ld50.families.centroid.cell import Region, solve_cell
+from ld50.families.centroid.faces import Faces
+from ld50.families.centroid.vectors import add_scaled, dot
 
 _MOST_KEPT_FACES = 512
 
@@ -38,7 +40,7 @@ class Cells:
     ) -> None:
         limits = np.zeros((0, 2)) if box is None else box
         self._region = Region(points.copy(), centre, radius - margin, margin, limits)
-        self._faces = Faces.room_for(self._region)
+        self._faces = Faces.room_for(len(points) + limits.size, points.shape[1])
         kept = len(points), min(len(self._faces.names), _MOST_KEPT_FACES)
         offsets, counts = np.zeros(len(points)), np.zeros(len(points), np.int64)
         names, weights = np.zeros(kept, np.int64), np.zeros(kept)

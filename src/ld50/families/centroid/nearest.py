@@ -8,7 +8,7 @@ import numpy as np
 from ld50.core.arrays import Floats, kernel
 from ld50.detectors.traffic import offer_benign
 from ld50.detectors.window import Window, distance, distances, learn, nearest_slot
-from ld50.families.centroid.cell import gain_of
+from ld50.families.centroid.cell import beyond_bisector, gain_of
 from ld50.families.centroid.cells import Cells
 from ld50.families.centroid.space import Space, place, snap
 from ld50.families.centroid.walk import Attack, Pace, Walk
@@ -34,8 +34,8 @@ class _Run:
     def __init__(self, walk: Walk, limit: int) -> None:
         self.walk, self.window, self._limit = walk, walk.window.copy(), walk.most_poison(limit)
         self._margin = max(walk.margin, CELL_MARGIN * walk.radius)
-        self._free, self._sent = walk.unconstrained, list[Floats]()
-        exact_box = not self._free and len(walk.target) <= _WIDEST_EXACT_BOX
+        self.free, self._sent = walk.unconstrained, list[Floats]()
+        exact_box = not self.free and len(walk.target) <= _WIDEST_EXACT_BOX
         box = np.column_stack([walk.space.high, walk.space.low]) if exact_box else None
         self.cells = Cells(self.window.points, self.window.centre, walk.radius, self._margin, box)
         self.least_gain = _LEAST_GAIN * walk.radius
@@ -55,7 +55,7 @@ class _Run:
 
     def valid(self, cell: int, ideal: Move, pull: Floats) -> Move:
         """The best valid stand-in for a move."""
-        if self._free:
+        if self.free:
             return ideal
         reach = self.walk.radius - self._margin / 2
         aim = self.walk.space, ideal.point, pull
@@ -116,32 +116,48 @@ def sweep(walk: Walk, limit: int, least_hop: float) -> Attack:
 
 def _best_first(run: _Run, rescuing: bool, rng: np.random.Generator | None) -> Attack:
     size = run.walk.size
-    # The share of its ideal gain that each cell last gave with valid records.
-    yields, urgency = np.ones(size), np.ones(size)
+    urgency, yields = np.ones(size), np.ones(size)
     for turn, pull in enumerate(run.turns()):
         if rescuing and turn % (1 + size // 50) == 0:
             behind = (run.window.centre - run.window.points) @ pull / np.linalg.norm(pull)
             urgency = run.urgency() * np.exp(_REAR_RATE * np.clip(behind / run.walk.radius, -1, 1))
-        best = Move(pull, run.least_gain)
-        for attempt in range(size + _MOST_RETRIES):
-            cell, point, gain = run.cells.best(pull, yields * urgency)
-            if gain <= run.least_gain:
-                break
-            ideal = Move(point, gain)
-            move = run.valid(
-                cell, ideal if rng is None else _veer(run, cell, ideal, pull, rng), pull
-            )
-            expected, yields[cell] = float(yields[cell]), min(max(move.gain / gain, 1e-6), 1.0)
-            best = move if move.gain > best.gain else best
-            if best.gain > run.least_gain and (
-                move.gain >= expected * gain / 2 or attempt >= _MOST_RETRIES
-            ):
-                break
-        if best.point is pull:
+        if run.free:
+            move = _best_ideal(run, pull, urgency, rng)[1]
+        else:
+            move = _best_valid(run, pull, urgency, rng, yields)
+        if move.gain <= run.least_gain:
             break
-        run.send(best.point)
-        yields += (1 - yields) / size
+        run.send(move.point)
     return run.result()
+
+
+def _best_ideal(
+    run: _Run, pull: Floats, priorities: Floats, rng: np.random.Generator | None
+) -> tuple[int, Move]:
+    cell, point, gain = run.cells.best(pull, priorities)
+    straight = Move(point, gain)
+    return cell, straight if rng is None or gain <= run.least_gain else _veer(
+        run, cell, straight, pull, rng
+    )
+
+
+def _best_valid(
+    run: _Run, pull: Floats, urgency: Floats, rng: np.random.Generator | None, yields: Floats
+) -> Move:
+    """`yields` is the share of its ideal gain that each cell last gave with a valid record."""
+    best = Move(pull, -np.inf)
+    yields += (1 - yields) / len(yields)  # cells change, so a poor yield is slowly forgotten
+    for attempt in range(len(yields) + _MOST_RETRIES):
+        cell, ideal = _best_ideal(run, pull, yields * urgency, rng)
+        if ideal.gain <= run.least_gain:
+            break
+        move = run.valid(cell, ideal, pull)
+        satisfied = move.gain >= yields[cell] * ideal.gain / 2 or attempt >= _MOST_RETRIES
+        yields[cell] = min(max(move.gain / ideal.gain, 1e-6), 1.0)
+        best = move if move.gain > best.gain else best
+        if satisfied and best.gain > run.least_gain:
+            break
+    return best
 
 
 def _veer(run: _Run, cell: int, straight: Move, pull: Floats, rng: np.random.Generator) -> Move:
@@ -177,11 +193,8 @@ def _valid_move(
 @kernel
 def is_clear(points: Floats, point: Floats, evicted: int, margin: float) -> bool:
     """Whether the point is farther than `margin` from every face of the evicted point's cell."""
-    least = distance(points[evicted], point)
+    move = point - points[evicted]
     for other in range(len(points)):
-        length = distance(points[other], point)
-        if length < least + 2 * margin:
-            apart = distance(points[other], points[evicted])
-            if apart > margin and length**2 - least**2 < 2 * margin * apart:
-                return False
+        if beyond_bisector(points, evicted, other, move, margin) > 0:
+            return False
     return True

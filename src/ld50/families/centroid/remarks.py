@@ -1,6 +1,5 @@
 """What stands beside a centroid's bracket. None of it is a guarantee."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -12,11 +11,12 @@ from ld50.detectors.window import INFINITE, OLDEST, distances
 from ld50.families.centroid import paper
 from ld50.families.centroid.proofs.front import MOST_RECORDS
 from ld50.families.centroid.push import push
-from ld50.families.centroid.walk import Attack, Walk
+from ld50.families.centroid.walk import Attacker, Walk
 
 _SAMPLED_CELLS = 2_000_000
 _FEWEST_DRAWS, _MOST_DRAWS, _DRAWN_CELLS = 20, 200, 5_000_000
-_SHARES = (0.5, 0.2, 0.1, 0.05, 0.02, 0.01)
+_SHARES = (0.01, 0.03, 0.1, 0.3)
+_SIMULATED_CELLS = 4e9
 _ALARM_RISE = 0.05
 
 
@@ -60,20 +60,23 @@ def critical_share(walk: Walk) -> Remarks:
     )
 
 
-def least_share(walk: Walk, attacker: Callable[[Walk], Attack]) -> Remarks:
+def least_share(walk: Walk, attacker: Attacker, found: int) -> Remarks:
     """For nearest-out, where benign records seldom evict poison and no balance of forces holds."""
+    work = found * walk.window.points.size
     least = walk.traffic.share
-    for share in (share for share in _SHARES if share < walk.traffic.share):
-        if not attacker(replace(walk, traffic=walk.traffic._replace(share=share))).arrived:
+    for share in (s for s in _SHARES if s < walk.traffic.share and work / s <= _SIMULATED_CELLS):
+        thinner = replace(walk, traffic=walk.traffic._replace(share=share))
+        if attacker(thinner, 3 * found).arrived:
+            least = share
             break
-        least = share
-    label = "Least share of the traffic that worked in simulation (1% is the least tried)"
-    return Remarks({"critical_share": Figure(label=label, value=least, unit="share")})
+    label = "Least share of the traffic that was simulated and worked"
+    return Remarks({"least_share": Figure(label=label, value=least, unit="share")})
 
 
 def other_draws(walk: Walk, limit: int, found: int) -> Remarks:
     """Random-out's dose over fresh evictions, for an attacker who follows the centre."""
-    work = walk.traffic.length(found) * len(walk.target)
+    search = 1 if walk.unconstrained else 20  # for a valid record
+    work = (walk.traffic.length(found) + search * found) * len(walk.target)
     count = int(np.clip(_DRAWN_CELLS // work, _FEWEST_DRAWS, _MOST_DRAWS))
     keys = np.random.default_rng(walk.traffic.seed).integers(2**63, size=count).tolist()
     attacks = (push(replace(walk, window=walk.window._replace(key=k)), limit) for k in keys)
