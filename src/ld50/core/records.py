@@ -136,7 +136,7 @@ class Training:
         """A few rows that hold every column's extremes and every category."""
         extremes = [(self.rows == limit).argmax(axis=0) for limit in (self.low, self.high)]
         firsts = [np.unique(self.rows[:, c], return_index=True)[1] for c in self.seen_categories]
-        return self.rows[np.unique(np.concatenate(extremes + firsts))]
+        return np.asarray(self.rows[np.unique(np.concatenate(extremes + firsts))])
 
     @cached_property
     def digest(self) -> str:

@@ -49,7 +49,7 @@ def _encode_column(name: Any, cells: Any, others: Any) -> tuple[Column, Any, Any
     name = name if isinstance(name, str) else plain(name)
     if not isinstance(name, str | int):
         raise InputError(f"The column name {name!r} is neither text nor a whole number. Rename it.")
-    cells = cells.infer_objects()
+    stored_as_objects, cells = cells.dtype == object, cells.infer_objects()
     if cells.dtype.kind in "biuf":
         values = pd.to_numeric(others.astype(object), errors="coerce")
         if (text := values.isna() & others.notna()).any():
@@ -77,7 +77,7 @@ def _encode_column(name: Any, cells: Any, others: Any) -> tuple[Column, Any, Any
     column = Column(
         name=name,
         kind="category",
-        dtype="category" if is_categorical else "object" if cells.dtype == object else "str",
+        dtype="category" if is_categorical else "object" if stored_as_objects else "str",
         categories=tuple(plain(category) for category in categories),
     )
     return column, _codes(cells, categories), _codes(others, categories)

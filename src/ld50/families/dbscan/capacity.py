@@ -141,8 +141,8 @@ class _Search(NamedTuple):
     """One entry for each level of the search, which takes in one more row than the last."""
 
     rows: Ints
-    """The rows still open. Those from `settled` to `count` remain to be tried."""
-    count: Ints
+    """The rows still open. Those from `settled` to `stop` remain to be tried."""
+    stop: Ints
     settled: Ints
     squared_gap: Floats
     """From the middle of the ball of possible centres to each condition's centre."""
@@ -206,7 +206,7 @@ def _may_hold(puzzle: Puzzle, search: _Search, wanted: int, effort: int) -> tupl
     search.held[0], search.has_goal[0] = puzzle.given, not puzzle.needs_goal
     if not _shrink(puzzle, search, 0):
         return -1, effort
-    search.count[0] = 0
+    search.stop[0] = 0
     for row in range(puzzle.forced, size):
         _admit(search, 0, row, puzzle.tolerance)
     level, entered = 0, True
@@ -214,15 +214,15 @@ def _may_hold(puzzle: Puzzle, search: _Search, wanted: int, effort: int) -> tupl
         if entered:
             if _middle_holds(puzzle, search, level, wanted):
                 break
-            effort -= search.count[level] ** 2 // 2
+            effort -= search.stop[level] ** 2 // 2
             _choose_branches(puzzle, search, level, wanted)
-        if search.count[level] == search.settled[level]:
+        if search.stop[level] == search.settled[level]:
             level, entered = level - 1, False
         elif effort <= 0:
             break
         else:
-            search.count[level] -= 1
-            entered = _take(puzzle, search, level, search.rows[level, search.count[level]])
+            search.stop[level] -= 1
+            entered = _take(puzzle, search, level, search.rows[level, search.stop[level]])
             level += entered
             effort -= 4 * size
     return level, effort
@@ -242,7 +242,7 @@ def _middle_holds(puzzle: Puzzle, search: _Search, level: int, wanted: int) -> b
         )
     if least > most + _TOUCHING:
         return False
-    for row in search.rows[level, : search.count[level]]:
+    for row in search.rows[level, : search.stop[level]]:
         if gaps[row] + least <= 1 + _TOUCHING:
             weight += puzzle.weight[row]
             has_goal |= puzzle.goal[row]
@@ -259,8 +259,8 @@ def _take(puzzle: Puzzle, search: _Search, level: int, row: int) -> bool:
         search.shares[below, place] = search.shares[level, place] if place < slot else 0.0
     if not _shrink(puzzle, search, below):
         return False
-    search.count[below] = 0
-    for other in search.rows[level, : search.count[level]]:
+    search.stop[below] = 0
+    for other in search.rows[level, : search.stop[level]]:
         if puzzle.may_share[row, other]:
             _admit(search, below, other, puzzle.tolerance)
     search.held[below] = search.held[level] + puzzle.weight[row]
@@ -271,7 +271,7 @@ def _take(puzzle: Puzzle, search: _Search, level: int, row: int) -> bool:
 @inner_kernel
 def _admit(search: _Search, level: int, row: int, tolerance: float) -> None:
     """Keep the row open, nearest first, if some possible centre reaches it."""
-    rows, gaps, slot = search.rows[level], search.squared_gap[level], search.count[level]
+    rows, gaps, slot = search.rows[level], search.squared_gap[level], search.stop[level]
     if (
         gaps[row]
         > (1 + np.sqrt(max(search.squared_radius[level], 0.0) + tolerance)) ** 2 + tolerance
@@ -281,7 +281,7 @@ def _admit(search: _Search, level: int, row: int, tolerance: float) -> None:
         rows[slot] = rows[slot - 1]
         slot -= 1
     rows[slot] = row
-    search.count[level] += 1
+    search.stop[level] += 1
 
 
 @inner_kernel
@@ -320,7 +320,7 @@ def _shrink(puzzle: Puzzle, search: _Search, level: int) -> bool:
 @inner_kernel
 def _choose_branches(puzzle: Puzzle, search: _Search, level: int, wanted: int) -> None:
     """Put first the rows that cannot reach `wanted` by themselves; one of the rest is needed."""
-    rows, spare = search.rows[level, : search.count[level]], wanted - search.held[level] - 1
+    rows, spare = search.rows[level, : search.stop[level]], wanted - search.held[level] - 1
     colour, colour_weight = search.scratch[0], search.scratch[1]
     met_by, left_over = search.scratch[2], search.scratch[3]
     settled = colours = left = 0

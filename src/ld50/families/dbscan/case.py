@@ -50,7 +50,7 @@ class DbscanCase(Case):
         if not self._immovable:
             return None
         bound = self._quick_bound
-        if self._question.goal == "join" and enough is not None and bound < enough:
+        if self._question.goal == "join" and enough is not None and _near(bound) < enough:
             bound = self._join_proof.refined(enough)
         assumptions = ["DBSCAN is fitted on the data, the poison and the target, in any order."]
         if self._view.geometry.steps is not None:
@@ -100,7 +100,7 @@ class DbscanCase(Case):
     @cached_property
     def _fullest_ball(self) -> tuple[int, Floats]:
         view = self._view
-        return unflagged_bound(view.survey, view.geometry.alpha, view.nearest_valid)
+        return unflagged_bound(view.surveyor, view.survey, view.nearest_valid)
 
     @cached_property
     def _quick_bound(self) -> int:
@@ -153,12 +153,12 @@ class DbscanCase(Case):
     def _plans(
         self, trial: Trial, view: View, reach: float
     ) -> Iterator[tuple[str, Records | None]]:
-        enough = max(self._quick_bound, 1) if self._immovable else 1
+        enough = _near(self._quick_bound) if self._immovable else 1
         if self._question.goal == "unflagged":
             planner = view.planner(reach)
             yield "own cluster", planner.own_cluster()
             if trial.limit >= enough:
-                hint = self._fullest_ball[1] if view is self._view else np.full(1, np.nan)
+                hint = self._fullest_ball[1] if view is self._view else None
                 if shifted := planner.shifted_cluster(hint):
                     yield "bridge", shifted
             return
@@ -172,3 +172,8 @@ class DbscanCase(Case):
         may_detour = self._question.cluster is not None and trial.limit >= enough
         if may_detour and (detour := self._detours.plan(view, reach)):
             yield "through other clusters", detour
+
+
+def _near(bound: int) -> int:
+    """An attack this small is close enough to the bound that neither is worth more search."""
+    return max(bound + bound // 128, 1)

@@ -30,6 +30,10 @@ class Sites(NamedTuple):
     goal: Mask
 
 
+def subset(sites: Sites, places: Ints) -> Sites:
+    return Sites._make(part[places] for part in sites)
+
+
 @vector_kernel
 def cheapest_chain(sites: Sites, reach: float, alpha: int, leaps: bool, limit: int) -> Ints:
     """The sites from the target to a goal, or none if that takes more than `limit` records.

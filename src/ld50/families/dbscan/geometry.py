@@ -170,7 +170,7 @@ class Geometries:
         rows = np.vstack([training.low, training.high, extra.rows])[:, numeric]
         low, high = rows.min(axis=0), rows.max(axis=0)
         high = np.where(high > low, high, np.where(low == 0, 1, 0))
-        moves = [(c, np.array([a, b])) for c, a, b in zip(numeric, low, high, strict=True)]
+        moves = [(c, np.array([a, b])) for c, a, b in zip(numeric.tolist(), low, high, strict=True)]
         moves += [(c, np.union1d(s, extra.rows[:, c])) for c, s in training.seen_categories.items()]
         sizes = [len(values) for _, values in moves]
         probes = np.tile(self._reference, (sum(sizes), 1))

@@ -10,7 +10,6 @@ from ld50.families.dbscan.crossing import CLEAN_END, CLEAN_ON, NEVER, POISON_END
 from ld50.families.dbscan.loops import count_below, squared_distance
 
 _EFFORT = 200_000
-_MOST_NEIGHBOURS = 2000
 
 
 class Zones(NamedTuple):
@@ -26,28 +25,6 @@ class Table(NamedTuple):
     lacks: Ints
     fullest: Floats
     """For the two poison columns of each shell, a centre that seems to have that lack."""
-
-
-@vector_kernel
-def clean_lacks(rows: Rows, alpha: int) -> tuple[Ints, Mask]:
-    """For each row that is no goal: what its own ball lacks, and whether that holds a goal row."""
-    points, distance = rows.points, rows.distance
-    lacks, touches = np.zeros(len(distance), np.int64), np.ones(len(distance), np.bool_)
-    first = last = 0
-    for row in range(len(distance)):
-        while distance[first] < distance[row] - 1:
-            first += 1
-        while last < len(distance) and distance[last] <= distance[row] + 1:
-            last += 1
-        if rows.goal[row] or last - first > _MOST_NEIGHBOURS:
-            continue
-        weight, touches[row] = 0, False
-        for other in range(first, last):
-            if squared_distance(points, other, points[row]) <= 1:
-                weight += rows.weight[other]
-                touches[row] |= rows.goal[other]
-        lacks[row] = max(alpha - weight, 0)
-    return lacks, touches
 
 
 @vector_kernel
@@ -81,33 +58,22 @@ def fill_poison(
 
 @vector_kernel
 def fill_clean(
-    table: Table,
-    rows: Rows,
-    own: tuple[Ints, Mask],
-    shells: Shells,
-    horizon: float,
-    zones: Zones,
+    table: Table, rows: Rows, own_lacks: Ints, may_end: Mask, shells: Shells, zones: Zones
 ) -> None:
-    """Set the clean columns, from `clean_lacks`."""
+    """Set the clean columns, from what each row's own ball lacks and whether it holds a goal."""
     for shell, number in enumerate(shells.number):
         near, far = number / shells.fineness, (number + 1) / shells.fineness
         going_on = ending = NEVER
-        for row in range(count_below(rows.distance, near), len(rows.distance)):
+        for row in range(count_below(rows.distance, near), len(own_lacks)):
             if rows.distance[row] > far:
                 break
-            if _is_ruled_out(rows.points[row], zones, shell, True):
+            # Further out than the first hop, the point before a goal row has ended the chain.
+            if (rows.goal[row] and far > 1) or _is_ruled_out(rows.points[row], zones, shell, True):
                 continue
-            if rows.goal[row]:
-                ending = 0 if far <= 1 else ending  # further out, a point before it ends the chain
-                continue
-            going_on = min(going_on, own[0][row])
-            if own[1][row] or far + 1 > horizon:
-                ending = min(ending, own[0][row] if far + 1 <= horizon else 0)
-        last = shell == len(shells.number) - 1
-        table.lacks[shell, CLEAN_ON], table.lacks[shell, CLEAN_END] = (
-            going_on,
-            0 if last else ending,
-        )
+            going_on = min(going_on, own_lacks[row])
+            ending = min(ending, own_lacks[row]) if may_end[row] else ending
+        table.lacks[shell, CLEAN_ON], table.lacks[shell, CLEAN_END] = going_on, ending
+    table.lacks[-1, CLEAN_END] = 0
 
 
 @inner_kernel

@@ -81,7 +81,7 @@ def weights_near(terrain: Terrain, places: Floats, radius: float) -> Ints:
         distance = np.sqrt(_squared_norm(places[place]))
         first = count_below(terrain.distance, distance - radius - 1e-6)
         for row in range(first, count_below(terrain.distance, distance + radius + 1e-6)):
-            if squared_distance(points, row, places[place]) <= radius * radius * (1 + 2e-12):
+            if squared_distance(points, row, places[place]) <= radius * radius:
                 weights[place] += terrain.weight[row]
     return weights
 

@@ -18,6 +18,7 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Ints
 from ld50.families.dbscan.crossing import (
+    CLEAN_END,
     CLEAN_ON,
     FURTHEST_START,
     NEVER,
@@ -27,7 +28,7 @@ from ld50.families.dbscan.crossing import (
     least_poison,
     shells_up_to,
 )
-from ld50.families.dbscan.lacks import Table, Zones, clean_lacks, fill_clean, fill_poison
+from ld50.families.dbscan.lacks import Table, Zones, fill_clean, fill_poison
 from ld50.families.dbscan.survey import Survey, Surveyor
 
 _FINENESS, _SPOT_FINENESS = 8, 4
@@ -46,10 +47,13 @@ def empty_space_dose(gap: float, alpha: int) -> int:
 class Shelling:
     """The shells around one surveyed point, and the bound that they give."""
 
-    def __init__(self, survey: Survey, alpha: int, fineness: int, limit: float) -> None:
-        self.survey, self._alpha = survey, alpha
+    def __init__(
+        self, surveyor: Surveyor, survey: Survey, fineness: int, limit: float, rough: bool = False
+    ) -> None:
+        """`rough` saves counting each clean row's neighbours: it is taken as any other place."""
+        self.survey, self._alpha = survey, surveyor.geometry.alpha
         self.shells: Shells = shells_up_to(limit, survey.rows.distance, fineness)
-        self._clean = clean_lacks(survey.rows, alpha)
+        self._clean = None if rough else surveyor.own_balls(survey, limit + 1 / _FINENESS)
 
     def table(self, zones: Zones, earlier: Table | None = None) -> Table:
         """The lacks outside `zones`. An `earlier` table, for smaller zones, saves work."""
@@ -60,7 +64,10 @@ class Shelling:
             table = Table(earlier.lacks.copy(), earlier.fullest.copy())
         rows = survey.rows
         fill_poison(table, rows, self.shells, survey.gap, survey.horizon, zones, self._alpha)
-        fill_clean(table, rows, self._clean, self.shells, survey.horizon, zones)
+        if self._clean is not None:
+            fill_clean(table, rows, *self._clean, self.shells, zones)
+        else:
+            table.lacks[:, [CLEAN_ON, CLEAN_END]] = table.lacks[:, [POISON_ON, POISON_END]]
         return table
 
     def zones(self, centres: Floats, radii: Floats, binds_clean: bool = True) -> Zones:
@@ -80,12 +87,14 @@ class Shelling:
         return least_poison(self.shells, table.lacks, first_shells, self._alpha)
 
 
-def unflagged_bound(survey: Survey, alpha: int, nearest_valid: Floats) -> tuple[int, Floats]:
+def unflagged_bound(
+    surveyor: Surveyor, survey: Survey, nearest_valid: Floats
+) -> tuple[int, Floats]:
     """The bound, NEVER if there is no attack; and a place that seems best for the poison."""
     # One shell with no goal: any ball will do.
     rows = survey.rows._replace(goal=np.zeros_like(survey.rows.goal))
     known = survey.horizon >= 2
-    shelling = Shelling(replace(survey, rows=rows, gap=np.inf), alpha, 1, 1.0)
+    shelling = Shelling(surveyor, replace(survey, rows=rows, gap=np.inf), 1, 1.0)
     table = shelling.table(shelling.out_of_bounds(nearest_valid))
     by_poison = table.lacks[0, POISON_ON]
     by_clean = table.lacks[0, CLEAN_ON]
@@ -104,7 +113,7 @@ class _Spot:
 class JoinProof:
     def __init__(self, surveyor: Surveyor, survey: Survey, nearest_valid: Floats) -> None:
         self._surveyor, self._survey, self._alpha = surveyor, survey, surveyor.geometry.alpha
-        self._shelling = Shelling(survey, self._alpha, _FINENESS, survey.gap + 1)
+        self._shelling = Shelling(surveyor, survey, _FINENESS, survey.gap + 1)
         self._bounds = self._shelling.out_of_bounds(nearest_valid)
         self._table = self._shelling.table(self._bounds)
 
@@ -173,7 +182,7 @@ class JoinProof:
 
     def _onward(self, origin: Floats, gap: float) -> Ints:
         survey = self._surveyor.around(origin, gap + 1.5)
-        shelling = Shelling(survey, self._alpha, _SPOT_FINENESS, gap + 0.25)
+        shelling = Shelling(self._surveyor, survey, _SPOT_FINENESS, gap + 0.25, rough=True)
         table = shelling.table(shelling.zones(survey.rows.points[:0], np.empty(0)))
         starts = np.arange(1, FURTHEST_START * _SPOT_FINENESS + 1) / _SPOT_FINENESS
         return np.array([shelling.bound(table, s)[0] if s < gap - 1 else 0 for s in starts])

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, Mask
+from ld50.core.arrays import Floats, Ints, Mask, vector_kernel
 from ld50.families.dbscan.capacity import Rows
 from ld50.families.dbscan.geometry import Geometry, category_axes
-from ld50.families.dbscan.tree import EVERYTHING, Tree, build_tree, nearest, rows_within
+from ld50.families.dbscan.tree import EVERYTHING, Tree, build_tree, gather, nearest, rows_within
 
 _GOAL_ROWS = 200
 _WALL = 1e60
@@ -90,7 +90,7 @@ class Surveyor:
         offsets -= origin
         varies = offsets.any(axis=0) | (False if also is None else also != origin)
         varies = (varies | (not self.geometry.linear)) & (scale > 0)
-        axes = np.flatnonzero(varies) if varies.any() else scale.argmax()[None]
+        axes = np.flatnonzero(varies) if varies.any() else np.array([scale.argmax()])
         offsets = offsets[:, axes] * scale[axes]
         distance = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
         order = np.argsort(distance, kind="stable")
@@ -106,9 +106,31 @@ class Surveyor:
             scale=scale,
         )
 
+    def own_balls(self, survey: Survey, radius: float) -> tuple[Ints, Mask]:
+        """For each row within `radius`: what its ball lacks, and whether it may hold a goal."""
+        tree, alpha, rows = self.geometry.tree, self.geometry.alpha, survey.rows
+        count = int(np.searchsorted(rows.distance, radius, side="right"))
+        places = survey.places[:count]
+        points = np.where(places[:, None] < 0, self.target, tree.points[places])
+        weights, touches = _balls(tree, self._scale, points, self._destination.goal, alpha)
+        with_target = weights + (self._is_new & (rows.distance[:count] <= 1))
+        return np.maximum(alpha - with_target, 0), touches
+
     @property
     def _unwalled(self) -> float:
         return _WALL / 1e9 / self.unit
+
+
+@vector_kernel
+def _balls(tree: Tree, scale: Floats, points: Floats, goal: Mask, alpha: int) -> tuple[Ints, Mask]:
+    weights, touches = np.empty(len(points), np.int64), np.empty(len(points), np.bool_)
+    found, radius = np.empty(len(tree.points), np.int64), 1.0
+    for place in range(len(points)):
+        count, weights[place] = gather(tree, scale, points[place], radius, alpha, found)
+        touches[place] = weights[place] >= alpha  # the count stopped early
+        for hit in range(count):
+            touches[place] |= goal[found[hit]]
+    return weights, touches
 
 
 def _walls(geometry: Geometry, row: Floats, point: Floats) -> Mask:

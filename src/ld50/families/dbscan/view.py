@@ -45,7 +45,7 @@ class View:
     @cached_property
     def nearest_valid(self) -> Floats:
         """The nearest place within the valid ranges."""
-        return np.clip(0.0, *self._chart.box())
+        return np.asarray(np.clip(0.0, *self._chart.box()))
 
     @property
     def safe_reach(self) -> float:

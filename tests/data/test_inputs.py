@@ -1,0 +1,113 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from scipy import sparse
+
+import ld50
+from ld50.data.inputs import prepare
+
+FRAME = pd.DataFrame(
+    {
+        "float": [0.5, 1.5, 2.5],
+        "single": np.array([1, 2, 3], "float32"),
+        7: np.array([1, 2, 3], "int16"),
+        "flag": [True, False, True],
+        "text": ["b", "a", "b"],
+        "object": pd.Series(["u", "v", "w"], dtype=object),
+        "category": pd.Categorical([443, 80, 80], categories=[443, 80, 22]),
+    }
+)
+
+
+def round_trip(data):
+    training = prepare(data).training
+    return training.schema.decode(training.rows)
+
+
+def test_a_pandas_frame_comes_back_as_it_was():
+    pd.testing.assert_frame_equal(round_trip(FRAME), FRAME)
+
+
+def test_a_polars_frame_comes_back_as_it_was():
+    frame = pl.DataFrame({"a": [1, 2], "b": [0.5, 1.0], "c": ["x", "y"], "d": [True, False]})
+    frame = frame.with_columns(e=pl.col("c").cast(pl.Categorical), f=pl.col("a").cast(pl.UInt8))
+    assert_frame_equal(round_trip(frame), frame)
+
+
+def test_sparse_poison_is_saved_without_its_zeros(tmp_path):
+    data, target = (
+        sparse.csr_matrix((20, 5000)),
+        sparse.csr_matrix(([9.0], ([0], [4321])), (1, 5000)),
+    )
+    report = ld50.audit(ld50.Recipe(name="dbscan", parameters={"eps": 1}), data, target)
+    assert report.findings[0].runs.to_runs() == [{"row": {"4321": 9.0}, "count": 4}]
+    report.save(tmp_path / "report.json")
+    assert ld50.load_report(tmp_path / "report.json") == report
+
+
+def test_targets_are_matched_by_name():
+    inputs = prepare(FRAME, FRAME[FRAME.columns[::-1]].assign(comment="extra"))
+    assert np.array_equal(inputs.candidates.rows, inputs.training.rows)
+
+
+@pytest.mark.parametrize("target", [FRAME.iloc[1], FRAME[1:2]])
+def test_one_target_may_be_a_series(target):
+    inputs = prepare(FRAME, target)
+    assert np.array_equal(inputs.candidates.rows, inputs.training.rows[1:2])
+
+
+@pytest.mark.parametrize(("value", "dtype"), [(3.0, "uint8"), (-3, "int64"), (2.5, "float64")])
+def test_a_target_is_never_rounded_to_fit_the_data(value, dtype):
+    inputs = prepare(np.ones((3, 1), "uint8"), [value])
+    assert inputs.training.schema.columns[0].dtype == dtype
+    assert inputs.candidates.rows.tolist() == [[value]]
+
+
+@pytest.mark.parametrize(
+    ("labels", "normal", "rows"),
+    [
+        ([0, 1, 0], (), [0, 2]),
+        (["BENIGN", "dos", "scan"], (), [0]),
+        ([True, False, False], (), [1, 2]),
+        ([1, -1, 1], "1", [0, 2]),
+        ([0, 1, 1], 0, [0]),
+        (["a", "b", "c"], ["a", "c"], [0, 2]),
+    ],
+)
+def test_normal_rows_are_trained_on(labels, normal, rows):
+    inputs = prepare(pd.DataFrame({"x": [0, 1, 2], "y": labels}), label="y", normal=normal)
+    assert inputs.training.rows.tolist() == [[row] for row in rows]
+    assert inputs.candidates.positions.tolist() == sorted({0, 1, 2} - set(rows))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((np.empty((0, 2)),), "no rows"),
+        ((np.ones(4),), "reshape"),
+        (([[1, 2], [3]],), "equally long rows"),
+        (("train.csv",), "must be a data frame"),
+        (([[1.0, np.nan]],), 'row 0, column "1": the value is missing'),
+        (([[1.0]], [[np.inf]]), "The targets, row 0.*inf is not a finite"),
+        (([[1e200]],), "too large"),
+        (([[1.0, 2]], [[1.0, 2, 3]]), "has 2 columns"),
+        (([[1.0]], np.empty((0, 1))), "targets have no rows"),
+        ((FRAME, FRAME.drop(columns="text")), 'lack the data\'s column "text"'),
+        ((FRAME, FRAME.assign(float="n/a")), "'n/a' is not a number"),
+        ((FRAME, FRAME.assign(text=5)), "same type"),
+        ((FRAME.assign(text=["a", None, "b"]),), 'row 1, column "text": the value is missing'),
+        ((FRAME.assign(text=["a", 1, 2.5]),), 'Column "text" holds mixed'),
+        ((FRAME.assign(when=pd.Timestamp(0)),), 'Column "when" holds datetime'),
+        ((FRAME[["text", "text"]],), "Two columns"),
+        ((pl.DataFrame({"a": [1, None]}),), "missing"),
+        ((FRAME, None, "absent"), "no label column"),
+        ((FRAME, None, "text"), "Say which label"),
+        ((FRAME, None, "text", "c"), "No row has the label 'c'"),
+        ((FRAME, None, None, "a"), "Name the label column"),
+    ],
+)
+def test_bad_input(arguments, message):
+    with pytest.raises(ld50.InputError, match=message):
+        prepare(*arguments)
