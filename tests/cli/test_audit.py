@@ -61,7 +61,7 @@ def test_the_poison_file_works_on_scikit_learn(audit, goal):
 def test_categories_and_integers_survive_the_poison_file(ld50, scaler):
     for name in ("train.csv", "attacks.csv"):
         table = pd.read_csv(name)
-        table.assign(z=(10 * table.z).round().astype(int), flag="-").to_csv(name, index=False)
+        table.assign(z=(10 * table.z).round().astype(int), kind="tcp").to_csv(name, index=False)
     audit = (
         "audit",
         "train.csv",
@@ -77,7 +77,7 @@ def test_categories_and_integers_survive_the_poison_file(ld50, scaler):
     poison = load_report("r.json").findings[2].poison
     read_back = read_beside("p.csv", read_table("train.csv")).frame
     assert read_back.to_dict("list") == poison.to_dict("list")
-    assert poison.z.dtype.kind == "i"
+    assert (poison.z.dtype.kind, set(poison.kind)) == ("i", {"tcp"})
 
 
 def test_picked_parameters_and_left_out_columns_are_printed(ld50):
