@@ -1,7 +1,8 @@
 """Which records the attacker may send: the columns' types, narrowed by the threat."""
 
+from collections import deque
 from collections.abc import Iterator
-from itertools import combinations_with_replacement, count, islice
+from itertools import islice, product
 
 import numpy as np
 
@@ -90,24 +91,25 @@ class ValidRecords:
     def _unused_variants(self, row: Floats, taken: set[bytes]) -> Iterator[Floats]:
         """Valid records that nobody has sent yet, nearest to `row` first."""
         moves = self._smallest_moves(row)
-        for size in count():
-            any_valid = False
-            for picked in combinations_with_replacement(range(len(moves)), size):
-                moved = row + moves[list(picked)].sum(axis=0)
-                if len({move // 2 for move in picked}) < len(set(picked)):
-                    continue  # a move and its opposite
-                if (moved < self.low).any() or (moved > self.high).any():
-                    continue
-                any_valid, variant = True, self.snap(moved)
-                key = variant.tobytes()
-                if key not in taken and not self._training.may_contain(variant[None])[0]:
-                    taken.add(key)
-                    yield variant
-            if not any_valid:
-                return
+        start = (0,) * len(moves)
+        queue, seen = deque([start]), {start}
+        while queue:
+            steps = queue.popleft()
+            moved = row + np.array(steps) @ moves
+            if (moved < self.low).any() or (moved > self.high).any():
+                continue
+            variant = self.snap(moved)
+            if variant.tobytes() not in taken and not self._training.may_contain(variant[None])[0]:
+                taken.add(variant.tobytes())
+                yield variant
+            for place, change in product(range(len(moves)), (1, -1)):
+                further = (*steps[:place], steps[place] + change, *steps[place + 1 :])
+                if further not in seen:
+                    seen.add(further)
+                    queue.append(further)
 
     def _smallest_moves(self, row: Floats) -> Floats:
-        """Steps up and down in the columns where a step matters least."""
+        """A step in each of the few columns where a step matters least."""
         spread = self._training.high - self._training.low
         size = np.abs(row) + np.where(spread > 0, spread, 1)
         # Large enough to survive any CSV parser, too small to matter to a detector.
@@ -117,9 +119,9 @@ class ValidRecords:
         harm = steps[free] / np.maximum(spread[free], steps[free] * ~self.whole[free] + 1e-300)
         by_harm = np.argsort(harm, kind="stable")
         columns = free[by_harm[harm[by_harm] <= 8 * harm.min(initial=np.inf)][:4]]
-        moves = np.zeros((len(columns), 2, len(row)))
-        moves[np.arange(len(columns)), :, columns] = steps[columns, None] * [1, -1]
-        return moves.reshape(-1, len(row))
+        moves = np.zeros((len(columns), len(row)))
+        moves[np.arange(len(columns)), columns] = steps[columns]
+        return moves
 
     def _inward(self, limit: Floats, direction: int) -> Floats:
         """The limit moved inward to a value that the column's type can hold."""

@@ -1,10 +1,12 @@
 """A detector's name for people, and its fingerprint for `verify`."""
 
+import dis
 import hashlib
 import re
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 
@@ -45,6 +47,8 @@ def fingerprint(detector: Any) -> str:
 
 def _essence(value: Any, learned: bool) -> Any:
     """Nested lists of plain values. What a step has learned counts only if it is frozen."""
+    if sparse.issparse(value) or hasattr(value, "to_numpy"):
+        return _essence(value.toarray() if sparse.issparse(value) else value.to_numpy(), learned)
     if isinstance(value, np.ndarray | np.generic):
         return _essence(value.tolist(), learned)
     if isinstance(value, float):
@@ -57,13 +61,20 @@ def _essence(value: Any, learned: bool) -> Any:
         return value
     if hasattr(value, "__name__"):
         code = getattr(value, "__code__", None)
-        return [value.__name__, code and [code.co_names, _essence(code.co_consts, learned)]]
+        return [value.__name__, code and _steps_of(code)]
     if isinstance(value, FrozenEstimator):
         return ["frozen", _essence(value.estimator, learned=True)]
     state = getattr(value, "__dict__", {})
     if hasattr(value, "get_params") and not learned:
         state = value.get_params(deep=False)
-    elif hasattr(value, "_get_params"):  # River
+    elif type(value).__module__.startswith("river.") and hasattr(value, "_get_params"):
         state = value._get_params()
     public = {name: item for name, item in state.items() if not name.startswith("_")}
     return [type(value).__name__, _essence(public, learned)]
+
+
+def _steps_of(code: Any) -> list[Any]:
+    """A function's names, constants and operators, which outlast a change of Python version."""
+    operators = [i.argrepr for i in dis.get_instructions(code) if i.opname == "BINARY_OP"]
+    constants = [c for c in code.co_consts if isinstance(c, int | float | str)]
+    return [code.co_names, constants, operators]

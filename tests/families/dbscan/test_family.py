@@ -272,3 +272,12 @@ def test_a_detector_fitted_on_other_data_gets_a_warning():
 def test_bad_input(detector, data, options, message):
     with pytest.raises(ld50.InputError, match=message):
         ld50.audit(detector, data, **options)
+
+
+def test_in_range_copies_of_a_corner_shorten_a_bridge():
+    data = np.vstack([BLOB[:, :2], [[60.0, 0], [-60, 0], [0, 60], [0, -60]]])
+    detector = make_pipeline(StandardScaler(), DBSCAN(eps=0.15, min_samples=30))
+    options = {"goal": "join", "threat": ld50.Threat(in_range=True), "compare": False}
+    finding = audited(detector, data, np.array([[9.0, 9]]), **options).findings[0]
+    counts = {route.name: route.count for route in finding.routes}
+    assert counts["stretch and bridge"] < counts["bridge"]

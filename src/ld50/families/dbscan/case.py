@@ -13,14 +13,15 @@ from ld50.families.dbscan.crossing import NEVER
 from ld50.families.dbscan.detours import Detours
 from ld50.families.dbscan.estimates import Estimates
 from ld50.families.dbscan.geometry import Geometry
-from ld50.families.dbscan.proof import JoinProof, unflagged_bound
+from ld50.families.dbscan.proof import JoinProof, empty_space_dose, unflagged_bound
 from ld50.families.dbscan.subject import DbscanSubject, added_target
 from ld50.families.dbscan.view import View
 from ld50.routes.copies import copies
 from ld50.routes.search import search
-from ld50.routes.stretch import offer_corner, offer_stretch
+from ld50.routes.stretch import far_corner, offer_corner, offer_stretch
 
 _REPLANS = 3
+_MOVING_REACH = 0.995
 _SHORTER_HOPS = (0.9, 0.7, 0.45)
 
 
@@ -30,21 +31,26 @@ class DbscanCase(Case):
     ) -> None:
         self._subject, self._estimates, self._detours = subject, estimates, detours
         self._question, self._geometries = question, subject.geometries
-        self._view = self._view_with(Records.of(question.valid.schema, []))
+        self._nothing = Records.of(question.valid.schema, [])
+        self._view = self._view_with(self._nothing)
         self._immovable = self._geometries.traits.stays_fixed(
             self._geometries.training, question.valid, question.target
         )
 
     def attack(self, trial: Trial) -> None:
-        training = self._geometries.training
         if self._immovable:
             self._plan_in_place(trial)
             return
+        training = self._geometries.training
         offer_stretch(trial, training)
-        if trial.limit >= 1:
-            self._plan_as_the_space_moves(trial)
-            search(trial, "copies", copies(trial.question))
-            offer_corner(trial, training)
+        if trial.limit < 1:
+            return
+        self._plan_as_the_space_moves(trial, self._nothing)
+        self._retreat(trial, self._view)
+        search(trial, "copies", copies(trial.question))
+        offer_corner(trial, training)
+        if stretch := self._most_useful_stretch(trial):
+            self._plan_as_the_space_moves(trial, stretch)
 
     def prove(self, enough: int | None) -> Proof | None:
         if not self._immovable:
@@ -120,16 +126,31 @@ class DbscanCase(Case):
         if view.has_exact_ties and trial.limit >= self._quick_bound:
             self._offer_plans(trial, view, view.tie_reach)
         self._retreat(trial, view)
+        if trial.best is None:
+            trial.offer(route, None, searched=budget)
 
-    def _plan_as_the_space_moves(self, trial: Trial) -> None:
+    def _plan_as_the_space_moves(self, trial: Trial, stretch: Records) -> None:
         """The poison moves the scaler, so plan again in the space that the last plan made."""
-        view = self._view
+        poison: Records | None = stretch
         for _ in range(_REPLANS):
-            poison = self._offer_plans(trial, view, view.safe_reach * 0.995)
-            if poison is None or trial.limit < 1:
-                break
-            view = self._view_with(poison)
-        self._retreat(trial, view)
+            if poison is None or trial.limit <= len(stretch):
+                return
+            view = self._view_with(poison) if len(poison) else self._view
+            poison = self._offer_plans(trial, view, view.safe_reach * _MOVING_REACH, stretch)
+
+    def _most_useful_stretch(self, trial: Trial) -> Records | None:
+        """Copies of a far corner shrink the gap that a bridge must then cross."""
+        question, training = self._question, self._geometries.training
+        corner = far_corner(question, training, np.flatnonzero(~training.schema.categorical))
+        alpha, best, least = self._view.geometry.alpha, None, trial.limit + 1
+        count = 1
+        while question.goal == "join" and count < least:
+            stretch = question.valid.records(corner, count)
+            gap = np.inf if stretch is None else self._view_with(stretch).gap
+            if gap < np.inf and count + empty_space_dose(gap, alpha) < least:
+                best, least = stretch, count + empty_space_dose(gap, alpha)
+            count *= 3
+        return best
 
     def _retreat(self, trial: Trial, view: View) -> None:
         """Shorter hops, for records that cannot sit just where they were planned."""
@@ -139,15 +160,22 @@ class DbscanCase(Case):
             if trial.limit == budget:
                 self._offer_plans(trial, view, view.safe_reach * share)
 
-    def _offer_plans(self, trial: Trial, view: View, reach: float) -> Records | None:
-        """Returns the last plan, whether or not it worked."""
-        last, budget = None, self._question.threat.planned_budget
-        for route, poison in self._plans(trial, view, reach):
-            if poison is None or len(poison) > budget:
-                trial.offer(route, None, searched=budget)
-            elif len(poison) <= trial.limit:
-                trial.offer(route, poison, searched=len(poison))
-            last = poison or last
+    def _offer_plans(
+        self, trial: Trial, view: View, reach: float, stretch: Records | None = None
+    ) -> Records | None:
+        """Each plan, after the `stretch`. Returns the last, whether or not it worked."""
+        last, threat = None, self._question.threat
+        # Where the space moves, more records might move it in ways that no plan foresees.
+        searched = threat.planned_budget if self._immovable else threat.refit_budget
+        for name, plan in self._plans(trial, view, reach):
+            route = f"stretch and {name}" if stretch else name
+            poison = stretch + plan if stretch and plan is not None else plan
+            if poison is None or len(poison) > threat.planned_budget:
+                trial.offer(route, None, searched=searched)
+                continue
+            if len(poison) <= trial.limit:
+                trial.offer(route, poison)
+            last = poison
         return last
 
     def _plans(

@@ -67,7 +67,7 @@ class Geometry:
         brute = sample.shape[1] > _BRUTE_FEATURES or self.size <= _BRUTE_ROWS
         return "brute" if brute else "kd_tree"
 
-    def radii(self, points: Floats, beyond: float = 0.0) -> tuple[Floats, Floats]:
+    def radii(self, points: Floats, beyond: float | Floats = 0.0) -> tuple[Floats, Floats]:
         """Near each point (or `beyond` it), rounding decides only between these two distances."""
         eps, features = self.eps, self.reference_features
         offsets = (points - self._reference_point) * self.scale
@@ -143,17 +143,21 @@ class Geometries:
         few = len(self.training) + len(extra) <= _BRUTE_ROWS
         return few, b"" if self._steps is None else self._steps.key(extra)
 
+    def _distinct(self) -> Floats:
+        rows = self.training.rows
+        return rows if len(self.first) == len(rows) else rows.take(self.first, axis=0)
+
     def _geometry(self, fitted: Any, extra: Records) -> Geometry:
         schema = self.training.schema
         if not self._linear:
             typical = _transform(fitted, schema, self._reference[None])
-            points = _dense(_transform(fitted, schema, self.training.rows[self.first]))
+            points = _dense(_transform(fitted, schema, self._distinct()))
             scale = np.ones(points.shape[1])
             tree = build_tree(points, self._weights, scale)
         else:
             scale, typical = self._probe_scale(fitted, extra)
             if self._shared_tree is None:
-                points = indicators(schema, self.training.rows[self.first])
+                points = indicators(schema, self._distinct())
                 self._shared_tree = build_tree(points, self._weights, scale)
             tree = self._shared_tree
         size = len(self.training) + len(extra)
