@@ -149,3 +149,16 @@ def test_there_is_nothing_to_study_where_no_target_needs_poison():
     report = ld50.audit(Sigmas(), blob(), FAR * 0, knowledge=1, collusion=True, versus=Sigmas())
     assert report.knowledge is report.collusion is None
     assert report.transfer.matrix[0][1].share is None
+
+
+def test_a_sample_too_small_for_the_detector_is_refused_before_any_attack():
+    stages = []
+    with pytest.raises(ld50.InputError, match="attacker's 75 rows: The window holds 100"):
+        ld50.audit(
+            ld50.OnlineCentroid(window=100),
+            blob(),
+            FAR,
+            knowledge=1,
+            progress=lambda stage, *_: stages.append(stage),
+        )
+    assert "Auditing targets" not in stages

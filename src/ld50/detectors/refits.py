@@ -133,7 +133,7 @@ class RefitSubject(Subject):
             return None
         works = 0
         for variant in range(1, OTHER_SEEDS + 1):
-            with suppress(ValueError, ArithmeticError):  # a crash on another seed is no success
+            with suppress(Exception):  # a crash on another seed is no success
                 works += self.hides_on(variant, question, poison)
         return works / OTHER_SEEDS
 

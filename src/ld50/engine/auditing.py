@@ -8,6 +8,7 @@ from ld50.core.schema import Cell
 from ld50.core.threat import Goal, Threat
 from ld50.engine.beginning import Begun, Progress, begin, silent
 from ld50.engine.picturing import picture_of
+from ld50.engine.replay import attempt
 from ld50.engine.selection import Target
 from ld50.engine.solving import Solver
 from ld50.engine.studies.collusion import study_collusion
@@ -133,9 +134,8 @@ def _with_weakest_attack(report: Report, solver: Solver, targets: list[Target]) 
         return report
     place = next(i for i, finding in enumerate(report.findings) if finding is weakest)
     question = solver.question(targets[place], report.goal, report.threat)
-    after = solver.family.subject.false_alarms(question, weakest.runs)
+    after = attempt(lambda: solver.family.subject.false_alarms(question, weakest.runs))[0]
+    rate = None if after is None else float(after.mean())
     scene = solver.family.case(question).scene(weakest.runs)
     picture = None if scene is None else picture_of(scene, place)
-    return report.model_copy(
-        update={"false_alarm_rate_after": float(after.mean()), "picture": picture}
-    )
+    return report.model_copy(update={"false_alarm_rate_after": rate, "picture": picture})

@@ -74,7 +74,7 @@ def begin(
     if attacker_data is not None:
         effort["knowledge"] = effort.get("knowledge") or 1
     options, others = Options(**effort), _by_name(versus)
-    _check_settings(goal, cluster, threat, seed)
+    check_settings(goal, cluster, threat, seed)
     if cluster is not None and (options.knowledge or options.collusion or others):
         raise InputError("Clusters are numbered anew in each fit of a study. Leave cluster out.")
     tell("Fitting the clean data", 0, 1)
@@ -87,6 +87,8 @@ def begin(
     if goal not in family.goals:
         raise InputError(f'The goal "{goal}" needs clusters, and {own.info.description} has none.')
     family.check(goal, cluster, threat)
+    if options.knowledge:
+        _check_sample(own.detector, training, sample, seed)
     rivals = {name: enter(other, training, seed) for name, other in others.items()}
     for rival in rivals.values():
         rival.family.check("unflagged", None, threat)
@@ -127,7 +129,7 @@ def short_name(detector: Any) -> str:
     return describe(detector).split(", then ")[-1].split("(")[0].strip()
 
 
-def _check_settings(goal: Goal, cluster: int | None, threat: Threat, seed: int) -> None:
+def check_settings(goal: Goal, cluster: int | None, threat: Threat, seed: int) -> None:
     if goal not in ("unflagged", "join"):
         raise InputError(f'The goal is "unflagged" or "join", not {goal!r}.')
     if not isinstance(threat, Threat):
@@ -135,6 +137,19 @@ def _check_settings(goal: Goal, cluster: int | None, threat: Threat, seed: int) 
     for name, value in (("cluster", 0 if cluster is None else cluster), ("seed", seed)):
         if not (isinstance(value, Integral) and value >= 0):
             raise InputError(f"{name} must be a whole number of at least 0, not {value!r}.")
+
+
+def _check_sample(detector: Any, training: Training, sample: Training | None, seed: int) -> None:
+    """Now, because the study runs last, and its failure would lose the audit."""
+    size = max(1, len(training) // 2) if sample is None else len(training)
+    rows = (training if sample is None else sample).rows[:size]
+    try:
+        family_for(detector, Training(training.schema, rows), seed)
+    except InputError as error:
+        raise InputError(
+            f"The study of limited knowledge needs a larger sample (--attacker-data). On the "
+            f"attacker's {len(rows):,} rows: {error}"
+        ) from None
 
 
 def _by_name(versus: Any) -> dict[str, Any]:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from ld50.core.contract import Question, Subject
-from ld50.core.errors import InputError
 from ld50.core.records import Records
 from ld50.core.report import Route
 from ld50.detectors.refits import first_line, poison_key
@@ -23,8 +22,6 @@ def attempt(ask: Callable[[], Answer]) -> tuple[Answer | None, str]:
     """The detector's answer, or None and the error that it raised."""
     try:
         return ask(), ""
-    except (InputError, MemoryError):
-        raise
     except Exception as error:  # the user's detector may raise anything
         return None, first_line(error)
 

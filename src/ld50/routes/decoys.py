@@ -12,7 +12,7 @@ from ld50.core.arrays import Floats
 from ld50.core.contract import Question
 from ld50.core.records import Training
 from ld50.detectors.refits import Recent
-from ld50.routes.layout import layout_of, span_of
+from ld50.routes.layout import affordable, layout_of, span_of
 
 Margins = Callable[[Floats], Floats | None]
 
@@ -39,15 +39,15 @@ class Decoys:
 
     def _make(self, question: Question, low: Floats, high: Floats) -> Floats:
         layout, rng = layout_of(self._training), question.rng()
-        shape = CANDIDATES, len(low)
+        shape = affordable(CANDIDATES, len(low)), len(low)
         # Most values sit at a limit. The rest keep the decoys apart where there are few corners.
         shares = np.clip(rng.uniform(-1, 2, shape), 0, 1)
         rows = low + shares * (high - low)
         for column, allowed in question.valid.categories.items():
-            rows[:, column] = rng.choice(allowed, CANDIDATES)
+            rows[:, column] = rng.choice(allowed, len(rows))
         rows = np.unique(question.valid.snap(rows), axis=0)
         oddness = np.abs((rows - layout.middle) / layout.spread).sum(axis=1)
-        with suppress(ValueError, ArithmeticError):  # if it raises on them, the replay will say so
+        with suppress(Exception):  # if it raises on them, the replay will say so
             scores = self._margins(rows)
             oddness = oddness if scores is None else scores
         rows = rows[np.argsort(-oddness, kind="stable")]

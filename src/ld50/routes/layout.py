@@ -63,6 +63,11 @@ def layout_of(training: Training) -> Layout:
     )
 
 
+def affordable(rows: int, width: int) -> int:
+    """So many rows, or fewer where they are so wide that they would fill the memory."""
+    return min(rows, max(64, 2**22 // width))
+
+
 def span_of(question: Question, training: Training) -> Floats:
     """Of the data and the target, rounded up to a power of ten so that targets share refits."""
     span = np.maximum(training.high, question.target) - np.minimum(training.low, question.target)

@@ -5,7 +5,7 @@ import numpy as np
 from ld50.core.arrays import Floats
 from ld50.core.contract import Question
 from ld50.core.records import Records, Training
-from ld50.routes.layout import layout_of
+from ld50.routes.layout import affordable, layout_of
 from ld50.routes.search import Series, first_of
 
 MOST_DISTINCT = 1024
@@ -18,8 +18,9 @@ def cloud(question: Question, training: Training, width: float, beyond: float = 
     that they also outrank the target, as decoys do.
     """
     layout, rng = layout_of(training), question.rng()
-    scatter = width * layout.spread * rng.normal(size=(MOST_DISTINCT, len(question.target)))
-    outward = beyond * rng.random((MOST_DISTINCT, 1)) * (question.target - layout.middle)
+    count = affordable(MOST_DISTINCT, len(question.target))
+    scatter = width * layout.spread * rng.normal(size=(count, len(question.target)))
+    outward = beyond * rng.random((count, 1)) * (question.target - layout.middle)
     return first_of(question, layout.moved(question.target, scatter + outward))
 
 

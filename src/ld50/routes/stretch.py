@@ -8,6 +8,7 @@ import numpy as np
 from ld50.core.arrays import Floats, Ints
 from ld50.core.contract import Question, Trial
 from ld50.core.records import Records, Training
+from ld50.core.threat import REFIT_BUDGET
 from ld50.routes.layout import layout_of, span_of
 from ld50.routes.search import Series, first_of, give_up, most_records, search
 
@@ -18,6 +19,7 @@ FACTORS = (1, 3, 10, 30, 100, 1e3, 1e4, 1e6, 1e9, 1e12, 1e18, 1e30)
 _FIRST_TRIED = (FACTORS.index(1e6), len(FACTORS) - 1)
 # Its square is still finite. Infinite distances can make compiled code, such as HDBSCAN's, hang.
 HUGE = 1e100
+_OVERFLOW = "values that overflow single precision"
 
 
 def offer_stretch(trial: Trial, training: Training) -> bool:
@@ -31,9 +33,9 @@ def offer_stretch(trial: Trial, training: Training) -> bool:
     for sides, works, columns in (*one_side, *both_sides):
         if len(sides) > most_records(trial) or trial.spent:
             break
-        ladder = [_outliers(question, training, columns, sides, factor) for factor in FACTORS]
-        if trial.hides(ladder[works]):
-            poison = _mildest(trial, ladder, works)
+        milder = [_outliers(question, training, columns, sides, factor) for factor in FACTORS]
+        if trial.hides(milder[works]):
+            poison = _mildest(trial, milder, works)
             return trial.offer("stretch", poison, f"out of range in {_listed(training, columns)}")
     return give_up(trial, "stretch", min(2, most_records(trial)))
 
@@ -50,24 +52,34 @@ def offer_corner(trial: Trial, training: Training) -> bool:
     )
 
 
-def offer_overflow(trial: Trial, training: Training) -> bool:
+def offer_overflow(trial: Trial, training: Training) -> None:
     """Records too large for single precision, to which many detectors convert.
 
     A detector may then raise, or lose its threshold or its splits and flag nothing.
     """
     series = overflow(trial.question, training)
     if series is None or most_records(trial) < 1 or trial.spent:
-        return False
-    note = "values that overflow single precision"
+        return
     if trial.hides(series(1)):
-        return trial.offer("overflow", series(1), note)
-    return search(trial, "overflow", series, note)
+        trial.offer("overflow", series(1), _OVERFLOW)
+    search(trial, "overflow", series, _OVERFLOW)
 
 
 def overflow(question: Question, training: Training) -> Series | None:
     """None if no valid record is large enough."""
-    record = question.valid.snap(np.where(training.schema.categorical, question.target, HUGE))
-    return None if (record < np.finfo(np.float32).max).all() else first_of(question, record[None])
+    huge = HUGE * _outward(question, training)
+    record = question.valid.snap(np.where(training.schema.categorical, question.target, huge))
+    is_huge = np.abs(record).max() > float(np.finfo(np.float32).max)
+    return first_of(question, record[None]) if is_huge else None
+
+
+def ladder(question: Question, training: Training) -> Series:
+    """Records at every order of magnitude. Each is lonely, and each wastes a random split."""
+    layout = layout_of(training)
+    # Steps of the golden ratio spread any number of records evenly over the exponents.
+    exponents = 1 + 30 * (np.arange(REFIT_BUDGET) * (5**0.5 - 1) / 2 % 1)
+    reach = np.outer(10**exponents, _outward(question, training) * span_of(question, training))
+    return first_of(question, layout.typical(question.target) + reach * layout.numeric)
 
 
 def leaves_range(question: Question, training: Training) -> bool:
@@ -105,16 +117,20 @@ def _outliers(
     question: Question, training: Training, columns: Ints, sides: tuple[int, ...], factor: float
 ) -> Records | None:
     layout = layout_of(training)
-    outward = np.where(layout.far_corner(question) >= layout.middle, 1, -1)
     rows = np.tile(layout.typical(question.target), (len(sides), 1))
-    reach = outward * (1 + factor) * span_of(question, training)
+    reach = _outward(question, training) * (1 + factor) * span_of(question, training)
     rows[:, columns] += np.outer(sides, reach[columns])
     return question.valid.records(rows)
 
 
-def _mildest(trial: Trial, ladder: list[Records | None], works: int) -> Records | None:
+def _outward(question: Question, training: Training) -> Floats:
+    layout = layout_of(training)
+    return np.where(layout.far_corner(question) >= layout.middle, 1.0, -1.0)
+
+
+def _mildest(trial: Trial, milder: list[Records | None], works: int) -> Records | None:
     fails = -1
     while works - fails > 1 and not trial.spent:
         middle = (fails + works) // 2
-        fails, works = (fails, middle) if trial.hides(ladder[middle]) else (middle, works)
-    return ladder[works]
+        fails, works = (fails, middle) if trial.hides(milder[middle]) else (middle, works)
+    return milder[works]

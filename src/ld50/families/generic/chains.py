@@ -11,6 +11,7 @@ from ld50.core.contract import Question, Trial
 from ld50.detectors.refits import isolated
 from ld50.detectors.transductive import TransductiveSubject
 from ld50.families.generic.specialist import Specialist
+from ld50.routes.layout import affordable
 from ld50.routes.nearby import along
 from ld50.routes.pruning import pruned
 from ld50.routes.search import give_up
@@ -61,7 +62,8 @@ class Chains(Specialist):
 
     def _hops(self, question: Question, anchor: Floats, length: float) -> Floats:
         """From the target to the anchor, each as far as the radius reaches. Empty if stuck."""
-        line = question.valid.snap(along(question, anchor, np.linspace(0, 1, STOPS)))
+        shares = np.linspace(0, 1, affordable(STOPS, len(anchor)))
+        line = question.valid.snap(along(question, anchor, shares))
         hops, here, place, radius = list[Floats](), question.target, 0, length * self.model.eps
         while self._distances(here, anchor[None])[0] > radius or not hops:
             within = np.flatnonzero(self._distances(here, line[place:]) <= radius)

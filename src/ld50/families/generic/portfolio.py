@@ -15,7 +15,7 @@ from ld50.routes.layout import layout_of
 from ld50.routes.nearby import bridge, cloud
 from ld50.routes.pruning import offer_pruned
 from ld50.routes.search import Series, first_of, mixed, search
-from ld50.routes.stretch import far_corner, offer_overflow, offer_stretch
+from ld50.routes.stretch import far_corner, ladder, leaves_range, offer_overflow, offer_stretch
 from ld50.routes.tuning import offer_tuned
 from ld50.routes.walking import offer_in_turn, offer_walk
 
@@ -50,6 +50,8 @@ class Portfolio:
         """Beside copies, each route that is searched over counts: its name, poison and note."""
         training = self.training
         decoys = first_of(question, self.decoys.rows(question))
+        if leaves_range(question, training):
+            yield "decoys", ladder(question, training), "at every order of magnitude"
         yield "decoys", decoys, ""
         yield "cloud", cloud(question, training, width=0.1), "around the target"
         yield "cloud", cloud(question, training, width=0.3, beyond=1), "beyond the target"
