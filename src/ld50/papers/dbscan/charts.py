@@ -56,10 +56,7 @@ def _evasion(curves: Any, axes: "Axes") -> None:
     step(curves["at_least"], color=PROOF, lw=4, alpha=0.3)
     claimed = EVASION_SHARE * ROWS, EVASION_RATE
     axes.plot(*claimed, "X", color=PROOF, mec="white", ms=9, zorder=5)
-    backing = {"color": "white", "alpha": 0.85, "pad": 1}
-    axes.annotate(
-        "claimed", claimed, (7, -3), textcoords="offset points", c=PROOF, bbox=backing, zorder=5
-    )
+    axes.annotate("claimed", claimed, (6, 4), textcoords="offset points", c=PROOF)
     axes.set(xlim=(0, curves["records"].max()), ylim=(-0.03, 1.04))
     axes.set(xlabel="Fake records", ylabel="Evasion")
     axes.yaxis.set_major_formatter(lambda value, _: percent(value))
