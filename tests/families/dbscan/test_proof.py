@@ -112,3 +112,17 @@ def test_a_billion_eps_away_gets_its_bound_and_no_chain():
     assert (found["unflagged"].at_least, found["unflagged"].at_most) == (29, 29)
     assert (found["join"].status, found["join"].searched) == ("not_found", 100_000)
     assert 0.9999e10 < found["join"].at_least <= 1e10 + 1
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_coarse_columns_lengthen_the_proved_way(seed):
+    """A hop of 1.9 moves a whole-number column by only 1."""
+    rng = np.random.default_rng(seed)
+    grid, alpha = np.array(list(product(range(13), range(2)))), int(rng.integers(4, 8))
+    noise = grid[rng.integers(len(grid), size=3)]
+    data, target = np.vstack([np.repeat(grid[:1], alpha, axis=0), noise]), grid[-1:]
+    detector = DBSCAN(eps=1.9, min_samples=alpha)
+    finding = ld50.audit(detector, data, target, goal="join").findings[0]
+    optimum = least_poison_on_grid(data, target, grid, 1.9, alpha, goal_rows(detector, data))
+    as_floats = ld50.audit(detector, data * 1.0, target, goal="join").findings[0]
+    assert as_floats.at_most < finding.at_least <= optimum <= finding.at_most

@@ -133,7 +133,8 @@ def _cones_meet(gaps: Floats, forced: int, near: float, far: float) -> Mask:
             across = gaps[one, other] - (distance[one] - distance[other]) ** 2
             between = 1 - (across - _SLACK) / (2 * distance[one] * distance[other])
             widest = cosine[one] * cosine[other] - sine[one] * sine[other]
-            meet[one, other] = (cosine[one] + cosine[other] <= 0) | (between + 1e-14 >= widest)
+            aligned = (cosine[one] + cosine[other] <= 0) | (between + 1e-14 >= widest)
+            meet[one, other] = aligned & (gaps[one, other] <= 4 + _SLACK)
     return meet
 
 

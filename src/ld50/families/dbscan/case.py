@@ -14,6 +14,7 @@ from ld50.families.dbscan.detours import Detours
 from ld50.families.dbscan.estimates import Estimates
 from ld50.families.dbscan.geometry import Geometry
 from ld50.families.dbscan.proof import JoinProof, empty_space_dose, unflagged_bound
+from ld50.families.dbscan.strides import stride_bound
 from ld50.families.dbscan.subject import DbscanSubject, added_target
 from ld50.families.dbscan.view import View
 from ld50.routes.copies import copies
@@ -57,7 +58,7 @@ class DbscanCase(Case):
             return None
         bound = self._quick_bound
         if self._question.goal == "join" and enough is not None and _near(bound) < enough:
-            bound = self._join_proof.refined(enough)
+            bound = max(bound, self._join_proof.refined(enough))
         assumptions = ["DBSCAN is fitted on the data, the poison and the target, in any order."]
         if self._view.geometry.steps is not None:
             assumptions.append("No valid record changes what the preprocessing learns.")
@@ -114,7 +115,12 @@ class DbscanCase(Case):
             return NEVER
         if self._question.goal == "unflagged":
             return self._fullest_ball[0]
-        return NEVER if self._view.gap == np.inf else self._join_proof.quick
+        view = self._view
+        if view.gap == np.inf:
+            return NEVER
+        whole = view.whole_axes
+        by_strides = stride_bound(view.surveyor, view.survey, whole) if whole.any() else 0
+        return max(self._join_proof.quick, by_strides)
 
     def _plan_in_place(self, trial: Trial) -> None:
         budget, view = self._question.threat.planned_budget, self._view

@@ -106,6 +106,13 @@ class Surveyor:
             scale=scale,
         )
 
+    def goal_offsets(self, radius: float) -> Floats:
+        """From the target to every goal row within `radius`, along all axes."""
+        tree = self.geometry.tree
+        found = rows_within(tree, self._scale, self.target[None], np.array([radius]), EVERYTHING)
+        goals = found[self._destination.goal[found]]
+        return np.asarray((tree.points[goals] - self.target) * self._scale)
+
     def own_balls(self, survey: Survey, radius: float) -> tuple[Ints, Mask]:
         """For each row within `radius`: what its ball lacks, and whether it may hold a goal."""
         tree, alpha, rows = self.geometry.tree, self.geometry.alpha, survey.rows

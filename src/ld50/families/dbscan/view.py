@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ld50.core.arrays import Floats
+from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Question
 from ld50.families.dbscan.chart import Chart
 from ld50.families.dbscan.geometry import Geometries, Geometry
@@ -46,6 +46,14 @@ class View:
     def nearest_valid(self) -> Floats:
         """The nearest place within the valid ranges."""
         return np.asarray(np.clip(0.0, *self._chart.box()))
+
+    @property
+    def whole_axes(self) -> Mask:
+        """The axes that are whole-number columns."""
+        schema, axes = self.question.valid.schema, np.zeros(len(self.surveyor.target), bool)
+        if self.geometry.linear:
+            axes[: np.sum(~schema.categorical)] = schema.whole[~schema.categorical]
+        return axes
 
     @property
     def safe_reach(self) -> float:
