@@ -4,6 +4,7 @@ python benchmarks/detectors.py --data DIR
 """
 
 import argparse
+import sys
 import time
 from pathlib import Path
 
@@ -93,6 +94,7 @@ def main():
                 where = {"threat": title, "set": name, "detector": detector}
                 found = measured(detector, data, attacks, threat, options.targets)
                 rows += [where | row for row in found]
+            print(f"{name}: {detector} done", file=sys.stderr)
     table = pd.DataFrame(rows)
     how = {
         "dose": "median",

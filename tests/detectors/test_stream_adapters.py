@@ -79,10 +79,10 @@ def test_a_blind_detector_has_already_missed_and_the_cause_is_given(model, data,
 
 
 def test_an_unseeded_river_model_gives_the_same_report_twice():
-    model = anomaly.ThresholdFilter(preprocessing.StandardScaler() | trees(), 0.5)
-    one, other = (finding_of(model, UNIT, CORNER, max_refits=12) for _ in range(2))
+    model = anomaly.ThresholdFilter(trees(), 0.7, protect_anomaly_detector=False)
+    one, other = (finding_of(model, UNIT, CORNER) for _ in range(2))
     assert one == other
-    assert one.status == "unstable" or one.repeat_rate is not None
+    assert one.repeat_rate is not None
 
 
 @pytest.mark.parametrize(

@@ -32,11 +32,11 @@ def test_the_same_poison_is_replayed_once():
 
 
 def test_a_limit_on_refits_returns_the_best_so_far_and_marks_the_report():
-    full, cut = (ld50.audit(Lonely(19), blob(), FAR, max_refits=most) for most in (None, 15))
+    full, cut = (ld50.audit(Lonely(19), blob(), FAR, max_refits=most) for most in (None, 17))
     assert full.complete
     assert not cut.complete
     assert cut.findings[0].cut_short
-    assert cut.findings[0].refits == 15
+    assert cut.findings[0].refits == 17
     assert cut.ld50 > full.ld50
 
 

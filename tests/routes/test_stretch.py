@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from pyod.models.knn import KNN
 from refitting import FAR, IN_RANGE, blob, is_flagged, stacked, trial_of
 from sklearn.cluster import DBSCAN
 from sklearn.neighbors import LocalOutlierFactor
@@ -63,3 +64,10 @@ def test_in_range_only_copies_of_a_corner_stretch():
     poison = attacked(offer_corner, detector, data, threat=IN_RANGE).best
     assert poison.rows.tolist() == [[30, 30, 30]]
     assert len(poison) < 19
+
+
+def test_a_record_far_below_rounds_min_max_features_to_one_value():
+    detector = make_pipeline(MinMaxScaler(), KNN())
+    poison = attacked(offer_stretch, detector, blob() + 10, np.full((1, 3), 15.0)).best
+    assert len(poison) == 1
+    assert poison.rows.min() < -1e12

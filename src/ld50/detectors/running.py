@@ -18,6 +18,7 @@ from ld50.detectors.conventions import (
     seed_attributes,
 )
 from ld50.detectors.inductive import Fitted
+from ld50.detectors.refits import Recent
 
 Record = dict[Any, Any]
 Reader = Callable[[Floats], list[Record]]
@@ -87,7 +88,7 @@ def reader_for(steps: Any, training: Training, seed: int) -> Reader:
         return partial(_records, training.schema.columns)
     steps = fresh_copy(steps, seed, reseed=False)
     steps.fit_transform(training.schema.decode(training.rows.copy()))
-    return partial(_feature_records, Fitted(steps, None, training.schema, seed))
+    return _Transformed(Fitted(steps, None, training.schema, seed))
 
 
 def _records(columns: tuple[Column, ...], rows: Floats) -> list[Record]:
@@ -96,5 +97,15 @@ def _records(columns: tuple[Column, ...], rows: Floats) -> list[Record]:
     return [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
 
 
-def _feature_records(fitted: Fitted, rows: Floats) -> list[Record]:
-    return [dict(enumerate(row)) for row in dense(fitted.features(rows)).tolist()]
+class _Transformed:
+    """A call of scikit-learn costs far more than a stream's step, and single rows come again."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted, self._singles = fitted, Recent[Floats](2048)
+
+    def __call__(self, rows: Floats) -> list[Record]:
+        def features() -> Floats:
+            return dense(self._fitted.features(rows))
+
+        matrix = self._singles.get(rows.tobytes(), features) if len(rows) == 1 else features()
+        return [dict(enumerate(row)) for row in matrix.tolist()]

@@ -29,8 +29,10 @@ def offer_stretch(trial: Trial, training: Training) -> bool:
         return False
     choices = list(_column_choices(layout.oddest_first(question.target)))
     one_side = product([(1,)], _FIRST_TRIED, choices)
-    both_sides = product([(1, -1)], _FIRST_TRIED[:1], choices[:2])
-    for sides, works, columns in (*one_side, *both_sides):
+    # A min-max scaler subtracts the least value, so only a record below makes values round equal.
+    other_side = product([(-1,)], _FIRST_TRIED[1:], choices[:2])
+    both_sides = product([(1, -1)], _FIRST_TRIED[:1], choices[:1])
+    for sides, works, columns in (*one_side, *other_side, *both_sides):
         if len(sides) > most_records(trial) or trial.spent:
             break
         milder = [_outliers(question, training, columns, sides, factor) for factor in FACTORS]

@@ -3,6 +3,7 @@
 One pass tries every count, so nothing is lost where success comes and goes.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import cycle, islice
@@ -15,18 +16,21 @@ from ld50.core.records import Records
 from ld50.core.valid import ValidRecords
 from ld50.detectors.refits import isolated
 from ld50.detectors.streams import StreamSubject, Watched
+from ld50.routes.layout import layout_of
 from ld50.routes.nearby import along
 from ld50.routes.search import give_up
 
-HALVINGS = 6
+RESOLUTION = 1 / 64
 PATIENCE = 16
 """A walk ends when it has found no accepted record this many times running."""
 
 
 def offer_walk(trial: Trial, subject: StreamSubject, anchor: Floats) -> bool:
     """From a clean row toward the target, each record as far along as the detector accepts."""
-    watched = subject.watched(trial.question)
-    return _offer(trial, subject, "walk", watched, _steps(trial.question, watched, anchor))
+    question, watched = trial.question, subject.watched(trial.question)
+    homes = anchor, layout_of(subject.training).typical(anchor)
+    steps = _steps(question, watched, homes, at_once=7 if subject.flags_cheaply else 1)
+    return _offer(trial, subject, "walk", watched, steps)
 
 
 def offer_in_turn(trial: Trial, subject: StreamSubject, route: str, rows: Floats) -> bool:
@@ -39,7 +43,9 @@ def _offer(
     trial: Trial, subject: StreamSubject, route: str, watched: Watched, rows: Iterable[Floats]
 ) -> bool:
     question, sent = trial.question, list[Floats]()
-    most = min(trial.limit, question.threat.budget or subject.longest_walk)
+    # Benign records cost as much to replay as poison does.
+    longest = math.ceil(subject.longest_walk * min(1, 20 * question.threat.share))
+    most = min(trial.limit, question.threat.budget or longest)
     if most < 1 or trial.spent:
         return False
     hidden = False
@@ -57,26 +63,34 @@ def _offer(
     return give_up(trial, route, len(sent))
 
 
-def _steps(question: Question, watched: Watched, anchor: Floats) -> Iterator[Floats]:
-    last, lost = anchor, 0
+def _steps(
+    question: Question, watched: Watched, homes: tuple[Floats, Floats], at_once: int
+) -> Iterator[Floats]:
+    """Each from the last, or from an ordinary record if the detector has come to flag that."""
+    last, lost = homes[0], 0
     while lost < PATIENCE:
-        step = _farthest_accepted(question, watched, last)
-        if step is None:
-            step = _farthest_accepted(question, watched, anchor)
+        steps = (_farthest_accepted(question, watched, start, at_once) for start in (last, *homes))
+        step = next((step for step in steps if step is not None), None)
         lost = lost + 1 if step is None else 0
-        last = question.valid.snap(anchor) if step is None else step
+        last = question.valid.snap(homes[1]) if step is None else step
         yield last
 
 
-def _farthest_accepted(question: Question, watched: Watched, start: Floats) -> Floats | None:
-    def at(share: float) -> Floats:
-        return question.valid.snap(along(question, start, np.array([share]))[0])
-
-    flagged, accepted = 0.0, 1.0
-    for _ in range(HALVINGS):
-        middle = (flagged + accepted) / 2
-        flagged, accepted = (flagged, middle) if watched.accepts(at(middle)) else (middle, accepted)
-    return at(accepted) if accepted < 1 or watched.accepts(at(1)) else None
+def _farthest_accepted(
+    question: Question, watched: Watched, start: Floats, at_once: int
+) -> Floats | None:
+    """Narrows down the way from the target, which is flagged, asking `at_once` records a time."""
+    flagged, width, found = 0.0, 1.0, None
+    while width > RESOLUTION:
+        width /= at_once + 1
+        shares = flagged + width * np.arange(1, at_once + 1)
+        rows = question.valid.snap(along(question, start, shares))
+        accepted = np.flatnonzero(~watched.stream.flags(rows))
+        found = rows[accepted[0]] if len(accepted) else found
+        flagged += width * (accepted[0] if len(accepted) else at_once)
+    if found is None and watched.accepts(home := question.valid.snap(start)):
+        return home
+    return found
 
 
 def _as_allowed(valid: ValidRecords, rows: Iterable[Floats]) -> Iterator[Floats]:
