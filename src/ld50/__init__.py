@@ -21,10 +21,20 @@ if TYPE_CHECKING:
     from ld50.data.series import SeriesFeatures as SeriesFeatures
     from ld50.data.series import read_series as read_series
     from ld50.data.series import yahoo_stand_in as yahoo_stand_in
+    from ld50.defence.findings import Scan as Scan
     from ld50.defence.hardening import harden as harden
+    from ld50.defence.options import Hardening as Hardening
+    from ld50.defence.options import Option as Option
     from ld50.defence.scanning import scan as scan
+    from ld50.detectors.frozen_threshold import FrozenThreshold as FrozenThreshold
+    from ld50.detectors.leashed_centroid import LeashedCentroid as LeashedCentroid
     from ld50.detectors.online_centroid import OnlineCentroid as OnlineCentroid
+    from ld50.detectors.partitioned import Partitioned as Partitioned
+    from ld50.detectors.range_checked import RangeChecked as RangeChecked
+    from ld50.detectors.range_checked import ranges_of as ranges_of
     from ld50.detectors.retraining import Retrained as Retrained
+    from ld50.detectors.rollback_centroid import RollbackCentroid as RollbackCentroid
+    from ld50.detectors.vetted_clusters import VettedClusters as VettedClusters
     from ld50.engine.auditing import AuditInterrupted as AuditInterrupted
     from ld50.engine.auditing import audit as audit
     from ld50.engine.verification import Verification as Verification
@@ -38,22 +48,32 @@ _HOMES = {
     "Bracket": "core.report",
     "ByteNgrams": "data.http",
     "Finding": "core.report",
+    "FrozenThreshold": "detectors.frozen_threshold",
     "Gate": "render.gating",
+    "Hardening": "defence.options",
     "InputError": "core.errors",
+    "LeashedCentroid": "detectors.leashed_centroid",
     "OnlineCentroid": "detectors.online_centroid",
+    "Option": "defence.options",
+    "Partitioned": "detectors.partitioned",
+    "RangeChecked": "detectors.range_checked",
     "ReadOptions": "core.source",
     "Recipe": "core.recipe",
     "Report": "core.report",
     "Retrained": "detectors.retraining",
+    "RollbackCentroid": "detectors.rollback_centroid",
+    "Scan": "defence.findings",
     "SeriesFeatures": "data.series",
     "TargetProjection": "data.http",
     "Threat": "core.threat",
     "Verification": "engine.verification",
+    "VettedClusters": "detectors.vetted_clusters",
     "audit": "engine.auditing",
     "gate": "render.gating",
     "harden": "defence.hardening",
     "inliers": "data.http",
     "load_report": "core.report",
+    "ranges_of": "detectors.range_checked",
     "read_requests": "data.http",
     "read_series": "data.series",
     "read_table": "data.files",

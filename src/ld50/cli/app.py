@@ -13,12 +13,14 @@ from ld50.cli.audit import audit
 from ld50.cli.console import BAD_INPUT, DONE, INCOMPLETE, one_line, say
 from ld50.cli.demo import demo
 from ld50.cli.grouping import SectionedCommand, with_groups
+from ld50.cli.harden import harden
 from ld50.cli.report import report
 from ld50.cli.reproduce import reproduce
+from ld50.cli.scan import scan
 from ld50.cli.verify import verify
 from ld50.core.errors import InputError
 
-COMMANDS = (audit, demo, verify, report, reproduce)
+COMMANDS = (audit, harden, scan, demo, verify, report, reproduce)
 _TYPER_INTERRUPTED = 130
 
 

@@ -18,13 +18,14 @@ from ld50.detectors.retraining import Retrained, RetrainedSubject
 from ld50.detectors.transductive import DbscanByRefit, TransductiveSubject
 from ld50.families.generic.builders import BUILDERS
 from ld50.families.generic.chains import Chains
+from ld50.families.generic.frozen_neighbours import FrozenNeighbours
 from ld50.families.generic.histograms import Histograms
 from ld50.families.generic.neighbours import Neighbours
 from ld50.families.generic.portfolio import Portfolio
 from ld50.families.generic.specialist import BatchSubject, Specialist
 from ld50.routes.decoys import Decoys
 
-SPECIALISTS: tuple[type[Specialist], ...] = (Neighbours, Histograms, Chains)
+SPECIALISTS: tuple[type[Specialist], ...] = (Neighbours, FrozenNeighbours, Histograms, Chains)
 
 NO_PROOF = (
     "There is no proof for this detector, so a better attack than those found may exist. "

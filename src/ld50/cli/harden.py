@@ -1,0 +1,85 @@
+"""`ld50 harden`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from ld50.cli.console import DONE, FAILED, INCOMPLETE, importing, progress
+from ld50.cli.grouping import option
+from ld50.cli.options.attack import ThreatOptions
+from ld50.cli.options.data import DataOptions
+from ld50.cli.options.detector import DetectorOptions
+from ld50.cli.options.outputs import OUTPUT, Outputs
+from ld50.cli.options.settings import Config
+
+_LIMITS, _SEARCH = "Limits for the best option", "Search"
+_NO_OPTION = "# No change helps within the limits.\n"
+
+
+@dataclass(frozen=True)
+class HardenOptions:
+    """Each field is a keyword of `ld50.harden`."""
+
+    extra_false_alarms: Annotated[
+        float, option(_LIMITS, "How far the false-alarm rate may rise.", metavar="SHARE")
+    ] = 0.01
+    lost_recall: Annotated[float, option(_LIMITS, "How far recall may fall.", metavar="SHARE")] = (
+        0.05
+    )
+    max_targets: Annotated[
+        int, option(_SEARCH, "On how many targets each option is attacked.", metavar="N")
+    ] = 7
+    max_refits: Annotated[
+        int | None, option(_SEARCH, "Stop a target's search after N refits.", metavar="N")
+    ] = None
+    max_seconds: Annotated[
+        float | None,
+        option(_SEARCH, "Or after N seconds. A search so stopped is incomplete.", metavar="N"),
+    ] = None
+    seed: Annotated[int, option(_SEARCH, "The same seed gives the same result.", metavar="N")] = 0
+
+
+@dataclass(frozen=True)
+class HardenOutputs(Outputs):
+    code: Annotated[
+        Path | None, option(OUTPUT, "Write the Python that builds the best option.", metavar="FILE")
+    ] = None
+
+
+def harden(
+    data: DataOptions,
+    detector: DetectorOptions,
+    attacker: ThreatOptions,
+    search: HardenOptions,
+    outputs: HardenOutputs,
+    config: Config = None,
+) -> int:
+    """Find changes that raise the dose, and their price. Exits 1 if none helps within the limits.
+
+    \b
+    ld50 harden train.csv --targets attacks.csv -d lof --scale standard
+    ld50 harden flows.csv --label class -d detector.py:build --html options.html
+    """
+    outputs.check([*data.inputs, *detector.inputs, config])
+    threat = attacker.threat()
+    with progress(outputs.quiet) as advance:
+        model = detector.load()
+        advance("Reading the data", 0, 1)
+        files = data.read()
+        with importing():
+            from ld50.defence import hardening
+            from ld50.render.hardening import document_of
+        result = hardening.harden(
+            model,
+            files.data.frame,
+            files.targets and files.targets.frame,
+            threat=threat,
+            label=files.data.label,
+            normal=data.normal or (),
+            progress=advance,
+            **vars(search),
+        )
+    result = result.with_notes(files.data, files.targets)
+    code = _NO_OPTION if result.best is None else f"{result.best.code}\n"
+    outputs.deliver(document_of(result), {"json": result.to_json, "code": lambda: code})
+    return INCOMPLETE if not result.complete else FAILED if result.best is None else DONE

@@ -1,0 +1,98 @@
+"""`ld50 scan`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from ld50.cli.console import DONE, FAILED, importing, progress
+from ld50.cli.grouping import option
+from ld50.cli.options.data import Reading
+from ld50.cli.options.detector import DetectorOptions
+from ld50.cli.options.outputs import OUTPUT, Outputs
+from ld50.cli.options.settings import Config
+from ld50.core.errors import InputError
+from ld50.core.output import check_outputs
+
+_SCAN = "Scan"
+
+
+@dataclass(frozen=True)
+class ScanOptions:
+    batch: Annotated[Path, typer.Argument(metavar="BATCH", help="The new training rows.")]
+    trusted: Annotated[Path, option(_SCAN, "Clean rows from the same source.", metavar="FILE")]
+    targets: Annotated[
+        Path | None,
+        option(
+            _SCAN,
+            "Known attacks, which the retrained detector should still flag. By default, the "
+            "trusted rows that --label marks as not normal.",
+            metavar="FILE",
+        ),
+    ] = None
+    alarm_rate: Annotated[
+        float,
+        option(_SCAN, "The share of clean batches that may raise the alarm.", metavar="SHARE"),
+    ] = 0.01
+    retrain: Annotated[
+        Literal["together", "alone"],
+        option(
+            _SCAN, "The batch is learned together with the trusted rows, or alone.", metavar="HOW"
+        ),
+    ] = "together"
+    seed: Annotated[int, option(_SCAN, "The same seed gives the same result.", metavar="N")] = 0
+    cleaned: Annotated[
+        Path | None,
+        option(OUTPUT, "Write a copy of the batch without the suspects.", metavar="FILE"),
+    ] = None
+
+
+def scan(
+    options: ScanOptions,
+    reading: Reading,
+    detector: DetectorOptions,
+    outputs: Outputs,
+    config: Config = None,
+) -> int:
+    """Check new training rows for poison, before a retrain. Exits 1 on an alarm.
+
+    \b
+    ld50 scan today.csv --trusted last_month.csv --cleaned today_cleaned.csv
+    ld50 scan today.csv --trusted last_month.csv --targets attacks.csv -d detector.py:build
+    """
+    inputs = [options.batch, options.trusted, options.targets, *detector.inputs, config]
+    outputs.check([*inputs, options.cleaned])
+    if options.cleaned is not None:
+        check_outputs({"--cleaned": options.cleaned}, filter(None, inputs))
+    with progress(outputs.quiet) as advance:
+        model, how = detector.load(), reading.read_options()
+        if options.cleaned is not None and (how.series or how.http):
+            raise InputError("--cleaned copies rows of a table, not of a time series or traffic.")
+        advance("Reading the data", 0, 1)
+        with importing():
+            from ld50.data.files import write_without
+            from ld50.data.reading import read_inputs
+            from ld50.defence import scanning
+            from ld50.render.scanning import document_of
+        trusted, batch = read_inputs(options.trusted, options.batch, how)
+        assert batch is not None
+        targets = read_inputs(options.trusted, options.targets, how)[1] if options.targets else None
+        advance("Scanning", 0, 1)
+        result = scanning.scan(
+            batch.frame,
+            trusted.frame,
+            model,
+            targets and targets.frame,
+            false_alarms=options.alarm_rate,
+            retrain=options.retrain,
+            label=trusted.label,
+            normal=reading.normal or (),
+            seed=options.seed,
+        ).with_notes(trusted, batch, targets)
+    outputs.deliver(document_of(result), {"json": result.to_json})
+    if options.cleaned is not None:
+        # A row that could not be read was not scanned, so it must not pass as cleaned.
+        left_out = [*batch.frame.index[result.suspects], *batch.skipped]
+        write_without(batch, left_out, options.cleaned)
+    return FAILED if result.alarm else DONE

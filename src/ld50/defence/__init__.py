@@ -1,0 +1,1 @@
+"""Hardening a detector, and scanning a training batch for poison."""

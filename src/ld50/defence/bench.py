@@ -1,0 +1,156 @@
+"""Where designs are tuned and measured. Nothing here attacks, so each answer costs a few fits."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.cluster import DBSCAN
+
+from ld50.core.arrays import Floats, Mask
+from ld50.core.records import Training
+from ld50.core.report import Mode
+from ld50.defence.designs import Design
+from ld50.detectors.conventions import dense, is_inductive
+from ld50.detectors.inductive import Fitted
+from ld50.detectors.pipelines import split
+from ld50.detectors.refits import isolated
+from ld50.detectors.wrappers import Learner
+from ld50.engine.registry import family_for
+from ld50.families.dbscan.tuning import eps_for
+
+FOLDS = 3
+ENOUGH_ROWS = 5000
+"""To measure or set a false-alarm rate, no more rows than this are asked about."""
+_ASKED_TOGETHER = 16
+
+
+class Bench:
+    def __init__(self, detector: Any, training: Training, mode: Mode, seed: int) -> None:
+        self.detector, self.training, self.mode, self.seed = detector, training, mode, seed
+        self.steps, self.model = split(detector)
+
+    @cached_property
+    def rate(self) -> float:
+        """The unchanged detector's false alarms on its own rows, which each design is tuned to."""
+        if self.mode == "inductive" and _has_own_scores(self.model):
+            model = self._fitted(self.detector, self.training.rows).model
+            threshold = model.offset_ if hasattr(model, "offset_") else -model.threshold_
+            return float(np.mean(_own_scores(model) < threshold))
+        return float(
+            family_for(self.detector, self.training, self.seed).subject.false_alarms().mean()
+        )
+
+    def tuned(self, design: Design, rows: Floats) -> Design:
+        """With its eps or its threshold set for the unchanged detector's false alarms."""
+        with isolated(self.seed):
+            if "eps" in design.parameters:
+                return replace(
+                    design, parameters=design.parameters | {"eps": self._eps(design, rows)}
+                )
+            if design.threshold is not None:
+                return replace(design, threshold=self._threshold(design, rows))
+        return design
+
+    def built(self, design: Design, rows: Floats) -> Any:
+        if design == Design():
+            return self.detector
+        with isolated(self.seed):
+            return design.build(self.detector, self.training.schema.decode(rows.copy()))
+
+    def flags(self, detector: Any, targets: Floats) -> Mask:
+        """Which targets the detector flags once it has learned all the data."""
+        # Some detectors rank a row among all that they are asked about, so each is asked alone.
+        if self.mode == "inductive" and self._ranks_together:
+            fitted = self._fitted(detector, self.training.rows)
+            return np.array([fitted.flags(row[None])[0] for row in targets], bool)
+        if is_inductive(split(detector)[1]):
+            return self._fitted(detector, self.training.rows).flags(targets)
+        return family_for(detector, self.training, self.seed).subject.flags(targets)
+
+    def false_alarm_rate(self, design: Design) -> float:
+        """Each row is judged by a copy that was tuned, and had its parts frozen, without it."""
+        rows, verdicts, design = self.training.rows, [], self._undivided(design)
+        for held in self._held_out():
+            detector = self.built(self.tuned(design, rows[~held]), rows[~held])
+            if self.mode == "stream":
+                verdicts.append(self._along_stream(detector, rows[~held], rows[held]))
+            elif is_inductive(split(detector)[1]):
+                verdicts.append(self._fitted(detector, rows[~held]).flags(rows[held]))
+            else:
+                subject = family_for(detector, self.training, self.seed).subject
+                verdicts.append(subject.false_alarms()[held])
+        return float(np.concatenate(verdicts).mean())
+
+    @property
+    def judged_rows(self) -> int:
+        return int(sum(held.sum() for held in self._held_out()))
+
+    def _held_out(self) -> Iterator[Mask]:
+        size = len(self.training)
+        if self.mode == "stream":
+            yield np.arange(size) >= size - size // FOLDS
+            return
+        order = np.random.default_rng(self.seed).permutation(size)
+        if size > FOLDS * ENOUGH_ROWS:
+            yield order < ENOUGH_ROWS
+        else:
+            yield from (order % FOLDS == fold for fold in range(FOLDS if size < ENOUGH_ROWS else 1))
+
+    def _along_stream(self, detector: Any, first: Floats, later: Floats) -> Mask:
+        """Each later row is judged, and then offered, in its turn."""
+        fitted = self._fitted(detector, first)
+        features, verdicts = fitted.features(later), []
+        size = max(_ASKED_TOGETHER, len(later) // 1000)
+        for start in range(0, len(later), size):
+            verdicts.append(fitted.model.predict(features[start : start + size]) < 0)
+            fitted.model.partial_fit(features[start : start + size])
+        return np.concatenate(verdicts)
+
+    def _eps(self, design: Design, rows: Floats) -> float:
+        learner = Learner.of(self.built(Design(scaling=design.scaling), rows))
+        features = dense(learner.prepared(self.training.schema.decode(rows.copy())))
+        min_samples = design.parameters.get("min_samples", self.model.min_samples)
+        one_part = np.ascontiguousarray(
+            features[:: 1 if design.share_trusted else design.partitions], np.float64
+        )
+        return eps_for(one_part, min_samples, self.rate)
+
+    def _threshold(self, design: Design, rows: Floats) -> float:
+        design = self._undivided(design)
+        fitted = self._fitted(self.built(replace(design, threshold=0.0, ranges=False), rows), rows)
+        if design.partitions == 1 and _has_own_scores(fitted.model.learner_.model):
+            scores = _own_scores(fitted.model.learner_.model)
+        else:  # of many voters only one has seen a row, so its score is nearly that of a new one
+            scores = fitted.model.score_samples(
+                fitted.features(rows[:: 1 + len(rows) // ENOUGH_ROWS])
+            )
+        threshold = float(np.quantile(scores, self.rate, method="lower"))
+        return float(f"{threshold - 1e-5 * abs(threshold):.6g}")
+
+    def _undivided(self, design: Design) -> Design:
+        """Until new rows come, voters that share the trusted ones all decide as one detector."""
+        as_itself = self.mode == "inductive" or isinstance(self.model, DBSCAN)
+        if design.share_trusted and as_itself:
+            return replace(design, partitions=1, share_trusted=False)
+        return design
+
+    def _fitted(self, detector: Any, rows: Floats) -> Fitted:
+        return Fitted.on(detector, self.training.schema, rows, self.seed, reseed=False)
+
+    @cached_property
+    def _ranks_together(self) -> bool:
+        return not family_for(self.detector, self.training, self.seed).subject.flags_cheaply
+
+
+def _has_own_scores(model: Any) -> bool:
+    """A row is its own nearest neighbour when asked about, but not in the scores of the fit."""
+    known = type(model).__module__.startswith(("pyod.models", "sklearn.neighbors"))
+    return known and hasattr(model, "n_neighbors")
+
+
+def _own_scores(model: Any) -> Floats:
+    if hasattr(model, "decision_scores_"):
+        return -np.asarray(model.decision_scores_, float)
+    return np.asarray(model.negative_outlier_factor_, float)

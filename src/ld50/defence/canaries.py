@@ -1,0 +1,124 @@
+"""The check for known attacks that the retrained detector would stop flagging."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from ld50.core.arrays import Floats, Ints, Mask
+from ld50.core.contract import Question, Subject
+from ld50.core.records import Records, Training
+from ld50.core.threat import Threat
+from ld50.core.valid import ValidRecords
+from ld50.defence.findings import Check
+from ld50.engine.registry import family_for
+from ld50.engine.replay import attempt
+
+Retrain = Literal["together", "alone"]
+
+_NAME = "known attacks"
+_REHEARSALS = 8
+_MILDER = 0.2
+"""A stand-in lies this share of the way from a known attack to the nearest trusted row."""
+_MOST_TRACED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Canaries:
+    detector: Any
+    trusted: Training
+    subject: Subject
+    """The detector on the trusted rows."""
+    retrain: Retrain
+    seed: int
+
+    def check(self, batch: Floats, attacks: Floats, names: Sequence[Any]) -> Check:
+        caught = np.flatnonzero(self.subject.flags(attacks))
+        if not len(caught):
+            return Check(_NAME, False, "the detector flags none of them, even on trusted rows")
+        still = self._flags(batch, attacks[caught])
+        lost = caught[~still]
+        firm = lost[self._is_firm(attacks[lost], len(batch))] if len(lost) else lost
+        summary = f"{len(lost):,} of {len(caught):,} would no longer be flagged"
+        if len(firm) < len(lost):
+            summary += f"; {len(lost) - len(firm):,} of those barely were"
+        reasons: dict[int, str] = {}
+        for place in firm[:_MOST_TRACED].tolist():
+            reason = f"known attack {names[place]} is flagged again without this row"
+            reasons = (
+                dict.fromkeys(self._culprits(batch, attacks[place]).tolist(), reason) | reasons
+            )
+        return Check(_NAME, bool(len(firm)), summary, reasons=reasons)
+
+    def _flags(self, batch: Floats, attacks: Floats, trusted: Floats | None = None) -> Mask:
+        """After the retrain. A detector that the batch crashes flags nothing."""
+        flags = attempt(lambda: self._retrained_flags(batch, attacks, trusted))[0]
+        return np.zeros(len(attacks), bool) if flags is None else flags
+
+    def _retrained_flags(self, batch: Floats, attacks: Floats, trusted: Floats | None) -> Mask:
+        schema = self.trusted.schema
+        if self.subject.mode == "stream":
+            stream = Records.of(schema, batch)
+            return ~np.array([self.subject.hides(self._question(row), stream) for row in attacks])
+        kept = self.trusted.rows if trusted is None else trusted
+        rows = batch if self.retrain == "alone" else np.vstack([kept, batch])
+        return family_for(self.detector, Training(schema, rows), self.seed).subject.flags(attacks)
+
+    def _question(self, attack: Floats) -> Question:
+        valid = ValidRecords(self.trusted, Threat(), attack)
+        return Question(attack, None, "unflagged", None, Threat(), valid, self.seed)
+
+    def _is_firm(self, attacks: Floats, size: int) -> Mask:
+        """Whether each attack, and a milder stand-in, stays flagged in retrains on clean rows.
+
+        One that is barely flagged comes and goes with any batch, and its loss shows nothing.
+        """
+        rows, rng = self.trusted.rows, np.random.default_rng(self.seed)
+        pairs = np.stack([attacks, [self._milder(attack) for attack in attacks]], axis=1)
+        firm = np.ones(len(attacks), bool)
+        for _ in range(_REHEARSALS):
+            if firm.any():
+                order = rng.permutation(len(rows))
+                batch, rest = rows[order[:size]], rows[order[size + len(rows) // 10 :]]
+                flags = self._flags(batch, pairs[firm].reshape(-1, rows.shape[1]), rest)
+                firm[firm] = flags.reshape(-1, 2).all(axis=1)
+        return firm
+
+    def _milder(self, attack: Floats) -> Floats:
+        nearest = self.trusted.rows[self._gaps(self.trusted.rows, attack).argmin()]
+        between = np.where(self.trusted.schema.categorical, 0, _MILDER * (nearest - attack))
+        return self._question(attack).valid.snap(attack + between)
+
+    def _gaps(self, rows: Floats, point: Floats) -> Floats:
+        spread = self.trusted.rows.std(axis=0)
+        offsets = (rows - point) / np.where(spread > 0, spread, 1)
+        offsets = np.where(self.trusted.schema.categorical, rows != point, offsets)
+        return np.asarray(np.linalg.norm(offsets, axis=1))
+
+    def _culprits(self, batch: Floats, attack: Floats) -> Ints:
+        """The fewest rows without which it is flagged again: the nearest to it, or the oddest."""
+        middle = np.median(self.trusted.rows, axis=0)
+        best, most = None, len(batch) - 1 if self.subject.mode == "stream" else len(batch) // 2
+        for order in (
+            np.argsort(self._gaps(batch, attack)),
+            np.argsort(-self._gaps(batch, middle)),
+        ):
+
+            def restores(count: int, order: Ints = order) -> bool:
+                return bool(self._flags(np.delete(batch, order[:count], axis=0), attack[None])[0])
+
+            if count := _least(restores, most):
+                best, most = order[:count], count - 1
+        return np.empty(0, np.int64) if best is None else best
+
+
+def _least(works: Callable[[int], bool], most: int) -> int:
+    """By doubling and bisection. 0 if nothing up to `most` was found to work."""
+    fails, count = 0, 1
+    while count <= most and not works(count):
+        fails, count = count, most + 1 if count == most else min(2 * count, most)
+    while count <= most and count - fails > 1:
+        middle = (fails + count) // 2
+        fails, count = (fails, middle) if works(middle) else (middle, count)
+    return count if count <= most else 0

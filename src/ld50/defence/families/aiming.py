@@ -1,0 +1,60 @@
+"""Changing records by as little as can be, so that they hash into a chosen partition."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ld50.core.arrays import Floats, Ints
+from ld50.core.contract import Question
+from ld50.core.records import Records, Training
+from ld50.core.valid import ValidRecords
+
+_MOST_TRIES = 16
+"""Times the partitions, for each record: so many all miss once in 9 million times."""
+
+
+class Aim:
+    def __init__(
+        self,
+        question: Question,
+        training: Training,
+        partition_of: Callable[[Floats], Ints],
+        partitions: int,
+    ) -> None:
+        distinct = question.threat.model_copy(update={"duplicates": False})
+        self._distinct = ValidRecords(training, distinct, question.target)
+        self._may_repeat = question.threat.duplicates
+        self._partition_of, self._partitions = partition_of, partitions
+        self._known: dict[tuple[bytes, int], tuple[Floats, Ints]] = {}
+
+    def at(self, part: int, poison: Records | None) -> Records | None:
+        """None if the threat leaves a record too little room."""
+        if poison is None:
+            return None
+        aimed: list[Floats] = []
+        for row in poison.rows:
+            taken = set() if self._may_repeat else {other.tobytes() for other in aimed}
+            if (hit := self._nearest(row, part, taken)) is None:
+                return None
+            aimed.append(hit)
+        return Records.of(poison.schema, aimed, poison.counts)
+
+    def _nearest(self, row: Floats, part: int, taken: set[bytes]) -> Floats | None:
+        count = 2 * self._partitions
+        while count <= 2 * (_MOST_TRIES + len(taken)) * self._partitions:
+            variants, parts = self._variants(row, count)
+            for variant in variants[parts == part]:
+                if variant.tobytes() not in taken:
+                    return np.asarray(variant)
+            count *= 2
+        return None
+
+    def _variants(self, row: Floats, count: int) -> tuple[Floats, Ints]:
+        """The row and up to `count` valid records near it, nearest first, and their partitions."""
+        key = row.tobytes(), count
+        if key not in self._known:
+            while (found := self._distinct.records(row, count)) is None:
+                count = count * 3 // 4
+            variants = np.vstack([row, found.rows])
+            self._known[key] = variants, self._partition_of(variants)
+        return self._known[key]

@@ -1,0 +1,196 @@
+"""`ld50.harden`."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ld50.core.arrays import Floats
+from ld50.core.errors import InputError
+from ld50.core.options import Options
+from ld50.core.records import Training, distinct_rows
+from ld50.core.schema import Cell
+from ld50.core.threat import Threat
+from ld50.data.inputs import Inputs, prepare
+from ld50.defence.bench import Bench
+from ld50.defence.candidates import candidates
+from ld50.defence.designs import Design
+from ld50.defence.options import Hardening, Option
+from ld50.defence.sources import source_of, with_preamble
+from ld50.detectors.online_centroid import OnlineCentroid
+from ld50.detectors.pipelines import split
+from ld50.detectors.refits import first_line, on_clean_data
+from ld50.engine.auditing import audit
+from ld50.engine.beginning import Entrant, Progress, check_settings, enter, silent
+
+LEAST_ROWS = 30
+_MOST_TARGETS = 400
+"""Recall is measured on at most half as many, and the search uses the other half."""
+
+
+def harden(
+    detector: Any,
+    data: Any,
+    targets: Any = None,
+    *,
+    extra_false_alarms: float = 0.01,
+    lost_recall: float = 0.05,
+    threat: Threat | None = None,
+    label: int | str | None = None,
+    normal: Cell | Sequence[Cell] = (),
+    max_targets: int = 7,
+    max_refits: int | None = None,
+    max_seconds: float | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Hardening:
+    """Find changes that raise a detector's dose, and measure their price.
+
+    Args:
+        detector: Your detector, which is never changed; or a `Recipe`, or a built-in's name.
+        data: Trusted, clean training rows.
+        targets: Known attacks. Half guide the search, and the other half measure recall and dose.
+            By default, the rows that `label` marks as not normal, or else the flagged rows.
+        extra_false_alarms: How far the best option's false-alarm rate may exceed the detector's.
+        lost_recall: How far its recall may fall short.
+        threat, label, normal, max_refits, max_seconds, seed, progress: As for `audit`.
+        max_targets: On how many targets each option is attacked.
+
+    Returns:
+        The options, strongest first. After Ctrl-C, those that were finished.
+
+    Raises:
+        InputError: For bad data or settings, with the cause, the place and the mend.
+    """
+    tell, threat = progress or silent, Threat() if threat is None else threat
+    check_settings("unflagged", None, threat, seed)
+    limits = Options(max_targets=max_targets, max_refits=max_refits, max_seconds=max_seconds)
+    for name, limit in (("extra_false_alarms", extra_false_alarms), ("lost_recall", lost_recall)):
+        if not (isinstance(limit, Real) and 0 <= float(limit) <= 1):
+            raise InputError(f"{name} must be a share from 0 to 1, such as 0.01, not {limit!r}.")
+    tell("Measuring the unchanged detector", 0, 1)
+    inputs = prepare(data, targets, label, normal)
+    own = enter(detector, inputs.training, seed)
+    own.family.check("unflagged", None, threat)
+    training, attacks, notes = _rows_and_attacks(inputs, own, seed)
+    bench = Bench(own.detector, training, own.info.mode, seed)
+    preamble = "" if own.detector is detector else source_of(own.detector)
+    trials = _Trials(bench, attacks, threat, limits, preamble)
+    with on_clean_data(own.detector):
+        unchanged = trials.option(Design())
+    options, failed, finished = list[Option](), dict[str, str](), False
+    try:
+        tell("Screening changes", 0, 1)
+        designs = candidates(bench, lambda design: trials.spare_recall(design) + lost_recall)
+        for done, design in enumerate(designs):
+            tell("Attacking options", done, len(designs))
+            try:
+                options.append(trials.option(design))
+            except (ValueError, ArithmeticError) as error:
+                failed[design.name] = first_line(error)
+        finished = True
+    except KeyboardInterrupt:
+        notes.append("The search was interrupted, so a stronger option may exist.")
+    return Hardening(
+        unchanged=unchanged,
+        options=tuple(sorted(options, key=lambda option: option.strength, reverse=True)),
+        extra_false_alarms=extra_false_alarms,
+        lost_recall=lost_recall,
+        judged_rows=bench.judged_rows,
+        judged_targets=len(trials.held_out),
+        failed=failed,
+        notes=(*notes, *trials.notes),
+        complete=finished and all(option.report.complete for option in (unchanged, *options)),
+    )
+
+
+def _rows_and_attacks(
+    inputs: Inputs, own: Entrant, seed: int
+) -> tuple[Training, Floats, list[str]]:
+    training, attacks, notes = inputs.training, inputs.candidates.rows, []
+    if own.info.mode == "stream" and not isinstance(split(own.detector)[1], OnlineCentroid):
+        raise InputError(
+            f"ld50 knows no changes for {own.info.description}. It hardens batch detectors "
+            "(without Retrained around them) and OnlineCentroid."
+        )
+    if inputs.candidates.origin == "flagged":
+        flagged = own.family.subject.false_alarms()
+        training, attacks = Training(training.schema, attacks[~flagged]), attacks[flagged]
+        notes.append(
+            "No attacks were given, so the rows that the detector flags stand in for them, and "
+            "only the others count as trusted. Known attacks would give a truer recall."
+        )
+    if not len(attacks):
+        raise InputError("There is no target to keep flagged. Give known attacks as the targets.")
+    if len(training) < LEAST_ROWS:
+        raise InputError(f"Hardening needs {LEAST_ROWS} trusted rows, and has {len(training)}.")
+    distinct = np.random.default_rng(seed).permutation(distinct_rows(attacks)[0])
+    return training, attacks[distinct[:_MOST_TARGETS]], notes
+
+
+@dataclass(eq=False)
+class _Trials:
+    bench: Bench
+    attacks: Floats
+    threat: Threat
+    limits: Options
+    preamble: str
+
+    def __post_init__(self) -> None:
+        flagged = self.bench.flags(self.bench.detector, self.attacks)
+        if not flagged.any():
+            raise InputError(
+                "The detector flags none of the targets, so there is no dose to raise."
+            )
+        # Dealt in turn, flagged ones first, so that both halves start from the same recall.
+        order = np.argsort(~flagged, kind="stable")
+        held, searched = order[::2], order[1::2] if flagged.sum() > 1 else order
+        self.held_out, self._searched = self.attacks[held], self.attacks[searched]
+        self._attacked = self.attacks[held[flagged[held]]][: self.limits.max_targets]
+        self._recall = float(flagged[searched].mean())
+        self.notes = ["One flagged target both guided the search and measured it."] * (
+            int(flagged.sum()) == 1
+        )
+
+    def spare_recall(self, design: Design) -> float:
+        """On the search's own targets, against the unchanged detector's."""
+        rows = self.bench.training.rows
+        try:
+            detector = self.bench.built(self.bench.tuned(design, rows), rows)
+            return float(self.bench.flags(detector, self._searched).mean()) - self._recall
+        except (ValueError, ArithmeticError):
+            return -1.0
+
+    def option(self, design: Design) -> Option:
+        bench, rows = self.bench, self.bench.training.rows
+        tuned = bench.tuned(design, rows)
+        detector, false_alarm_rate = bench.built(tuned, rows), bench.false_alarm_rate(design)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The detector came fitted")
+            report = audit(
+                detector,
+                *self._tables,
+                threat=self.threat,
+                compare=False,
+                max_refits=self.limits.max_refits,
+                max_seconds=self.limits.max_seconds,
+                seed=bench.seed,
+            )
+        return Option(
+            name=design.name,
+            detector=detector,
+            code=with_preamble(self.preamble, tuned.code(bench.detector)),
+            false_alarm_rate=false_alarm_rate,
+            recall=float(bench.flags(detector, self.held_out).mean()),
+            report=report,
+            cautions=tuple(filter(None, design.changes().values())),
+        )
+
+    @cached_property
+    def _tables(self) -> tuple[Any, Any]:
+        schema = self.bench.training.schema
+        return schema.decode(self.bench.training.rows), schema.decode(self._attacked)

@@ -1,0 +1,177 @@
+"""`ld50.scan`."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ld50.core.arrays import Floats
+from ld50.core.errors import InputError
+from ld50.core.records import Training, distinct_rows
+from ld50.core.schema import Cell, Schema
+from ld50.core.threat import Threat
+from ld50.data.inputs import Inputs, prepare
+from ld50.defence.canaries import Canaries, Retrain
+from ld50.defence.crowds import Crowds
+from ld50.defence.extremes import check_extremes
+from ld50.defence.findings import Check, Scan
+from ld50.detectors.conventions import dense
+from ld50.detectors.pipelines import split, traits
+from ld50.detectors.refits import isolated
+from ld50.detectors.wrappers import Learner
+from ld50.engine.beginning import check_settings, enter
+from ld50.families.dbscan.geometry import indicators
+
+LEAST_TRUSTED = 30
+LEAST_RATE = 1e-4
+# Each check's share of the false alarms. What is left is for the known attacks.
+_CROWD_SHARES, _EXTREME_SHARE = (0.45, 0.15, 0.15), 0.15
+_MOST_ATTACKS = 200
+_POOLED_TRUSTED = 20_000
+"""Or ten times the batch. More trusted rows add time, and little power."""
+
+
+def scan(
+    batch: Any,
+    trusted: Any,
+    detector: Any = None,
+    targets: Any = None,
+    *,
+    false_alarms: float = 0.01,
+    retrain: Retrain = "together",
+    label: int | str | None = None,
+    normal: Cell | Sequence[Cell] = (),
+    seed: int = 0,
+) -> Scan:
+    """Check new training rows for poison, before a retrain.
+
+    Args:
+        batch: The new rows, oldest first. They are never changed.
+        trusted: Clean rows from the same source, oldest first. Four times the batch is plenty.
+        detector: Your detector, or a `Recipe`. Rows are compared as its preprocessing gives them.
+        targets: Known attacks, which the retrained detector should still flag.
+        false_alarms: The share of clean batches on which the alarm may rise.
+        retrain: Whether the detector will learn the batch "together" with the trusted rows, or
+            "alone". A stream detector is always offered it after them.
+        label: The column of `trusted` that holds labels. Only normal rows are trusted, and given a
+            detector but no `targets`, the others are the known attacks.
+        normal: The labels of normal rows.
+        seed: The same seed gives the same result.
+
+    Raises:
+        InputError: For bad data or settings, with the cause, the place and the mend.
+    """
+    _check_request(detector, targets, false_alarms, retrain, seed)
+    inputs = _read(batch, trusted, label, normal)
+    training, rows = inputs.training, inputs.candidates.rows
+    known, new, names = _features(training, rows, detector, seed)
+    checks = [check_extremes(known, new, names, _EXTREME_SHARE * false_alarms)]
+    # A far record would set the scale for all the others.
+    near = np.setdiff1d(np.arange(len(new)), list(checks[0].reasons))
+    notes: list[str] = []
+    if len(near):
+        stride = 1 + (len(known) - 1) // max(_POOLED_TRUSTED, 10 * len(new))
+        levels = [share * false_alarms for share in _CROWD_SHARES]
+        crowds = Crowds(known[::stride], new[near], levels, seed)
+        for check in crowds.checks():
+            checks.append(
+                replace(check, reasons={int(near[r]): w for r, w in check.reasons.items()})
+            )
+        notes += _notes(crowds)
+    if detector is not None and targets is None and label is not None:
+        others = prepare(trusted, None, label, normal)
+        targets = others.training.schema.decode(others.candidates.rows)
+    if targets is not None and np.shape(targets)[0]:
+        checks.append(_check_attacks(inputs, detector, targets, label, retrain, seed))
+    else:
+        notes.append("Give the detector and known attacks to catch doses too small for a clump.")
+    row_names = list(inputs.candidates.names)
+    return Scan(tuple(checks), float(false_alarms), len(training), batch, row_names, tuple(notes))
+
+
+def _check_request(detector: Any, targets: Any, rate: float, retrain: str, seed: int) -> None:
+    check_settings("unflagged", None, Threat(), seed)
+    if not (isinstance(rate, Real) and LEAST_RATE <= float(rate) < 1):
+        raise InputError(
+            f"false_alarms must be a share from {LEAST_RATE} to below 1, not {rate!r}."
+        )
+    if retrain not in ("together", "alone"):
+        raise InputError(f'retrain is "together" or "alone", not {retrain!r}.')
+    if targets is not None and detector is None:
+        raise InputError("Known attacks are put to the retrained detector. Give the detector too.")
+
+
+def _read(batch: Any, trusted: Any, label: int | str | None, normal: Any) -> Inputs:
+    try:
+        inputs = prepare(trusted, batch, label, normal)
+    except InputError as error:
+        message = str(error).replace(". Give some, or leave the targets out", "")
+        for audit_word, scan_word in (
+            ("targets have", "batch has"),
+            ("targets lack", "batch lacks"),
+            ("The targets", "The batch"),
+            ("the targets", "the batch"),
+            ("each target", "each record"),
+            ("he data", "he trusted data"),
+        ):
+            message = message.replace(audit_word, scan_word)
+        raise InputError(message) from None
+    if inputs.candidates.origin != "given":
+        raise InputError("There is no batch. Give the rows to scan.")
+    if len(inputs.training) < LEAST_TRUSTED:
+        raise InputError(f"A scan needs {LEAST_TRUSTED} trusted rows, not {len(inputs.training)}.")
+    return inputs
+
+
+def _features(
+    training: Training, batch: Floats, detector: Any, seed: int
+) -> tuple[Floats, Floats, list[str]]:
+    """The trusted rows, the batch and their axes' names. Plain scaling is left to the checks."""
+    schema = training.schema
+    if split(detector)[0] is not None:
+        # A step may refuse the batch, as a logarithm does a negative value. Raw rows still show it.
+        with suppress(ValueError), isolated(seed):
+            learner = Learner.of(detector)
+            known = dense(learner.prepared(schema.decode(training.rows.copy()))).astype(float)
+            new = dense(learner.features(schema.decode(batch.copy()))).astype(float)
+            if not traits(learner.steps, schema).linear and np.isfinite(np.r_[known, new]).all():
+                return known, new, [f"feature {n} of the pipeline" for n in range(new.shape[1])]
+    return indicators(schema, training.rows), indicators(schema, batch), _axis_names(schema)
+
+
+def _axis_names(schema: Schema) -> list[str]:
+    numbers = [f'column "{c.name}"' for c in schema.columns if c.kind != "category"]
+    return numbers + [f'column "{c.name}"' for c in schema.columns for _ in c.categories]
+
+
+def _notes(crowds: Crowds) -> list[str]:
+    notes = [f"At these sizes a clump shows only from {crowds.least_clump:,} rows."]
+    if crowds.uneven:
+        notes.append(
+            f"The trusted rows change over time ({', '.join(crowds.uneven)}), so their own "
+            "stretches set the limits there, and the false-alarm rate is an estimate."
+        )
+    return notes
+
+
+def _check_attacks(
+    inputs: Inputs, detector: Any, targets: Any, label: Any, retrain: Retrain, seed: int
+) -> Check:
+    """All three tables are encoded again, because the attacks may bring new categories."""
+    schema, size = inputs.training.schema, len(inputs.training)
+    if isinstance(label, int) and np.shape(targets)[1:] == (len(schema.columns) + 1,):
+        targets = targets if hasattr(targets, "columns") else np.delete(targets, label, axis=1)
+    both = prepare(
+        schema.decode(np.vstack([inputs.training.rows, inputs.candidates.rows])), targets
+    )
+    trusted = Training(both.training.schema, both.training.rows[:size])
+    own = enter(detector, trusted, seed)
+    distinct = distinct_rows(both.candidates.rows)[0]
+    picked = np.sort(np.random.default_rng(seed).permutation(distinct)[:_MOST_ATTACKS])
+    canaries = Canaries(own.detector, trusted, own.family.subject, retrain, seed)
+    names = [both.candidates.names[place] for place in picked.tolist()]
+    check = canaries.check(both.training.rows[size:], both.candidates.rows[picked], names)
+    return replace(check, summary=f"{check.summary} ({own.info.description})")

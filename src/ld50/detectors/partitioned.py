@@ -1,0 +1,149 @@
+"""A majority vote of detectors that each learn from one part of the data."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from ld50.core.arrays import Floats, Ints, Mask
+from ld50.core.errors import InputError
+from ld50.core.records import row_hashes
+from ld50.data.frames import as_table
+from ld50.detectors.conventions import fresh_copy, is_transductive
+from ld50.detectors.near_accepted import NearAccepted
+from ld50.detectors.pipelines import split
+from ld50.detectors.refits import isolated
+from ld50.detectors.wrappers import (
+    Learner,
+    Scorer,
+    check_count,
+    copy_of,
+    is_frame,
+    rows_of,
+    signs,
+)
+
+VOTER_SEED = 0
+"""For a detector with no seed of its own: the certificate needs each voter to be repeatable."""
+TRUSTED = -1
+
+
+class Partitioned(Scorer):
+    """Fits one copy of a detector on each hashed part of the rows, and flags by majority.
+
+    A record reaches one voter only, so an attacker must pay for each voter that they turn. Give it
+    the whole pipeline: each voter then fits its own preprocessing and threshold.
+
+    Args:
+        detector: Any batch detector or pipeline. One that has only `fit_predict` votes as
+            `NearAccepted` says.
+        partitions: The number of voters, which must be odd. One that gets no row flags all.
+        trusted: Clean rows, in the form of the data. Every voter learns all of them, and only
+            other rows are divided. The vote is then as sharp as the detector itself, but a new
+            kind of record is learned only once most voters have enough of it.
+
+    >>> from sklearn.neighbors import LocalOutlierFactor
+    >>> rows = np.random.default_rng(0).normal(size=(700, 2))
+    >>> detector = Partitioned(LocalOutlierFactor(novelty=True), partitions=7).fit(rows)
+    >>> detector.predict([[0, 0], [9, 9]]), detector.certificate([[0, 0], [9, 9]])
+    (array([ 1, -1]), array([0, 4]))
+    """
+
+    offset_ = 0.0
+
+    def __init__(self, detector: Any, partitions: int = 21, trusted: Any = None) -> None:
+        self.detector = detector
+        self.partitions = partitions
+        self.trusted = trusted
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        check_count(self, "partitions")
+        if self.partitions % 2 == 0:
+            raise InputError(f"A majority needs an odd number of voters, not {self.partitions}.")
+        table = self._table(X, reset=True)
+        shared = None if self.trusted is None else self._table(self.trusted)
+        self._trusted_hashes = np.empty(0, np.uint64) if shared is None else _hashes(shared)
+        voter = fresh_copy(self.detector, VOTER_SEED, reseed=False)
+        self.voter_ = NearAccepted(voter) if is_transductive(split(voter)[1]) else voter
+        parts = self.partition_of(table)
+        sizes = np.bincount(parts[parts != TRUSTED], minlength=self.partitions)
+        idle = None if shared is None or sizes.all() else self._fit_voter(copy_of(shared))
+        self.voters_ = [
+            self._fit_voter(_stacked(shared, rows_of(table, parts == part))) if size else idle
+            for part, size in enumerate(sizes)
+        ]
+        return self
+
+    def partition_of(self, X: Any) -> Ints:
+        """Each row's voter, or -1 for a trusted row, which every voter has once already.
+
+        It depends on the row's values alone: not on other rows, nor on how the values are stored.
+        """
+        hashes = _hashes(X)
+        parts = (pd.util.hash_array(hashes) % np.uint64(self.partitions)).astype(np.int64)
+        return np.where(pd.Index(hashes).isin(self._trusted_hashes), TRUSTED, parts)
+
+    def votes(self, X: Any) -> Mask:
+        """For each row and each voter, whether it flags the row."""
+        return self._ask(X, Learner.flags, absent=True).astype(bool)
+
+    def certificate(self, X: Any) -> Ints:
+        """For each row: with fewer added training records than this, it is still flagged."""
+        return np.asarray(np.maximum(self.votes(X).sum(axis=1) - self.partitions // 2, 0))
+
+    def predict(self, X: Any) -> Ints:
+        """-1 for rows that most voters flag, and 1 for the others."""
+        return signs(self.certificate(X) > 0)
+
+    def score_samples(self, X: Any) -> Floats:
+        """The median voter's distance from its threshold: negative for flagged rows."""
+        return np.asarray(np.median(self._ask(X, Learner.decisions, absent=-1.0), axis=1))
+
+    def _fit_voter(self, table: Any) -> Learner:
+        with isolated(VOTER_SEED):
+            return Learner.of(self.voter_).fit(table)
+
+    def _ask(self, X: Any, question: Callable[[Learner, Any], Any], absent: float) -> Floats:
+        table = self._table(X)
+        answers: dict[Learner | None, Any] = {None: np.full(table.shape[0], absent, float)}
+        for voter in self.voters_:
+            if voter is not None and voter not in answers:
+                with isolated(VOTER_SEED):
+                    answers[voter] = question(voter, copy_of(table))
+        return np.column_stack([answers[voter] for voter in self.voters_])
+
+
+def _stacked(shared: Any, own: Any) -> Any:
+    if shared is None:
+        return own
+    if isinstance(own, pd.DataFrame):
+        return pd.concat([pd.DataFrame(shared, columns=own.columns), own], ignore_index=True)
+    if is_frame(own):
+        return nw.concat([nw.from_native(shared), nw.from_native(own)]).to_native()
+    return sparse.vstack([shared, own], "csr") if sparse.issparse(own) else np.vstack([shared, own])
+
+
+def _hashes(table: Any) -> NDArray[np.uint64]:
+    if sparse.issparse(table):
+        size = max(1, 2**22 // table.shape[1])
+        blocks = (table[start : start + size] for start in range(0, table.shape[0], size))
+        return np.concatenate([_hashes(block.toarray()) for block in blocks])
+    if is_frame(table):
+        frame = as_table(table, "data")[0]
+        table = np.column_stack([_numbers(cells) for _, cells in frame.items()])
+    return row_hashes(np.ascontiguousarray(table, np.float64))
+
+
+def _numbers(cells: Any) -> Floats:
+    """Text that spells a number counts as that number, or one record of text could turn a whole
+    column into text and so move every row."""
+    if cells.dtype.kind in "biuf":
+        return np.asarray(cells.to_numpy(np.float64, na_value=np.nan))
+    codes, texts = pd.factorize(cells.astype(object), use_na_sentinel=False)
+    spelled = pd.to_numeric(pd.Series(texts), errors="coerce").to_numpy(np.float64, na_value=np.nan)
+    hashed = pd.util.hash_array(np.array([str(text) for text in texts], object))
+    return np.asarray(np.where(np.isnan(spelled), hashed.astype(np.float64), spelled)[codes])

@@ -1,0 +1,23 @@
+"""The bound for PyOD's KNN, where no record can raise the threshold."""
+
+from typing import Any
+
+from ld50.detectors.frozen_threshold import FrozenThreshold
+from ld50.families.generic.neighbours import Neighbours
+from ld50.families.generic.specialist import BatchSubject
+
+
+class FrozenNeighbours(Neighbours):
+    def __init__(self, subject: BatchSubject) -> None:
+        super().__init__(subject)
+        frozen = subject.clean.model
+        self._threshold, self.model = -float(frozen.threshold), frozen.learner_.model
+
+    @classmethod
+    def handles(cls, model: Any) -> bool:
+        if type(model) is not FrozenThreshold:
+            return False
+        return model.learner_.steps is None and super().handles(model.learner_.model)
+
+    def threshold_after(self, count: int) -> float:
+        return self._threshold
