@@ -59,7 +59,7 @@ def shuttle() -> None:
     cases += [("oldest", 1000, share, 10) for share in (1.0, 0.5, 0.4, 0.3, 0.2)]
     for rule, rows, share, targets in [
         *cases,
-        ("nearest", 1000, 0.05, 10),
+        ("nearest", 1000, 0.05, 3),
         ("oldest", len(table), 1.0, 50),
     ]:
         detector, start = (

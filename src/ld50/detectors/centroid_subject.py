@@ -22,6 +22,8 @@ from ld50.detectors.refits import isolated, on_clean_data
 from ld50.detectors.traffic import Traffic
 
 _BLOCK_CELLS = 2**21
+# A FunctionTransformer is seldom given its inverse.
+_INVERSES: dict[Any, Any] = {np.log: np.exp, np.log1p: np.expm1, np.sqrt: np.square}
 
 
 class CentroidSubject(Subject):
@@ -56,7 +58,8 @@ class CentroidSubject(Subject):
         table: Any = features.copy()
         with isolated(self._fitted.seed):
             for _, step in reversed(self.steps.steps if self.steps else ()):
-                table = step.inverse_transform(table)
+                undo = _INVERSES.get(getattr(step, "func", None)) or step.inverse_transform
+                table = undo(table)
         return _dense(table)
 
     def features_alone(self, rows: Floats) -> Floats:

@@ -205,7 +205,7 @@ def test_behind_preprocessing(name, rule):
     assert report.detector.scaling != "refitted"
     assert "preprocessing" in finding.proof.assumptions[-1]
     if rule == "oldest":
-        invertible = name in ("standard", "minmax", "projection")
+        invertible = name in ("standard", "minmax", "projection", "logarithm")
         assert finding.at_most <= finding.at_least * (1 if invertible else 1.25)
 
 

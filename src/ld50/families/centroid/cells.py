@@ -107,9 +107,12 @@ def _move(region: Region, hulls: Hulls, slot: int, point: Floats) -> None:
                 _add_bisector(hulls, cell, -weight, points[slot] - points[cell], region.margin)
                 _add_bisector(hulls, cell, weight, point - points[cell], region.margin)
     hulls.offsets[slot] = 0.0
-    hulls.weights[slot, :] = 0.0  # its faces stay, as hints
     for k in range(len(point)):
         points[slot, k], hulls.normals[slot, k] = point[k], 0.0
+    for i in range(counts[slot]):
+        if names[slot, i] < len(points):
+            gap = points[names[slot, i]] - point
+            _add_bisector(hulls, slot, hulls.weights[slot, i], gap, region.margin)
 
 
 @kernel

@@ -4,7 +4,7 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Ints, kernel
 from ld50.detectors.traffic import Traffic, offer_benign
-from ld50.detectors.window import RANDOM, Window, distance, learn, size_of
+from ld50.detectors.window import INFINITE, RANDOM, Window, distance, learn, size_of
 from ld50.families.centroid.space import Space, place
 from ld50.families.centroid.walk import Attack, Pace, Walk
 
@@ -25,7 +25,8 @@ def push(walk: Walk, limit: int, heading: Floats | None = None, expected: int = 
     pace = Pace(walk, limit, patience)
     sent, runs = 0, [(np.zeros((0, width)), np.zeros(0, np.int64))]
     while sent < limit and not pace.stalled(sent, walk.gap(window)):
-        repeats = _repeats(walk, max(expected, sent))
+        # On an infinite horizon the early records count most, so they are never repeated.
+        repeats = _repeats(walk, window, sent if window.rule == INFINITE else max(expected, sent))
         batch = min(limit - sent, repeats * max(16, min(walk.size, 2**18 // width)))
         room = batch if repeats == 1 else 1 + 2 * batch // repeats
         points, counts = np.empty((room, width)), np.zeros(room, np.int64)
@@ -39,14 +40,14 @@ def push(walk: Walk, limit: int, heading: Floats | None = None, expected: int = 
     return Attack(points, counts, sent > 0 and walk.gap(window) <= 0)
 
 
-def _repeats(walk: Walk, records: int) -> int:
+def _repeats(walk: Walk, window: Window, records: int) -> int:
     """How often to send each record. An attack that can be exact may be larger before it does."""
     width = len(walk.target)
     runs = max(1, min(_FEW_RUNS, _MOST_CELLS // width))
     exact = walk.window.rule != RANDOM and walk.traffic.share == 1 and walk.unconstrained
     if records <= runs or (exact and records * width <= _EXACT_CELLS):
         return 1
-    return 1 + min(records // runs, max(walk.size // 100, records * width // _MOST_CELLS))
+    return 1 + min(records // runs, max(size_of(window) // 100, records * width // _MOST_CELLS))
 
 
 @kernel

@@ -16,7 +16,7 @@ from ld50.families.centroid.walk import Attacker, Walk
 _SAMPLED_CELLS = 2_000_000
 _FEWEST_DRAWS, _MOST_DRAWS, _DRAWN_CELLS = 20, 200, 5_000_000
 _SHARES = (0.01, 0.03, 0.1, 0.3)
-_SIMULATED_CELLS = 4e9
+_SIMULATED_CELLS = 1e9
 _ALARM_RISE = 0.05
 
 

@@ -27,6 +27,7 @@ class Walk:
     margin: float
     """How far inside the ball poison and target stay, against rounding on the way."""
     out_of_time: Callable[[], bool] = bool
+    """Asked as an attack goes on. The default, `bool()`, is always False."""
 
     @classmethod
     def plain(cls, rule: Rule, rows: Floats, target: Floats, radius: float, seed: int = 0) -> Self:

@@ -68,7 +68,7 @@ def _bounds(walk: Walk, to_goal: Floats, radius: float, budget: int) -> dict[str
     if way < 1e-9:
         return {"front of the ball": 1}
     direction = to_goal / (way * radius**2)
-    positions = (window.points - window.centre) @ direction
+    positions = _positions(window.points, window.centre, direction)
 
     def from_start(start: float, stored: Floats) -> int:
         if window.rule == INFINITE:
@@ -93,7 +93,13 @@ def _bounds(walk: Walk, to_goal: Floats, radius: float, budget: int) -> dict[str
             }
         return learned
     bounds = {name: ceil(count * share * (1 - 1e-5)) for name, count in learned.items()}
-    benign = (walk.traffic.rows - window.centre) @ direction
+    benign = _positions(walk.traffic.rows, window.centre, direction)
     foremost = float(benign[benign <= way + 1].max(initial=0.0))
     bounds["beyond the benign rows"] = from_start(foremost, np.maximum(positions, foremost))
     return bounds
+
+
+def _positions(rows: Floats, centre: Floats, direction: Floats) -> Floats:
+    """In blocks, as a wide window is too large to copy."""
+    blocks = np.array_split(rows, 1 + rows.size // 2**20)
+    return np.concatenate([(block - centre) @ direction for block in blocks])
