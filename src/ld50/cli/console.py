@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from textwrap import shorten
 from typing import TYPE_CHECKING
 
@@ -66,11 +66,28 @@ def progress(quiet: bool = False) -> Iterator[Progress]:
     with redirect_stdout(sys.stderr):
         if quiet:
             yield lambda stage, done, total: None
-        elif sys.stderr.isatty():
-            with _bar() as advance:
-                yield advance
         else:
-            yield _log()
+            with _notices(), _bar() if sys.stderr.isatty() else nullcontext(_log()) as advance:
+                yield advance
+
+
+@contextmanager
+def _notices() -> Iterator[None]:
+    """What the library logs: that it compiles, or resumes."""
+    import logging
+
+    class Saying(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            say(record.getMessage())
+
+    logger, handler = logging.getLogger("ld50"), Saying()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(logging.NOTSET)
 
 
 @contextmanager

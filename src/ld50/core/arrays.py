@@ -39,7 +39,7 @@ def inner_kernel(function: Function) -> Function:
 
 
 def _compiled(function: Function, fastmath: bool | set[str]) -> Function:
-    from numba import njit
+    from ld50.core.compiling import compiled
 
-    options = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return cast(Function, njit(fastmath=fastmath, **options)(function))
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return cast(Function, compiled(function, fastmath=fastmath, **options))

@@ -51,6 +51,14 @@ def check_outputs(outputs: Mapping[str, Location], inputs: Iterable[Location]) -
                 pass
 
 
+def check_folder(folder: Path) -> None:
+    """Make it if need be, and refuse it if it cannot be written."""
+    with _blaming(folder):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        with _draft_of(folder / "any"):
+            pass
+
+
 def _identity(path: Path) -> object:
     """Equal for two names of one file, whether or not it exists yet."""
     try:

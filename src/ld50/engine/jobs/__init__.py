@@ -1,0 +1,1 @@
+"""Independent jobs: run here, in worker processes or on a cluster, and kept for a resume."""
