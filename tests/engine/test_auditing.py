@@ -110,6 +110,7 @@ def test_a_reports_settings_repeat_it():
         ({"goal": "join"}, "needs clusters"),
         ({"cluster": 0}, "no clusters"),
         ({"threat": "in range"}, "must be an ld50.Threat"),
+        ({"threat": ld50.Threat(share=1e-6)}, "too long to replay"),
         ({"seed": None}, "seed must be a whole number"),
         ({"max_targets": 0}, "max_targets"),
         ({"max_refits": 0}, "max_refits"),

@@ -27,6 +27,8 @@ from ld50.engine.studies.samples import attacker_rows
 
 Progress = Callable[[str, int, int], None]
 
+LEAST_SHARE = 1e-4
+
 
 def silent(stage: str, done: int, total: int) -> None:
     pass
@@ -134,6 +136,11 @@ def check_settings(goal: Goal, cluster: int | None, threat: Threat, seed: int) -
         raise InputError(f'The goal is "unflagged" or "join", not {goal!r}.')
     if not isinstance(threat, Threat):
         raise InputError(f"The threat must be an ld50.Threat, not {threat!r}.")
+    if threat.share < LEAST_SHARE:
+        raise InputError(
+            f"A share of {threat.share:g} makes the stream too long to replay. "
+            f"Use at least {LEAST_SHARE:g}."
+        )
     for name, value in (("cluster", 0 if cluster is None else cluster), ("seed", seed)):
         if not (isinstance(value, Integral) and value >= 0):
             raise InputError(f"{name} must be a whole number of at least 0, not {value!r}.")

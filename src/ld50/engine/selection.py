@@ -7,7 +7,7 @@ import pandas as pd
 
 from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.contract import Subject
-from ld50.core.records import distinct_rows
+from ld50.core.distinct import distinct_rows
 from ld50.core.report import Selection
 from ld50.core.schema import Cell
 from ld50.data.inputs import Candidates
