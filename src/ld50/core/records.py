@@ -12,6 +12,7 @@ from pydantic_core import CoreSchema, core_schema
 from typing_extensions import TypedDict
 
 from ld50.core.arrays import Floats, Ints, Mask
+from ld50.core.distinct import row_hashes
 from ld50.core.schema import Cell, Schema
 
 
@@ -153,32 +154,3 @@ class Training:
 
     def without(self, position: int | None) -> Floats:
         return self.rows if position is None else np.delete(self.rows, position, axis=0)
-
-
-def row_hashes(rows: Floats) -> NDArray[np.uint64]:
-    """A 64-bit hash of each row, the same on every machine."""
-    multipliers = np.random.PCG64(0).random_raw(rows.shape[1]) | np.uint64(1)
-    hashes = np.empty(len(rows), np.uint64)
-    block = max(1, 2**15 // rows.shape[1])  # stays in the processor's cache
-    for start in range(0, len(rows), block):
-        bits = (rows[start : start + block] + 0.0).view(np.uint64)  # adding 0 turns -0 into 0
-        bits ^= bits >> np.uint64(32)
-        bits *= multipliers
-        bits ^= bits >> np.uint64(29)
-        hashes[start : start + block] = bits @ multipliers
-    return hashes
-
-
-def distinct_rows(rows: Floats) -> tuple[Ints, Ints]:
-    """The first position of each distinct row, in order, and each row's number among those."""
-    import pandas as pd
-
-    groups = pd.factorize(row_hashes(np.ascontiguousarray(rows)))[0]
-    first = np.flatnonzero(np.diff(np.maximum.accumulate(groups), prepend=-1))
-    repeats = np.flatnonzero(first[groups] != np.arange(len(rows)))
-    for block in np.array_split(repeats, 1 + rows.size // 2**18):
-        if not np.array_equal(rows[block], rows[first[groups[block]]]):  # two rows, one hash
-            _, first, groups = np.unique(rows, axis=0, return_index=True, return_inverse=True)
-            order = np.argsort(first)
-            return first[order], np.argsort(order)[groups]
-    return first, groups

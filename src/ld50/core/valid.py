@@ -7,8 +7,9 @@ from itertools import islice, product
 import numpy as np
 
 from ld50.core.arrays import Floats
+from ld50.core.distinct import distinct_rows
 from ld50.core.errors import InputError
-from ld50.core.records import Records, Training, distinct_rows
+from ld50.core.records import Records, Training
 from ld50.core.threat import Threat
 
 

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from ld50.core.arrays import Floats
+from ld50.core.distinct import distinct_rows
 from ld50.core.errors import InputError
-from ld50.core.records import Training, distinct_rows
+from ld50.core.records import Training
 from ld50.core.schema import Cell, Schema
 from ld50.core.threat import Threat
 from ld50.data.inputs import Inputs, prepare

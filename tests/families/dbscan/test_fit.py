@@ -10,9 +10,11 @@ from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
+from ld50.core import threads
 from ld50.data.inputs import prepare
 from ld50.families.dbscan.fit import fit_clean
 from ld50.families.dbscan.geometry import Geometries
+from ld50.families.dbscan.tree import build_tree
 from ld50.families.dbscan.tuning import eps_for
 
 
@@ -51,6 +53,62 @@ def test_equals_scikit_learn(seed, rows, dimensions, min_samples, lattice, scale
 def test_ties_that_rounding_decides_go_as_in_scikit_learn(seed):
     data = np.random.default_rng(seed).integers(0, 22, size=(300, 2)) / 10
     assert_same_fit(DBSCAN(eps=0.1, min_samples=4), data)
+
+
+def blobs(rng, rows, dimensions):
+    centres = rng.uniform(-6, 6, (5, dimensions))
+    return rng.normal(size=(rows, dimensions)) + centres[rng.integers(5, size=rows)]
+
+
+SHAPES = {
+    "blobs": blobs,
+    "heavy tails": lambda rng, *shape: rng.standard_t(1, shape),
+    "repeats": lambda rng, *shape: blobs(rng, *shape)[rng.zipf(1.1, shape[0]) % shape[0]],
+    "tenths": lambda rng, *shape: blobs(rng, *shape).round(1),
+    "counts": lambda rng, *shape: rng.poisson(30 / shape[1], shape).astype(float),
+    "thread": lambda rng, rows, axes: np.sin(rng.random((rows, 1)) * rng.uniform(1, 30, axes)),
+}
+
+
+def eps_of_some_row(rng, data, min_samples):
+    """So that this row is on the edge of being core, and the others are on both sides of it."""
+    distances = np.sort(np.linalg.norm(data - data[rng.integers(len(data))], axis=1))
+    return float(f"{distances[distances > 0][min_samples]:.2g}")
+
+
+@pytest.mark.parametrize("dimensions", [2, 5, 40])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_many_tiles_and_threads(shape, dimensions, monkeypatch):
+    monkeypatch.setattr(threads, "thread_count", lambda: 3)
+    monkeypatch.setattr(threads, "_WORTH_THREADS", 0)
+    rng = np.random.default_rng(dimensions)
+    data = SHAPES[shape](rng, 4500 if dimensions == 2 else 1500, dimensions)
+    for min_samples in (3, 12, 100):
+        eps = eps_of_some_row(rng, data, min_samples)
+        assert_same_fit(DBSCAN(eps=eps, min_samples=min_samples), data)
+
+
+@pytest.mark.parametrize("offset", [1e4, 1e9, 1e45])
+def test_single_precision_decides_nothing(offset):
+    rng = np.random.default_rng(0)
+    line = np.cumsum(1 + rng.choice([-1e-9, -1e-9, -1e-9, 1e-9], 500))
+    strays = -offset * rng.random(20)  # they widen the tiles that they fall into
+    data = np.r_[line, strays, offset + line][:, None] * [0.6, 0.8]
+    assert_same_fit(DBSCAN(eps=1, min_samples=3), data)
+
+
+def test_the_tree_does_not_depend_on_the_threads(monkeypatch):
+    points, trees = np.random.default_rng(0).standard_t(2, size=(30_000, 3)), []
+    for count in (1, 4):
+        monkeypatch.setattr(threads, "thread_count", lambda count=count: count)
+        trees.append(build_tree(points, np.ones(len(points), np.int64), np.ones(3)))
+    assert all(map(np.array_equal, *trees))
+    tree = trees[0]
+    assert np.array_equal(tree.points, points[tree.order])
+    for node in range(0, len(tree.start), 7):
+        members = tree.points[tree.start[node] : tree.stop[node]]
+        assert np.array_equal([tree.low[node], tree.high[node]], [members.min(0), members.max(0)])
+        assert not node or node - tree.child[tree.parent[node]] in (0, 1)
 
 
 def test_behind_a_projection():

@@ -6,7 +6,7 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask, kernel
 from ld50.core.contract import Question
-from ld50.core.records import distinct_rows
+from ld50.core.distinct import distinct_rows
 from ld50.detectors.traffic import offer_benign
 from ld50.detectors.window import NEAREST, distance, distances, learn, nearest_slot, size_of
 from ld50.families.centroid.cell import gain_of

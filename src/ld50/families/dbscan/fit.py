@@ -3,26 +3,22 @@
 Distances that only rounding separates from eps are put to scikit-learn's own neighbour search.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import NearestNeighbors
 
-from ld50.core.arrays import Floats, Ints, Mask, inner_kernel, vector_kernel
+from ld50.core.arrays import Ints, Mask
+from ld50.core.threads import in_parts
+from ld50.families.dbscan import linking, sweeps
 from ld50.families.dbscan.geometry import Geometries
-from ld50.families.dbscan.tree import (
-    EVERYTHING,
-    Tree,
-    build_tree,
-    claim,
-    gather,
-    no_claims,
-    rows_within,
-    squared_gap,
-    weights_within,
-)
+from ld50.families.dbscan.sweeps import NONE
+from ld50.families.dbscan.tiles import cut_tiles, new_scratch
+from ld50.families.dbscan.tree import EVERYTHING, rows_within
+
+_FEW_DOUBTS = 0.01  # up to this share of the points, only their surroundings are searched
+_DOUBTS_AT_ONCE = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,139 +30,96 @@ class CleanFit:
 
 
 def fit_clean(geometries: Geometries) -> CleanFit:
-    geometry = geometries.clean
-    tree, scale, alpha = geometry.tree, geometry.scale, geometry.alpha
-    inner, outer = geometry.radii(tree.points)
-    core = _core_points(tree, scale, inner, alpha)
-    thin = np.flatnonzero(~core)
-    doubtful = thin[weights_within(tree, scale, tree.points[thin], outer[thin], alpha) >= alpha]
-    core[doubtful] = _real_neighbours(geometries, doubtful, outer) @ tree.weights >= alpha
-    labels = _label_cores(geometries, core, inner, outer)
-    thin = np.flatnonzero(~core)
-    first, sure = _first_clusters(tree, scale, thin, inner, outer, labels)
-    neighbours = _real_neighbours(geometries, thin[~sure], outer)
-    first[~sure] = [_least_label(labels, row.indices) for row in sparse.csr_matrix(neighbours)]
-    labels[thin] = first
-    original = np.empty_like(tree.order)
-    original[tree.order] = np.arange(len(original))
-    return CleanFit(core[original], labels[original])
+    fitter = _Fitter(geometries)
+    core, accompanied = fitter.find_cores()
+    labels = fitter.label_borders(core, accompanied, fitter.label_cores(core))
+    fit, order = CleanFit(np.empty_like(core), np.empty_like(labels)), geometries.clean.tree.order
+    fit.core[order], fit.labels[order] = core, labels
+    return fit
 
 
-def _label_cores(geometries: Geometries, core: Mask, inner: Floats, outer: Floats) -> Ints:
-    """Clusters numbered by their first core row; -1 for the other rows."""
-    tree, scale = geometries.clean.tree, geometries.clean.scale
-    labels, cores = np.full(len(core), -1), np.flatnonzero(core)
-    if not len(cores):
-        return labels
-    # In a tree of their own, a flooded cluster leaves nothing behind to be searched again.
-    core_tree = build_tree(tree.points[cores], tree.weights[cores], scale)
-    cores = cores[core_tree.order]
-    labels[cores], doubt = _flood(core_tree, scale, inner[cores], outer[cores])
-    count = labels.max() + 1
-    if doubt.any() and _flood(core_tree, scale, outer[cores], outer[cores])[0].max() + 1 < count:
-        doubtful = cores[doubt]
-        here, there = _real_neighbours(geometries, doubtful, outer).nonzero()
-        here, there = labels[doubtful[here[core[there]]]], labels[there[core[there]]]
-        links = sparse.coo_array((np.ones(len(here)), (here, there)), shape=(count, count))
-        count, merged = connected_components(links, directed=False)
-        labels[cores] = merged[labels[cores]]
-    first_row = np.full(count, len(core))
-    np.minimum.at(first_row, labels[cores], tree.order[cores])
-    labels[cores] = np.argsort(np.argsort(first_row))[labels[cores]]
-    return labels
+class _Fitter:
+    """The steps of a fit. Their arrays are in the tree's order."""
 
+    def __init__(self, geometries: Geometries) -> None:
+        self._geometries, self._tree = geometries, geometries.clean.tree
+        self._tiles, self._nodes = cut_tiles(geometries.clean)
+        self._count = len(self._tree.points)
 
-def _real_neighbours(geometries: Geometries, places: Ints, outer: Floats) -> sparse.csr_array:
-    """A row for each place, marking the points that scikit-learn finds within eps of it."""
-    geometry = geometries.clean
-    tree, shape = geometry.tree, (len(places), len(geometry.tree.points))
-    if not len(places):
-        return sparse.csr_array(shape)
-    near = np.unique(
-        rows_within(tree, geometry.scale, tree.points[places], outer[places], EVERYTHING)
-    )
-    features = geometry.features(geometries.raw_rows(geometry, near))
-    search = NearestNeighbors(radius=geometry.dbscan.eps, algorithm=geometry.algorithm)
-    graph = search.fit(features).radius_neighbors_graph(features[np.searchsorted(near, places)])
-    return sparse.csr_array((graph.data, near[graph.indices], graph.indptr), shape=shape)
+    def find_cores(self) -> tuple[Mask, Mask]:
+        """The core points, and those that may have a neighbour other than their own copies."""
+        weights, alpha = self._tree.weights, self._geometries.clean.alpha
+        sure, possible = np.zeros((2, self._count), np.int64)
+        tally = sweeps.Tally(alpha, weights, self._lanes(weights > 1), sure, possible)
+        self._sweep(sweeps.weigh_neighbours, tally)
+        doubt = (sure < alpha) & (possible >= alpha)
+        sure[doubt] = 0
+        for here, there in self._real_neighbours(doubt):
+            np.add.at(sure, here, weights[there])
+        return sure >= alpha, possible > weights
 
+    def label_cores(self, core: Mask) -> Ints:
+        """Clusters numbered by their first core row; NONE for the other points."""
+        leader, doubt = np.arange(self._count), np.zeros(self._count, bool)
+        cores = linking.Cores(self._lanes(core), self._least(np.where(core, leader, NONE)))
+        forest = linking.Forest(leader, np.zeros_like(leader), cores.first == NONE, doubt)
+        self._sweep(linking.link_cores, cores, forest)
+        if doubt.any():
+            # With all sure links made, only doubts between clusters come up, whatever the threads.
+            doubt[:] = False
+            self._sweep(linking.link_cores, cores, forest)
+        for here, there in self._real_neighbours(doubt):
+            linking.join_pairs(leader, here[core[there]], there[core[there]])
+        labels, first_rows = np.full(self._count, NONE), self._tree.order.copy()
+        linking.flatten(leader, first_rows)
+        roots = np.flatnonzero(core & (leader == np.arange(self._count)))
+        labels[roots[np.argsort(first_rows[roots])]] = np.arange(len(roots))
+        return labels[leader]
 
-@vector_kernel
-def _core_points(tree: Tree, scale: Floats, radii: Floats, alpha: int) -> Mask:
-    core, found = np.empty(len(tree.points), np.bool_), np.empty(alpha, np.int64)
-    for place in range(len(core)):
-        query = tree.points[place]
-        core[place] = (
-            _adjacent_rows_suffice(tree, scale, place, radii[place], alpha)
-            or gather(tree, scale, query, radii[place], alpha, found)[1] >= alpha
+    def label_borders(self, core: Mask, accompanied: Mask, core_labels: Ints) -> Ints:
+        """Every point's label. One that is not core goes to the first cluster that reaches it."""
+        labels, possible = core_labels.copy(), core_labels.copy()
+        borders = sweeps.Borders(
+            self._lanes(accompanied & ~core), self._least(core_labels), labels, possible
         )
-    return core
+        self._sweep(sweeps.label_borders, self._lanes(core), borders)
+        for here, there in self._real_neighbours(possible < labels):
+            np.minimum.at(labels, here, core_labels[there])
+        labels[labels == NONE] = -1
+        return labels
 
+    def _sweep(self, sweep: Callable[..., None], *state: object) -> None:
+        tiles, nodes = self._tiles, self._nodes
+        in_parts(
+            lambda part: sweep(tiles, nodes[part], new_scratch(tiles), *state),
+            len(nodes),
+            tiles.points.size,
+        )
 
-@inner_kernel
-def _adjacent_rows_suffice(
-    tree: Tree, scale: Floats, place: int, radius: float, alpha: int
-) -> bool:
-    """In dense data the rows next in the tree's order settle it, with no descent."""
-    points, query, weight = tree.points, tree.points[place], 0
-    for step in (1, -1):
-        other, misses = place - (step < 0), 0
-        while 0 <= other < len(points) and misses < 4 and weight < alpha:
-            if squared_gap(points, other, query, scale) <= radius * abs(radius):
-                weight += tree.weights[other]
-            else:
-                misses += 1
-            other += step
-    return weight >= alpha
+    def _lanes(self, marked: Mask) -> Ints:
+        lanes = np.zeros(len(self._tiles.start), np.int64)
+        sweeps.lanes_where(self._tiles, self._nodes, marked, lanes)
+        return lanes
 
+    def _least(self, values: Ints) -> Ints:
+        least = np.full(len(self._tiles.start), NONE)
+        sweeps.least_by_node(self._tiles, values, least)
+        return least
 
-@vector_kernel
-def _flood(tree: Tree, scale: Floats, inner: Floats, outer: Floats) -> tuple[Ints, Mask]:
-    """Connected parts at the inner radius, and the points with a link that rounding decides."""
-    claims, queue = no_claims(tree), np.empty(len(tree.points) + 1, np.int64)
-    parts, doubt = np.full(len(tree.points), -1), np.zeros(len(tree.points), np.bool_)
-    count = 0
-    for seed in range(len(parts)):
-        if parts[seed] >= 0:
-            continue
-        queue[0], size = seed, 1
-        while size:
-            size -= 1
-            place = queue[size]
-            parts[place] = count
-            query = tree.points[place]
-            added, unsure = claim(
-                tree, scale, query, inner[place], outer[place], claims, queue[size:]
-            )
-            doubt[place] |= unsure
-            size += added
-        count += 1
-    return parts, doubt
-
-
-@vector_kernel
-def _first_clusters(
-    tree: Tree, scale: Floats, places: Ints, inner: Floats, outer: Floats, labels: Ints
-) -> tuple[Ints, Mask]:
-    """For rows that are not core: the first cluster to reach each, and whether that is sure."""
-    found = np.empty(len(tree.points), np.int64)
-    first, sure = np.full(len(places), -1), np.ones(len(places), np.bool_)
-    for row, place in enumerate(places):
-        query = tree.points[place]
-        count = gather(tree, scale, query, outer[place], EVERYTHING, found)[0]
-        first[row] = _least_label(labels, found[:count])
-        sure[row] = first[row] < 0
-        for other in found[:count]:
-            if labels[other] == first[row]:
-                gap = squared_gap(tree.points, other, query, scale)
-                sure[row] |= gap <= inner[place] * abs(inner[place])
-    return first, sure
-
-
-@inner_kernel
-def _least_label(labels: Ints, rows: Ints) -> int:
-    least = -1
-    for row in rows:
-        if labels[row] >= 0 and (least < 0 or labels[row] < least):
-            least = labels[row]
-    return least
+    def _real_neighbours(self, marked: Mask) -> Iterator[tuple[Ints, Ints]]:
+        """In batches, each marked point paired with those that scikit-learn finds within eps."""
+        geometry, places = self._geometries.clean, np.flatnonzero(marked)
+        if not len(places):
+            return
+        near = np.arange(self._count)
+        if len(places) <= _FEW_DOUBTS * self._count:
+            points = self._tree.points[places]
+            outer = geometry.radii(points)[1]
+            near = np.unique(rows_within(self._tree, geometry.scale, points, outer, EVERYTHING))
+        features = geometry.features(self._geometries.raw_rows(geometry, near))
+        search = NearestNeighbors(radius=geometry.dbscan.eps, algorithm=geometry.algorithm)
+        search.fit(features)
+        for batch in np.array_split(places, 1 + len(places) // _DOUBTS_AT_ONCE):
+            queries = features[np.searchsorted(near, batch)]
+            here, there = search.radius_neighbors_graph(queries).nonzero()
+            yield batch[here], near[there]

@@ -8,8 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from ld50.core.arrays import Floats, Ints
+from ld50.core.distinct import distinct_rows
 from ld50.core.errors import InputError
-from ld50.core.records import Records, Training, distinct_rows
+from ld50.core.records import Records, Training
 from ld50.core.schema import Schema
 from ld50.detectors.pipelines import Mobility, Traits, split
 from ld50.detectors.preprocessing import Preprocessing

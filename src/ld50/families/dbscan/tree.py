@@ -3,18 +3,16 @@
 Every query takes `scale`, one factor an axis, so a refitted scaler costs a vector, not a tree.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask, inner_kernel, vector_kernel
-from ld50.families.dbscan.loops import copy_into
+from ld50.core.threads import in_parts
+from ld50.families.dbscan.splitting import grow_nodes
 
 EVERYTHING: Any = np.int64(2**62)  # a plain int would make Numba compile its callers again
-LEAF_SIZE = 24
-_SAMPLE = 48
-_DEEPEST_UNEVEN = 90
-_STACK = 160
+STACK = 160  # more than any tree is deep
 
 
 class Tree(NamedTuple):
@@ -33,77 +31,34 @@ class Tree(NamedTuple):
 
 
 def build_tree(points: Floats, weights: Ints, scale: Floats) -> Tree:
-    order = np.arange(len(points))
-    # Room for the worst case. The pages that stay untouched cost nothing.
-    nodes = np.zeros((5, 2 * len(points) + 1), np.int64)
-    count = _partition(np.ascontiguousarray(points), scale, order, nodes, np.empty((2, len(scale))))
-    start, stop, child, parent = nodes[:4, :count].copy()
-    points = np.ascontiguousarray(points[order])
-    low, high = np.full((count, len(scale)), np.inf), np.full((count, len(scale)), -np.inf)
-    tree = Tree(points, weights[order], order, start, stop, child, parent, low, high)
-    _fit_boxes(tree)
+    points, order = np.ascontiguousarray(points), np.arange(len(points))
+    start, stop, child, parent = grow_nodes(points, scale, order)
+    low, high = np.empty((len(start), len(scale))), np.empty((len(start), len(scale)))
+    tree = Tree(np.empty_like(points), weights[order], order, start, stop, child, parent, low, high)
+    leaves = np.flatnonzero(child == 0)
+    in_parts(lambda part: _fill_leaves(tree, points, leaves[part]), len(leaves), points.size)
+    _join_boxes(child, low, high)
     return tree
 
 
 @vector_kernel
-def _partition(points: Floats, scale: Floats, order: Ints, nodes: Ints, box: Floats) -> int:
-    """Reorder `order` and fill in `nodes`, depth first. Returns how many there are."""
-    start, stop, child, parent, depth = nodes[0], nodes[1], nodes[2], nodes[3], nodes[4]
-    stop[0], parent[0], count, node = len(points), -1, 1, 0
-    while node >= 0:
-        first, last = start[node], stop[node]
-        if last - first <= LEAF_SIZE:
-            while node and node == child[parent[node]] + 1:
-                node = parent[node]
-            node = node + 1 if node else -1
-            continue
-        middle = first + _split(points, scale, order[first:last], box[0], box[1])
-        if not first < middle < last or depth[node] >= _DEEPEST_UNEVEN:
-            middle = (first + last) // 2
-        start[count], stop[count], start[count + 1], stop[count + 1] = first, middle, middle, last
-        parent[count] = parent[count + 1] = node
-        depth[count] = depth[count + 1] = depth[node] + 1
-        child[node], node, count = count, count, count + 2
-    return count
-
-
-@inner_kernel
-def _split(points: Floats, scale: Floats, members: Ints, low: Floats, high: Floats) -> int:
-    """Reorder `members` about the middle of a sample's widest axis. Returns the lower count."""
-    copy_into(low, points[members[0]])
-    copy_into(high, low)
-    for place in range(0, len(members), max(1, len(members) // _SAMPLE)):
-        _widen(low, high, points[members[place]])
-    axis, widest = 0, 0.0
-    for other in range(len(scale)):
-        if (high[other] - low[other]) * scale[other] > widest:
-            axis, widest = other, (high[other] - low[other]) * scale[other]
-    middle, lower = (low[axis] + high[axis]) / 2, 0
-    for place in range(len(members)):
-        member = members[place]
-        members[place], members[lower] = members[lower], member
-        lower += points[member, axis] <= middle
-    return lower
-
-
-@inner_kernel
-def _widen(low: Floats, high: Floats, point: Floats) -> None:
-    for axis in range(len(point)):
-        low[axis] = min(low[axis], point[axis])
-        high[axis] = max(high[axis], point[axis])
+def _fill_leaves(tree: Tree, source: Floats, leaves: Ints) -> None:
+    points, order = tree.points, tree.order
+    for leaf in leaves:
+        for axis in range(points.shape[1]):
+            low, high = np.inf, -np.inf
+            for place in range(np.uint64(tree.start[leaf]), np.uint64(tree.stop[leaf])):
+                points[place, axis] = value = source[np.uint64(order[place]), axis]
+                low, high = low if low < value else value, high if high > value else value
+            tree.low[leaf, axis], tree.high[leaf, axis] = low, high
 
 
 @vector_kernel
-def _fit_boxes(tree: Tree) -> None:
-    low, high, child = tree.low, tree.high, tree.child
+def _join_boxes(child: Ints, low: Floats, high: Floats) -> None:
     for node in range(len(child) - 1, -1, -1):
-        if child[node]:
-            for side in range(child[node], child[node] + 2):
-                _widen(low[node], high[node], low[side])
-                _widen(low[node], high[node], high[side])
-        else:
-            for place in range(tree.start[node], tree.stop[node]):
-                _widen(low[node], high[node], tree.points[place])
+        for axis in range(low.shape[1] if child[node] else 0):
+            low[node, axis] = min(low[child[node], axis], low[child[node] + 1, axis])
+            high[node, axis] = max(high[child[node], axis], high[child[node] + 1, axis])
 
 
 @inner_kernel
@@ -132,7 +87,7 @@ def gather(
     """Write points within `radius` to `found` until they weigh `enough`. Returns count, weight."""
     points, low, high, child = tree.points, tree.low, tree.high, tree.child
     limit, count, weight = radius * radius, 0, 0
-    stack, size = np.empty(_STACK, np.int64), int(radius >= 0)
+    stack, size = np.empty(STACK, np.int64), int(radius >= 0)
     stack[0] = 0
     while size:
         size -= 1
@@ -158,13 +113,8 @@ def gather(
     return count, weight
 
 
-@vector_kernel
-def weights_within(tree: Tree, scale: Floats, queries: Floats, radii: Floats, enough: int) -> Ints:
-    """The weight in each query's ball, counted only until it reaches `enough`."""
-    found, weights = np.empty(len(tree.points), np.int64), np.empty(len(queries), np.int64)
-    for place in range(len(queries)):
-        weights[place] = gather(tree, scale, queries[place], radii[place], enough, found)[1]
-    return weights
+# Compiled first for an inner kernel, it would inherit that kernel's ban on new arrays.
+cast(Any, gather).targetoptions["_nrt"] = True
 
 
 @vector_kernel
@@ -185,7 +135,7 @@ def nearest(
     points, low, high, child = tree.points, tree.low, tree.high, tree.child
     # A max-heap of the best so far, padded with the radius.
     heap, rows = np.full(count, radius * radius), np.full(count, -1)
-    stack, gaps, size = np.empty(_STACK, np.int64), np.empty(_STACK), 1
+    stack, gaps, size = np.empty(STACK, np.int64), np.empty(STACK), 1
     stack[0], gaps[0] = 0, 0.0
     while size:
         size -= 1
@@ -255,7 +205,7 @@ def claim(
     taken, per_node = claims
     sure, limit = inner * abs(inner), outer * outer
     count, doubt = 0, False
-    stack, size = np.empty(_STACK, np.int64), 1
+    stack, size = np.empty(STACK, np.int64), 1
     stack[0] = 0
     while size:
         size -= 1

@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.cluster import DBSCAN
 
 from ld50.core.arrays import Floats
+from ld50.core.distinct import distinct_rows
 from ld50.core.errors import InputError
 from ld50.core.recipe import Parameter
-from ld50.core.records import distinct_rows
 from ld50.families.dbscan.tree import build_tree
 from ld50.families.dbscan.witness import Crowd, noise
 

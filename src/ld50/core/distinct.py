@@ -1,0 +1,40 @@
+"""Telling equal rows from different ones, in linear time."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ld50.core.arrays import Floats, Ints
+
+
+def row_hashes(rows: Floats) -> NDArray[np.uint64]:
+    """A 64-bit hash of each row, the same on every machine."""
+    multipliers = np.random.PCG64(0).random_raw(rows.shape[1]) | np.uint64(1)
+    hashes = np.empty(len(rows), np.uint64)
+    block = max(1, 2**15 // rows.shape[1])  # stays in the processor's cache
+    for start in range(0, len(rows), block):
+        bits = (rows[start : start + block] + 0.0).view(np.uint64)  # adding 0 turns -0 into 0
+        bits ^= bits >> np.uint64(32)
+        bits *= multipliers
+        bits ^= bits >> np.uint64(29)
+        hashes[start : start + block] = bits @ multipliers
+    return hashes
+
+
+def distinct_rows(rows: Floats) -> tuple[Ints, Ints]:
+    """The first position of each distinct row, in order, and each row's number among those."""
+    hashes = row_hashes(np.ascontiguousarray(rows))
+    ordered = np.sort(hashes)  # several times faster than a hash table
+    if (ordered[1:] != ordered[:-1]).all():
+        return np.arange(len(rows)), np.arange(len(rows))
+    import pandas as pd
+
+    groups = pd.factorize(hashes)[0]
+    first = np.flatnonzero(np.diff(np.maximum.accumulate(groups), prepend=-1))
+    repeats = np.flatnonzero(first[groups] != np.arange(len(rows)))
+    for block in np.array_split(repeats, 1 + rows.size // 2**18):
+        if not np.array_equal(rows[block], rows[first[groups[block]]]):
+            # Two rows share a hash.
+            _, first, groups = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+            order = np.argsort(first)
+            return first[order], np.argsort(order)[groups]
+    return first, groups

@@ -1,0 +1,117 @@
+"""Processor instructions that Numba has no words for. They can be called from kernels only.
+
+`Lanes` are 64 single-precision numbers that stay in vector registers; LLVM splits them into the
+vectors that the processor has. A set of lanes is an integer with one bit a lane.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, models, register_model
+
+LANES = 64
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    pass
+
+
+_LANES = _LanesType("Lanes")
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def _instruction(result: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Make a function of an LLVM builder and values callable. Arrays arrive as pointers."""
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+            values = []
+            for place, kind in enumerate(signature.args[0]):
+                value = builder.extract_value(packed[0], place)
+                if isinstance(kind, types.Array):
+                    value = context.make_array(kind)(context, builder, value).data
+                values.append(value)
+            return emit(builder, *values)
+
+        def typed(_: Any, *arguments: Any) -> Any:
+            return result(types.StarArgTuple.from_types(arguments)), generate
+
+        typed.__name__ = emit.__name__
+        return intrinsic(typed)
+
+    return define
+
+
+def _repeated(builder: Any, number: Any) -> Any:
+    if number.type != _VECTOR.element:
+        number = builder.fptrunc(number, _VECTOR.element)
+    first = builder.insert_element(_VECTOR(None), number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+
+
+def _compared(builder: Any, relation: str, lanes: Any, limit: Any) -> Any:
+    holds = builder.fcmp_ordered(relation, lanes, _repeated(builder, limit))
+    return builder.bitcast(holds, ir.IntType(LANES))
+
+
+@_instruction(_LANES)
+def repeat(builder: Any, number: Any) -> Any:
+    return _repeated(builder, number)
+
+
+@_instruction(_LANES)
+def repeat_at(builder: Any, singles: Any, place: Any) -> Any:
+    return _repeated(builder, builder.load(builder.gep(singles, [place])))
+
+
+@_instruction(_LANES)
+def load(builder: Any, singles: Any, start: Any) -> Any:
+    address = builder.bitcast(builder.gep(singles, [start]), _VECTOR.as_pointer())
+    return builder.load(address, align=4)
+
+
+@_instruction(_LANES)
+def add(builder: Any, first: Any, second: Any) -> Any:
+    return builder.fadd(first, second)
+
+
+@_instruction(_LANES)
+def add_squared_gap(builder: Any, total: Any, first: Any, second: Any) -> Any:
+    gap = builder.fsub(first, second)
+    return builder.fadd(total, builder.fmul(gap, gap, flags=["contract"]), flags=["contract"])
+
+
+@_instruction(_LANES)
+def clip(builder: Any, lanes: Any, low: Any, high: Any) -> Any:
+    lanes = builder.select(builder.fcmp_ordered(">", lanes, low), lanes, low)
+    return builder.select(builder.fcmp_ordered("<", lanes, high), lanes, high)
+
+
+@_instruction(types.int64)
+def above(builder: Any, lanes: Any, limit: Any) -> Any:
+    return _compared(builder, ">", lanes, limit)
+
+
+@_instruction(types.int64)
+def below(builder: Any, lanes: Any, limit: Any) -> Any:
+    return _compared(builder, "<", lanes, limit)
+
+
+@_instruction(types.int64)
+def first_lane(builder: Any, lanes: Any) -> Any:
+    return builder.cttz(lanes, ir.IntType(1)(0))
+
+
+@_instruction(types.int64)
+def lane_count(builder: Any, lanes: Any) -> Any:
+    return builder.ctpop(lanes)
+
+
+@_instruction(types.boolean)
+def replace_if(builder: Any, numbers: Any, place: Any, old: Any, new: Any) -> Any:
+    """Atomically: if `numbers[place]` is `old`, make it `new`. Returns whether it was."""
+    exchange = builder.cmpxchg(builder.gep(numbers, [place]), old, new, "seq_cst")
+    return builder.extract_value(exchange, 1)
