@@ -5,6 +5,7 @@ from centroids import LINEAR_RULES, plain_centre, plain_hides, unit_ball
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.decomposition import PCA
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, Normalizer, StandardScaler
 
@@ -236,6 +237,17 @@ def test_the_built_in_takes_text_columns_and_picks_its_radius(rule, tmp_path):
     assert hides_in_a_stream(detector, data, report.findings[0].poison, target)
     report.save(tmp_path / "report.json")
     assert ld50.load_report(tmp_path / "report.json").findings == report.findings
+
+
+@pytest.mark.parametrize(
+    "column", [np.array([0.3, 0.1 + 0.2]), np.float32([0, 1e-8]), np.uint8([255, 255])]
+)
+def test_a_column_that_barely_varies_can_still_be_moved(column):
+    rows, value = np.tile(column, 10)[:, None], float(column[0])
+    scaler = FrozenEstimator(StandardScaler().fit([[value - 13], [value + 7]]))
+    detector = make_pipeline(scaler, OnlineCentroid("average", radius=1.0))
+    finding = audited(detector, rows, np.array([value - 33 - (column.dtype.kind == "f") / 7]))
+    assert finding.at_least <= finding.at_most <= 1.1 * finding.at_least
 
 
 def test_single_precision_stays_exact():

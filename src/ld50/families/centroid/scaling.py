@@ -38,9 +38,9 @@ class Scaling:
     def probe(
         cls, features: Callable[[Floats], Floats], training: Training, valid: ValidRecords
     ) -> Self | None:
-        """Read off the real preprocessing. None if it uses a column twice."""
+        """Read off the real preprocessing. None if it uses a column twice, or overflows."""
         numeric, base = ~training.schema.categorical, training.low.copy()
-        other = np.where(training.high > base, training.high, np.where(base == 0, 1.0, 0.0))
+        other = _far_values(training)
         for column, allowed in valid.categories.items():
             base[column] = allowed[0]
         # Probe i moves the columns whose number has bit i, so a feature spells out its source.
@@ -60,7 +60,9 @@ class Scaling:
             source[own], code[own] = column, allowed[table.argmax(axis=0)]
             origin[own], scale[own] = table.min(axis=0), np.ptp(table, axis=0)
         used = np.column_stack([source, code])[source >= 0]
-        plain = len(np.unique(used, axis=0)) == len(used) and (scale >= 0).all()
+        plain = (
+            len(np.unique(used, axis=0)) == len(used) and (np.isfinite(scale) & (scale >= 0)).all()
+        )
         return cls(base, source, code, origin, scale) if plain else None
 
     def space(self, valid: ValidRecords) -> Space:
@@ -104,3 +106,14 @@ class Scalings:
         if key not in self._known:
             self._known[key] = Scaling.probe(subject.features, self._training, valid)
         return self._known[key]
+
+
+def _far_values(training: Training) -> Floats:
+    """For each column, a value so far from its least that no rounding can swallow the change."""
+    low, (least, greatest) = training.low, training.schema.limits
+    size = np.maximum(np.maximum(np.abs(low), np.abs(training.high)), 1)
+    step = size * np.where(training.schema.single_precision, 2.0**40, 2.0**100)
+    far = np.clip(np.where(low < greatest / 2, step, -step), least, greatest)
+    single = training.schema.single_precision
+    far[single] = far[single].astype(np.float32)
+    return np.asarray(far)
