@@ -28,7 +28,7 @@ class HardenOptions:
     )
     max_targets: Annotated[
         int, option(_SEARCH, "On how many targets each option is attacked.", metavar="N")
-    ] = 7
+    ] = 5
     max_refits: Annotated[
         int | None, option(_SEARCH, "Stop a target's search after N refits.", metavar="N")
     ] = None

@@ -15,6 +15,7 @@ from ld50.defence.designs import Design
 from ld50.detectors.conventions import dense, is_inductive
 from ld50.detectors.inductive import Fitted
 from ld50.detectors.pipelines import split
+from ld50.detectors.range_checked import RangeChecked, ranges_of
 from ld50.detectors.refits import isolated
 from ld50.detectors.wrappers import Learner
 from ld50.engine.registry import family_for
@@ -24,6 +25,7 @@ FOLDS = 3
 ENOUGH_ROWS = 5000
 """To measure or set a false-alarm rate, no more rows than this are asked about."""
 _ASKED_TOGETHER = 16
+_RARELY = 0.003
 
 
 class Bench:
@@ -82,6 +84,14 @@ class Bench:
                 subject = family_for(detector, self.training, self.seed).subject
                 verdicts.append(subject.false_alarms()[held])
         return float(np.concatenate(verdicts).mean())
+
+    @cached_property
+    def rarely_out_of_range(self) -> bool:
+        """Whether a range check costs so little that it may as well go with the other changes."""
+        first, second = (
+            self.training.schema.decode(self.training.rows[half::2]) for half in (0, 1)
+        )
+        return bool(RangeChecked(None, ranges_of(first)).out_of_range(second).mean() <= _RARELY)
 
     @property
     def judged_rows(self) -> int:

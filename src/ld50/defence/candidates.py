@@ -89,13 +89,16 @@ class _Batch:
             yield Design(parameters={k: v for k, v in design.parameters.items() if k != "novelty"})
         for design in voting[:1]:
             yield replace(design, scaling="same", threshold=None)
-        yield frozen
         for strongest, *milder in filter(None, (crowded, voting)):
-            yield from (replace(strongest, ranges=bool(milder)), *milder)
+            yield from (replace(strongest, ranges=self._bench.rarely_out_of_range), *milder)
+        if not (crowded or voting):
+            yield frozen
         # These ask no price in recall, so there is nothing to screen.
         divided = replace(frozen, seen_only=False, partitions=_DIVISIONS, share_trusted=True)
         yield Design(parameters=self._asks, partitions=_DIVISIONS, share_trusted=True)
-        yield from (divided, replace(divided, ranges=True))
+        if not self._bench.rarely_out_of_range:
+            yield divided
+        yield replace(divided, ranges=True)
 
     def _robust(self) -> Iterator[Design]:
         steps = self._bench.steps

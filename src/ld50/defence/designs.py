@@ -143,7 +143,8 @@ _STEPS = {
 _KINDS = {
     "LeashedCentroid": (
         "on a leash",
-        "It follows a lasting drift more slowly, and slowly learns lasting anomalies too.",
+        "Beyond the leash it follows a drift as slowly as it follows an attacker. It also learns "
+        "lasting anomalies, slowly.",
     ),
     "RollbackCentroid": (
         "roll-back",

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from ld50.core.arrays import Floats
+from ld50.core.distinct import distinct_rows
 from ld50.core.errors import InputError
 from ld50.core.options import Options
-from ld50.core.records import Training, distinct_rows
+from ld50.core.records import Training
 from ld50.core.schema import Cell
 from ld50.core.threat import Threat
 from ld50.data.inputs import Inputs, prepare
@@ -42,7 +43,7 @@ def harden(
     threat: Threat | None = None,
     label: int | str | None = None,
     normal: Cell | Sequence[Cell] = (),
-    max_targets: int = 7,
+    max_targets: int = 5,
     max_refits: int | None = None,
     max_seconds: float | None = None,
     seed: int = 0,
@@ -97,7 +98,8 @@ def harden(
         notes.append("The search was interrupted, so a stronger option may exist.")
     return Hardening(
         unchanged=unchanged,
-        options=tuple(sorted(options, key=lambda option: option.strength, reverse=True)),
+        # Of equals, the later combines more changes, and so covers more targets than were tried.
+        options=tuple(sorted(options, key=lambda option: option.strength)[::-1]),
         extra_false_alarms=extra_false_alarms,
         lost_recall=lost_recall,
         judged_rows=bench.judged_rows,

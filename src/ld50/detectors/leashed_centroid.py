@@ -20,8 +20,8 @@ class LeashedCentroid(OnlineCentroid):
 
     Args:
         leash: How far the centre may be from the anchor, in radii.
-        slowness: The anchor follows the centre at most 1 / `slowness` times as fast as the centre
-            can move, which is one radius in `window` records.
+        slowness: The anchor is a running mean too, over this many times the window. It learns
+            from the records and not from the centre, or benign traffic would finish a push.
         rate: The records a second of ordinary traffic. If given, faster arrivals do not move the
             anchor, so a flood has to last as long as the same traffic would.
         radius, window, false_alarms: As for `OnlineCentroid`.
@@ -31,7 +31,7 @@ class LeashedCentroid(OnlineCentroid):
 
     >>> detector = LeashedCentroid(radius=1.0, leash=0.25, slowness=10).fit(np.zeros((100, 1)))
     >>> detector.partial_fit(np.full((100, 1), 9.0)).centre_.round(2)  # 1.0 with no leash
-    array([0.34])
+    array([0.35])
     """
 
     rule = "average"
@@ -56,22 +56,16 @@ class LeashedCentroid(OnlineCentroid):
         """Seconds, for `rate`. Override it to replay recorded traffic by its own timestamps."""
         return time.time()
 
-    @property
-    def pull(self) -> float:
-        """The share of its gap to the centre that the anchor closes with each record."""
-        return min(1.0, 1 / (self.leash * self.slowness * self.window_.capacity))
-
     def _start(self, rows: Any) -> None:
         super()._start(rows)
         self.anchor_ = self.centre_
         self._credit, self._last_time = 0.0, self.now()
 
     def _learn(self, rows: Floats) -> Mask:
-        window, pull = self.window_, self.pull * self._credited(len(rows)) / len(rows)
-        leash = self.leash * self.radius_
-        return _follow(
-            rows, window.centre, self.anchor_, self.radius_, window.capacity, leash, pull
-        )
+        step, leash = 1 / self.window_.capacity, self.leash * self.radius_
+        slow_step = step / self.slowness * self._credited(len(rows)) / len(rows)
+        centre = self.window_.centre
+        return _follow(rows, centre, self.anchor_, self.radius_, leash, step, slow_step)
 
     def _credited(self, records: int) -> float:
         """How many of the records the clock has had time for."""
@@ -87,8 +81,10 @@ class LeashedCentroid(OnlineCentroid):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
+        if not (isinstance(self.slowness, Real) and 1 <= float(self.slowness) < np.inf):
+            raise InputError(f"The centroid's slowness must be at least 1, not {self.slowness!r}.")
         rate = 1 if self.rate is None else self.rate
-        for name, value in (("leash", self.leash), ("slowness", self.slowness), ("rate", rate)):
+        for name, value in (("leash", self.leash), ("rate", rate)):
             if not (isinstance(value, Real) and 0 < float(value) < np.inf):
                 raise InputError(f"The centroid's {name} must be a number above 0, not {value!r}.")
 
@@ -99,17 +95,17 @@ def _follow(
     centre: Floats,
     anchor: Floats,
     radius: float,
-    window: int,
     leash: float,
-    pull: float,
+    step: float,
+    slow_step: float,
 ) -> Mask:
     normal = np.empty(len(rows), np.bool_)
     for i in range(len(rows)):
         gap = distance(rows[i], centre)
         normal[i] = gap <= radius
-        _move(centre, rows[i], radius / max(gap, radius) / window)
+        _move(anchor, rows[i], slow_step * radius / max(distance(rows[i], anchor), radius))
+        _move(centre, rows[i], step * radius / max(gap, radius))
         _move(centre, anchor, 1 - leash / max(distance(centre, anchor), leash))
-        _move(anchor, centre, pull)
     return normal
 
 

@@ -22,41 +22,39 @@ class NearAccepted:
 
     def fit(self, table: Any) -> Self:
         self._learner = Learner.of(self.detector)
-        features, model = self._learner.prepared(table), self._learner.model
-        features = features.to_numpy() if is_frame(features) else features
-        self._searches: list[Any] = []
+        features, model = _matrix(self._learner.prepared(table)), self._learner.model
         if isinstance(model, DBSCAN):
-            self._fit_dbscan(model, features)
-            return self
-        accepted = np.flatnonzero(Learner(None, model).fit_labels(features) >= 0)
-        if len(accepted) > 1:
-            self._searches = [NearestNeighbors(n_neighbors=1).fit(features[accepted])]
-            self._reach = float(self._searches[0].kneighbors()[0].max())
+            # The new row counts in every ball that it is in, so each needs one row fewer.
+            self._company = max(model.min_samples - 1, 1)
+            self._reach = np.inf if model.min_samples == 1 else model.eps
+            self._rows, self._search = features, search_like(model, self._company)
+        else:
+            self._company, self._search = 1, NearestNeighbors(n_neighbors=1)
+            self._rows = features[np.flatnonzero(Learner(None, model).fit_labels(features) >= 0)]
+        if self._rows.shape[0]:
+            self._search.fit(self._rows)
+        if not isinstance(model, DBSCAN):
+            self._reach = self._search.kneighbors()[0].max() if self._rows.shape[0] > 1 else 0.0
         return self
 
     def margins(self, table: Any) -> Floats:
-        if not self._searches:
+        """How much further the reach would have to be, as a share of it."""
+        if self._rows.shape[0] < self._company:
             return np.ones(table.shape[0])
-        features = self._learner.features(table)
-        features = features.to_numpy() if is_frame(features) else features
-        gaps = np.min([search.kneighbors(features)[0][:, -1] for search in self._searches], axis=0)
-        return np.asarray(gaps / self._reach - 1 if self._reach else gaps)
+        gaps, nearest = self._search.kneighbors(_matrix(self._learner.features(table)))
+        # Unless the row has company enough itself, all rows within reach are among these.
+        sponsors, places = np.unique(nearest, return_inverse=True)
+        their_needs = self._search.kneighbors(self._rows[sponsors])[0][:, -1]
+        needs = np.maximum(gaps, their_needs[places.reshape(gaps.shape)]).min(axis=1)
+        needs = np.minimum(needs, gaps[:, -1])
+        return np.asarray(needs / self._reach - 1 if self._reach else needs)
 
     def flags(self, table: Any) -> Mask:
         return self.margins(table) > 0
 
-    def _fit_dbscan(self, dbscan: Any, features: Any) -> None:
-        """The new row counts in every ball that it is in, so each needs one row fewer."""
-        others, self._reach = max(dbscan.min_samples - 1, 1), dbscan.eps
-        if dbscan.min_samples == 1:
-            self._reach = np.inf
-        if others > features.shape[0]:
-            return
-        crowd = search_like(dbscan, others).fit(features)
-        nearly_core = np.flatnonzero(crowd.kneighbors(features)[0][:, -1] <= dbscan.eps)
-        self._searches = [crowd]
-        if len(nearly_core):
-            self._searches.append(search_like(dbscan, 1).fit(features[nearly_core]))
+
+def _matrix(features: Any) -> Any:
+    return features.to_numpy() if is_frame(features) else features
 
 
 def search_like(dbscan: Any, neighbours: int) -> Any:

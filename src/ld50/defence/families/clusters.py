@@ -28,6 +28,8 @@ from ld50.detectors.transductive import TransductiveSubject
 from ld50.detectors.vetted_clusters import VettedClusters
 from ld50.engine.registry import family_for
 from ld50.families.dbscan.subject import DbscanSubject
+from ld50.routes.layout import layout_of
+from ld50.routes.nearby import bridge
 from ld50.routes.search import first_of, search
 
 _CLUSTERS_TRIED = 4
@@ -65,7 +67,7 @@ class VettedFamily(WrapperFamily):
     def __init__(self, detector: Any, training: Training, seed: int) -> None:
         self.vetted: VettedClusters = split(detector)[1]
         self.vetted.check_parameters()
-        self._training, self._seed = training, seed
+        self.training, self._seed = training, seed
         self.plain = family_for(self.vetted.detector, training, seed)
         self.subject = VettedSubject(detector, self.plain.subject, training, seed)
         self.scaling = scaling_of(self.vetted.detector)
@@ -83,13 +85,13 @@ class VettedFamily(WrapperFamily):
         clean = self.subject.real.clean
         cores = clean.model.core_sample_indices_
         numbers = clean.model.learner_.model.labels_[cores]
-        return [(int(n), self._training.rows[cores[numbers == n]]) for n in np.unique(numbers)]
+        return [(int(n), self.training.rows[cores[numbers == n]]) for n in np.unique(numbers)]
 
     @cached_property
     def spare_rows(self) -> int:
         """The clean rows that are not core points."""
         dbscan = self.subject.real.clean.model.learner_.model
-        return len(self._training) - len(dbscan.core_sample_indices_)
+        return len(self.training) - len(dbscan.core_sample_indices_)
 
     @cached_property
     def with_landmarks(self) -> Family | None:
@@ -97,7 +99,7 @@ class VettedFamily(WrapperFamily):
         subject, model = self.plain.subject, self.subject.real.clean.model
         if self.vetted.trusted is None or not isinstance(subject, DbscanSubject):
             return None
-        schema, rows = self._training.schema, self._training.rows
+        schema, rows = self.training.schema, self.training.rows
         landmarks = trusted_rows(schema, self.vetted.trusted)[model.landmarks_]
         cores = Training(schema, rows[model.learner_.model.core_sample_indices_])
         lacking = landmarks[~cores.may_contain(landmarks)] if len(cores) else landmarks
@@ -127,6 +129,10 @@ class VettedCase(Case):
                 self._plan(trial, family.plain, replace(self._join, cluster=cluster))
         if family.vetted.trusted is None:
             self._offer_large_cluster(trial)
+        elif family.scaling == "refitted":
+            # In a space that has moved, other trusted rows are core points.
+            for anchor in self._nearest_rows():
+                search(trial, "bridge", bridge(question, anchor, stacks=1), climb=True)
 
     def prove(self, enough: int | None) -> Proof | None:
         family = self._family
@@ -134,18 +140,31 @@ class VettedCase(Case):
         if own is None:
             return None
         proofs = [own]
-        if family.with_landmarks and "join" in family.with_landmarks.goals:
+        if self._landmarks_stay and family.with_landmarks and "join" in family.with_landmarks.goals:
             proofs += filter(None, [family.with_landmarks.case(self._join).prove(enough)])
         founding = family.vetted.min_size - 1 - family.spare_rows
         if founding > own.at_least and "join" in family.plain.goals:
             join = family.plain.case(self._join).prove(enough)
             size = {"name": "cluster size", "at_least": founding, "impossible": False}
             if join is not None:
-                proofs.append(join if join.at_least <= founding else join.model_copy(update=size))
+                cheaper = not join.impossible and join.at_least <= founding
+                proofs.append(join if cheaper else join.model_copy(update=size))
         return max(proofs, key=lambda proof: proof.at_least)
 
     def scene(self, poison: Records) -> Scene | None:
         return self._family.plain.case(self._question).scene(poison)
+
+    @property
+    def _landmarks_stay(self) -> bool:
+        """A target out of range moves a refitted scaler, and other trusted rows become core."""
+        training, target = self._family.training, self._question.target
+        inside = (training.low <= target) & (target <= training.high)
+        return self._family.scaling != "refitted" or bool(inside.all())
+
+    def _nearest_rows(self) -> Floats:
+        training = self._family.training
+        gaps = (training.rows - self._question.target) / layout_of(training).spread
+        return training.rows[np.argsort(np.linalg.norm(gaps, axis=1))[:_CLUSTERS_TRIED]]
 
     def _plan(self, trial: Trial, planner: Family | None, question: Question) -> None:
         if planner and question.goal in planner.goals and trial.limit >= 1 and not trial.spent:

@@ -59,6 +59,14 @@ def trusted_rows(schema: Schema, trusted: Any) -> Floats:
     return rows
 
 
+def has_every_category(part: Training, whole: Training) -> bool:
+    """A family's proofs take the categories of its own rows for all that an attacker can send."""
+    seen = part.seen_categories
+    return all(
+        np.isin(codes, seen[column]).all() for column, codes in whole.seen_categories.items()
+    )
+
+
 class _Rephrased:
     def __init__(self, trial: Trial, question: Question) -> None:
         self._trial, self.question = trial, question

@@ -1,12 +1,11 @@
 """The family of `LeashedCentroid`.
 
-Claim. After T records the centre has moved no further than `farthest` says.
+Claim. After T records the centre has moved at most min(T/N, leash + T/(slowness·N)) radii.
 
 Assumptions. No benign record arrives. The attacker may take any time, so `rate` adds nothing.
 
-Argument. A record widens the gap between centre and anchor by at most R/N, and never beyond the
-leash. The anchor then closes `pull` of that gap. So each gap is at most that of a straight push,
-and the centre is no further out than the anchor's steps plus the last gap.
+Argument. A record moves the anchor by at most 1/(slowness·N), and the centre stays within the leash
+of it. It moves the centre by at most 1/N, and the leash only draws that toward the slower anchor.
 """
 
 from functools import cached_property
@@ -14,12 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from ld50.core.arrays import Floats
 from ld50.core.contract import Case, Family, Question, Remarks, Trial
 from ld50.core.records import Records, Training
 from ld50.core.report import Figure, Proof
-from ld50.core.threat import Goal, Threat
-from ld50.defence.families.streams import check_share, push_routes, stream_scaling
+from ld50.defence.families.streams import push_routes, stream_scaling
 from ld50.detectors.centroid_subject import CentroidSubject
 from ld50.detectors.leashed_centroid import LeashedCentroid
 from ld50.detectors.pipelines import split
@@ -45,9 +42,6 @@ class LeashFamily(Family):
     @classmethod
     def handles(cls, detector: Any, training: Training) -> bool:
         return type(split(detector)[1]) is LeashedCentroid
-
-    def check(self, goal: Goal, cluster: int | None, threat: Threat) -> None:
-        check_share(threat)
 
     def case(self, question: Question) -> Case:
         return LeashCase(self, question)
@@ -82,16 +76,10 @@ class LeashCase(Case):
             return None
         gap = np.linalg.norm(subject.target_of(question) - model.centre_) / model.radius_ - 1
         blur = _ROUNDING * (1 + gap + np.linalg.norm(model.centre_) / model.radius_)
-        reach = farthest(model, question.threat.planned_budget)
+        gap -= blur
+        least = model.window_.capacity * max(gap, model.slowness * (gap - model.leash))
         return Proof(
             name="leash",
-            at_least=1 + int(np.searchsorted(reach, gap - blur)),
+            at_least=int(np.ceil(min(least, question.threat.planned_budget + 1))),
             assumptions=("no benign record arrives", "the preprocessing stays as it was fitted"),
         )
-
-
-def farthest(model: LeashedCentroid, records: int) -> Floats:
-    """A bound, in radii, on the centre's move after each count from 1 to `records`."""
-    slack = np.cumsum((1 - model.pull) ** np.arange(records)) / model.window_.capacity
-    gaps = np.minimum(slack, model.leash)
-    return np.asarray(np.cumsum(np.r_[0, model.pull * gaps[:-1]]) + gaps)

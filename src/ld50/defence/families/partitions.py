@@ -26,7 +26,7 @@ from ld50.core.errors import InputError
 from ld50.core.records import Records, Training
 from ld50.core.report import Figure, Proof
 from ld50.defence.families.aiming import Aim
-from ld50.defence.families.common import WrapperFamily, trusted_rows
+from ld50.defence.families.common import WrapperFamily, has_every_category, trusted_rows
 from ld50.detectors.conventions import comes_from, deciding_step
 from ld50.detectors.inductive import InductiveSubject
 from ld50.detectors.partitioned import VOTER_SEED, Partitioned
@@ -59,6 +59,7 @@ class PartitionFamily(WrapperFamily):
                 f"Some of the {self.model.partitions} partitions get no row. Use fewer partitions."
             )
         self._voters: dict[Learner | None, Family] = {}
+        self.provable: set[Family] = set()
         if self.voter(0).subject.mode == "stream":
             raise InputError("Partitioned takes a batch detector. For a stream, use a leash.")
         self.scaling = scaling_of(self.model.detector)
@@ -83,6 +84,8 @@ class PartitionFamily(WrapperFamily):
             rows = np.vstack([self._shared, self.training.rows[self._parts == part]])
             training = Training(self.training.schema, rows)
             self._voters[fitted] = family_for(self._voter_detector(), training, VOTER_SEED)
+            if has_every_category(training, self.training):
+                self.provable.add(self._voters[fitted])
         return self._voters[fitted]
 
     def _voter_detector(self) -> Any:
@@ -92,12 +95,22 @@ class PartitionFamily(WrapperFamily):
         return self.model.detector if frozen and type(last) is DBSCAN else self.model.voter_
 
 
+class _VoterLedger(Ledger):
+    whole: Trial | None = None
+    """The trial of the whole vote, whose time limit holds here too."""
+
+    @property
+    def spent(self) -> bool:
+        return self.whole is not None and self.whole.spent
+
+
 @dataclass(frozen=True, eq=False)
 class _Front:
     """The attack on one voter."""
 
+    voter: Family
     case: Case
-    ledger: Ledger
+    ledger: _VoterLedger
 
     @property
     def cost(self) -> float:
@@ -114,6 +127,8 @@ class PartitionCase(Case):
 
     def attack(self, trial: Trial) -> None:
         nothing, distinct = self._family.subject.nothing, dict.fromkeys(self._fronts.values())
+        for front in distinct:
+            front.ledger.whole = trial
         scouted = sorted(distinct, key=lambda front: front.ledger.margin(nothing))[:_SCOUTED]
         for front in scouted:
             self._scout(trial, front, distinct)
@@ -124,8 +139,9 @@ class PartitionCase(Case):
             give_up(trial, _ROUTE, min(self._searched(), trial.limit))
 
     def prove(self, enough: int | None) -> Proof:
-        proofs = {front: front.case.prove(None) for front in dict.fromkeys(self._fronts.values())}
-        each = [proofs[front] for front in self._fronts.values()]
+        provable = {f for f in self._fronts.values() if f.voter in self._family.provable}
+        proofs = {front: front.case.prove(None) for front in provable}
+        each = [proofs.get(front) for front in self._fronts.values()]
         doses = sorted(1 if proof is None else max(proof.at_least, 1) for proof in each)
         inner = (assumption for proof in each if proof for assumption in proof.assumptions)
         return Proof(
@@ -142,7 +158,9 @@ class PartitionCase(Case):
         """By partition, for those that flag the target."""
         voters = {part: self._family.voter(part) for part in self._flagging}
         fronts = {
-            voter: _Front(voter.case(self._question), Ledger(voter.subject, self._question))
+            voter: _Front(
+                voter, voter.case(self._question), _VoterLedger(voter.subject, self._question)
+            )
             for voter in dict.fromkeys(voters.values())
         }
         return {part: fronts[voter] for part, voter in voters.items()}

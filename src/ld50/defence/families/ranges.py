@@ -18,7 +18,7 @@ from ld50.core.records import Records, Training
 from ld50.core.report import Proof
 from ld50.core.threat import Goal, Threat
 from ld50.core.valid import ValidRecords
-from ld50.defence.families.common import WrapperFamily, rephrased
+from ld50.defence.families.common import WrapperFamily, has_every_category, rephrased
 from ld50.detectors.pipelines import scaling_of, split
 from ld50.detectors.range_checked import RangeChecked
 from ld50.engine.registry import family_for
@@ -36,7 +36,7 @@ class RangeSubject(Subject):
             raise InputError("Every row is out of range. Widen the ranges, or check their units.")
         kept = Training(training.schema, training.rows[self._kept])
         self.family: Family = family_for(checked.detector, kept, seed)
-        self._inner = self.family.subject
+        self._inner, self.is_provable = self.family.subject, has_every_category(kept, training)
         if self._inner.mode == "stream":
             raise InputError("RangeChecked takes a batch detector. For a stream, use a Threat.")
         self.mode, self.flags_cheaply = self._inner.mode, self._inner.flags_cheaply
@@ -122,18 +122,18 @@ class RangeFamily(WrapperFamily):
             narrowed = self.subject.narrowed(question)
         except InputError:
             return _Hopeless(question, "the threat allows no record that is in range")
-        return _Narrowed(self.subject.family.case(narrowed), narrowed)
+        return _Narrowed(self.subject.family.case(narrowed), narrowed, self.subject.is_provable)
 
 
 class _Narrowed(Case):
-    def __init__(self, inner: Case, question: Question) -> None:
-        self._inner, self._question = inner, question
+    def __init__(self, inner: Case, question: Question, is_provable: bool) -> None:
+        self._inner, self._question, self._is_provable = inner, question, is_provable
 
     def attack(self, trial: Trial) -> None:
         self._inner.attack(rephrased(trial, self._question))
 
     def prove(self, enough: int | None) -> Proof | None:
-        proof = self._inner.prove(enough)
+        proof = self._inner.prove(enough) if self._is_provable else None
         return proof and proof.model_copy(update={"assumptions": (_DROPPED, *proof.assumptions)})
 
     def remarks(self, poison: Records | None) -> Remarks:

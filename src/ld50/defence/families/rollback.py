@@ -14,8 +14,7 @@ from sklearn.pipeline import make_pipeline
 from ld50.core.contract import Case, Family, Question, Trial
 from ld50.core.records import Training
 from ld50.core.report import Proof
-from ld50.core.threat import Goal, Threat
-from ld50.defence.families.streams import check_share, push_routes, stream_scaling
+from ld50.defence.families.streams import push_routes, stream_scaling
 from ld50.detectors.centroid_subject import CentroidSubject
 from ld50.detectors.online_centroid import OnlineCentroid
 from ld50.detectors.pipelines import split
@@ -43,9 +42,6 @@ class RollbackFamily(Family):
     @classmethod
     def handles(cls, detector: Any, training: Training) -> bool:
         return type(split(detector)[1]) is RollbackCentroid
-
-    def check(self, goal: Goal, cluster: int | None, threat: Threat) -> None:
-        check_share(threat)
 
     def case(self, question: Question) -> Case:
         return RollbackCase(self, question)

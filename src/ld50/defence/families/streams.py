@@ -8,13 +8,10 @@ import numpy as np
 
 from ld50.core.arrays import Floats
 from ld50.core.contract import Question, Trial
-from ld50.core.errors import InputError
 from ld50.core.records import Records, Training
-from ld50.core.threat import Threat
 from ld50.detectors.centroid_subject import CentroidSubject
 from ld50.detectors.online_centroid import OnlineCentroid
 from ld50.detectors.pipelines import scaling_of
-from ld50.families.centroid.family import LEAST_SHARE
 from ld50.routes.search import give_up
 
 Aim = Callable[[OnlineCentroid], Floats]
@@ -26,13 +23,6 @@ _LONGEST_STREAM = 3_000_000
 """A push ends after so many records, the benign ones included."""
 _JUST_INSIDE = 0.97
 """Benign records move the centre between two looks, and a record beyond the radius is lost."""
-
-
-def check_share(threat: Threat) -> None:
-    if threat.share < LEAST_SHARE:
-        raise InputError(
-            f"The stream would be too long to replay. Use a share from {LEAST_SHARE:g}."
-        )
 
 
 def stream_scaling(detector: Any) -> Literal["none", "frozen"]:

@@ -1,0 +1,138 @@
+"""How many of ld50's own attacks `scan` catches, its false alarms, and what passing it costs.
+
+python benchmarks/scanning.py --data DIR
+"""
+
+import argparse
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from labelled import KDD_TRAFFIC, labelled
+from scipy.stats import ks_2samp
+
+import ld50
+from ld50.engine.auditing import begin
+from ld50.engine.replay import Ledger
+
+BATCH, TRUSTED, RATE = 300, 3000, 0.05
+SETS = ("KDD", "thyroid")
+ANY, IN_RANGE = ld50.Threat(), ld50.Threat(in_range=True)
+DBSCAN = {"name": "dbscan", "parameters": {"min_samples": 10}}
+ATTACKS = [
+    (DBSCAN, "unflagged", ANY),
+    (DBSCAN | {"frozen": True}, "unflagged", ANY),
+    (DBSCAN | {"frozen": True}, "join", ANY),
+    ({"name": "knn"}, "unflagged", IN_RANGE),
+    ({"name": "lof"}, "unflagged", IN_RANGE),
+    ({"name": "pca"}, "unflagged", IN_RANGE),
+    ({"name": "centroid"}, "unflagged", ANY),
+]
+
+
+class Collector(Ledger):
+    """Keeps each route's own best attack, where an audit would keep only the best of all."""
+
+    def offer(self, route, poison, note="", searched=0):
+        if works := self.hides(poison):
+            self.found[route] = min(self.found.get(route, poison), poison, key=len)
+            self.best = poison if route in ("tuned", "pruned", "copies") else self.best
+        return works
+
+
+def attacks_on(batch, targets, count):
+    for settings, goal, threat in ATTACKS:
+        recipe = ld50.Recipe(scale="standard", **settings)
+        begun = begin(recipe, batch, targets, goal=goal, threat=threat, compare=False)
+        family = begun.solver.family
+        for place in np.flatnonzero(family.subject.flags(targets))[:count]:
+            question = begun.solver.question(begun.targets[place], goal, threat)
+            ledger = Collector(family.subject, question, refits=80)
+            ledger.found = {}
+            family.case(question).attack(ledger)
+            for route, poison in ledger.found.items():
+                yield route, begun.detector, targets[place], poison.expanded()
+
+
+def drifts(batch, trusted):
+    """The baseline: a Kolmogorov-Smirnov test on each column, with Bonferroni's correction."""
+    return ks_2samp(batch, trusted, method="asymp").pvalue.min() * batch.shape[1] <= RATE
+
+
+def alarms(batch, trusted, detector=None, known=None):
+    """Without known attacks, with them, and the baseline's."""
+    blind = ld50.scan(batch, trusted, false_alarms=RATE).alarm
+    settings = {"false_alarms": RATE, "retrain": "alone"}
+    informed = blind or (detector and ld50.scan(batch, trusted, detector, known, **settings).alarm)
+    return blind, bool(informed), drifts(batch, trusted)
+
+
+def batches_needed(clean, trusted, poison):
+    """For an attacker who sends the largest parts that pass, each in a batch of its own."""
+    for parts in range(1, len(poison) + 1):
+        if not alarms(np.vstack([clean, poison[::parts]]), trusted)[0]:
+            return parts
+    return np.inf
+
+
+def table(title, rows):
+    print(f"\n| {title} | Batches | scan | with known attacks | Column test |")
+    for name, found in sorted(rows.items()):
+        print(f"| {name} | {len(found)} |", " | ".join(f"{s:.0%}" for s in np.mean(found, 0)), "|")
+
+
+def on_attacks(folder, count, rng):
+    caught, prices = defaultdict(list), defaultdict(list)
+    for name in SETS:
+        rows, targets, _ = labelled(folder, name, BATCH + TRUSTED, rng)
+        clean, trusted = rows[:BATCH], rows[BATCH:]
+        while alarms(clean, trusted)[0]:  # a false alarm would pass for a catch
+            clean, trusted = np.split(rng.permutation(rows), [BATCH])
+        for route, detector, target, poison in attacks_on(clean, targets[:40], count):
+            caught[route].append(alarms(np.vstack([clean, poison]), trusted, detector, [target]))
+            if len(prices[route]) < 5 and len(poison) <= 40:
+                prices[route].append((len(poison), batches_needed(clean, trusted, poison)))
+    table("Route", caught)
+    print("\n| Route | Records | Batches to pass |")
+    for route, found in sorted(item for item in prices.items() if item[1]):
+        print(
+            f"| {route} |",
+            " | ".join(f"{m:g}" for m in np.quantile(found, 0.5, 0, method="lower")),
+            "|",
+        )
+
+
+def on_clean_batches(folder, count, rng):
+    found, recipe = defaultdict(list), ld50.Recipe(scale="standard", frozen=True, **DBSCAN)
+    for name in SETS:
+        for _ in range(count):
+            rows, targets, _ = labelled(folder, name, BATCH + TRUSTED, rng)
+            detector = begin(recipe, rows[:BATCH], targets[:1]).detector
+            found[f"{name}, shuffled"].append(
+                alarms(rows[:BATCH], rows[BATCH:], detector, targets[:5])
+            )
+    kdd = pd.read_csv(next(folder.rglob("kddcup.data_10_percent.gz")), names=range(1, 43))
+    taxi = pd.read_csv(next(folder.rglob("nyc_taxi.csv.gz")))["value"].to_numpy(float)
+    ordered = {
+        "KDD": np.log1p(kdd.loc[kdd[42] == "normal.", KDD_TRAFFIC].to_numpy(float)),
+        "taxi": np.lib.stride_tricks.sliding_window_view(taxi, 4),
+    }
+    for name, rows in ordered.items():
+        for end in np.linspace(TRUSTED, len(rows) - BATCH, count // 2).astype(int):
+            found[f"{name}, in time order"].append(
+                alarms(rows[end : end + BATCH], rows[end - TRUSTED : end])
+            )
+    table("Clean data", found)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--targets", type=int, default=4)
+    parser.add_argument("--clean", type=int, default=50)
+    given = parser.parse_args()
+    on_attacks(given.data, given.targets, np.random.default_rng(0))
+    on_clean_batches(given.data, given.clean, np.random.default_rng(1))
+    print(f"\n{time.process_time():.0f} s of CPU")

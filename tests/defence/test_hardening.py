@@ -1,0 +1,158 @@
+import json
+import pickle
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from pyod.models.knn import KNN
+from sklearn.base import clone
+from sklearn.cluster import DBSCAN
+from sklearn.neighbors import LocalOutlierFactor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import ld50
+from ld50.core.records import Training
+from ld50.data.inputs import prepare
+from ld50.defence.bench import Bench
+from ld50.defence.candidates import candidates
+from ld50.defence.designs import Design
+from ld50.detectors.identity import fingerprint
+from ld50.detectors.pipelines import split
+
+RNG = np.random.default_rng(0)
+ROWS = RNG.normal(size=(240, 3))
+ATTACKS = RNG.normal(size=(12, 3)) * 0.3 + [2.7, -2.7, 2.7]
+DETECTORS = {
+    "dbscan": make_pipeline(StandardScaler(), DBSCAN(1.0)),
+    "knn": make_pipeline(StandardScaler(), KNN(contamination=0.02)),
+    "centroid": ld50.OnlineCentroid(window=50),
+    "built-in": ld50.Recipe(name="centroid", scale="standard", frozen=True),
+}
+
+
+@cache
+def hardened(name):
+    before = pickle.dumps(DETECTORS[name])
+    result = ld50.harden(DETECTORS[name], ROWS, ATTACKS, max_targets=1)
+    assert pickle.dumps(DETECTORS[name]) == before
+    return result
+
+
+@pytest.mark.parametrize("name", DETECTORS)
+def test_the_best_option_is_ten_times_as_strong_within_the_limits(name):
+    result = hardened(name)
+    before, best = result.unchanged, result.best
+    assert (result.complete, result.failed) == (True, {})
+    assert best.ld50_at_least >= 10 * before.ld50
+    assert best.false_alarm_rate <= before.false_alarm_rate + 0.01
+    assert best.recall >= before.recall - 0.05
+    assert not [name for name in vars(split(best.detector)[1]) if name.endswith("_")]
+    assert [o.strength for o in result.options] == sorted(o.strength for o in result.options)[::-1]
+
+
+@pytest.mark.parametrize("name", DETECTORS)
+def test_each_options_code_builds_its_estimator(name):
+    for option in hardened(name).options:
+        names = {"trusted": ROWS} | ({} if name == "built-in" else {"detector": DETECTORS[name]})
+        exec(option.code, names)
+        assert fingerprint(names["hardened"]) == fingerprint(option.detector), option.name
+
+
+def test_code_copes_with_nested_pipelines():
+    nested = make_pipeline(make_pipeline(StandardScaler()), make_pipeline("passthrough", KNN()))
+    for design in (Design("frozen", threshold=-1.0), Design("robust", ranges=True)):
+        exec(design.code(nested), names := {"detector": nested, "trusted": ROWS})
+        assert fingerprint(names["hardened"]) == fingerprint(design.build(nested, ROWS))
+
+
+def test_the_best_option_holds_on_fresh_rows():
+    fresh, best = np.random.default_rng(5).normal(size=(2000, 3)), hardened("knn").best
+    model, plain = clone(best.detector).fit(ROWS), clone(DETECTORS["knn"]).fit(ROWS)
+    assert np.mean(model.predict(fresh) < 0) <= plain.predict(fresh).mean() + 0.015
+    finding = best.report.findings[0]
+    poisoned = clone(best.detector).fit(np.vstack([ROWS, finding.poison]))
+    assert poisoned.predict(finding.target.decoded())[0] == 1
+
+
+def test_false_alarms_are_measured_on_rows_that_a_design_has_not_seen():
+    rows = RNG.lognormal(sigma=2, size=(60, 12))
+    bench = Bench(KNN(contamination=0.02), prepare(rows).training, "inductive", 0)
+    assert bench.false_alarm_rate(Design(ranges=True)) > bench.false_alarm_rate(Design()) + 0.05
+
+
+def test_a_transductive_outlier_factor_is_given_a_threshold_and_a_vote():
+    training = Training(prepare(ROWS).training.schema, ROWS)
+    bench = Bench(LocalOutlierFactor(contamination=0.05), training, "transductive", 0)
+    design = candidates(bench, lambda design: 0.0)[-1]
+    model = bench.built(bench.tuned(design, ROWS), ROWS).fit(ROWS)
+    assert (design.share_trusted, design.parameters) == (True, {"novelty": True})
+    assert (model.predict(ATTACKS) == -1).all()
+
+
+def test_a_search_that_finds_nothing_counts_as_its_budget_and_a_missed_target_as_nothing():
+    option = hardened("knn").unchanged
+
+    def with_finding(**fields):
+        findings = (option.report.findings[0].model_copy(update=fields),)
+        return replace(option, report=option.report.model_copy(update={"findings": findings}))
+
+    unfound = with_finding(status="not_found", at_most=None, searched=256)
+    proved, merely = with_finding(at_least=20, at_most=20), with_finding(at_most=20)
+    assert (unfound.ld50, unfound.dose) == (None, 256)
+    assert proved.strength > unfound.strength > merely.strength
+    assert with_finding(status="already_missed", at_least=0, at_most=0).dose == 0
+
+
+def test_it_says_when_nothing_helps():
+    result = hardened("dbscan")
+    useless = replace(result, options=(result.unchanged,))
+    dear = replace(result, options=(replace(result.best, recall=0.5),))
+    assert useless.best is dear.best is None
+    assert "None of the changes tried helps" in str(useless)
+    assert "Nothing helps within the limits" in str(dear)
+
+
+def test_every_view_names_the_best_option(tmp_path):
+    result = hardened("dbscan")
+    result.save(tmp_path / "options.json")
+    assert json.loads((tmp_path / "options.json").read_text())["best"] == result.best.name
+    for view in (str(result), result.to_markdown(), result.to_html()):
+        assert result.best.name in view
+    assert set(result.charts()) == {"false_alarm_rate", "recall"}
+
+
+def test_labels_and_text_columns():
+    frame = pd.DataFrame(np.vstack([ROWS[:120], ATTACKS]), columns=list("abc"))
+    frame = frame.assign(kind=["x", "y"] * 66, label=["normal"] * 120 + ["dos"] * 12)
+    recipe = ld50.Recipe(name="dbscan", scale="minmax")
+    result = ld50.harden(recipe, frame, label="label", max_targets=1)
+    assert result.failed == {}
+    exec(result.best.code, names := {"trusted": frame[:120].drop(columns="label")})
+    assert fingerprint(names["hardened"]) == fingerprint(result.best.detector)
+
+
+def test_an_interrupted_search_keeps_what_it_finished():
+    def stop(stage, done, total):
+        if done == 2:
+            raise KeyboardInterrupt
+
+    result = ld50.harden(DETECTORS["centroid"], ROWS, progress=stop)
+    assert (len(result.options), result.complete) == (2, False)
+    assert "stand in" in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "settings", "message"),
+    [
+        ((KNN(), ROWS, ROWS[:1] * 0), {}, "flags none"),
+        ((KNN(), ROWS[:10], ATTACKS), {}, "30 trusted rows"),
+        ((KNN(), ROWS, ATTACKS), {"lost_recall": 5}, "share from 0 to 1"),
+        ((ld50.Retrained(KNN()), ROWS, ATTACKS), {}, "knows no changes"),
+    ],
+)
+def test_bad_requests(arguments, settings, message):
+    with pytest.raises(ld50.InputError, match=message):
+        ld50.harden(*arguments, **settings)

@@ -1,0 +1,136 @@
+import json
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+from sklearn.cluster import DBSCAN
+
+import ld50
+
+RNG = np.random.default_rng(0)
+TRUSTED, CLEAN = RNG.normal(size=(1200, 4)), RNG.normal(size=(200, 4))
+TARGET = np.array([3.0, -3.0, 3.0, 0.0])
+SOURCES = {
+    "normal": lambda rng, size: rng.normal(size=(size, 3)),
+    "heavy tails": lambda rng, size: rng.standard_t(2, (size, 3)),
+    "repeated rows": lambda rng, size: rng.poisson(0.4, (size, 3)),
+}
+POISON = {
+    "clump": TARGET + RNG.normal(0, 0.05, (6, 4)),
+    "bridge": np.linspace(TARGET * 1.5, TARGET / 1.5, 14),
+    "out of range": np.array([[0, 500.0, 0, 0]]),
+    "decoy": np.unique(RNG.choice([-4.0, 4.0], (14, 4)), axis=0),
+}
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_clean_batches_raise_the_alarm_no_more_often_than_stated(source):
+    rng, draw = np.random.default_rng(1), SOURCES[source]
+    alarms = sum(
+        ld50.scan(draw(rng, 50), draw(rng, 150), false_alarms=0.1).alarm for _ in range(80)
+    )
+    assert alarms <= 12
+
+
+@pytest.mark.parametrize("kind", POISON)
+def test_poison_is_found_and_named(kind):
+    result = ld50.scan(np.vstack([CLEAN, POISON[kind]]), TRUSTED)
+    poison = result.suspects[result.suspects >= 200]
+    assert result.alarm
+    assert len(poison) >= 0.8 * len(POISON[kind])
+    assert len(result.suspects) - len(poison) <= 2
+    assert all(result.reasons[row].startswith(kind) for row in poison)
+    assert not ld50.scan(result.cleaned(), TRUSTED).alarm
+
+
+def test_a_drift_of_ordinary_rows_is_found():
+    pull = RNG.normal(size=(60, 4)) + np.array([1.5, 0, 0, 0])
+    result = ld50.scan(np.vstack([CLEAN, pull]), TRUSTED)
+    assert "drift" in [check.name for check in result.checks if check.alarm]
+    assert np.mean(result.suspects >= 200) > 0.8
+
+
+def test_bursts_that_the_trusted_rows_also_have_raise_no_alarm():
+    def bursty(bursts):
+        return np.vstack([RNG.normal(size=4) + RNG.normal(0, 0.02, (20, 4)) for _ in range(bursts)])
+
+    trusted, batch = bursty(60), bursty(6)
+    assert ld50.scan(batch, RNG.permutation(trusted)).alarm
+    result = ld50.scan(batch, trusted)
+    assert not result.alarm
+    assert any("change over time" in note for note in result.notes)
+
+
+@pytest.mark.parametrize("retrain", ["together", "alone"])
+def test_a_known_attack_catches_a_dose_too_small_for_a_clump(retrain):
+    detector, batch = DBSCAN(1.5, min_samples=3), np.vstack([CLEAN, [TARGET] * 2])
+    assert not ld50.scan(batch, TRUSTED).alarm
+    assert not ld50.scan(CLEAN, TRUSTED, detector, [TARGET], retrain=retrain).alarm
+    result = ld50.scan(batch, TRUSTED, detector, [TARGET], retrain=retrain)
+    assert result.alarm
+    assert set(result.suspects) <= {200, 201}
+    assert not ld50.scan(result.cleaned(), TRUSTED, detector, [TARGET], retrain=retrain).alarm
+
+
+def test_a_known_attack_that_was_barely_flagged_is_no_alarm():
+    trusted, detector = RNG.uniform(0, 1, (300, 1)), DBSCAN(0.5, min_samples=3)
+    edge = [[trusted.max() + 0.5001]]
+    result = ld50.scan(np.vstack([trusted[:40] * 0.99, [[1.0]]]), trusted, detector, edge)
+    assert not result.alarm
+    assert "barely" in result.checks[-1].summary
+
+
+def test_a_stream_is_offered_the_batch_through_its_gate():
+    detector = ld50.OnlineCentroid(window=100)
+    poison = ld50.audit(detector, TRUSTED, TARGET * 1.5).findings[0].poison
+    assert ld50.scan(poison, TRUSTED, detector, [TARGET * 1.5]).checks[-1].alarm
+    assert not ld50.scan(CLEAN, TRUSTED, detector, [TARGET * 1.5]).alarm
+
+
+@pytest.mark.parametrize("form", [np.ndarray.tolist, sparse.csr_matrix, pd.DataFrame, pl.DataFrame])
+def test_any_table_gives_the_same_suspects_and_stays_as_it_was(form):
+    rows = np.vstack([CLEAN, POISON["clump"]])
+    batch = form(rows.copy())
+    result = ld50.scan(batch, form(TRUSTED))
+    assert result.suspects.tolist() == list(range(200, 206))
+    assert np.shape(result.cleaned()) == (200, 4)
+    assert np.array_equal(batch.toarray() if sparse.issparse(batch) else batch, rows)
+
+
+def test_labels_text_and_views():
+    def frame(rows, **more):
+        return pd.DataFrame(rows, columns=list("abcd")).assign(kind="tcp", **more)
+
+    trusted = pd.concat([frame(TRUSTED, label="normal"), frame([TARGET], label="dos")])
+    batch = frame(np.vstack([CLEAN, POISON["clump"]])).set_axis([f"<b>{n}" for n in range(206)])
+    result = ld50.scan(
+        batch, trusted, ld50.Recipe(name="dbscan", parameters={"min_samples": 5}), label="label"
+    )
+    assert (result.trusted_rows, result.checks[-1].alarm) == (1200, True)
+    assert json.loads(result.to_json())["suspects"][0]["row"] == "<b>200"
+    assert "<b>200" in str(result)
+    assert "&lt;b&gt;200" in result.to_html()
+
+
+@pytest.mark.parametrize("rows", [1, 2, 900])
+def test_batches_of_any_size(rows):
+    assert not ld50.scan(TRUSTED[300 : 300 + rows], TRUSTED[:300]).alarm
+    assert not ld50.scan(np.ones((rows, 2)), np.ones((300, 2))).alarm
+
+
+@pytest.mark.parametrize(
+    ("arguments", "settings", "message"),
+    [
+        ((CLEAN[:, :3], TRUSTED), {}, "The batch has the shape"),
+        ((CLEAN[:0], TRUSTED), {}, "The batch has no rows.$"),
+        ((CLEAN * np.nan, TRUSTED), {}, "The batch, row 0"),
+        ((CLEAN, TRUSTED[:9]), {}, "30 trusted rows"),
+        ((CLEAN, TRUSTED), {"false_alarms": 5}, "must be a share"),
+        ((CLEAN, TRUSTED), {"targets": [TARGET]}, "Give the detector"),
+    ],
+)
+def test_bad_requests(arguments, settings, message):
+    with pytest.raises(ld50.InputError, match=message):
+        ld50.scan(*arguments, **settings)
