@@ -181,6 +181,10 @@ class Family(ABC):
     @abstractmethod
     def case(self, question: Question) -> Case: ...
 
+    def alerts(self, threat: Threat) -> tuple[str, ...]:
+        """Weaknesses, seen on the real detector, that lie outside the threat but undo its doses."""
+        return ()
+
     def check(self, goal: Goal, cluster: int | None, threat: Threat) -> None:  # noqa: B027
         """Raise an InputError, before any work, for a request that this family cannot serve."""
 

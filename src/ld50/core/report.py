@@ -229,6 +229,8 @@ class Report(Model):
     knowledge: Knowledge | None = None
     collusion: Collusion | None = None
     transfer: Transfer | None = None
+    alerts: tuple[str, ...] = ()
+    """Weaknesses outside the threat that would undo its doses."""
     notes: tuple[str, ...] = ()
     versions: dict[str, str]
     findings: tuple[Finding, ...]

@@ -11,6 +11,9 @@ from ld50.core.model import Model
 
 Cell = bool | int | float | str
 
+LARGEST_VALUE = 1e150
+"""Of any valid record. Squared distances between larger values overflow."""
+
 
 class Column(Model):
     name: int | str
@@ -62,7 +65,8 @@ class Schema(Model):
     def decode(self, values: Floats) -> Any:
         """Rows in the type, columns and units of the user's data."""
         if self.container in ("array", "sparse"):
-            array = values.astype(self.columns[0].dtype, copy=False)
+            # Always a copy: a step with copy=False would otherwise overwrite the user's data.
+            array = values.astype(self.columns[0].dtype)
             if self.container == "array":
                 return array
             from scipy.sparse import csr_matrix
@@ -112,7 +116,7 @@ def _type_limits(column: Column) -> tuple[float, float]:
     if column.dtype == "bool":
         return 0, 1
     if column.kind == "float":
-        largest = float(np.finfo(column.dtype).max)
+        largest = min(float(np.finfo(column.dtype).max), LARGEST_VALUE)
         return -largest, largest
     # The largest 64-bit integers round up as floats, and would overflow on the way back.
     info = np.iinfo(column.dtype)

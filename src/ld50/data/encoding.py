@@ -9,12 +9,9 @@ from pandas.api.types import infer_dtype
 
 from ld50.core.arrays import Floats
 from ld50.core.errors import InputError
-from ld50.core.schema import Column, Schema
+from ld50.core.schema import LARGEST_VALUE, Column, Schema
 from ld50.data.frames import Container
 from ld50.data.labels import plain
-
-# Squared distances between larger values overflow.
-LARGEST_VALUE = 1e150
 
 
 def encode(data: Any, others: Any, container: Container) -> tuple[Schema, Floats, Floats]:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 from sklearn import preprocessing
-from sklearn.compose import ColumnTransformer
+from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import VarianceThreshold
 from sklearn.frozen import FrozenEstimator
@@ -53,6 +53,8 @@ class Traits:
     encoded: int = 0
     """How many columns are encoded as categories."""
     learns_categories: bool = False
+    imputes: bool = False
+    """It learns what to fill in. That matters only after a step that can make a gap."""
     only_scalers_learn: bool = True
     """Beside categories. And no scaler is given what another has scaled."""
     repeatable: bool = True
@@ -65,11 +67,14 @@ class Traits:
             self.monotone and other.monotone,
             self.encoded + other.encoded,
             self.learns_categories or other.learns_categories,
+            self.imputes or other.imputes,
             self.only_scalers_learn and other.only_scalers_learn,
             self.repeatable and other.repeatable,
         )
 
     def then(self, later: "Traits") -> "Traits":
+        if later.imputes and not self.linear:
+            later = later.beside(Traits(Mobility.ANY, only_scalers_learn=False))
         if later.mobility == Mobility.RANGE and not self.monotone:
             later = later.beside(Traits(Mobility.ANY))
         if self.mobility and (later.mobility or later.learns_categories):
@@ -84,6 +89,11 @@ class Traits:
             valid.high <= np.maximum(training.high, target)
         )
         return bool((inside | training.schema.categorical).all())
+
+
+_UNFORESEEABLE = Traits(
+    Mobility.ANY, linear=False, monotone=False, only_scalers_learn=False, repeatable=False
+)
 
 
 def split(detector: Any) -> tuple[Pipeline | None, Any]:
@@ -101,7 +111,7 @@ def traits(fitted: Any, schema: Schema, frozen: bool = False) -> Traits:
         return traits(fitted.estimator, schema, frozen=True)
     if type(fitted) not in (Pipeline, ColumnTransformer, FeatureUnion):
         return _step_traits(fitted, schema, frozen)
-    combined = Traits()
+    combined = _UNFORESEEABLE if _picks_own_columns(fitted) and not frozen else Traits()
     for part in _parts(fitted):
         found = traits(part, schema, frozen)
         combined = combined.then(found) if type(fitted) is Pipeline else combined.beside(found)
@@ -139,7 +149,8 @@ def _step_traits(step: Any, schema: Schema, frozen: bool) -> Traits:
     if _is_stateless(step):
         function = getattr(step, "func", None)
         identity = kind not in _STATELESS and function is None
-        return Traits(linear=identity, monotone=identity or function in _RISING)
+        imputes = kind is SimpleImputer and step.strategy != "constant" and not frozen
+        return Traits(linear=identity, monotone=identity or function in _RISING, imputes=imputes)
     # A step from scikit-learn treats each row alone, unless it wraps the user's function.
     known = kind.__module__.startswith("sklearn.") and kind is not preprocessing.FunctionTransformer
     return Traits(
@@ -166,6 +177,14 @@ def _encodes_only_categories(encoder: Any, schema: Schema) -> bool:
     return all(
         name in categorical or isinstance(known[0], str)
         for name, known in zip(names, encoder.categories_, strict=True)
+    )
+
+
+def _picks_own_columns(step: Any) -> bool:
+    """By the user's function, which may look at the values."""
+    return any(
+        callable(columns) and not isinstance(columns, make_column_selector)
+        for _, _, columns in getattr(step, "transformers", ())
     )
 
 

@@ -117,6 +117,7 @@ def begin(
         seed=seed,
         options=options,
         false_alarm_rate=float(false_alarms.mean()),
+        alerts=family.alerts(threat),
         notes=family.notes,
         versions={name: version(name) for name in _libraries(family)},
         findings=(),

@@ -97,7 +97,9 @@ def alerts(report: Report, gate: Gate | None) -> Iterator[Alert]:
             "bad",
         )
     if unstable := statuses["unstable"]:
-        yield Alert(f"The detector flags {unstable:,} {of_all} on some seeds only.", "bad")
+        yield Alert(
+            f"The detector flags {unstable:,} {of_all} on some seeds or row orders only.", "bad"
+        )
     if not report.complete:
         finished = sum(not any(b.cut_short for b in f.brackets) for f in report.findings)
         yield Alert(
@@ -106,6 +108,7 @@ def alerts(report: Report, gate: Gate | None) -> Iterator[Alert]:
             "doubt",
         )
     yield from _crashes(report)
+    yield from (Alert(text, "doubt") for text in report.alerts)
     if gate is not None and gate.passed:
         proved = all(check.outcome == "proved" for check in gate.checks)
         yield Alert(str(gate), "good" if proved else "plain")

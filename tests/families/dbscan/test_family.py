@@ -13,10 +13,12 @@ from sklearn.cluster import DBSCAN
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
     MinMaxScaler,
+    Normalizer,
     OneHotEncoder,
     RobustScaler,
     StandardScaler,
@@ -281,3 +283,58 @@ def test_in_range_copies_of_a_corner_shorten_a_bridge():
     finding = audited(detector, data, np.array([[9.0, 9]]), **options).findings[0]
     counts = {route.name: route.count for route in finding.routes}
     assert counts["stretch and bridge"] < counts["bridge"]
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "threat", "alerted"),
+    [("auto", {}, True), ("kd_tree", {}, False), ("auto", {"in_range": True}, False)],
+)
+def test_a_record_that_overflows_distances_is_reported(algorithm, threat, alerted):
+    data, target = np.random.default_rng(0).normal(5, 0.1, (300, 20)), np.full((1, 20), 9.0)
+    detector = DBSCAN(eps=1, min_samples=20, algorithm=algorithm)
+    report = ld50.audit(detector, data, target, threat=ld50.Threat(**threat))
+    assert ("1e308" in str(report)) == alerted
+    if not threat:
+        assert outcomes(detector, data, target, np.eye(20)[:1] * 1e308, "join", orders=1) == [
+            alerted
+        ]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_attack_rests_on_a_tie_that_depends_on_the_trees_shape(seed):
+    rng = np.random.default_rng(seed)
+    data, targets = rng.integers(0, 40, (250, 2)), rng.integers(-6, 46, (12, 2))
+    detector = DBSCAN(eps=np.sqrt(13), min_samples=9)
+    for finding, target in zip(audited(detector, data, targets).findings, targets, strict=True):
+        missed = outcomes(detector, data, target, data[:0], "unflagged", orders=1)[0]
+        assert finding.status in ("unstable", "already_missed" if missed else "evadable")
+
+
+def test_a_column_that_varies_only_by_rounding():
+    scaler = FrozenEstimator(StandardScaler().fit(BLOB[:, :2] + 1e3))
+    data = np.c_[BLOB[:, 0], np.where(BLOB[:, 1] > 0, 0.3, 0.1 + 0.2)]
+    detector, target = DBSCAN(eps=0.5, min_samples=10), np.array([[0, 0.3 + 2.2]])
+    expected = ld50.audit(detector, scaler.transform(data), scaler.transform(target), goal="join")
+    finding = audited(make_pipeline(scaler, detector), data, target, goal="join").findings[0]
+    assert (finding.at_least, finding.at_most) == (expected.ld50_at_least, expected.ld50)
+
+
+def test_a_step_that_works_in_place_leaves_the_users_arrays_alone():
+    data, targets = BLOB + 3, TARGETS.copy()
+    ld50.audit(make_pipeline(Normalizer(copy=False), DBSCAN(eps=0.1)), data, targets)
+    assert np.array_equal(data, BLOB + 3)
+    assert np.array_equal(targets, TARGETS)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [FunctionTransformer(np.sqrt), SimpleImputer()],
+        [make_column_transformer(("passthrough", lambda X: [X.std(axis=0).argmax()]))],
+    ],
+)
+def test_steps_that_only_seem_fixed_get_no_proof(steps):
+    detector = make_pipeline(*steps, DBSCAN(eps=0.5, min_samples=20))
+    finding = ld50.audit(detector, BLOB, np.full((1, 3), 100.0), compare=False).findings[0]
+    assert (finding.status, finding.proof) == ("evadable", None)

@@ -59,7 +59,10 @@ class DbscanCase(Case):
         bound = self._quick_bound
         if self._question.goal == "join" and enough is not None and _near(bound) < enough:
             bound = max(bound, self._join_proof.refined(enough))
-        assumptions = ["DBSCAN is fitted on the data, the poison and the target, in any order."]
+        assumptions = [
+            "DBSCAN is fitted on the data, the poison and the target, in any order.",
+            "No feature exceeds 1e150, beyond which distances overflow.",
+        ]
         if self._view.geometry.steps is not None:
             assumptions.append("No valid record changes what the preprocessing learns.")
         return Proof(

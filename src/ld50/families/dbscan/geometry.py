@@ -18,6 +18,7 @@ from ld50.families.dbscan.tree import Tree, build_tree
 
 _ROUNDOFF = float(np.finfo(np.float64).eps)
 _KEPT_TREES, _KEPT_SCALES = 3, 64
+_PROBE = 1000
 _BRUTE_ROWS, _BRUTE_FEATURES = 11, 15
 
 
@@ -172,10 +173,11 @@ class Geometries:
         if fitted is None:
             return np.ones(len(schema.columns)), _transform(None, schema, self._reference[None])
         numeric = np.flatnonzero(~schema.categorical)
-        rows = np.vstack([training.low, training.high, extra.rows])[:, numeric]
-        low, high = rows.min(axis=0), rows.max(axis=0)
-        high = np.where(high > low, high, np.where(low == 0, 1, 0))
-        moves = [(c, np.array([a, b])) for c, a, b in zip(numeric.tolist(), low, high, strict=True)]
+        # A step far beyond the values, so that rounding in the features is lost in it.
+        size = np.abs(np.vstack([training.low, training.high, extra.rows])).max(axis=0)
+        far = np.minimum(_PROBE * np.where(size > 0, size, 1), schema.limits[1])
+        far = np.where(schema.single_precision, np.minimum(far, 1e30).astype(np.float32), far)
+        moves = [(column, np.array([0, far[column]])) for column in numeric.tolist()]
         moves += [(c, np.union1d(s, extra.rows[:, c])) for c, s in training.seen_categories.items()]
         sizes = [len(values) for _, values in moves]
         probes = np.tile(self._reference, (sum(sizes), 1))

@@ -53,26 +53,31 @@ class Replay:
         )
         """False if no rounding could make the attack work, which saves the fit."""
 
-    def orders(self) -> RowOrders:
-        """In which row orders the target reaches the goal."""
+    def orders(self, lenient: bool = False) -> RowOrders:
+        """In which row orders the target reaches the goal.
+
+        A tree tests a whole node by a square root and a single point by squares, so its verdict on
+        a tie can depend on its shape. This takes the strict test, or else the `lenient` one.
+        """
         sponsors, goal = self._sponsors, self._goal
         if goal is None:
             sure = self._support(sponsors)[1]
             members = self._support(sponsors[sure][:1] if sure.any() else sponsors)[0]
             members = np.union1d(members, self._target)
-            labels = self._fit(members).labels_
+            labels = self._fit(members, lenient).labels_
             return "every" if labels[np.searchsorted(members, self._target)] >= 0 else "none"
         members = self._support(np.unique(np.concatenate([sponsors, *self._chains])))[0]
-        model = self._fit(members)
+        model = self._fit(members, lenient)
         core = np.zeros(len(members), bool)
         core[model.core_sample_indices_] = True
         in_goal = np.zeros(len(members), bool)
         clean = members < self._split
         in_goal[clean] = goal[self._geometry.tree.order[members[clean]]]
-        joined = np.isin(model.labels_, model.labels_[core & in_goal])
+        labels = model.labels_[: len(members)]
+        joined = np.isin(labels, labels[core & in_goal])
         target, places = np.searchsorted(members, self._target), np.searchsorted(members, sponsors)
         rivals = [target] if core[target] else places[core[places]]
-        if model.labels_[target] < 0 or not joined[rivals].any():
+        if labels[target] < 0 or not joined[rivals].any():
             return "none"
         return "every" if joined[rivals].all() else "some"
 
@@ -85,7 +90,7 @@ class Replay:
         chain = chain_to_goal(self._crowd, start, self._inner, goal)
         return chain if len(chain) else chain_to_goal(self._crowd, start, self._outer, goal)
 
-    def _fit(self, members: Ints) -> Any:
+    def _fit(self, members: Ints, lenient: bool) -> Any:
         geometry, tree = self._geometry, self._crowd.added
         clean, added = members[members < self._split], members[members >= self._split] - self._split
         rows = np.vstack(
@@ -94,5 +99,15 @@ class Replay:
         weights = np.r_[geometry.tree.weights[clean], tree.weights[added]]
         model = clone(geometry.dbscan)
         model.algorithm, model.n_jobs = geometry.algorithm, None
+        features = geometry.features(rows)
+        if geometry.algorithm != "brute":
+            # One leaf, kept too wide to pass whole by a weightless point far away.
+            away = np.abs(features).max() * 2 + 4 * geometry.eps
+            features, weights = (
+                np.vstack([features, np.full(features.shape[1], away)]),
+                np.r_[weights, 0],
+            )
+            model.leaf_size = len(weights)
+            model.eps = np.nextafter(geometry.eps, np.inf) if lenient else geometry.eps
         with config_context(skip_parameter_validation=True):
-            return model.fit(geometry.features(rows), sample_weight=weights)
+            return model.fit(features, sample_weight=weights)

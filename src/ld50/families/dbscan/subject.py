@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Baseline, Question, Subject
@@ -14,6 +15,8 @@ from ld50.families.dbscan.geometry import Geometries, Geometry
 from ld50.families.dbscan.replay import Replay, RowOrders, crowd_of
 from ld50.families.dbscan.survey import Destination
 from ld50.families.dbscan.witness import noise
+
+_MOST_FULLY_FITTED = 5000
 
 
 class DbscanSubject(Subject):
@@ -58,8 +61,26 @@ class DbscanSubject(Subject):
         # The threat plays no part, and the same target is asked about under several in a row.
         key = question.target.tobytes(), question.position, question.goal, question.cluster
         if self._last_baseline is None or self._last_baseline[0] != key:
-            self._last_baseline = key, verdicts[self._replay(question, self._nothing).orders()]
+            replay = self._replay(question, self._nothing)
+            orders = replay.orders()
+            if orders == "none" and replay.has_a_chance and replay.orders(lenient=True) != "none":
+                orders = "none" if self._surely_flagged(question) else "some"
+            self._last_baseline = key, verdicts[orders]
         return self._last_baseline[1]
+
+    def _surely_flagged(self, question: Question) -> bool:
+        """By a full fit, where the data is small enough for one."""
+        training, added = self.geometries.training, added_target(question)
+        if len(training) > _MOST_FULLY_FITTED:
+            return False
+        geometry = self.geometries.with_records(added)
+        features = geometry.features(np.vstack([training.rows, added.rows]))
+        labels = clone(geometry.dbscan).fit_predict(features)
+        return bool(labels[-1 if question.position is None else question.position] < 0)
+
+    def why_unflagged(self, question: Question) -> str:
+        unstable = self.baseline(question) == "unstable"
+        return "Row order, or a distance of just eps, decides the verdict." if unstable else ""
 
     def flags(self, rows: Floats) -> Mask:
         flagged = np.empty(len(rows), bool)

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask, vector_kernel
+from ld50.core.contract import Question
 from ld50.families.dbscan.capacity import Rows
 from ld50.families.dbscan.geometry import Geometry, category_axes
 from ld50.families.dbscan.tree import EVERYTHING, Tree, build_tree, gather, nearest, rows_within
@@ -56,12 +57,14 @@ class Survey:
 class Surveyor:
     """Looks around one target. Its unit is eps rounded up, in the attacker's favour."""
 
-    def __init__(
-        self, geometry: Geometry, destination: Destination, target: Floats, is_new: bool
-    ) -> None:
-        self.geometry, self._destination, self._is_new = geometry, destination, is_new
-        self.target = geometry.embed(target[None])[0]
-        self.walls = _walls(geometry, target, self.target)
+    def __init__(self, geometry: Geometry, destination: Destination, question: Question) -> None:
+        self.geometry, self._destination, self._is_new = (
+            geometry,
+            destination,
+            question.position is None,
+        )
+        self.target = geometry.embed(question.target[None])[0]
+        self.walls = _walls(geometry, question, self.target)
         walled = np.where(self.walls, _WALL, geometry.scale)
         found = nearest(geometry.tree, walled, self.target, destination.goal, 1, _WALL / 1e9)[1]
         gap = float(found[0]) if len(found) else 0.0
@@ -140,7 +143,7 @@ def _balls(tree: Tree, scale: Floats, points: Floats, goal: Mask, alpha: int) ->
     return weights, touches
 
 
-def _walls(geometry: Geometry, row: Floats, point: Floats) -> Mask:
+def _walls(geometry: Geometry, question: Question, point: Floats) -> Mask:
     """Axes along which the smallest valid change is further than eps, so that no chain moves."""
     schema, walls = geometry.schema, np.zeros(len(point), bool)
     if not geometry.linear:
@@ -151,8 +154,9 @@ def _walls(geometry: Geometry, row: Floats, point: Floats) -> Mask:
     whole = schema.whole[~schema.categorical]
     walls[: len(whole)] = whole & (geometry.scale[: len(whole)] > limit)
     for column, axes in category_axes(schema).items():
-        factors, own = geometry.scale[axes], int(row[column])
+        factors, own = geometry.scale[axes], int(question.target[column])
         others = geometry.tree.high[0, axes] > 0
+        others[question.valid.categories[column].astype(np.int64)] = True
         others[own] = False
         walls[axes] = (np.hypot(factors[others], factors[own]) > limit).all()
     return walls

@@ -25,7 +25,7 @@ class View:
         question: Question,
     ) -> None:
         self.geometries, self.geometry, self.question = geometries, geometry, question
-        self.surveyor = Surveyor(geometry, destination, question.target, question.position is None)
+        self.surveyor = Surveyor(geometry, destination, question)
 
     @cached_property
     def gap(self) -> float:
@@ -66,9 +66,8 @@ class View:
     @property
     def has_exact_ties(self) -> bool:
         """Between whole numbers, a hop of exactly eps is no matter of rounding."""
-        return self.geometry.steps is None and bool(
-            self.question.valid.whole[self.survey.axes].all()
-        )
+        unrounded = self.geometry.steps is None and self.geometry.algorithm != "ball_tree"
+        return unrounded and bool(self.question.valid.whole[self.survey.axes].all())
 
     def planner(self, reach: float) -> Planner:
         return Planner(self._chart, self.geometry.alpha, reach, self.question.rng())
