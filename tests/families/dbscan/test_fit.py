@@ -88,6 +88,20 @@ def test_many_tiles_and_threads(shape, dimensions, monkeypatch):
         assert_same_fit(DBSCAN(eps=eps, min_samples=min_samples), data)
 
 
+@pytest.mark.parametrize("seed", [97, 141, 163, 177, 411])
+def test_ties_that_brute_force_rounds_each_way_differently(seed):
+    rng = np.random.default_rng(seed)
+    rows, axes, min_samples = map(rng.choice, ([60, 130, 400, 900], [16, 17, 33], [2, 3, 5, 10]))
+    data = rng.poisson(10 / axes, (rows, axes)) * 0.1 + rng.normal(size=axes).round(1)
+    eps = eps_of_some_row(rng, data, min_samples)
+    assert_same_fit(DBSCAN(eps=eps, min_samples=min_samples), data)
+
+
+def test_ties_in_large_data_of_many_dimensions():
+    data = np.random.default_rng(0).integers(0, 3, (5200, 20)).astype(float)
+    assert_same_fit(DBSCAN(eps=3, min_samples=10), data)
+
+
 @pytest.mark.parametrize("offset", [1e4, 1e9, 1e45])
 def test_single_precision_decides_nothing(offset):
     rng = np.random.default_rng(0)

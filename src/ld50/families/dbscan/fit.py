@@ -1,12 +1,16 @@
 """DBSCAN's labels for the clean data, exactly as scikit-learn gives them, in linear memory.
 
 Distances that only rounding separates from eps are put to scikit-learn's own neighbour search.
+Its brute force can round a pair differently in each direction and at each place in the matrix.
+Small data with such a doubt therefore gets the real fit. In large data, a doubtful link counts if
+either end that is asked finds it.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.neighbors import NearestNeighbors
 
 from ld50.core.arrays import Ints, Mask
@@ -19,6 +23,7 @@ from ld50.families.dbscan.tree import EVERYTHING, rows_within
 
 _FEW_DOUBTS = 0.01  # up to this share of the points, only their surroundings are searched
 _DOUBTS_AT_ONCE = 256
+_SMALL_DATA = 5000  # scikit-learn's neighbour lists take at most 200 MB
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +38,18 @@ def fit_clean(geometries: Geometries) -> CleanFit:
     fitter = _Fitter(geometries)
     core, accompanied = fitter.find_cores()
     labels = fitter.label_borders(core, accompanied, fitter.label_cores(core))
+    brute = geometries.clean.algorithm == "brute"
+    if fitter.had_doubts and brute and len(geometries.training) <= _SMALL_DATA:
+        return _real_fit(geometries)
     fit, order = CleanFit(np.empty_like(core), np.empty_like(labels)), geometries.clean.tree.order
     fit.core[order], fit.labels[order] = core, labels
     return fit
+
+
+def _real_fit(geometries: Geometries) -> CleanFit:
+    geometry, first = geometries.clean, geometries.first
+    fitted = clone(geometry.dbscan).fit(geometry.features(geometries.training.rows))
+    return CleanFit(np.isin(first, fitted.core_sample_indices_), fitted.labels_[first])
 
 
 class _Fitter:
@@ -44,7 +58,7 @@ class _Fitter:
     def __init__(self, geometries: Geometries) -> None:
         self._geometries, self._tree = geometries, geometries.clean.tree
         self._tiles, self._nodes = cut_tiles(geometries.clean)
-        self._count = len(self._tree.points)
+        self._count, self.had_doubts = len(self._tree.points), False
 
     def find_cores(self) -> tuple[Mask, Mask]:
         """The core points, and those that may have a neighbour other than their own copies."""
@@ -111,7 +125,7 @@ class _Fitter:
         geometry, places = self._geometries.clean, np.flatnonzero(marked)
         if not len(places):
             return
-        near = np.arange(self._count)
+        near, self.had_doubts = np.arange(self._count), True
         if len(places) <= _FEW_DOUBTS * self._count:
             points = self._tree.points[places]
             outer = geometry.radii(points)[1]
