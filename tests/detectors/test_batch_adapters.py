@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from pyod.models.cof import COF
 from pyod.models.copod import COPOD
 from pyod.models.ecod import ECOD
 from pyod.models.knn import KNN
@@ -84,6 +85,13 @@ def test_a_detector_that_ranks_its_query_is_asked_about_each_row_alone(kind):
     assert np.array_equal(subject.flags(crowd), alone)
 
 
+def test_a_pyod_detector_that_cannot_score_one_row_is_fitted_with_the_target():
+    report = ld50.audit(COF(n_neighbors=4), blob(40), FAR, **QUICK)
+    assert report.detector.mode == "transductive"
+    for poison, label in ((FAR[:0], 1), (report.findings[0].poison, 0)):
+        assert COF(n_neighbors=4).fit(stacked(blob(40), poison, FAR)).labels_[-1] == label
+
+
 def test_the_clean_false_alarm_rate_is_measured_and_not_assumed():
     forest = IsolationForest(n_estimators=20, random_state=0)
     measured = np.mean(clone(forest).fit(blob()).predict(blob()) == -1)
@@ -93,7 +101,7 @@ def test_the_clean_false_alarm_rate_is_measured_and_not_assumed():
 def test_a_win_that_is_level_with_the_threshold_is_called_a_tie():
     forest = IsolationForest(n_estimators=10, max_samples=1.0, contamination=0.02, random_state=0)
     target = np.full((1, 3), 50.0)
-    threat = ld50.Threat(ranges=dict.fromkeys(range(3), (50, 1e6)))
+    threat = ld50.Threat(fixed=[0, 1, 2])
     finding = ld50.audit(forest, blob(), target, threat=threat, max_refits=12).findings[0]
     assert forest.fit(stacked(blob(), finding.poison)).decision_function(target)[0] == 0
     assert finding.tied

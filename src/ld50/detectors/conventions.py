@@ -15,6 +15,8 @@ from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.errors import InputError
 
 _SEED_NAMES = ("random_state", "seed")
+# Their `predict` compares the rows that it is given with each other, and ignores the training data.
+_PYOD_TRANSDUCTIVE = ("COF", "LMDD", "LOCI", "SOD", "SOS")
 
 
 def comes_from(library: str, model: Any) -> bool:
@@ -36,7 +38,10 @@ def is_clusterer(model: Any) -> bool:
 def is_inductive(model: Any) -> bool:
     """A clusterer's `predict` finds the nearest cluster and never says noise, so it is not used."""
     asks = hasattr(model, "flags") or (hasattr(model, "predict") and not is_clusterer(model))
-    return asks and hasattr(model, "fit")
+    by_itself = comes_from("pyod", model) and any(
+        kind.__name__ in _PYOD_TRANSDUCTIVE for kind in type(model).__mro__
+    )
+    return asks and hasattr(model, "fit") and not by_itself
 
 
 def is_transductive(model: Any) -> bool:
@@ -81,6 +86,8 @@ def fitted_labels(model: Any, features: Any) -> Ints:
     """Fit, and give each row a label that is negative if it is flagged."""
     if hasattr(model, "fit_flags"):
         return -_checked_flags(model, "fit_flags", features).astype(np.int64)
+    if comes_from("pyod", model):
+        return -np.asarray(model.fit(features).labels_, np.int64)
     labels = np.asarray(model.fit_predict(features), np.int64).ravel()
     if not is_clusterer(model) and labels.min() >= 0 and (labels != 1).any():
         raise InputError(
@@ -105,6 +112,8 @@ def predicted_margins(model: Any, features: Any) -> Floats | None:
 
 def fitted_margins(model: Any) -> Floats | None:
     """The same for the rows of a transductive fit."""
+    if comes_from("pyod", model):
+        return relative(model.decision_scores_ - model.threshold_, model.threshold_)
     if not hasattr(model, "negative_outlier_factor_"):
         return None
     return relative(model.offset_ - model.negative_outlier_factor_, model.offset_)

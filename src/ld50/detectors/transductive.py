@@ -11,6 +11,7 @@ from ld50.core.contract import Baseline, Question
 from ld50.core.errors import InputError
 from ld50.core.records import Records, Training
 from ld50.detectors.conventions import (
+    comes_from,
     deciding_step,
     fitted_labels,
     fitted_margins,
@@ -53,7 +54,8 @@ class TransductiveSubject(RefitSubject):
         self.is_seeded = None not in seeds
         own = getattr(last, "labels_", None)
         self.differs_from_fitted = own is not None and not np.array_equal(
-            np.asarray(own) < 0, self.false_alarms()
+            np.asarray(own) == 1 if comes_from("pyod", last) else np.asarray(own) < 0,
+            self.false_alarms(),
         )
         method = "fit_flags" if hasattr(last, "fit_flags") else "fit_predict"
         self.question_asked = (

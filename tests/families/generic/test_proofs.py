@@ -9,7 +9,7 @@ from refitting import FAR, IN_RANGE, blob, is_flagged, stacked
 from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
 
 import ld50
 from ld50.engine.auditing import begin
@@ -100,6 +100,14 @@ def test_there_is_no_proof_where_poison_can_teach_an_encoder_the_targets_categor
     columns = make_column_transformer((encoder, ["kind"]), remainder="passthrough")
     assert proof_of(make_pipeline(columns, KNN()), data, target) is None
     assert proof_of(make_pipeline(columns, KNN()), data, target, IN_RANGE) is not None
+
+
+def test_there_is_no_proof_where_a_category_of_refused_rows_can_shift_an_encoders_codes():
+    size, kind = np.r_[np.linspace(0, 1, 90), np.linspace(0, 1, 9), 9], [*"a" * 90, *"c" * 9, "b"]
+    data, target = pd.DataFrame({"size": size, "kind": kind}), {"size": [2.5], "kind": ["a"]}
+    columns = make_column_transformer((OrdinalEncoder(), ["kind"]), remainder="passthrough")
+    detector = ld50.RangeChecked(make_pipeline(columns, KNN(0.05, 12)), {"size": (0, 3)})
+    assert proof_of(detector, data, pd.DataFrame(target)) is None
 
 
 def test_a_bracket_without_a_proof_says_so():

@@ -59,10 +59,9 @@ class Histograms(Specialist):
         )
 
     def _edges_are_fixed(self, question: Question) -> bool:
-        seen, valid = self.training.seen_categories, question.valid.categories
         return (
             not leaves_range(question, self.training)
-            and all(np.isin(valid[column], seen[column]).all() for column in seen)
+            and not self.has_new_categories(question)
             and self.traits.monotone
             and self.scaling_is_fixed(question)
         )

@@ -90,7 +90,7 @@ class Neighbours(Specialist):
         """More than the error of any distance. Brute force subtracts squares, and loses half."""
         error = 8 * target.shape[1] * float(np.finfo(np.result_type(target, np.float32)).eps)
         exact = self.model.neigh_._fit_method != "brute"
-        return (error if exact else error**0.5) * (self._extent + float(np.abs(target).sum()))
+        return float((error if exact else error**0.5) * (self._extent + np.abs(target).sum()))
 
     @cached_property
     def _extent(self) -> float:

@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from ld50.core.contract import Question, Trial
-from ld50.core.records import Records
 from ld50.core.report import Proof
-from ld50.detectors.conventions import dense
 from ld50.detectors.inductive import InductiveSubject
 from ld50.detectors.pipelines import Traits, traits
 from ld50.detectors.transductive import TransductiveSubject
@@ -45,18 +43,12 @@ class Specialist(ABC):
         fitted_on = self.training.rows[0] if inductive else question.target
         if not self.traits.stays_fixed(self.training, question.valid, fitted_on):
             return False
-        return not inductive or self._knows_categories(question)
+        return not (self.traits.learns_categories and self.has_new_categories(question))
 
-    def _knows_categories(self, question: Question) -> bool:
-        """Poison with the target's new category would teach it to a refitted encoder."""
+    def has_new_categories(self, question: Question) -> bool:
+        """Whether poison may hold a category that no training row has."""
         seen, valid = self.training.seen_categories, question.valid.categories
-        if all(np.isin(valid[column], seen[column]).all() for column in seen):
-            return True
-        assert isinstance(self.subject, InductiveSubject)
-        target = question.target[None]
-        taught = self.subject.fitted(Records.of(self.training.schema, question.valid.snap(target)))
-        before, after = self.subject.clean.features(target), taught.features(target)
-        return np.array_equal(dense(before), dense(after))
+        return not all(np.isin(valid[column], seen[column]).all() for column in seen)
 
 
 def is_class(model: Any, path: str) -> bool:
