@@ -19,6 +19,7 @@ from sklearn.utils import _safe_indexing
 
 from ld50.core.arrays import Floats
 from ld50.core.records import Records, Training
+from ld50.core.schema import Schema
 from ld50.detectors.pipelines import SCALERS, Mobility, leaves, traits
 
 _SAMPLED_ROWS = 1000
@@ -29,6 +30,16 @@ def sample_of(training: Training) -> Floats:
     if len(training) <= _SAMPLED_ROWS:
         return training.rows
     return np.vstack([training.rows[:: 1 + len(training) // _SAMPLED_ROWS], training.outline])
+
+
+def far_values(schema: Schema, low: Floats, high: Floats) -> Floats:
+    """For each column, a value so far from `low` that no scaler's rounding swallows the change."""
+    (least, greatest), single = schema.limits, schema.single_precision
+    size = np.maximum(np.maximum(np.abs(low), np.abs(high)), 1)
+    step = size * np.where(single, 2.0**40, 2.0**100)
+    far = np.clip(np.where(low < greatest / 2, step, -step), least, greatest)
+    far[single] = far[single].astype(np.float32)
+    return np.asarray(far)
 
 
 @dataclass(frozen=True, eq=False)

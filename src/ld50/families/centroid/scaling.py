@@ -10,6 +10,7 @@ from ld50.core.arrays import Floats, Ints
 from ld50.core.records import Training
 from ld50.core.valid import ValidRecords
 from ld50.detectors.centroid_subject import CentroidSubject
+from ld50.detectors.preprocessing import far_values
 from ld50.families.centroid.space import Space
 
 
@@ -40,7 +41,7 @@ class Scaling:
     ) -> Self | None:
         """Read off the real preprocessing. None if it uses a column twice, or overflows."""
         numeric, base = ~training.schema.categorical, training.low.copy()
-        other = _far_values(training)
+        other = far_values(training.schema, training.low, training.high)
         for column, allowed in valid.categories.items():
             base[column] = allowed[0]
         # Probe i moves the columns whose number has bit i, so a feature spells out its source.
@@ -106,14 +107,3 @@ class Scalings:
         if key not in self._known:
             self._known[key] = Scaling.probe(subject.features, self._training, valid)
         return self._known[key]
-
-
-def _far_values(training: Training) -> Floats:
-    """For each column, a value so far from its least that no rounding can swallow the change."""
-    low, (least, greatest) = training.low, training.schema.limits
-    size = np.maximum(np.maximum(np.abs(low), np.abs(training.high)), 1)
-    step = size * np.where(training.schema.single_precision, 2.0**40, 2.0**100)
-    far = np.clip(np.where(low < greatest / 2, step, -step), least, greatest)
-    single = training.schema.single_precision
-    far[single] = far[single].astype(np.float32)
-    return np.asarray(far)

@@ -1,24 +1,22 @@
 """The DBSCAN family."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.cluster import DBSCAN
 
 from ld50.core.contract import Builder, Case, Family, Question
 from ld50.core.errors import InputError
 from ld50.core.records import Training
-from ld50.core.schema import LARGEST_VALUE
 from ld50.core.threat import Goal, Threat
-from ld50.detectors.pipelines import Mobility, split
+from ld50.detectors.pipelines import split
 from ld50.detectors.preprocessing import sample_of
 from ld50.families.dbscan.case import DbscanCase
 from ld50.families.dbscan.detours import Detours
 from ld50.families.dbscan.estimates import Estimates
 from ld50.families.dbscan.geometry import Geometries
+from ld50.families.dbscan.overflow import OVERFLOW, overflows
 from ld50.families.dbscan.subject import DbscanSubject
 from ld50.families.dbscan.tuning import build_dbscan, check_parameters, is_euclidean
 
@@ -72,24 +70,7 @@ class DbscanFamily(Family):
             )
 
     def alerts(self, threat: Threat) -> tuple[str, ...]:
-        """Brute force takes the NaN of an overflowed distance for 0."""
-        geometries = self.subject.geometries
-        geometry, schema = geometries.clean, geometries.training.schema
-        limited = [schema.position(name) for name in (*threat.ranges, *threat.fixed)]
-        free = np.setdiff1d(np.flatnonzero(schema.limits[1] == LARGEST_VALUE), limited)
-        if threat.in_range or not len(free) or geometries.traits.mobility != Mobility.FIXED:
-            return ()
-        rows = np.vstack([sample_of(geometries.training)[:200], geometry.reference])
-        rows[-1, free] = np.finfo(np.float64).max / 2 / max(geometry.scale.max(), 1)
-        dbscan = clone(geometry.dbscan).set_params(algorithm=geometry.algorithm, min_samples=2)
-        with np.errstate(all="ignore"), suppress(ValueError):
-            if dbscan.fit_predict(geometry.features(rows))[-1] >= 0:
-                return (
-                    "One record with values near 1e308 overflows scikit-learn's distances, counts "
-                    "as a neighbour of other rows, and so can hide a target. The doses hold only "
-                    'if training refuses values beyond 1e150, or uses algorithm="kd_tree".',
-                )
-        return ()
+        return (OVERFLOW,) if overflows(self.subject.geometries, threat) else ()
 
     def case(self, question: Question) -> Case:
         return DbscanCase(self.subject, self._estimates, self._detours, question)

@@ -13,12 +13,11 @@ from ld50.core.errors import InputError
 from ld50.core.records import Records, Training
 from ld50.core.schema import Schema
 from ld50.detectors.pipelines import Mobility, Traits, split
-from ld50.detectors.preprocessing import Preprocessing
+from ld50.detectors.preprocessing import Preprocessing, far_values
 from ld50.families.dbscan.tree import Tree, build_tree
 
 _ROUNDOFF = float(np.finfo(np.float64).eps)
 _KEPT_TREES, _KEPT_SCALES = 3, 64
-_PROBE = 1000
 _BRUTE_ROWS, _BRUTE_FEATURES = 11, 15
 
 
@@ -173,11 +172,9 @@ class Geometries:
         if fitted is None:
             return np.ones(len(schema.columns)), _transform(None, schema, self._reference[None])
         numeric = np.flatnonzero(~schema.categorical)
-        # A step far beyond the values, so that rounding in the features is lost in it.
-        size = np.abs(np.vstack([training.low, training.high, extra.rows])).max(axis=0)
-        far = np.minimum(_PROBE * np.where(size > 0, size, 1), schema.limits[1])
-        far = np.where(schema.single_precision, np.minimum(far, 1e30).astype(np.float32), far)
-        moves = [(column, np.array([0, far[column]])) for column in numeric.tolist()]
+        rows = np.vstack([training.low, training.high, extra.rows])
+        far = far_values(schema, training.low, np.abs(rows).max(axis=0))
+        moves = [(c, np.array([training.low[c], far[c]])) for c in numeric.tolist()]
         moves += [(c, np.union1d(s, extra.rows[:, c])) for c, s in training.seen_categories.items()]
         sizes = [len(values) for _, values in moves]
         probes = np.tile(self._reference, (sum(sizes), 1))

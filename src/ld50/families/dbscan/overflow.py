@@ -1,0 +1,52 @@
+"""Brute force takes the NaN of an overflowed distance for 0, so a huge record is near all rows."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+from sklearn.base import clone
+
+from ld50.core.arrays import Floats
+from ld50.core.schema import LARGEST_VALUE
+from ld50.core.threat import Threat
+from ld50.core.valid import ValidRecords
+from ld50.detectors.pipelines import Mobility
+from ld50.families.dbscan.geometry import Geometries
+
+OVERFLOW = (
+    "One record with features near 1e308 overflows scikit-learn's distances, counts as a neighbour "
+    "of other rows, and so can hide a target. The doses hold only if training refuses features "
+    'beyond 1e150, or uses algorithm="kd_tree".'
+)
+
+_HUGE = float(np.finfo(np.float64).max) / 2
+_ROWS = 200
+
+
+def overflows(geometries: Geometries, threat: Threat) -> bool:
+    """Whether the real DBSCAN gives a neighbour to a record that is far from everything."""
+    geometry, training = geometries.clean, geometries.training
+    if geometry.algorithm != "brute" or geometries.traits.mobility != Mobility.FIXED:
+        return False
+    dbscan = clone(geometry.dbscan).set_params(algorithm="brute", min_samples=2)
+    # Rows with extreme values overflow first.
+    rows = training.outline[:_ROWS]
+    for record in _huge_records(geometries, threat):
+        with np.errstate(all="ignore"), suppress(ValueError):  # a step may refuse the record
+            features = geometry.features(np.vstack([rows, record]))
+            if abs(features[-1]).max() > LARGEST_VALUE and dbscan.fit_predict(features)[-1] >= 0:
+                return True
+    return False
+
+
+def _huge_records(geometries: Geometries, threat: Threat) -> Iterator[Floats]:
+    """Extreme in each column that the threat leaves open on that side."""
+    geometry = geometries.clean
+    valid = ValidRecords(geometries.training, threat, geometry.reference)
+    sizes = [_HUGE / max(geometry.scale.max(), 1)]
+    if not geometry.linear:  # a power or an exponential gets there from a smaller value
+        sizes += [_HUGE ** (1 / 2), _HUGE ** (1 / 3), _HUGE ** (1 / 4), np.log(_HUGE)]
+    for limit in valid.high, valid.low:
+        if (is_open := np.abs(limit) == LARGEST_VALUE).any():
+            for size in sizes:
+                yield np.where(is_open, np.copysign(size, limit), geometry.reference)

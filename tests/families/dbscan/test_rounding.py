@@ -1,0 +1,54 @@
+"""Floating point must not make a DBSCAN look safer than it is."""
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.cluster import DBSCAN
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, PolynomialFeatures
+
+import ld50
+
+WIDE = np.random.default_rng(0).normal(size=(100, 20)) * 0.1 + 5
+PLAIN = DBSCAN(1, min_samples=20)
+
+
+def alerts_of(detector, data, **threat):
+    settings = {"compare": False, "threat": ld50.Threat(**threat)}
+    return ld50.audit(detector, data, data[:1] * 2, **settings).alerts
+
+
+@pytest.mark.parametrize("noise", [1e-19, 1e-17, 1e-12])
+def test_a_column_of_rounding_noise_costs_what_a_constant_one_does(noise):
+    rng = np.random.default_rng(1)
+    data = np.c_[rng.normal(size=60) * 0.2, rng.random(60)]
+    scaler = MinMaxScaler().fit([[0, -rng.uniform(0, 1)], [1, rng.uniform(0.4, 1)]])
+    detector = make_pipeline(FrozenEstimator(scaler), DBSCAN(1))
+    noisy, constant = (
+        ld50.audit(detector, data * [1, size], [[0, 20.0]], goal="join").findings[0]
+        for size in (noise, 0)
+    )
+    assert constant.exact
+    assert (noisy.at_least, noisy.at_most) == (constant.at_least, constant.at_most)
+
+
+@pytest.mark.parametrize(
+    ("detector", "data", "value", "threat"),
+    [
+        (PLAIN, -WIDE, -1e308, {}),
+        (PLAIN, WIDE, 1e308, {"ranges": dict.fromkeys(range(20), (0, None))}),
+        (make_pipeline(PolynomialFeatures(3), PLAIN), WIDE[:, :3] / 5, 5e102, {}),
+    ],
+)
+def test_an_overflow_that_hides_the_target_is_reported(detector, data, value, threat):
+    poison = np.eye(data.shape[1])[0] * value
+    assert clone(detector).fit_predict(np.vstack([data, data[:1] * 2]))[-1] == -1
+    with np.errstate(all="ignore"):
+        assert clone(detector).fit_predict(np.vstack([data, poison, data[:1] * 2]))[-1] >= 0
+    assert "overflows" in alerts_of(detector, data, **threat)[0]
+
+
+def test_no_overflow_is_reported_where_features_are_bounded():
+    assert not alerts_of(make_pipeline(FunctionTransformer(np.tanh), PLAIN), WIDE)
+    assert not alerts_of(PLAIN, WIDE, ranges=dict.fromkeys(range(20), (0, 99)))
