@@ -18,9 +18,9 @@ from cross_checks import check_seed
 from random_detectors import FAMILIES
 
 # How often a family comes up. Those that are searched by refit cost far more a case.
-TURNS = {"DBSCAN": 12, "DBSCAN in a pipeline": 3}
-TURNS |= {family: 6 for family in FAMILIES if family.startswith("centroid")}
-ROTA = [family for turn in range(12) for family in FAMILIES if turn < TURNS.get(family, 1)]
+TURNS = {family: 14 for family in FAMILIES if family.startswith("centroid")}
+TURNS |= {"DBSCAN": 24, "DBSCAN in a pipeline": 3, "centroid, nearest": 7, "centroid, random": 7}
+ROTA = [family for turn in range(24) for family in FAMILIES if turn < TURNS.get(family, 1)]
 FEW_TARGETS = {"Partitioned": 4, "FrozenThreshold": 8, "RangeChecked": 8}
 COLUMNS = {
     "cases": "Cases",

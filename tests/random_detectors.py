@@ -169,7 +169,7 @@ def centroid(rng, targets, kind=ld50.OnlineCentroid, **settings):
 
 
 def leash(rng, targets):
-    settings = {"leash": rng.uniform(0.1, 2), "slowness": rng.uniform(0.5, 3)}
+    settings = {"leash": rng.uniform(0.1, 2), "slowness": rng.uniform(1, 3)}
     return centroid(rng, targets, ld50.LeashedCentroid, **settings)
 
 

@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN
 
 from ld50 import OnlineCentroid
+from ld50.core.schema import LARGEST_VALUE
 from ld50.detectors.window import draw
 
 MOST_RECORDS = 40
@@ -21,7 +22,7 @@ def rivals(rng, judge, target, bracket, limits, known):
     if type(judge.detector) is OnlineCentroid and bracket.threat.share == 1 and count <= 12:
         yield "swarm", _swarm(rng, judge, target, limits, count)
     if rng.random() < 0.02 and tables.dtype == np.float64 and not tables.text:
-        yield "overflow", np.copysign(1e308, target)[None]
+        yield "huge", np.copysign(LARGEST_VALUE, target)[None]
     # One blind try, since each costs a full fit.
     choice = rng.integers(4)
     if choice == 0 and known:
