@@ -12,6 +12,7 @@ import ld50
 RNG = np.random.default_rng(0)
 TRUSTED, CLEAN = RNG.normal(size=(1200, 4)), RNG.normal(size=(200, 4))
 TARGET = np.array([3.0, -3.0, 3.0, 0.0])
+IDS = pd.DataFrame({"id": [f"n{number}" for number in range(1100)]})
 SOURCES = {
     "normal": lambda rng, size: rng.normal(size=(size, 3)),
     "heavy tails": lambda rng, size: rng.standard_t(2, (size, 3)),
@@ -126,6 +127,7 @@ def test_batches_of_any_size(rows):
         ((CLEAN[:, :3], TRUSTED), {}, "The batch has the shape"),
         ((CLEAN[:0], TRUSTED), {}, "The batch has no rows.$"),
         ((CLEAN * np.nan, TRUSTED), {}, "The batch, row 0"),
+        ((IDS[:9], IDS[9:]), {}, "too many to be categories"),
         ((CLEAN, TRUSTED[:9]), {}, "30 trusted rows"),
         ((CLEAN, TRUSTED), {"false_alarms": 5}, "must be a share"),
         ((CLEAN, TRUSTED), {"targets": [TARGET]}, "Give the detector"),

@@ -14,6 +14,7 @@ from ld50.detectors.partitioned import Partitioned
 from ld50.detectors.pipelines import split
 from ld50.detectors.range_checked import RangeChecked, ranges_of
 from ld50.detectors.vetted_clusters import VettedClusters
+from ld50.detectors.wrappers import copy_of
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Design:
         if steps is not None:
             parts = [step for _, step in steps.steps]
             if self.scaling == "frozen":
-                parts = [FrozenEstimator(make_pipeline(*parts).fit(trusted.copy()))]
+                parts = [FrozenEstimator(make_pipeline(*parts).fit(copy_of(trusted)))]
             elif self.scaling == "robust":
                 parts[-1] = RobustScaler()
             model = make_pipeline(*parts, model)

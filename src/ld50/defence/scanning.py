@@ -24,6 +24,7 @@ from ld50.detectors.pipelines import split, traits
 from ld50.detectors.refits import isolated
 from ld50.detectors.wrappers import Learner
 from ld50.engine.beginning import check_settings, enter
+from ld50.engine.recipes import check_categories
 from ld50.families.dbscan.geometry import indicators
 
 LEAST_TRUSTED = 30
@@ -140,6 +141,7 @@ def _features(
             new = dense(learner.features(schema.decode(batch.copy()))).astype(float)
             if not traits(learner.steps, schema).linear and np.isfinite(np.r_[known, new]).all():
                 return known, new, [f"feature {n} of the pipeline" for n in range(new.shape[1])]
+    check_categories(schema)
     return indicators(schema, training.rows), indicators(schema, batch), _axis_names(schema)
 
 

@@ -16,6 +16,7 @@ from ld50.core.arrays import Floats
 from ld50.core.errors import InputError
 from ld50.core.recipe import Parameter, Recipe
 from ld50.core.records import Training
+from ld50.core.schema import Schema
 from ld50.detectors.identity import fingerprint
 from ld50.detectors.pipelines import split
 from ld50.detectors.preprocessing import Preprocessing, sample_of
@@ -98,18 +99,22 @@ def _transformed(fitted: Any, training: Training) -> Floats:
     return features
 
 
+def check_categories(schema: Schema) -> None:
+    for column in schema.columns:
+        if len(column.categories) > MOST_CATEGORIES:
+            raise InputError(
+                f'Column "{column.name}" has {len(column.categories):,} different texts, too many '
+                f"to be categories (the limit is {MOST_CATEGORIES:,}). Leave it out with --drop."
+            )
+
+
 def _preprocessing(recipe: Recipe, training: Training) -> Any:
     schema = training.schema
     scaler = _SCALERS[recipe.scale]() if recipe.scale != "none" else None
     if not schema.categorical.any():
         return scaler
     text = [column for column in schema.columns if column.kind == "category"]
-    for column in text:
-        if len(column.categories) > MOST_CATEGORIES:
-            raise InputError(
-                f'Column "{column.name}" has {len(column.categories):,} different texts, too many '
-                f"to be categories (the limit is {MOST_CATEGORIES:,}). Leave it out with --drop."
-            )
+    check_categories(schema)
     # Listing the targets' categories too keeps a new one as far from the others as any is.
     known = [sorted(column.categories) for column in text]
     encoder = OneHotEncoder(categories=known, sparse_output=False)

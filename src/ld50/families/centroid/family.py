@@ -8,15 +8,12 @@ from ld50.core.contract import Builder, Case, Family, Question
 from ld50.core.errors import InputError
 from ld50.core.recipe import Parameter
 from ld50.core.records import Training
-from ld50.core.threat import Goal, Threat
 from ld50.detectors.centroid_subject import CentroidSubject
 from ld50.detectors.online_centroid import OnlineCentroid
 from ld50.detectors.pipelines import scaling_of, split
 from ld50.families.centroid.case import CentroidCase
 from ld50.families.centroid.frame import Frame
 from ld50.families.centroid.scaling import Scalings
-
-LEAST_SHARE = 1e-4
 
 _CAUSES = {
     "infinite": "The dose grows exponentially with the distance, but the centre hardly adapts.",
@@ -64,13 +61,6 @@ class CentroidFamily(Family):
     def handles(cls, detector: Any, training: Training) -> bool:
         """Not subclasses: the proofs rest on this very update step."""
         return type(split(detector)[1]) is OnlineCentroid
-
-    def check(self, goal: Goal, cluster: int | None, threat: Threat) -> None:
-        if threat.share < LEAST_SHARE:
-            raise InputError(
-                f"A share of {threat.share:g} makes the stream too long to replay. "
-                f"Use at least {LEAST_SHARE:g}."
-            )
 
     def case(self, question: Question) -> Case:
         scaling = self._scalings.for_records(question.valid)
