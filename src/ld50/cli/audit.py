@@ -1,9 +1,13 @@
 """`ld50 audit`."""
 
+import time
+from contextlib import ExitStack
+
 from ld50.cli.console import importing, progress
 from ld50.cli.options.attack import SearchOptions, ThreatOptions
 from ld50.cli.options.data import DataOptions
 from ld50.cli.options.detector import DetectorOptions
+from ld50.cli.options.running import RunOptions
 from ld50.cli.options.settings import Config
 from ld50.cli.options.studies import StudyOptions
 from ld50.cli.options.verdict import AuditOutputs
@@ -15,6 +19,7 @@ def audit(
     attacker: ThreatOptions,
     search: SearchOptions,
     studies: StudyOptions,
+    running: RunOptions,
     outputs: AuditOutputs,
     config: Config = None,
 ) -> int:
@@ -25,18 +30,23 @@ def audit(
     ld50 audit flows.csv.gz --label class --scale minmax --html report.html
     ld50 audit train.parquet -d detector.py:build --fail-under 25
     """
+    began = time.perf_counter()
     outputs.check([*data.inputs, *detector.inputs, *studies.inputs(detector), config])
     settings = {"threat": attacker.threat(), **search.keywords()}
-    with progress(outputs.quiet) as advance:
-        model = detector.load()
-        settings |= studies.keywords(detector)
-        advance("Reading the data", 0, 1)
-        files = data.read(studies.attacker_data)
-        settings |= {"label": files.data.label, "normal": data.normal or (), **files.frames}
-        with importing():
-            from ld50.engine import auditing
-        try:
-            report = auditing.audit(model, progress=advance, **settings)
-        except auditing.AuditInterrupted as interruption:
-            report = interruption.report
-    return outputs.conclude(files.noted_in(report))
+    with ExitStack() as run:
+        with progress(outputs.quiet) as advance:
+            model = detector.load()
+            settings |= studies.keywords(detector)
+            advance("Reading the data", 0, 1)
+            files = data.read(studies.attacker_data)
+            settings |= {"label": files.data.label, "normal": data.normal or (), **files.frames}
+            with importing():
+                from ld50.engine import auditing
+            workers = run.enter_context(running.started(advance, began))
+            try:
+                report = auditing.finish(
+                    auditing.begin(model, progress=advance, **settings), workers
+                )
+            except auditing.AuditInterrupted as interruption:
+                report = interruption.report
+        return outputs.conclude(files.noted_in(report))

@@ -8,6 +8,7 @@ from ld50.cli.console import say
 from ld50.cli.options.attack import SearchOptions, ThreatOptions
 from ld50.cli.options.data import DataOptions
 from ld50.cli.options.detector import DetectorOptions
+from ld50.cli.options.running import RunOptions
 from ld50.cli.options.studies import StudyOptions
 from ld50.cli.options.verdict import AuditOutputs
 from ld50.core.errors import InputError
@@ -27,7 +28,8 @@ def demo(outputs: AuditOutputs) -> int:
             f"$ ld50 audit {data.data.name} --label {data.label} -d {_DETECTOR.detector} "
             f"{parameters} --scale {_DETECTOR.scale} --frozen"
         )
-    return audit(data, _DETECTOR, ThreatOptions(), SearchOptions(), StudyOptions(), outputs)
+    usual = ThreatOptions(), SearchOptions(), StudyOptions(), RunOptions(resume=False)
+    return audit(data, _DETECTOR, *usual, outputs)
 
 
 def shuttle_file() -> Path:

@@ -1,5 +1,7 @@
 """`ld50 harden`."""
 
+import time
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +12,7 @@ from ld50.cli.options.attack import ThreatOptions
 from ld50.cli.options.data import DataOptions
 from ld50.cli.options.detector import DetectorOptions
 from ld50.cli.options.outputs import OUTPUT, Outputs
+from ld50.cli.options.running import RunOptions
 from ld50.cli.options.settings import Config
 
 _LIMITS, _SEARCH = "Limits for the best option", "Search"
@@ -51,6 +54,7 @@ def harden(
     detector: DetectorOptions,
     attacker: ThreatOptions,
     search: HardenOptions,
+    running: RunOptions,
     outputs: HardenOutputs,
     config: Config = None,
 ) -> int:
@@ -60,26 +64,23 @@ def harden(
     ld50 harden train.csv --targets attacks.csv -d lof --scale standard
     ld50 harden flows.csv --label class -d detector.py:build --html options.html
     """
+    began = time.perf_counter()
     outputs.check([*data.inputs, *detector.inputs, config])
     threat = attacker.threat()
-    with progress(outputs.quiet) as advance:
-        model = detector.load()
-        advance("Reading the data", 0, 1)
-        files = data.read()
-        with importing():
-            from ld50.defence import hardening
-            from ld50.render.hardening import document_of
-        result = hardening.harden(
-            model,
-            files.data.frame,
-            files.targets and files.targets.frame,
-            threat=threat,
-            label=files.data.label,
-            normal=data.normal or (),
-            progress=advance,
-            **vars(search),
-        )
-    result = result.with_notes(files.data, files.targets)
-    code = _NO_OPTION if result.best is None else f"{result.best.code}\n"
-    outputs.deliver(document_of(result), {"json": result.to_json, "code": lambda: code})
+    with ExitStack() as run:
+        with progress(outputs.quiet) as advance:
+            model = detector.load()
+            advance("Reading the data", 0, 1)
+            files = data.read()
+            with importing():
+                from ld50.data.inputs import prepare
+                from ld50.defence.hardening import harden_with
+                from ld50.render.hardening import document_of
+            targets = files.targets and files.targets.frame
+            inputs = prepare(files.data.frame, targets, files.data.label, data.normal or ())
+            workers = run.enter_context(running.started(advance, began))
+            result = harden_with(workers, model, inputs, threat, **vars(search))
+        result = result.with_notes(files.data, files.targets)
+        code = _NO_OPTION if result.best is None else f"{result.best.code}\n"
+        outputs.deliver(document_of(result), {"json": result.to_json, "code": lambda: code})
     return INCOMPLETE if not result.complete else FAILED if result.best is None else DONE

@@ -312,14 +312,19 @@ def load_report(path: str | PathLike[str]) -> Report:
     try:
         stored = json.loads(Path(path).read_bytes())
         version = stored["format_version"]
-        features = stored["data"]["features"] if version == FORMAT_VERSION else None
+        if version == FORMAT_VERSION:
+            return report_from(stored)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{path} is not an ld50 report. Write one with --json.") from None
-    if version != FORMAT_VERSION:
-        raise InputError(f"{path} has format version {version}. Upgrade ld50 to open it.")
-    try:
-        return Report.model_validate(stored, context=Schema.model_validate(features))
     except ValidationError as error:
         raise InputError(f"{path} is damaged: {first_problem(error)}.") from None
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is not an ld50 report. Write one with --json.") from None
+    raise InputError(f"{path} has format version {version}. Upgrade ld50 to open it.")
+
+
+def report_from(stored: Any) -> Report:
+    """From its JSON form, whose records are read by the report's own columns."""
+    if isinstance(stored, Report):
+        return stored
+    return Report.model_validate(stored, context=Schema.model_validate(stored["data"]["features"]))

@@ -3,17 +3,21 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import BeforeValidator
 
 from ld50.core.arrays import Floats
 from ld50.core.distinct import distinct_rows
 from ld50.core.errors import InputError
+from ld50.core.model import Model
 from ld50.core.options import Options
+from ld50.core.output import Location
 from ld50.core.records import Training
+from ld50.core.report import Report, report_from
 from ld50.core.schema import Cell
 from ld50.core.threat import Threat
 from ld50.data.inputs import Inputs, prepare
@@ -24,11 +28,13 @@ from ld50.defence.options import Hardening, Option
 from ld50.defence.sources import source_of, with_preamble
 from ld50.detectors.online_centroid import OnlineCentroid
 from ld50.detectors.pipelines import split
-from ld50.detectors.refits import first_line, on_clean_data
+from ld50.detectors.refits import Recent, first_line, on_clean_data
 from ld50.engine.auditing import audit
-from ld50.engine.beginning import Entrant, Progress, check_settings, enter, silent
+from ld50.engine.beginning import Entrant, Progress, check_settings, enter
+from ld50.engine.jobs.workers import Workers
 
 LEAST_ROWS = 30
+_MOST_DESIGNS = 100
 _MOST_TARGETS = 400
 """Recall is measured on at most half as many, and the search uses the other half."""
 
@@ -47,6 +53,10 @@ def harden(
     max_refits: int | None = None,
     max_seconds: float | None = None,
     seed: int = 0,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    time_limit: float | None = None,
+    journal: Location | None = None,
     progress: Progress | None = None,
 ) -> Hardening:
     """Find changes that raise a detector's dose, and measure their price.
@@ -59,22 +69,50 @@ def harden(
         extra_false_alarms: How far the best option's false-alarm rate may exceed the detector's.
         lost_recall: How far its recall may fall short.
         threat, label, normal, max_refits, max_seconds, seed, progress: As for `audit`.
+        workers, scheduler, time_limit, journal: As for `audit`. Each option is a job.
         max_targets: On how many targets each option is attacked.
 
     Returns:
-        The options, strongest first. After Ctrl-C, those that were finished.
+        The options, strongest first. After Ctrl-C or the time limit, those that were finished.
 
     Raises:
         InputError: For bad data or settings, with the cause, the place and the mend.
     """
-    tell, threat = progress or silent, Threat() if threat is None else threat
+    with Workers(
+        progress, workers=workers, scheduler=scheduler, time_limit=time_limit, journal=journal
+    ) as running:
+        return harden_with(
+            running,
+            detector,
+            prepare(data, targets, label, normal),
+            threat,
+            extra_false_alarms=extra_false_alarms,
+            lost_recall=lost_recall,
+            seed=seed,
+            max_targets=max_targets,
+            max_refits=max_refits,
+            max_seconds=max_seconds,
+        )
+
+
+def harden_with(
+    workers: Workers,
+    detector: Any,
+    inputs: Inputs,
+    threat: Threat | None,
+    *,
+    extra_false_alarms: float,
+    lost_recall: float,
+    seed: int,
+    **effort: Any,
+) -> Hardening:
+    tell, threat = workers.tell, Threat() if threat is None else threat
     check_settings("unflagged", None, threat, seed)
-    limits = Options(max_targets=max_targets, max_refits=max_refits, max_seconds=max_seconds)
+    limits = Options(**effort)
     for name, limit in (("extra_false_alarms", extra_false_alarms), ("lost_recall", lost_recall)):
         if not (isinstance(limit, Real) and 0 <= float(limit) <= 1):
             raise InputError(f"{name} must be a share from 0 to 1, such as 0.01, not {limit!r}.")
     tell("Measuring the unchanged detector", 0, 1)
-    inputs = prepare(data, targets, label, normal)
     own = enter(detector, inputs.training, seed)
     own.family.check("unflagged", None, threat)
     training, attacks, notes = _rows_and_attacks(inputs, own, seed)
@@ -82,20 +120,19 @@ def harden(
     preamble = "" if own.detector is detector else source_of(own.detector)
     trials = _Trials(bench, attacks, threat, limits, preamble)
     with on_clean_data(own.detector):
-        unchanged = trials.option(Design())
-    options, failed, finished = list[Option](), dict[str, str](), False
-    try:
+        unchanged = trials.option(Design(), trials.measure(Design()))
+    designs, outcomes = list[Design](), dict[int, _Measured | str]()
+    settings = threat.model_dump_json(), limits.model_dump_json(), lost_recall, seed
+    grounds = own.detector, training.schema.model_dump_json(), training.digest, attacks, settings
+    with workers.on(training.schema, grounds):
         tell("Screening changes", 0, 1)
         designs = candidates(bench, lambda design: trials.spare_recall(design) + lost_recall)
-        for done, design in enumerate(designs):
-            tell("Attacking options", done, len(designs))
-            try:
-                options.append(trials.option(design))
-            except (ValueError, ArithmeticError) as error:
-                failed[design.name] = first_line(error)
-        finished = True
-    except KeyboardInterrupt:
+        job = partial(trials.outcome, designs)
+        workers.run("Attacking options", job, len(designs), _Measured | str, outcomes)
+    if workers.stopped:
         notes.append("The search was interrupted, so a stronger option may exist.")
+    finished = [(designs[place], outcomes[place]) for place in sorted(outcomes)]
+    options = [trials.option(d, outcome) for d, outcome in finished if not isinstance(outcome, str)]
     return Hardening(
         unchanged=unchanged,
         # Of equals, the later combines more changes, and so covers more targets than were tried.
@@ -104,9 +141,10 @@ def harden(
         lost_recall=lost_recall,
         judged_rows=bench.judged_rows,
         judged_targets=len(trials.held_out),
-        failed=failed,
+        failed={d.name: outcome for d, outcome in finished if isinstance(outcome, str)},
         notes=(*notes, *trials.notes),
-        complete=finished and all(option.report.complete for option in (unchanged, *options)),
+        complete=not workers.stopped
+        and all(option.report.complete for option in (unchanged, *options)),
     )
 
 
@@ -134,6 +172,14 @@ def _rows_and_attacks(
     return training, attacks[distinct[:_MOST_TARGETS]], notes
 
 
+class _Measured(Model):
+    """What is costly about an option. It comes back from a worker, or from the journal."""
+
+    false_alarm_rate: float
+    recall: float
+    report: Annotated[Report, BeforeValidator(report_from)]
+
+
 @dataclass(eq=False)
 class _Trials:
     bench: Bench
@@ -153,6 +199,7 @@ class _Trials:
         held, searched = order[::2], order[1::2] if flagged.sum() > 1 else order
         self.held_out, self._searched = self.attacks[held], self.attacks[searched]
         self._attacked = self.attacks[held[flagged[held]]][: self.limits.max_targets]
+        self._detectors = Recent[tuple[Design, Any]](_MOST_DESIGNS)
         self._recall = float(flagged[searched].mean())
         self.notes = ["One flagged target both guided the search and measured it."] * (
             int(flagged.sum()) == 1
@@ -167,10 +214,15 @@ class _Trials:
         except (ValueError, ArithmeticError):
             return -1.0
 
-    def option(self, design: Design) -> Option:
-        bench, rows = self.bench, self.bench.training.rows
-        tuned = bench.tuned(design, rows)
-        detector, false_alarm_rate = bench.built(tuned, rows), bench.false_alarm_rate(design)
+    def outcome(self, designs: list[Design], place: int) -> _Measured | str:
+        try:
+            return self.measure(designs[place])
+        except (ValueError, ArithmeticError) as error:
+            return first_line(error)
+
+    def measure(self, design: Design) -> _Measured:
+        bench, detector = self.bench, self._built(design)[1]
+        false_alarm_rate = bench.false_alarm_rate(design)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The detector came fitted")
             report = audit(
@@ -181,16 +233,27 @@ class _Trials:
                 max_refits=self.limits.max_refits,
                 max_seconds=self.limits.max_seconds,
                 seed=bench.seed,
+                workers=1,
             )
+        recall = float(bench.flags(detector, self.held_out).mean())
+        return _Measured(false_alarm_rate=false_alarm_rate, recall=recall, report=report)
+
+    def option(self, design: Design, measured: _Measured) -> Option:
+        tuned, detector = self._built(design)
         return Option(
             name=design.name,
             detector=detector,
-            code=with_preamble(self.preamble, tuned.code(bench.detector)),
-            false_alarm_rate=false_alarm_rate,
-            recall=float(bench.flags(detector, self.held_out).mean()),
-            report=report,
+            code=with_preamble(self.preamble, tuned.code(self.bench.detector)),
             cautions=tuple(filter(None, design.changes().values())),
+            **dict(measured),
         )
+
+    def _built(self, design: Design) -> tuple[Design, Any]:
+        def build() -> tuple[Design, Any]:
+            tuned = self.bench.tuned(design, self.bench.training.rows)
+            return tuned, self.bench.built(tuned, self.bench.training.rows)
+
+        return self._detectors.get(repr(design), build)
 
     @cached_property
     def _tables(self) -> tuple[Any, Any]:

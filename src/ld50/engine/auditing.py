@@ -1,12 +1,16 @@
 """`ld50.audit`."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
+from ld50.core.output import Location
 from ld50.core.report import Finding, Report
 from ld50.core.schema import Cell
+from ld50.core.studies import Collusion, Knowledge, Transfer
 from ld50.core.threat import Goal, Threat
-from ld50.engine.beginning import Begun, Progress, begin, silent
+from ld50.engine.beginning import Begun, Progress, begin
+from ld50.engine.jobs.workers import Workers
 from ld50.engine.picturing import picture_of
 from ld50.engine.replay import attempt
 from ld50.engine.selection import Target
@@ -45,6 +49,10 @@ def audit(
     collusion: bool = False,
     versus: Any = (),
     seed: int = 0,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    time_limit: float | None = None,
+    journal: Location | None = None,
     progress: Progress | None = None,
 ) -> Report:
     """Find, for each target, the fewest fake training records that hide it.
@@ -70,61 +78,83 @@ def audit(
         versus: Other detectors, as a list or by name in a dict. Each is attacked on the same
             targets, and each one's poison is replayed on all the others.
         seed: The same seed gives the same report.
+        workers: How many processes to use. By default, as many cores as would save time.
+        scheduler: The address of a Dask scheduler, whose cluster then does the work.
+        time_limit: After this many seconds, return what is finished as an incomplete report.
+        journal: A folder that keeps the finished work of a run that stops. The same call resumes.
         progress: Called with a stage's name, the steps done and the steps in all.
 
     Raises:
         InputError: For bad data or settings, with the cause, the place and the mend.
     """
-    begun = begin(
-        detector,
-        data,
-        targets,
-        goal=goal,
-        cluster=cluster,
-        threat=threat,
-        label=label,
-        normal=normal,
-        max_targets=max_targets,
-        compare=compare,
-        max_refits=max_refits,
-        max_seconds=max_seconds,
-        knowledge=knowledge,
-        attacker_data=attacker_data,
-        collusion=collusion,
-        versus=versus,
-        seed=seed,
-        progress=progress,
-    )
-    return finish(begun, progress)
+    with Workers(
+        progress, workers=workers, scheduler=scheduler, time_limit=time_limit, journal=journal
+    ) as running:
+        begun = begin(
+            detector,
+            data,
+            targets,
+            goal=goal,
+            cluster=cluster,
+            threat=threat,
+            label=label,
+            normal=normal,
+            max_targets=max_targets,
+            compare=compare,
+            max_refits=max_refits,
+            max_seconds=max_seconds,
+            knowledge=knowledge,
+            attacker_data=attacker_data,
+            collusion=collusion,
+            versus=versus,
+            seed=seed,
+            progress=progress,
+        )
+        return finish(begun, running)
 
 
-def finish(begun: Begun, progress: Progress | None = None) -> Report:
+def finish(begun: Begun, workers: Workers | None = None) -> Report:
     """Attack every target, then run the studies."""
-    tell, solver, targets = progress or silent, begun.solver, begun.targets
-    report, findings = begun.report, list[Finding]()
-    try:
-        for target in targets:
-            tell("Auditing targets", len(findings), len(targets))
-            findings.append(solver.finding(target))
-        tell("Auditing targets", len(findings), len(targets))
+    workers, solver, targets = workers or Workers(), begun.solver, begun.targets
+    report, finished = begun.report, dict[int, Finding]()
+    with workers.on(solver.training.schema, _grounds(begun)):
+        findings = workers.run(
+            "Auditing targets",
+            lambda n: solver.finding(targets[n]),
+            len(targets),
+            Finding,
+            finished,
+        )
         complete = not any(b.cut_short for finding in findings for b in finding.brackets)
         report = report.model_copy(update={"findings": tuple(findings), "complete": complete})
         report = _with_weakest_attack(report, solver, targets)
-        for section, result in _studies(begun, findings, tell):
-            report = report.model_copy(update={section: result})
-    except KeyboardInterrupt:
-        partial = report.model_copy(update={"findings": tuple(findings), "complete": False})
-        raise AuditInterrupted(partial) from None
+        for section, study, kind in _studies(begun):
+            job = partial(study, begun, findings, workers)
+            report = report.model_copy(
+                update={section: workers.once(f"Studying {section}", job, kind | None)}
+            )
+    if workers.stopped:
+        kept = tuple(finished[place] for place in sorted(finished))
+        report = report.model_copy(update={"findings": kept, "complete": False})
+    if workers.interrupted:
+        raise AuditInterrupted(report)
     return report
 
 
-def _studies(begun: Begun, findings: list[Finding], tell: Progress) -> Iterator[tuple[str, Any]]:
+def _grounds(begun: Begun) -> Any:
+    """The report so far holds the settings, and the digest of the data."""
+    rivals = {name: (r.detector, r.info.model_dump_json()) for name, r in begun.rivals.items()}
+    sample = None if begun.sample is None else begun.sample.digest
+    return begun.report.model_dump_json(), begun.detector, begun.targets, rivals, sample
+
+
+def _studies(begun: Begun) -> Iterator[tuple[str, Any, Any]]:
     if begun.report.options.knowledge:
-        yield "knowledge", study_knowledge(begun, findings, tell)
+        yield "knowledge", study_knowledge, Knowledge
     if begun.report.options.collusion:
-        yield "collusion", study_collusion(begun, findings, tell)
+        yield "collusion", study_collusion, Collusion
     if begun.rivals:
-        yield "transfer", study_transfer(begun, findings, tell)
+        yield "transfer", study_transfer, Transfer
 
 
 def _with_weakest_attack(report: Report, solver: Solver, targets: list[Target]) -> Report:

@@ -9,6 +9,7 @@ from ld50.core.contract import Question, Subject
 from ld50.core.records import Records
 from ld50.core.report import Route
 from ld50.detectors.refits import first_line, poison_key
+from ld50.engine.jobs.stopping import stop_if_due
 
 Answer = TypeVar("Answer")
 
@@ -19,7 +20,8 @@ def replay(subject: Subject, question: Question, poison: Records) -> bool:
 
 
 def attempt(ask: Callable[[], Answer]) -> tuple[Answer | None, str]:
-    """The detector's answer, or None and the error that it raised."""
+    """The detector's answer, or None and the error that it raised. Every search can stop here."""
+    stop_if_due()
     try:
         return ask(), ""
     except Exception as error:  # the user's detector may raise anything

@@ -21,6 +21,7 @@ from ld50.engine.auditing import finish
 from ld50.engine.beginning import Begun, Progress, begin, silent
 from ld50.engine.differences import differences
 from ld50.engine.evidence import faults
+from ld50.engine.jobs.workers import Workers
 from ld50.engine.sources import Files, gather, sources_of
 
 MOST_LINES = 20
@@ -152,7 +153,7 @@ class _Check:
         begun = begin(self._detector(detector), **settings, progress=self._tell)
         problems = self._compared(begun.report, _GROUNDS) or self._evidence(begun)
         if self._search and not problems:
-            problems = self._compared(finish(begun, self._tell))
+            problems = self._compared(finish(begun, Workers(self._tell)))
         if problems:
             self._note_other_versions(begun.report)
         elif self._search:
@@ -201,6 +202,9 @@ class _Check:
         findings, targets = self._stated.findings, begun.targets
         if len(findings) > len(targets) or (len(findings) < len(targets) and self._stated.complete):
             return [f"It has {len(findings):,} findings, but there are {len(targets):,} targets."]
+        if len(findings) < len(targets):  # workers finish out of order, so a stop leaves gaps
+            finished = {finding.position for finding in findings}
+            targets = sorted(targets, key=lambda target: target.position not in finished)
         problems: list[str] = []
         for done, finding in enumerate(findings):
             self._tell("Replaying attacks and proofs", done, len(findings))

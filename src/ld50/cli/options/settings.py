@@ -82,5 +82,7 @@ def _as_typed(key: str, value: Any, parameter: Any, path: Path) -> Any:
         return [str(item) for item in (value if isinstance(value, list) else [value])]
     if isinstance(value, dict | list):
         raise InputError(f'{path}: "{key}" takes one value, not a list or a table.')
-    is_path = parameter.metavar in ("FILE", "DATA") or (key == "detector" and ".py" in str(value))
+    is_path = parameter.metavar in ("FILE", "FOLDER", "DATA") or (
+        key == "detector" and ".py" in str(value)
+    )
     return str(path.parent / str(value)) if is_path and value != "-" else str(value)

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from typing import IO, Any
@@ -55,7 +56,7 @@ class Processes:
         shared = self._parcel.fileno(), self._numbers.fileno(), writing
         try:
             process = subprocess.Popen(
-                [sys.executable, "-c", _START, *map(str, shared), *map(str, sys.path)],
+                [sys.executable, "-u", "-c", _START, *map(str, shared), *map(str, sys.path)],
                 stdin=subprocess.PIPE,
                 stdout=2,  # what a detector prints is no result
                 pass_fds=shared,
@@ -73,6 +74,10 @@ class Processes:
     @property
     def busy(self) -> bool:
         return any(listener.is_alive() for _, listener in self._workers)
+
+    @property
+    def failed(self) -> bool:
+        return any(process.wait() for process, listener in self._workers if not listener.is_alive())
 
     def close(self) -> None:
         for process, _ in self._workers:
@@ -97,9 +102,11 @@ def serve(parcel: int, numbers: int, answers: int) -> None:
         for number in _claimed_from(numbers):
             pickle.dump((number, job(number)), pipe)
             pipe.flush()
+        os._exit(0)  # waits for none of a detector's threads
     except Exception:
         if os.environ.get("LD50_DEBUG"):
-            raise
+            traceback.print_exc()
+        os._exit(1)
 
 
 def _end_with_parent(lifeline: int) -> None:

@@ -18,6 +18,7 @@ from ld50.core.errors import InputError
 from ld50.core.model import Settings
 from ld50.core.output import check_folder
 from ld50.core.schema import Schema
+from ld50.core.threads import thread_count
 from ld50.detectors.refits import first_line
 from ld50.engine.beginning import Progress, silent
 from ld50.engine.jobs.cluster import Cluster
@@ -54,6 +55,8 @@ class Workers:
         if self._running.journal:
             check_folder(self._running.journal)
         self._deadline = time.perf_counter() - spent + (self._running.time_limit or math.inf)
+        cores = self._running.workers or min(cpu_count(), thread_count())
+        self._most = cores if os.name == "posix" else 1  # elsewhere, open files are not inherited
         self._cluster: Cluster | None = None
         self.journal: Journal | None = None
         self._stopped_at = math.inf
@@ -85,10 +88,10 @@ class Workers:
         Ctrl-C or the time limit ends the block quietly, and sets `stopped`.
         """
         self._schema = schema
+        if self._running.journal:
+            self.journal = _journal_in(self._running.journal, grounds)
         try:
             with stopping_at(self._deadline):
-                if self._running.journal:
-                    self.journal = _journal_in(self._running.journal, grounds)
                 yield
         except KeyboardInterrupt:
             self._stopped_at = time.perf_counter()
@@ -112,7 +115,7 @@ class Workers:
             self._on_cluster(self._cluster, stage)
         # One thread a job wherever it runs, because their number can change a sum's last digit.
         with threadpool_limits(1) if count > 1 else ExitStack():
-            self._while_little_is_left(stage)
+            self._time_then_share(stage)
             self._do(stage, stage.missing())
         for message, category in stage.warnings:
             warnings.warn(message, category, stacklevel=1)
@@ -122,10 +125,9 @@ class Workers:
         """Work that stays in this process, and that a resume does not repeat once it is done."""
         return self.run(name, lambda _: job(), 1, kind)[0]
 
-    def _while_little_is_left(self, stage: Stage[Any]) -> None:
+    def _time_then_share(self, stage: Stage[Any]) -> None:
         """Time the jobs here, and share the rest as soon as that would pay."""
         numbers, asked = stage.missing(), self._running.workers
-        most = 1 if os.name != "posix" else asked or cpu_count()
         seconds, timed = -WARM_UP_SECONDS, 0
         for done, number in enumerate(numbers, 1):
             started, compiled = time.perf_counter(), compilations.count
@@ -135,7 +137,7 @@ class Workers:
             seconds, timed = seconds + time.perf_counter() - started, timed + 1
             left = len(numbers) - done
             worthwhile = asked or int(left * seconds / timed / SECONDS_A_PROCESS)
-            if (processes := min(most, left, worthwhile)) > 1:
+            if (processes := min(self._most, left, worthwhile)) > 1:
                 self._share(stage, processes - 1)
                 return
 
@@ -154,6 +156,9 @@ class Workers:
             while pool.busy and len(stage.results) < stage.count:
                 self._wait(stage)
                 time.sleep(_POLL_SECONDS)
+            self._show(stage)
+            if pool.failed:
+                _warn("A worker failed, so its share of the work is done here.")
 
     def _on_cluster(self, cluster: Cluster, stage: Stage[Any]) -> None:
         try:

@@ -8,6 +8,7 @@ from ld50.core.records import Records, Training
 from ld50.core.report import Finding
 from ld50.core.studies import Collusion
 from ld50.engine.beginning import Begun, Progress
+from ld50.engine.jobs.workers import Workers
 from ld50.engine.replay import attempt
 from ld50.engine.studies.common import asked_of, solver_on
 from ld50.routes.pruning import pruned
@@ -21,14 +22,14 @@ Attack = tuple[Records, tuple[int, ...]]
 """Poison, and the places of the targets that it hides."""
 
 
-def study_collusion(begun: Begun, findings: list[Finding], tell: Progress) -> Collusion | None:
+def study_collusion(begun: Begun, findings: list[Finding], workers: Workers) -> Collusion | None:
     """None unless two or more targets can be hidden alone."""
     singles = {p: f.runs for p, f in enumerate(findings) if f.status == "evadable" and f.runs}
     if len(singles) < 2:
         return None
     group = _Group(begun, singles)
     unaided = group.nothing, group.hidden(group.nothing)
-    poison, hidden = group.trimmed(min([unaided, *group.candidates(tell)], key=_rank))
+    poison, hidden = group.trimmed(min([unaided, *group.candidates(workers.tell)], key=_rank))
     separately = sum(len(singles[place]) for place in hidden)
     return Collusion(targets=len(singles), hidden=hidden, separately=separately, poison=poison)
 

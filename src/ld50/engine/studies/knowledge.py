@@ -12,7 +12,9 @@ from ld50.core.records import Records, Training
 from ld50.core.report import Finding
 from ld50.core.studies import Chance, Knowledge
 from ld50.core.threat import REFIT_BUDGET
-from ld50.engine.beginning import Begun, Progress
+from ld50.detectors.refits import Recent
+from ld50.engine.beginning import Begun
+from ld50.engine.jobs.workers import Workers
 from ld50.engine.replay import Ledger
 from ld50.engine.selection import Target
 from ld50.engine.solving import Solver
@@ -64,13 +66,13 @@ class _Attempt:
         return valid.records(np.vstack([lead, plan.rows]), counts)
 
 
-def study_knowledge(begun: Begun, findings: list[Finding], tell: Progress) -> Knowledge | None:
+def study_knowledge(begun: Begun, findings: list[Finding], workers: Workers) -> Knowledge | None:
     """None if no target needs poison."""
     places = [place for place, finding in enumerate(findings) if needs_poison(finding)]
     if not places:
         return None
     real = _Side(begun.solver, [begun.targets[p] for p in places], [findings[p] for p in places])
-    pairs = _halves(begun, real, tell) if begun.sample is None else _draws(begun, real, tell)
+    pairs = (_halves if begun.sample is None else _draws)(begun, real, workers)
     attempts: list[_Attempt] = []
     for attacker, defender in pairs:
         sizes = len(attacker.solver.training), len(defender.solver.training)
@@ -97,38 +99,50 @@ def wilson_interval(share: float, trials: int) -> tuple[float, float]:
     return max(0.0, min(low, share)), min(1.0, max(high, share))
 
 
-def _halves(begun: Begun, real: _Side, tell: Progress) -> Iterator[tuple[_Side, _Side]]:
+def _halves(begun: Begun, real: _Side, workers: Workers) -> Iterator[tuple[_Side, _Side]]:
     """Each half attacks the other, so the two searches also give the informed attacker."""
     rows, rounds = begun.solver.training.rows, begun.report.options.knowledge
     own = [target.position for target in real.targets if target.in_training]
     others, rng = np.delete(np.arange(len(rows)), own), np.random.default_rng(begun.report.seed)
-    for done in range(rounds):
-        tell("Attacking with limited knowledge", done, rounds)
-        one, other = (
-            _side(begun, rows[np.sort(half)], real.targets)
-            for half in np.array_split(rng.permutation(others), 2)
-        )
+    halves = [half for _ in range(rounds) for half in np.array_split(rng.permutation(others), 2)]
+    sides = _sides(begun, rows, halves, real.targets, workers)
+    for one, other in zip(sides[::2], sides[1::2], strict=True):
         yield from ((one, other), (other, one))
 
 
-def _draws(begun: Begun, real: _Side, tell: Progress) -> Iterator[tuple[_Side, _Side]]:
+def _draws(begun: Begun, real: _Side, workers: Workers) -> Iterator[tuple[_Side, _Side]]:
     """As many rows as the real data has, so that densities agree. A smaller sample is one draw."""
     assert begun.sample is not None
     rows, size = begun.sample.rows, len(begun.solver.training)
     rounds = begun.report.options.knowledge if len(rows) > size else 1
     rng = np.random.default_rng(begun.report.seed)
-    for done in range(rounds):
-        tell("Attacking with limited knowledge", done, rounds)
-        yield _side(begun, rows[np.sort(rng.permutation(len(rows))[:size])], real.targets), real
+    draws = [rng.permutation(len(rows))[:size] for _ in range(rounds)]
+    return ((side, real) for side in _sides(begun, rows, draws, real.targets, workers))
 
 
-def _side(begun: Begun, rows: Floats, targets: list[Target]) -> _Side:
+def _sides(
+    begun: Begun, rows: Floats, samples: list[Ints], targets: list[Target], workers: Workers
+) -> list[_Side]:
+    """Each sample's search is a job. Only its findings come back, so its fit may be repeated."""
+    fitted = Recent[tuple[Solver, list[Target]]](len(samples))
+
+    def party(number: int) -> tuple[Solver, list[Target]]:
+        return fitted.get(number, lambda: _party(begun, rows[np.sort(samples[number])], targets))
+
+    def search(number: int) -> list[Finding]:
+        solver, own = party(number)
+        return [solver.finding(target) for target in own]
+
+    found = workers.run("Attacking with limited knowledge", search, len(samples), list[Finding])
+    return [_Side(*party(number), findings) for number, findings in enumerate(found)]
+
+
+def _party(begun: Begun, rows: Floats, targets: list[Target]) -> tuple[Solver, list[Target]]:
     """Targets that are training rows are known to both parties."""
     if targets[0].in_training:
         targets = [replace(t, position=len(rows) + i) for i, t in enumerate(targets)]
         rows = np.vstack([rows, *(target.row for target in targets)])
-    solver = solver_on(begun, Training(begun.solver.training.schema, rows))
-    return _Side(solver, targets, [solver.finding(target) for target in targets])
+    return solver_on(begun, Training(begun.solver.training.schema, rows)), targets
 
 
 def _attempts(attacker: _Side, defender: _Side) -> Iterator[_Attempt]:

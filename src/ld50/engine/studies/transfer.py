@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from ld50.core.report import DetectorInfo, Finding, Summary
 from ld50.core.studies import Contender, Crossing, Transfer
-from ld50.engine.beginning import Begun, Entrant, Progress, short_name
+from ld50.engine.beginning import Begun, Entrant, short_name
+from ld50.engine.jobs.workers import Workers
 from ld50.engine.replay import attempt, replay
 from ld50.engine.selection import Target
 from ld50.engine.solving import Solver
@@ -17,7 +18,7 @@ class _Attacked:
     findings: list[Finding]
 
 
-def study_transfer(begun: Begun, findings: list[Finding], tell: Progress) -> Transfer | None:
+def study_transfer(begun: Begun, findings: list[Finding], workers: Workers) -> Transfer | None:
     """None if there are no targets. The goal is `join` only if every detector has clusters."""
     if not findings:
         return None
@@ -28,10 +29,9 @@ def study_transfer(begun: Begun, findings: list[Finding], tell: Progress) -> Tra
     goal = report.goal if shared else "unflagged"
     attacked: dict[str, _Attacked] = {}
     for name, entrant in entrants.items():
-        tell("Attacking the other detectors", len(attacked), len(entrants))
         solver = solver_for(begun, entrant.family, begun.solver.training, goal)
         known = entrant is own and shared
-        found = findings if known else [solver.finding(target) for target in begun.targets]
+        found = findings if known else _findings(name, solver, begun.targets, workers)
         attacked[name] = _Attacked(solver, found)
     return Transfer(
         goal=goal,
@@ -41,6 +41,11 @@ def study_transfer(begun: Begun, findings: list[Finding], tell: Progress) -> Tra
             for source in attacked.values()
         ),
     )
+
+
+def _findings(name: str, solver: Solver, targets: list[Target], workers: Workers) -> list[Finding]:
+    stage = f"Attacking detector {name}"
+    return workers.run(stage, lambda n: solver.finding(targets[n]), len(targets), Finding)
 
 
 def _contender(name: str, info: DetectorInfo, attacked: _Attacked) -> Contender:

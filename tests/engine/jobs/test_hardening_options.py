@@ -1,0 +1,36 @@
+import pytest
+from elsewhere import received
+from refitting import FAR, blob
+
+import ld50
+from ld50.engine.jobs.processes import Processes
+
+REQUEST = ld50.OnlineCentroid(rule="oldest", radius=3.0), blob(60), FAR + blob(4) * 0.2
+SMALL = {"max_targets": 2, "threat": ld50.Threat(budget=64)}
+
+
+@pytest.fixture(scope="module")
+def whole():
+    return ld50.harden(*REQUEST, **SMALL, workers=1)
+
+
+def test_options_attacked_in_a_worker_give_the_same_result(whole, monkeypatch):
+    monkeypatch.setattr(Processes, "unclaimed", lambda self: iter(()))
+    seen = received(monkeypatch)
+    shared = ld50.harden(*REQUEST, **SMALL, workers=2)
+    assert set(seen) == {"Attacking options"}
+    assert shared.to_json() == whole.to_json()
+    assert [option.report for option in shared.options] == [o.report for o in whole.options]
+
+
+def test_an_interrupted_search_resumes(whole, tmp_path):
+    def stop(stage, done, total):
+        if done == 2:
+            raise KeyboardInterrupt
+
+    steps = []
+    assert not ld50.harden(*REQUEST, **SMALL, journal=tmp_path, progress=stop).complete
+    resumed = ld50.harden(*REQUEST, **SMALL, journal=tmp_path, progress=lambda *s: steps.append(s))
+    assert next(done for stage, done, _ in steps if stage == "Attacking options") == 2
+    assert resumed.to_json() == whole.to_json()
+    assert not list(tmp_path.iterdir())
