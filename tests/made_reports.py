@@ -3,19 +3,9 @@
 import numpy as np
 
 from ld50.core.contract import Scene
+from ld50.core.findings import Bracket, Curve, Figure, Finding, Proof, Route
 from ld50.core.records import Records
-from ld50.core.report import (
-    Bracket,
-    Curve,
-    DataInfo,
-    DetectorInfo,
-    Figure,
-    Finding,
-    Proof,
-    Report,
-    Route,
-    Selection,
-)
+from ld50.core.report import DataInfo, DetectorInfo, Report, Selection
 from ld50.core.schema import Column, Schema
 from ld50.core.threat import Threat
 from ld50.engine.picturing import picture_of

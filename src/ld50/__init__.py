@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ld50.core.errors import InputError as InputError
+    from ld50.core.findings import Bracket as Bracket
+    from ld50.core.findings import Finding as Finding
     from ld50.core.recipe import Recipe as Recipe
-    from ld50.core.report import Bracket as Bracket
-    from ld50.core.report import Finding as Finding
     from ld50.core.report import Report as Report
     from ld50.core.report import load_report as load_report
     from ld50.core.source import ReadOptions as ReadOptions
@@ -45,9 +45,9 @@ if TYPE_CHECKING:
 # Imported on first use, so that `ld50 --help` does not load the numeric stack.
 _HOMES = {
     "AuditInterrupted": "engine.auditing",
-    "Bracket": "core.report",
+    "Bracket": "core.findings",
     "ByteNgrams": "data.http",
-    "Finding": "core.report",
+    "Finding": "core.findings",
     "FrozenThreshold": "detectors.frozen_threshold",
     "Gate": "render.gating",
     "Hardening": "defence.options",

@@ -9,8 +9,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import ld50
+from ld50.core.findings import Proof
 from ld50.core.records import Records
-from ld50.core.report import Proof
 from ld50.engine.auditing import AuditInterrupted
 from ld50.families.generic.family import GenericCase
 

@@ -2,7 +2,8 @@ import pytest
 from made_reports import bracket, finding, full_report, report_of, report_with
 from rich.console import Console
 
-from ld50.core.report import DataInfo, Figure, Proof, Route, Selection
+from ld50.core.findings import Figure, Proof, Route
+from ld50.core.report import DataInfo, Selection
 from ld50.core.schema import Column, Schema
 from ld50.core.source import Source
 from ld50.core.threat import Threat

@@ -12,9 +12,10 @@ from typing import Any, ClassVar, Literal, Protocol
 import numpy as np
 
 from ld50.core.arrays import Floats, Mask
+from ld50.core.findings import Curve, Figure, Proof, Route
 from ld50.core.recipe import Parameter
 from ld50.core.records import Records, Training
-from ld50.core.report import Curve, Figure, Mode, Proof, Route
+from ld50.core.report import Mode
 from ld50.core.threat import Goal, Threat
 from ld50.core.valid import ValidRecords
 

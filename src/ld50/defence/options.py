@@ -5,7 +5,8 @@ from math import log, sqrt
 from statistics import fmean, median_low
 from typing import Any
 
-from ld50.core.report import Finding, Report
+from ld50.core.findings import Finding
+from ld50.core.report import Report
 from ld50.defence.results import Result
 
 _ROUNDING = 1e-9

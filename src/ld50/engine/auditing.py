@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from ld50.core.findings import Finding
 from ld50.core.output import Location
-from ld50.core.report import Finding, Report
+from ld50.core.report import Report
 from ld50.core.schema import Cell
 from ld50.core.studies import Collusion, Knowledge, Transfer
 from ld50.core.threat import Goal, Threat

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ld50.core.contract import Family, Question
-from ld50.core.report import Bracket, Finding
+from ld50.core.findings import Bracket, Finding
 from ld50.engine.replay import attempt, replay
 from ld50.engine.selection import Target
 from ld50.engine.solving import Solver

@@ -5,9 +5,9 @@ import warnings
 from dataclasses import dataclass, field
 
 from ld50.core.contract import Case, Family, Question, Subject
+from ld50.core.findings import Bracket, Finding
 from ld50.core.options import Options
 from ld50.core.records import Records, Training
-from ld50.core.report import Bracket, Finding
 from ld50.core.threat import Goal, Threat
 from ld50.core.valid import ValidRecords
 from ld50.engine.replay import Ledger

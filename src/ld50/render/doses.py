@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from math import inf
 from typing import Self
 
-from ld50.core.report import Bracket, Finding, Report, Summary
+from ld50.core.findings import Bracket, Finding, Summary, needs_poison
+from ld50.core.report import Report
 from ld50.render.document import Cell
 
 _GOALS = {"unflagged": "unflagged", "join": "join a cluster"}
@@ -66,10 +67,6 @@ class Dose:
         return "; ".join(parts) or "not found"
 
 
-def needs_poison(bracket: Bracket) -> bool:
-    return bracket.status not in _NO_POISON_NEEDED
-
-
 def dose_cell(bracket: Bracket) -> Cell:
     if not needs_poison(bracket):
         return Cell(_NO_POISON_NEEDED[bracket.status], 0, "bad")
@@ -98,11 +95,6 @@ def contrast(bracket: Bracket, asked: Bracket) -> str:
         before = asked.threat.describe().split(", ")
         parts += [part for part in bracket.threat.describe().split(", ") if part not in before]
     return ", ".join(parts)
-
-
-def by_question(report: Report) -> list[tuple[Bracket, ...]]:
-    """For each goal and threat, every target's bracket. The requested pair comes first."""
-    return list(zip(*(finding.brackets for finding in report.findings), strict=True))
 
 
 def worst_first(report: Report) -> list[Finding]:

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ld50.core.report import Finding, Report, Summary
+from ld50.core.findings import Finding, Summary, needs_poison
+from ld50.core.report import Report
 from ld50.render.document import Alert, Tile
-from ld50.render.doses import Dose, by_question, needs_poison, question_name, target_name
+from ld50.render.doses import Dose, question_name, target_name
 from ld50.render.gating import Gate
 from ld50.render.words import capitalised, counted, percent
 
@@ -126,7 +127,7 @@ def _crashes(report: Report) -> Iterator[Alert]:
 
 
 def tiles(report: Report) -> Iterator[Tile]:
-    for brackets in by_question(report):
+    for brackets in report.by_question:
         dose, first = Dose.median(brackets), brackets[0]
         if dose is not None and (first.goal == report.goal or first.threat == report.threat):
             value, _, rest = str(dose).removesuffix(" (exact)").partition("; ")

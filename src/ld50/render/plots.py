@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ld50.core.findings import Bracket, Curve, Summary
 from ld50.core.picture import GRID_COLUMNS, GRID_ROWS, Picture
-from ld50.core.report import Bracket, Curve, Summary
 from ld50.core.studies import Chance
 from ld50.render.doses import Dose
 from ld50.render.tables import PAPER, paper_estimates

@@ -7,7 +7,8 @@ import warnings
 from collections.abc import Iterable
 
 from ld50.core.errors import InputError
-from ld50.core.report import Finding, Report
+from ld50.core.findings import Finding
+from ld50.core.report import Report
 from ld50.core.schema import Cell
 
 # A spreadsheet runs text that begins so, unless it is a lone sign or a plain number.

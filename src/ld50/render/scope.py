@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from ld50.core.features import feature_notes
-from ld50.core.report import Bracket, Report, Selection
+from ld50.core.findings import Bracket, needs_poison
+from ld50.core.report import Report, Selection
 from ld50.core.schema import Column
 from ld50.core.source import Source
 from ld50.core.threat import Threat
 from ld50.render.document import Bullets, Fact, Facts, Section
-from ld50.render.doses import Dose, by_question, cheapest, needs_poison, question_name
+from ld50.render.doses import Dose, cheapest, question_name
 from ld50.render.words import capitalised, counted, listed, percent, sentence
 
 _MOST_LEFT_OUT = 100
@@ -134,7 +135,7 @@ def _proofs(report: Report) -> Iterator[Fact]:
     """Each proof once, with the questions that it answers."""
     uses: dict[tuple[str, tuple[str, ...]], dict[str, None]] = {}
     unproved: list[str] = []
-    for brackets in by_question(report):
+    for brackets in report.by_question:
         name, flagged = question_name(brackets[0]), list(filter(needs_poison, brackets))
         for proof in filter(None, (bracket.proof for bracket in flagged)):
             uses.setdefault((proof.name, proof.assumptions), {})[name] = None
@@ -154,7 +155,7 @@ def _steps(report: Report) -> Iterator[str]:
         if report.complete:
             yield "Give the attacks that matter with --targets, or tighten the detector."
         return
-    for brackets in by_question(report)[1:]:
+    for brackets in report.by_question[1:]:
         other, gain = brackets[0], _gain(report.findings, brackets)
         if gain and other.goal == report.goal and other.threat.in_range:
             yield f"Refuse training records outside the clean data's ranges: {gain}."

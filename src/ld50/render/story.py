@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from functools import partial
 
+from ld50.core.findings import Finding, needs_poison
 from ld50.core.picture import Picture
-from ld50.core.report import Finding, Report
+from ld50.core.report import Report
 from ld50.render import opening, plots, scope
 from ld50.render.document import Block, Chart, Document, Section
-from ld50.render.doses import by_question, needs_poison, question_name, target_name, worst_first
+from ld50.render.doses import question_name, target_name, worst_first
 from ld50.render.gating import Gate
 from ld50.render.studies import studies
 from ld50.render.tables import details, ld50_table, targets_table
@@ -41,7 +42,7 @@ def _sections(report: Report, gate: Gate | None) -> Iterator[Section]:
 
 
 def _responses(report: Report, gate: Gate | None) -> Iterator[Chart]:
-    questions = [list(filter(needs_poison, brackets)) for brackets in by_question(report)]
+    questions = [list(filter(needs_poison, brackets)) for brackets in report.by_question]
     fail_under = None if gate is None else gate.fail_under
     # One axis for all, so that the curves can be compared at a glance.
     widest = max(

@@ -5,16 +5,15 @@ from math import inf
 from statistics import median_low
 from typing import TypeVar
 
-from ld50.core.report import Bracket, Finding, Report, Route, Summary
+from ld50.core.findings import Bracket, Finding, Route, Summary, needs_poison
+from ld50.core.report import Report
 from ld50.render.document import Bullets, Cell, Facts, Row, Table
 from ld50.render.doses import (
     Dose,
-    by_question,
     cheapest,
     contrast,
     dose_cell,
     goal_name,
-    needs_poison,
     question_name,
     worst_first,
 )
@@ -42,7 +41,7 @@ def ld50_table(report: Report) -> Table:
         "Hidden": _hidden,
         PAPER: _paper,
     }
-    return table_of(columns, by_question(report), "question")
+    return table_of(columns, report.by_question, "question")
 
 
 def targets_table(report: Report, gate: Gate | None) -> Table:

@@ -19,8 +19,8 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Baseline, Case, Family, Question, Scene, Subject, Trial
+from ld50.core.findings import Proof
 from ld50.core.records import Records, Training
-from ld50.core.report import Proof
 from ld50.defence.families.common import WrapperFamily, rephrased, trusted_rows
 from ld50.detectors.conventions import dense
 from ld50.detectors.pipelines import Mobility, scaling_of, split

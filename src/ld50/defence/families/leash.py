@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from ld50.core.contract import Case, Family, Question, Remarks, Trial
+from ld50.core.findings import Figure, Proof
 from ld50.core.records import Records, Training
-from ld50.core.report import Figure, Proof
 from ld50.defence.families.streams import push_routes, stream_scaling
 from ld50.detectors.centroid_subject import CentroidSubject
 from ld50.detectors.leashed_centroid import LeashedCentroid

@@ -23,8 +23,8 @@ from sklearn.frozen import FrozenEstimator
 from ld50.core.arrays import Floats, Ints
 from ld50.core.contract import Case, Family, Question, Remarks, Trial
 from ld50.core.errors import InputError
+from ld50.core.findings import Figure, Proof
 from ld50.core.records import Records, Training
-from ld50.core.report import Figure, Proof
 from ld50.defence.families.aiming import Aim
 from ld50.defence.families.common import WrapperFamily, has_every_category, trusted_rows
 from ld50.detectors.conventions import comes_from, deciding_step

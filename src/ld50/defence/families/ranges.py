@@ -14,8 +14,8 @@ import numpy as np
 from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Baseline, Case, Family, Question, Remarks, Scene, Subject, Trial
 from ld50.core.errors import InputError
+from ld50.core.findings import Proof
 from ld50.core.records import Records, Training
-from ld50.core.report import Proof
 from ld50.core.threat import Goal, Threat
 from ld50.core.valid import ValidRecords
 from ld50.defence.families.common import WrapperFamily, has_every_category, rephrased

@@ -12,8 +12,8 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 from ld50.core.contract import Case, Family, Question, Trial
+from ld50.core.findings import Proof
 from ld50.core.records import Training
-from ld50.core.report import Proof
 from ld50.defence.families.streams import push_routes, stream_scaling
 from ld50.detectors.centroid_subject import CentroidSubject
 from ld50.detectors.online_centroid import OnlineCentroid

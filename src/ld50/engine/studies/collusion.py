@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ld50.core.findings import Finding
 from ld50.core.records import Records, Training
-from ld50.core.report import Finding
 from ld50.core.studies import Collusion
 from ld50.engine.beginning import Begun, Progress
 from ld50.engine.jobs.workers import Workers

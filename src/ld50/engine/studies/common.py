@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from ld50.core.contract import Family, Question
+from ld50.core.findings import Finding
 from ld50.core.records import Records, Training
-from ld50.core.report import Finding
 from ld50.core.threat import Goal
 from ld50.engine.beginning import Begun
 from ld50.engine.registry import family_for

@@ -8,8 +8,8 @@ from scipy.stats import norm
 
 from ld50.core.arrays import Floats, Ints
 from ld50.core.contract import Question
+from ld50.core.findings import Finding
 from ld50.core.records import Records, Training
-from ld50.core.report import Finding
 from ld50.core.studies import Chance, Knowledge
 from ld50.core.threat import REFIT_BUDGET
 from ld50.detectors.refits import Recent

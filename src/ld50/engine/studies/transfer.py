@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from ld50.core.report import DetectorInfo, Finding, Summary
+from ld50.core.findings import Finding, Summary
+from ld50.core.report import DetectorInfo
 from ld50.core.studies import Contender, Crossing, Transfer
 from ld50.engine.beginning import Begun, Entrant, short_name
 from ld50.engine.jobs.workers import Workers

@@ -8,8 +8,8 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Ints
 from ld50.core.contract import Case, Question, Remarks, Scene, Trial
+from ld50.core.findings import Proof
 from ld50.core.records import Records, Training
-from ld50.core.report import Proof
 from ld50.detectors.centroid_subject import CentroidSubject
 from ld50.detectors.window import NEAREST, OLDEST, RANDOM
 from ld50.families.centroid import remarks

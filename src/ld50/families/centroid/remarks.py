@@ -6,7 +6,7 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Ints
 from ld50.core.contract import Remarks
-from ld50.core.report import Curve, Figure
+from ld50.core.findings import Curve, Figure
 from ld50.detectors.window import INFINITE, OLDEST, distances
 from ld50.families.centroid import paper
 from ld50.families.centroid.proofs.front import MOST_RECORDS

@@ -7,8 +7,8 @@ import numpy as np
 
 from ld50.core.arrays import Floats
 from ld50.core.contract import Case, Question, Remarks, Scene, Trial
+from ld50.core.findings import Proof
 from ld50.core.records import Records
-from ld50.core.report import Proof
 from ld50.families.dbscan.crossing import NEVER
 from ld50.families.dbscan.detours import Detours
 from ld50.families.dbscan.estimates import Estimates

@@ -4,7 +4,7 @@ import numpy as np
 
 from ld50.core.arrays import Floats
 from ld50.core.contract import Question
-from ld50.core.report import Figure
+from ld50.core.findings import Figure
 from ld50.families.dbscan import paper
 from ld50.families.dbscan.fit import CleanFit
 from ld50.families.dbscan.geometry import Geometry

@@ -6,8 +6,8 @@ from typing import Any
 from ld50.core.arrays import Floats
 from ld50.core.contract import Case, Family, Question, Remarks, Trial
 from ld50.core.errors import InputError
+from ld50.core.findings import Figure, Proof
 from ld50.core.records import Records, Training
-from ld50.core.report import Figure, Proof
 from ld50.core.threat import Goal, Threat
 from ld50.detectors.conventions import comes_from, deciding_step, is_inductive, is_transductive
 from ld50.detectors.inductive import InductiveSubject

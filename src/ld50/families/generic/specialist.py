@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ld50.core.contract import Question, Trial
-from ld50.core.report import Proof
+from ld50.core.findings import Proof
 from ld50.detectors.inductive import InductiveSubject
 from ld50.detectors.pipelines import Traits, traits
 from ld50.detectors.transductive import TransductiveSubject

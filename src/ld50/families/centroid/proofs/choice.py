@@ -5,7 +5,7 @@ from math import ceil
 import numpy as np
 
 from ld50.core.arrays import Floats
-from ld50.core.report import Proof
+from ld50.core.findings import Proof
 from ld50.detectors.window import AVERAGE, INFINITE, NEAREST, OLDEST, distance, distances
 from ld50.families.centroid.proofs.crowding import crowding_records
 from ld50.families.centroid.proofs.front import (
