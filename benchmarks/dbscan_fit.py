@@ -185,8 +185,7 @@ def main():
     parser.add_argument("--growth", action="store_true", help="ld50 alone, up to 5 million rows")
     options = parser.parse_args()
     clock = time.process_time if options.cpu_time else time.perf_counter
-    with_a_tie = np.r_[0, 1, np.arange(2, 200, 0.3)][:, None]
-    by_ld50(prepare(with_a_tie).training, 1, 2)  # compiles
+    by_ld50(prepare(np.arange(100.0)[:, None]).training, 1.5, 2)  # compiles
     if options.growth:
         growth(clock)
         return

@@ -97,9 +97,14 @@ def test_ties_that_brute_force_rounds_each_way_differently(seed):
     assert_same_fit(DBSCAN(eps=eps, min_samples=min_samples), data)
 
 
-def test_ties_in_large_data_of_many_dimensions():
-    data = np.random.default_rng(0).integers(0, 3, (5200, 20)).astype(float)
-    assert_same_fit(DBSCAN(eps=3, min_samples=10), data)
+@pytest.mark.parametrize("algorithm", ["kd_tree", "ball_tree"])
+@pytest.mark.parametrize("leaf_size", [2, 30])
+def test_ties_that_the_shape_of_the_tree_decides(algorithm, leaf_size):
+    """A tree takes a node if the root of 13 is at most eps, but a point if 13 is at most eps²."""
+    rng = np.random.default_rng(leaf_size)
+    data = np.repeat(rng.integers(0, 60, (200, 2)), rng.integers(1, 4, 200), axis=0).astype(float)
+    detector = DBSCAN(eps=np.sqrt(13), min_samples=6, algorithm=algorithm, leaf_size=leaf_size)
+    assert_same_fit(detector, data)
 
 
 @pytest.mark.parametrize("offset", [1e4, 1e9, 1e45])

@@ -1,16 +1,18 @@
 """DBSCAN's labels for the clean data, exactly as scikit-learn gives them, in linear memory.
 
 Distances that only rounding separates from eps are put to scikit-learn's own neighbour search.
-Its brute force can round a pair differently in each direction and at each place in the matrix.
-Small data with such a doubt therefore gets the real fit. In large data, a doubtful link counts if
-either end that is asked finds it.
+Its verdict on a pair can depend on the other rows, and on which end asks. So it is the search of
+the full fit, over all rows, and it is asked from the end from which DBSCAN asks.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from scipy import sparse
+from sklearn.cluster import DBSCAN
 from sklearn.neighbors import NearestNeighbors
 
 from ld50.core.arrays import Ints, Mask
@@ -19,11 +21,8 @@ from ld50.families.dbscan import linking, sweeps
 from ld50.families.dbscan.geometry import Geometries
 from ld50.families.dbscan.sweeps import NONE
 from ld50.families.dbscan.tiles import cut_tiles, new_scratch
-from ld50.families.dbscan.tree import EVERYTHING, rows_within
 
-_FEW_DOUBTS = 0.01  # up to this share of the points, only their surroundings are searched
-_DOUBTS_AT_ONCE = 256
-_SMALL_DATA = 5000  # scikit-learn's neighbour lists take at most 200 MB
+_BATCH = 256  # rows, as in scikit-learn's brute force
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,18 +37,9 @@ def fit_clean(geometries: Geometries) -> CleanFit:
     fitter = _Fitter(geometries)
     core, accompanied = fitter.find_cores()
     labels = fitter.label_borders(core, accompanied, fitter.label_cores(core))
-    brute = geometries.clean.algorithm == "brute"
-    if fitter.had_doubts and brute and len(geometries.training) <= _SMALL_DATA:
-        return _real_fit(geometries)
     fit, order = CleanFit(np.empty_like(core), np.empty_like(labels)), geometries.clean.tree.order
     fit.core[order], fit.labels[order] = core, labels
     return fit
-
-
-def _real_fit(geometries: Geometries) -> CleanFit:
-    geometry, first = geometries.clean, geometries.first
-    fitted = clone(geometry.dbscan).fit(geometry.features(geometries.training.rows))
-    return CleanFit(np.isin(first, fitted.core_sample_indices_), fitted.labels_[first])
 
 
 class _Fitter:
@@ -58,7 +48,7 @@ class _Fitter:
     def __init__(self, geometries: Geometries) -> None:
         self._geometries, self._tree = geometries, geometries.clean.tree
         self._tiles, self._nodes = cut_tiles(geometries.clean)
-        self._count, self.had_doubts = len(self._tree.points), False
+        self._count = len(self._tree.points)
 
     def find_cores(self) -> tuple[Mask, Mask]:
         """The core points, and those that may have a neighbour other than their own copies."""
@@ -68,8 +58,8 @@ class _Fitter:
         self._sweep(sweeps.weigh_neighbours, tally)
         doubt = (sure < alpha) & (possible >= alpha)
         sure[doubt] = 0
-        for here, there in self._real_neighbours(doubt):
-            np.add.at(sure, here, weights[there])
+        for here, _ in self._real_neighbours(doubt):
+            np.add.at(sure, here, 1)
         return sure >= alpha, possible > weights
 
     def label_cores(self, core: Mask) -> Ints:
@@ -77,30 +67,43 @@ class _Fitter:
         leader, doubt = np.arange(self._count), np.zeros(self._count, bool)
         cores = linking.Cores(self._lanes(core), self._least(np.where(core, leader, NONE)))
         forest = linking.Forest(leader, np.zeros_like(leader), cores.first == NONE, doubt)
-        self._sweep(linking.link_cores, cores, forest)
-        if doubt.any():
-            # With all sure links made, only doubts between clusters come up, whatever the threads.
-            doubt[:] = False
-            self._sweep(linking.link_cores, cores, forest)
-        for here, there in self._real_neighbours(doubt):
-            linking.join_pairs(leader, here[core[there]], there[core[there]])
+        self._settle(doubt, linking.link_cores, cores, forest)
         labels, first_rows = np.full(self._count, NONE), self._tree.order.copy()
         linking.flatten(leader, first_rows)
         roots = np.flatnonzero(core & (leader == np.arange(self._count)))
         labels[roots[np.argsort(first_rows[roots])]] = np.arange(len(roots))
-        return labels[leader]
+        labels = labels[leader]
+        if doubt.any():
+            labels[core] = self._merged(labels, len(roots), doubt)[labels[core]]
+        return labels
+
+    def _merged(self, labels: Ints, count: int, doubt: Mask) -> Ints:
+        """Each cluster's new number, once DBSCAN has followed the links that rounding decides."""
+        batches = [np.arange(count) * (count + 1)]
+        for here, there in self._real_neighbours(doubt):
+            to_core = labels[there] != NONE
+            batches.append(np.unique(labels[here[to_core]] * count + labels[there[to_core]]))
+        ends = np.divmod(np.unique(np.concatenate(batches)), count)
+        links = sparse.csr_array((np.ones(len(ends[0])), ends), shape=(count, count))
+        return np.asarray(DBSCAN(eps=1, min_samples=1, metric="precomputed").fit_predict(links))
 
     def label_borders(self, core: Mask, accompanied: Mask, core_labels: Ints) -> Ints:
         """Every point's label. One that is not core goes to the first cluster that reaches it."""
-        labels, possible = core_labels.copy(), core_labels.copy()
-        borders = sweeps.Borders(
-            self._lanes(accompanied & ~core), self._least(core_labels), labels, possible
-        )
-        self._sweep(sweeps.label_borders, self._lanes(core), borders)
-        for here, there in self._real_neighbours(possible < labels):
-            np.minimum.at(labels, here, core_labels[there])
+        labels, doubt = core_labels.copy(), np.zeros(self._count, bool)
+        lanes = self._lanes(accompanied & ~core)
+        borders = sweeps.Borders(lanes, self._least(labels), labels, doubt)
+        self._settle(doubt, sweeps.label_borders, self._lanes(core), borders)
+        for here, there in self._real_neighbours(doubt):
+            np.minimum.at(labels, there[~core[there]], labels[here[~core[there]]])
         labels[labels == NONE] = -1
         return labels
+
+    def _settle(self, doubt: Mask, sweep: Callable[..., None], *state: object) -> None:
+        """Sweep, and leave only the doubts that matter once all that is sure is known."""
+        self._sweep(sweep, *state)
+        if doubt.any():
+            doubt[:] = False
+            self._sweep(sweep, *state)
 
     def _sweep(self, sweep: Callable[..., None], *state: object) -> None:
         tiles, nodes = self._tiles, self._nodes
@@ -121,19 +124,25 @@ class _Fitter:
         return least
 
     def _real_neighbours(self, marked: Mask) -> Iterator[tuple[Ints, Ints]]:
-        """In batches, each marked point paired with those that scikit-learn finds within eps."""
-        geometry, places = self._geometries.clean, np.flatnonzero(marked)
-        if not len(places):
+        """In batches, each marked point paired with every row that scikit-learn finds near it."""
+        if not marked.any():
             return
-        near, self.had_doubts = np.arange(self._count), True
-        if len(places) <= _FEW_DOUBTS * self._count:
-            points = self._tree.points[places]
-            outer = geometry.radii(points)[1]
-            near = np.unique(rows_within(self._tree, geometry.scale, points, outer, EVERYTHING))
-        features = geometry.features(self._geometries.raw_rows(geometry, near))
-        search = NearestNeighbors(radius=geometry.dbscan.eps, algorithm=geometry.algorithm)
-        search.fit(features)
-        for batch in np.array_split(places, 1 + len(places) // _DOUBTS_AT_ONCE):
-            queries = features[np.searchsorted(near, batch)]
-            here, there = search.radius_neighbors_graph(queries).nonzero()
-            yield batch[here], near[there]
+        features, search, place_of = self._real_search
+        rows = np.sort(self._geometries.first[self._tree.order[marked]])
+        for start in range(0, len(rows), _BATCH):
+            batch = rows[start : start + _BATCH]
+            # BLAS rounds a small product differently, so a short batch is filled up.
+            queries = features[np.resize(batch, min(_BATCH, len(place_of)))]
+            found = search.radius_neighbors(queries, return_distance=False)[: len(batch)]
+            yield np.repeat(place_of[batch], list(map(len, found))), place_of[np.concatenate(found)]
+
+    @cached_property
+    def _real_search(self) -> tuple[Any, NearestNeighbors, Ints]:
+        """The full fit's features and search; and each row's place in the tree."""
+        geometries, dbscan = self._geometries, self._geometries.clean.dbscan
+        features = geometries.clean.features(geometries.training.rows)
+        shared = ("algorithm", "leaf_size", "metric", "p")
+        search = NearestNeighbors(
+            radius=dbscan.eps, **{key: getattr(dbscan, key) for key in shared}
+        )
+        return features, search.fit(features), np.argsort(self._tree.order)[geometries.groups]

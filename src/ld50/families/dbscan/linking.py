@@ -78,8 +78,10 @@ def _link(
             root = _join(leader, root, start + mate)
             kin |= mates[start + mate] | 1 << mate
             rest &= ~kin
-        if scratch.possible[lane] & ~kin:
-            forest.doubt[place] = True
+        rest = scratch.possible[lane] & ~kin
+        while rest:
+            forest.doubt[place] = forest.doubt[start + first_lane(rest)] = True
+            rest &= rest - 1
 
 
 @inner_kernel
@@ -120,9 +122,3 @@ def flatten(leader: Ints, rows: Ints) -> None:
     for place in range(len(leader)):
         leader[place] = root = leader[leader[place]]
         rows[root] = min(rows[root], rows[place])
-
-
-@vector_kernel
-def join_pairs(leader: Ints, firsts: Ints, seconds: Ints) -> None:
-    for pair in range(len(firsts)):
-        _join(leader, firsts[pair], seconds[pair])

@@ -89,24 +89,24 @@ class Borders(NamedTuple):
     """By tile, the points that are not core but may have a neighbour."""
     least: Ints
     """By node, the least label of its core points."""
-    sure: Ints
+    labels: Ints
     """By point, the least label within the inner radius. A core point starts with its own."""
-    possible: Ints
-    """Less than `sure` if there is a lesser label within the outer radius."""
+    doubt: Mask
+    """The core points of which rounding decides whether they give a point a lesser label."""
 
 
 @vector_kernel
 def label_borders(
     tiles: Tiles, nodes: Ints, scratch: Scratch, core_lanes: Ints, borders: Borders
 ) -> None:
-    stack = scratch.stack
+    stack, labels = scratch.stack, borders.labels
     for tile in nodes:
         start, own = tiles.start[tile], borders.lanes[tile]
         size = start_walk(tiles.child, tiles.parent, tile, stack) if own else 0
         while size:
             size -= 1
             node = stack[size]
-            asked = _lanes_above(borders.sure, start, own, borders.least[node])
+            asked = _lanes_above(labels, start, own, borders.least[node])
             asked = reaching(tiles, tile, asked, node) if asked else 0
             if asked and tiles.child[node]:
                 size = descend(tiles.child[node], tiles.start[node] < start, stack, size)
@@ -124,8 +124,11 @@ def label_borders(
                         mate, rest = first_lane(rest), rest & (rest - 1)
                         here, there = tiles.start[one] + lane, tiles.start[other] + mate
                         border, core = (there, here) if swapped else (here, there)
-                        least = borders.sure if scratch.sure[lane] >> mate & 1 else borders.possible
-                        least[border] = min(least[border], borders.sure[core])
+                        if labels[core] < labels[border]:
+                            if scratch.sure[lane] >> mate & 1:
+                                labels[border] = labels[core]
+                            else:
+                                borders.doubt[core] = True
 
 
 @inner_kernel

@@ -3,7 +3,7 @@
 Every query takes `scale`, one factor an axis, so a refitted scaler costs a vector, not a tree.
 """
 
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -111,10 +111,6 @@ def gather(
                 if weight >= enough:
                     return count, weight
     return count, weight
-
-
-# Compiled first for an inner kernel, it would inherit that kernel's ban on new arrays.
-cast(Any, gather).targetoptions["_nrt"] = True
 
 
 @vector_kernel
