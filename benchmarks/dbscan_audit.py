@@ -1,0 +1,41 @@
+"""A whole audit against the one scikit-learn fit that any attempt by hand starts with."""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+from dbscan_brackets import MIN_SAMPLES, kdd_numbers
+from sklearn.cluster import DBSCAN
+
+import ld50
+
+ROWS, TARGETS = 20_000, 50
+
+
+def timed(work, *arguments, **options):
+    start = time.perf_counter()
+    result = work(*arguments, **options)
+    return time.perf_counter() - start, result
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--seeds", type=int, default=2)
+    given = parser.parse_args()
+    table, detector = kdd_numbers(given.data), DBSCAN(eps=1, min_samples=MIN_SAMPLES, n_jobs=-1)
+    ld50.audit(detector, table[:: len(table) // 2000], goal="join")  # compiles
+    print("| Seed | Audit, s | One scikit-learn fit, s | Share |\n| --- | --- | --- | --- |")
+    for seed in range(given.seeds):
+        data = np.random.default_rng(seed).choice(table, ROWS, replace=False)
+        ours, report = timed(
+            ld50.audit, detector, data, goal="join", max_targets=TARGETS, seed=seed
+        )
+        assert sum(finding.status == "evadable" for finding in report.findings) == TARGETS
+        theirs = timed(DBSCAN(**detector.get_params()).fit, data)[0]
+        print(f"| {seed} | {ours:.1f} | {theirs:.1f} | {ours / theirs:.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
