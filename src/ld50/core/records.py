@@ -70,8 +70,7 @@ class Records:
                 Run(row={str(place): row[place] for place in np.flatnonzero(row)}, count=int(n))
                 for row, n in zip(self.rows, self.counts, strict=True)
             ]
-        columns = zip(self.schema.columns, self.rows.T, strict=True)
-        rows = zip(*(column.decode(values).tolist() for column, values in columns), strict=True)
+        rows = self.schema.cells(self.rows)
         return [Run(row=list(row), count=int(n)) for row, n in zip(rows, self.counts, strict=True)]
 
     @classmethod

@@ -1,5 +1,6 @@
 """The user's columns, and the way back from ld50's matrices to the user's own kind of table."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Literal
 
@@ -63,9 +64,11 @@ class Schema(Model):
         return self._positions[name]
 
     def decode(self, values: Floats) -> Any:
-        """Rows in the type, columns and units of the user's data."""
+        """Rows in the type, columns and units of the user's data.
+
+        Always a copy: a step with copy=False would otherwise overwrite the user's data.
+        """
         if self.container in ("array", "sparse"):
-            # Always a copy: a step with copy=False would otherwise overwrite the user's data.
             array = values.astype(self.columns[0].dtype)
             if self.container == "array":
                 return array
@@ -73,6 +76,11 @@ class Schema(Model):
 
             return csr_matrix(array)
         return self._to_polars(values) if self.container == "polars" else self.to_pandas(values)
+
+    def cells(self, values: Floats) -> Iterator[tuple[Cell, ...]]:
+        """Each row as plain Python values, in the user's units."""
+        columns = zip(self.columns, values.T, strict=True)
+        return zip(*(column.decode(cells).tolist() for column, cells in columns), strict=True)
 
     def to_pandas(self, values: Floats) -> Any:
         import pandas as pd

@@ -16,6 +16,7 @@ from ld50.core.errors import InputError
 from ld50.core.model import Model
 from ld50.core.options import Options
 from ld50.core.output import Location
+from ld50.core.recent import Recent
 from ld50.core.records import Training
 from ld50.core.report import Report, report_from
 from ld50.core.schema import Cell
@@ -28,7 +29,7 @@ from ld50.defence.options import Hardening, Option
 from ld50.defence.sources import source_of, with_preamble
 from ld50.detectors.online_centroid import OnlineCentroid
 from ld50.detectors.pipelines import split
-from ld50.detectors.refits import Recent, first_line, on_clean_data
+from ld50.detectors.refits import first_line, on_clean_data
 from ld50.engine.auditing import audit
 from ld50.engine.beginning import Entrant, Progress, check_settings, enter
 from ld50.engine.jobs.workers import Workers

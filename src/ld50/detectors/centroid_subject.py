@@ -9,12 +9,12 @@ from copy import deepcopy
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Question, Subject
 from ld50.core.errors import InputError
 from ld50.core.records import Records, Training
+from ld50.detectors.conventions import dense
 from ld50.detectors.inductive import Fitted
 from ld50.detectors.online_centroid import OnlineCentroid
 from ld50.detectors.pipelines import split, traits
@@ -51,7 +51,7 @@ class CentroidSubject(Subject):
         if self.steps is None and not self._fitted.schema.categorical.any():
             return np.ascontiguousarray(rows)
         with isolated(self._fitted.seed):
-            return _dense(self._fitted.features(rows))
+            return dense(self._fitted.features(rows), float).copy()
 
     def rows(self, features: Floats) -> Floats:
         """Records with these features, by the steps' own `inverse_transform`."""
@@ -60,7 +60,7 @@ class CentroidSubject(Subject):
             for _, step in reversed(self.steps.steps if self.steps else ()):
                 undo = _INVERSES.get(getattr(step, "func", None)) or step.inverse_transform
                 table = undo(table)
-        return _dense(table)
+        return dense(table, float).copy()
 
     def features_alone(self, rows: Floats) -> Floats:
         """As in a stream, where a step that looks at its whole batch sees one record."""
@@ -118,16 +118,10 @@ class CentroidSubject(Subject):
             return False
         try:
             with isolated(self._fitted.seed):
-                theirs = deepcopy(self._detector).predict(
-                    training.schema.decode(training.rows.copy())
-                )
+                theirs = deepcopy(self._detector).predict(training.schema.decode(training.rows))
         except ValueError:  # it was fitted on other columns
             return True
         return not np.array_equal(theirs < 0, self._false_alarms)
-
-
-def _dense(table: Any) -> Floats:
-    return np.array(table.toarray() if sparse.issparse(table) else table, np.float64, order="C")
 
 
 def _check_no_text(training: Training) -> None:

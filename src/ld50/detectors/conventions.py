@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClusterMixin, clone
 from sklearn.frozen import FrozenEstimator
 
@@ -68,6 +70,11 @@ def seed_attributes(value: Any) -> Iterator[tuple[Any, str]]:
             yield from seed_attributes(list(value.get_params(deep=False).values()))
 
 
+def seeds_of(value: Any) -> list[Any]:
+    """Every seed within a detector. None stands for one that the user left open."""
+    return [getattr(owner, name) for owner, name in seed_attributes(value)]
+
+
 def predicted_flags(model: Any, features: Any) -> Mask:
     if hasattr(model, "flags"):
         return _checked_flags(model, "flags", features)
@@ -119,8 +126,9 @@ def fitted_margins(model: Any) -> Floats | None:
     return relative(model.offset_ - model.negative_outlier_factor_, model.offset_)
 
 
-def dense(features: Any) -> np.ndarray[Any, Any]:
-    return np.asarray(features.toarray() if hasattr(features, "toarray") else features)
+def dense(features: Any, dtype: DTypeLike | None = None) -> np.ndarray[Any, Any]:
+    """Whatever a step gives, as an array. It is copied only if it must be."""
+    return np.asarray(features.toarray() if sparse.issparse(features) else features, dtype)
 
 
 def relative(excess: Any, threshold: Any) -> Floats:

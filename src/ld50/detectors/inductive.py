@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Question
+from ld50.core.recent import Recent
 from ld50.core.records import Records, Training
 from ld50.core.schema import Schema
 from ld50.detectors.conventions import (
@@ -18,16 +19,10 @@ from ld50.detectors.conventions import (
     predicted_flags,
     predicted_margins,
     seed_attributes,
+    seeds_of,
 )
-from ld50.detectors.pipelines import split
-from ld50.detectors.refits import (
-    OTHER_SEEDS,
-    Recent,
-    RefitSubject,
-    isolated,
-    on_clean_data,
-    poison_key,
-)
+from ld50.detectors.pipelines import split, transformed
+from ld50.detectors.refits import OTHER_SEEDS, RefitSubject, isolated, on_clean_data, poison_key
 
 # A fitted model may hold several copies of the data, so this many cells stay within about 300 MB.
 CACHED_CELLS = 5_000_000
@@ -47,17 +42,14 @@ class Fitted:
     def on(cls, detector: Any, schema: Schema, rows: Floats, seed: int, reseed: bool) -> "Fitted":
         with isolated(seed):
             steps, model = split(fresh_copy(detector, seed, reseed))
-            table = schema.decode(rows.copy())  # a step may work in place
+            table = schema.decode(rows)
             features = table if steps is None else steps.fit_transform(table)
             if not isinstance(model, FrozenEstimator):
                 model.fit(features)
         return cls(steps, model, schema, seed)
 
     def features(self, rows: Floats) -> Any:
-        table = self.schema.decode(rows.copy())
-        for _, step in self.steps.steps if self.steps else ():
-            table = step.transform(table)
-        return table
+        return transformed(self.steps, self.schema.decode(rows))
 
     def flags(self, rows: Floats) -> Mask:
         with isolated(self.seed):
@@ -80,7 +72,7 @@ class InductiveSubject(RefitSubject):
             self._false_alarms = self.clean.flags(training.rows)
             self.is_random = self._varies_with_seed()
             self.flags_cheaply = not self._depends_on_other_rows()
-        seeds = [getattr(owner, name) for owner, name in seed_attributes(detector)]
+        seeds = seeds_of(detector)
         self.is_seeded = not self.is_random or (bool(seeds) and None not in seeds)
         self.differs_from_fitted = self._differs_from_fitted()
         method = "flags" if hasattr(self.clean.model, "flags") else "predict"

@@ -10,12 +10,13 @@ from typing import Any, Literal
 import numpy as np
 
 from ld50.core.contract import Question
+from ld50.core.recent import Recent
 from ld50.core.records import Training
 from ld50.detectors.conventions import comes_from
 from ld50.detectors.inductive import PROBED_ROWS
 from ld50.detectors.online_centroid import OnlineCentroid
 from ld50.detectors.pipelines import scaling_of, split
-from ld50.detectors.refits import OTHER_SEEDS, Recent, isolated, on_clean_data
+from ld50.detectors.refits import OTHER_SEEDS, isolated, on_clean_data
 from ld50.detectors.river_models import RunningRiver
 from ld50.detectors.running import Running, RunningCentroid, reader_for
 from ld50.detectors.streams import StreamSubject

@@ -81,6 +81,10 @@ class Traits:
             later = later.beside(Traits(only_scalers_learn=False))
         return self.beside(later)
 
+    def is_linear_on(self, schema: Schema) -> bool:
+        """Linear, with every category encoded. One that is not counts as the number that it is."""
+        return self.linear and self.encoded >= int(schema.categorical.sum())
+
     def stays_fixed(self, training: Training, valid: ValidRecords, target: Any) -> bool:
         """Whether no valid poison changes the preprocessing fitted on the data and the target."""
         if self.mobility != Mobility.RANGE:
@@ -101,6 +105,13 @@ def split(detector: Any) -> tuple[Pipeline | None, Any]:
     *steps, last = _flat_steps(detector)
     steps = [step for step in steps if not _passes_through(step)]
     return Pipeline([(f"step{i}", step) for i, step in enumerate(steps)]) if steps else None, last
+
+
+def transformed(steps: Pipeline | None, table: Any) -> Any:
+    """Step by step, because a `Pipeline` refuses unless its last step looks fitted."""
+    for _, step in steps.steps if steps else ():
+        table = step.transform(table)
+    return table
 
 
 def traits(fitted: Any, schema: Schema, frozen: bool = False) -> Traits:

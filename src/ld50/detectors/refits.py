@@ -4,9 +4,9 @@ import hashlib
 import random
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,8 +17,6 @@ from ld50.core.records import Records, Training
 from ld50.detectors.pipelines import split
 
 OTHER_SEEDS = 5
-
-Value = TypeVar("Value")
 
 
 def poison_key(poison: Records) -> bytes:
@@ -71,23 +69,6 @@ class Trained(Protocol):
 
     def margins(self, rows: Floats) -> Floats | None:
         """As `Subject.margin`, for each row."""
-
-
-class Recent(Generic[Value]):
-    """The values used last. It is only a cache, so it is empty after pickling."""
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._values: dict[Hashable, Value] = {}
-
-    def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
-        self._values[key] = self._values.pop(key) if key in self._values else make()
-        if len(self._values) > self._size:
-            del self._values[next(iter(self._values))]
-        return self._values[key]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Recent, (self._size,)
 
 
 class RefitSubject(Subject):

@@ -8,7 +8,7 @@ import numpy as np
 from ld50.core.arrays import Floats, Mask
 from ld50.core.errors import InputError
 from ld50.core.records import Training
-from ld50.detectors.conventions import relative, seed_attributes
+from ld50.detectors.conventions import relative, seed_attributes, seeds_of
 from ld50.detectors.running import Reader, Record, Running
 
 
@@ -39,7 +39,7 @@ class RunningRiver(Running):
         return model.clone(changes)
 
     def seeds(self) -> list[Any]:
-        return [getattr(owner, name) for owner, name in seed_attributes(list(_parts(self.model)))]
+        return seeds_of(list(_parts(self.model)))
 
     def load(self, rows: Floats) -> None:
         protects, self._gate.protect_anomaly_detector = self._gate.protect_anomaly_detector, False

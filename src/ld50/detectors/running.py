@@ -8,17 +8,17 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Mask
 from ld50.core.errors import InputError
+from ld50.core.recent import Recent
 from ld50.core.records import Training
-from ld50.core.schema import Column
+from ld50.core.schema import Schema
 from ld50.detectors.conventions import (
     dense,
     fresh_copy,
     predicted_flags,
     predicted_margins,
-    seed_attributes,
+    seeds_of,
 )
 from ld50.detectors.inductive import Fitted
-from ld50.detectors.refits import Recent
 
 Record = dict[Any, Any]
 Reader = Callable[[Floats], list[Record]]
@@ -35,7 +35,7 @@ class Running:
         return fresh_copy(model, seed, reseed)
 
     def seeds(self) -> list[Any]:
-        return [getattr(owner, name) for owner, name in seed_attributes(self.model)]
+        return seeds_of(self.model)
 
     def load(self, rows: Floats) -> None:
         """Learn trusted rows, which pass no gate."""
@@ -85,16 +85,15 @@ class RunningCentroid(Running):
 def reader_for(steps: Any, training: Training, seed: int) -> Reader:
     """Rows as dicts. scikit-learn steps cannot learn along a stream, so they are fitted once."""
     if steps is None:
-        return partial(_records, training.schema.columns)
+        return partial(_records, training.schema)
     steps = fresh_copy(steps, seed, reseed=False)
-    steps.fit_transform(training.schema.decode(training.rows.copy()))
+    steps.fit_transform(training.schema.decode(training.rows))
     return _Transformed(Fitted(steps, None, training.schema, seed))
 
 
-def _records(columns: tuple[Column, ...], rows: Floats) -> list[Record]:
-    names = [column.name for column in columns]
-    cells = (column.decode(values).tolist() for column, values in zip(columns, rows.T, strict=True))
-    return [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
+def _records(schema: Schema, rows: Floats) -> list[Record]:
+    names = [column.name for column in schema.columns]
+    return [dict(zip(names, row, strict=True)) for row in schema.cells(rows)]
 
 
 class _Transformed:

@@ -9,6 +9,7 @@ from sklearn.cluster import DBSCAN
 from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.contract import Baseline, Question
 from ld50.core.errors import InputError
+from ld50.core.recent import Recent
 from ld50.core.records import Records, Training
 from ld50.detectors.conventions import (
     comes_from,
@@ -18,10 +19,11 @@ from ld50.detectors.conventions import (
     fresh_copy,
     is_clusterer,
     seed_attributes,
+    seeds_of,
 )
 from ld50.detectors.inductive import CACHED_CELLS, Fitted
 from ld50.detectors.pipelines import split
-from ld50.detectors.refits import Recent, RefitSubject, isolated, on_clean_data, poison_key
+from ld50.detectors.refits import RefitSubject, isolated, on_clean_data, poison_key
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +52,7 @@ class TransductiveSubject(RefitSubject):
             self.clean, self.clean_labelling = self._fit(training.rows)
             self.is_random = self._varies()
         self.has_clusters = is_clusterer(last) and bool(self.clean_labelling.core.any())
-        seeds = [getattr(owner, name) for owner, name in seed_attributes(detector)]
-        self.is_seeded = None not in seeds
+        self.is_seeded = None not in seeds_of(detector)
         own = getattr(last, "labels_", None)
         self.differs_from_fitted = own is not None and not np.array_equal(
             np.asarray(own) == 1 if comes_from("pyod", last) else np.asarray(own) < 0,

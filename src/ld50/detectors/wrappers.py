@@ -19,7 +19,7 @@ from ld50.detectors.conventions import (
     predicted_flags,
     predicted_margins,
 )
-from ld50.detectors.pipelines import split
+from ld50.detectors.pipelines import split, transformed
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +42,7 @@ class Learner:
         return fitted_labels(self.model, self.prepared(table))
 
     def features(self, table: Any) -> Any:
-        for _, step in self.steps.steps if self.steps else ():
-            table = step.transform(table)
-        return table
+        return transformed(self.steps, table)
 
     def flags(self, table: Any) -> Mask:
         return predicted_flags(self.model, self.features(table))

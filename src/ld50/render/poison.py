@@ -26,9 +26,9 @@ def poison_csv(report: Report, only: str | None = None) -> str:
     for finding in report.findings if only is None else _named(report, only):
         if not (poison := finding.runs):
             continue
-        columns = zip(poison.schema.columns, poison.rows.T, strict=True)
-        rows = zip(*(column.decode(values).tolist() for column, values in columns), strict=True)
-        for row, count in zip(rows, poison.counts.tolist(), strict=True):
+        for row, count in zip(
+            poison.schema.cells(poison.rows), poison.counts.tolist(), strict=True
+        ):
             lines.append(_line([*[finding.name] * (only is None), *row], changed) * count)
     if changed:
         warnings.warn(

@@ -10,8 +10,8 @@ import numpy as np
 
 from ld50.core.arrays import Floats
 from ld50.core.contract import Question
+from ld50.core.recent import Recent
 from ld50.core.records import Training
-from ld50.detectors.refits import Recent
 from ld50.routes.layout import affordable, layout_of, span_of
 
 Margins = Callable[[Floats], Floats | None]

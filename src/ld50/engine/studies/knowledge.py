@@ -9,10 +9,10 @@ from scipy.stats import norm
 from ld50.core.arrays import Floats, Ints
 from ld50.core.contract import Question
 from ld50.core.findings import Finding
+from ld50.core.recent import Recent
 from ld50.core.records import Records, Training
 from ld50.core.studies import Chance, Knowledge
 from ld50.core.threat import REFIT_BUDGET
-from ld50.detectors.refits import Recent
 from ld50.engine.beginning import Begun
 from ld50.engine.jobs.workers import Workers
 from ld50.engine.replay import Ledger

@@ -99,7 +99,7 @@ class Scalings:
     def for_records(self, valid: ValidRecords) -> Scaling | None:
         """None where the preprocessing does more than scale and one-hot encode."""
         subject, schema = self._subject, self._training.schema
-        if not subject.traits.linear or subject.traits.encoded < schema.categorical.sum():
+        if not subject.traits.is_linear_on(schema):
             return None
         if subject.steps is None:
             return Scaling.identity(len(schema.columns))

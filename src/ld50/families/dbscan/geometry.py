@@ -10,8 +10,10 @@ from scipy import sparse
 from ld50.core.arrays import Floats, Ints
 from ld50.core.distinct import distinct_rows
 from ld50.core.errors import InputError
+from ld50.core.recent import Recent
 from ld50.core.records import Records, Training
 from ld50.core.schema import Schema
+from ld50.detectors.conventions import dense
 from ld50.detectors.pipelines import Mobility, Traits, split
 from ld50.detectors.preprocessing import Preprocessing, far_values
 from ld50.families.dbscan.tree import Tree, build_tree
@@ -55,7 +57,7 @@ class Geometry:
         return _transform(self.steps, self.schema, rows)
 
     def embed(self, rows: Floats) -> Floats:
-        return indicators(self.schema, rows) if self.linear else _dense(self.features(rows))
+        return indicators(self.schema, rows) if self.linear else dense(self.features(rows), float)
 
     @cached_property
     def algorithm(self) -> str:
@@ -87,7 +89,7 @@ class Geometry:
 
     @cached_property
     def _reference_norm(self) -> float:
-        return float(np.linalg.norm(_dense(self.reference_features)))
+        return float(np.linalg.norm(dense(self.reference_features, float)))
 
     @cached_property
     def _reference_point(self) -> Floats:
@@ -107,24 +109,21 @@ class Geometries:
         self._reference = np.quantile(sample, 0.5, axis=0, method="lower")
         self._steps = None if steps is None else Preprocessing(steps, training)
         self.traits = Traits() if self._steps is None else self._steps.traits
-        # Categories that reach DBSCAN unencoded count as the numbers that they are.
-        self._linear = self.traits.linear and self.traits.encoded >= schema.categorical.sum()
+        self._linear = self.traits.is_linear_on(schema)
         self._shared_tree: Tree | None = None
         nothing = Records.of(schema, [])
         self.clean = self._geometry(self._steps and self._steps.clean, nothing)
         self._clean_key = self._key(nothing)
-        self._recent: dict[tuple[bool, bytes], Geometry] = {}
+        self._recent = Recent[Geometry](_KEPT_SCALES if self._linear else _KEPT_TREES)
 
     def with_records(self, extra: Records) -> Geometry:
         key = self._key(extra)
         if key == self._clean_key:
             return self.clean
-        known = self._recent.pop(key, None)
-        if len(self._recent) >= (_KEPT_SCALES if self._linear else _KEPT_TREES):
-            del self._recent[next(iter(self._recent))]
-        fresh = known or self._geometry(self._steps and self._steps.with_records(extra), extra)
-        self._recent[key] = fresh
-        return fresh
+        steps = self._steps
+        return self._recent.get(
+            key, lambda: self._geometry(steps and steps.with_records(extra), extra)
+        )
 
     def alike(self, rows: Floats) -> list[Ints]:
         """The rows' places, in groups whose members each give the same geometry when added."""
@@ -152,7 +151,7 @@ class Geometries:
         schema = self.training.schema
         if not self._linear:
             typical = _transform(fitted, schema, self._reference[None])
-            points = _dense(_transform(fitted, schema, self._distinct()))
+            points = dense(_transform(fitted, schema, self._distinct()), float)
             scale = np.ones(points.shape[1])
             tree = build_tree(points, self._weights, scale)
         else:
@@ -182,7 +181,7 @@ class Geometries:
             [values for _, values in moves]
         )
         features = _transform(fitted, schema, np.vstack([probes, self._reference]))
-        results = np.split(_dense(features), np.cumsum(sizes))[:-1]
+        results = np.split(dense(features, float), np.cumsum(sizes))[:-1]
         factors = []
         for (column, values), result in zip(moves, results, strict=True):
             if schema.categorical[column]:
@@ -238,7 +237,3 @@ def _transform(steps: Any, schema: Schema, rows: Floats) -> Any:
             f'DBSCAN needs numbers, but column "{text}" holds text. '
             "Put an encoder before it in a Pipeline, or drop the column."
         ) from None
-
-
-def _dense(features: Any) -> Floats:
-    return np.asarray(features.toarray() if sparse.issparse(features) else features, np.float64)
