@@ -90,7 +90,8 @@ def least_on_grid(judge, target, bracket, limits):
         return None
     clean = np.vstack([tables.rows, target])
     axes = [np.arange(column.min(), column.max() + 1) for column in clean.T]
-    if np.prod([len(axis) for axis in axes]) > 30 or not bracket.threat.duplicates:
+    # The integer program may also copy any clean row or the target.
+    if np.prod([len(axis) for axis in axes]) > 30 or not limits.allow(clean):
         return None
     sites = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, len(axes))
     sites = sites[[limits.allow(site[None]) for site in sites]]
