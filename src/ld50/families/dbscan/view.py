@@ -6,9 +6,11 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Question
+from ld50.core.records import Records
 from ld50.families.dbscan.chart import Chart
 from ld50.families.dbscan.geometry import Geometries, Geometry
 from ld50.families.dbscan.planner import Planner
+from ld50.families.dbscan.subject import DbscanSubject, added_target
 from ld50.families.dbscan.survey import Destination, Survey, Surveyor
 
 # Hops fall this far short of eps, so that poison survives being written with fewer digits.
@@ -81,3 +83,24 @@ class View:
     def _chart(self) -> Chart:
         question = self.question
         return Chart(self.geometries, self.geometry, self.survey, question.target, question.valid)
+
+
+class Views:
+    """One question's view with no poison, and as some poison leaves it."""
+
+    def __init__(self, subject: DbscanSubject, question: Question) -> None:
+        self._subject, self._question = subject, question
+        self.clean = self._with_records(added_target(question))
+        self.immovable = subject.geometries.traits.stays_fixed(
+            subject.geometries.training, question.valid, question.target
+        )
+        """Whether no valid poison changes the geometry."""
+
+    def with_poison(self, poison: Records) -> View:
+        return self._with_records(added_target(self._question) + poison) if poison else self.clean
+
+    def _with_records(self, extra: Records) -> View:
+        subject, question = self._subject, self._question
+        geometry = subject.geometries.with_records(extra)
+        destination = subject.destination(geometry, question.cluster)
+        return View(subject.geometries, geometry, destination, question)
