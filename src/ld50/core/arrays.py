@@ -1,4 +1,4 @@
-"""Array types, and the one way that ld50 compiles a hot loop."""
+"""Array types, even samples, and the one way that ld50 compiles a hot loop."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -10,11 +10,21 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
+Element = TypeVar("Element", bound=np.generic)
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 # Sums may be reordered for SIMD. Infinities and NaN keep their meaning.
 _REORDERED = {"reassoc", "contract", "nsz"}
+
+
+def thinned(rows: NDArray[Element], most: int) -> NDArray[Element]:
+    """At most so many rows, evenly spread. It is a view.
+
+    >>> thinned(np.arange(10), 4)
+    array([0, 3, 6, 9])
+    """
+    return rows[:: 1 + len(rows) // most]
 
 
 def kernel(function: Function) -> Function:

@@ -1,9 +1,11 @@
 """A built-in detector as plain data, so that a report can hold it without holding code."""
 
+from collections.abc import Collection, Iterable
 from typing import Literal
 
 from pydantic import Field
 
+from ld50.core.errors import InputError
 from ld50.core.model import Settings
 
 Parameter = bool | int | float | str | None
@@ -24,3 +26,9 @@ class Recipe(Settings):
     """Whether the scaler is fitted once on the clean data, not again on the poisoned data."""
     false_alarms: float = Field(default=0.02, gt=0, lt=1)
     """The false-alarm rate for which missing parameters are picked."""
+
+
+def check_parameter_names(detector: str, given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise InputError(f'{detector} has no parameter "{name}". It has {", ".join(known)}.')

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from ld50.core.arrays import Floats, Mask
+from ld50.core.arrays import Floats, Mask, thinned
 from ld50.core.contract import Question
 from ld50.core.recent import Recent
 from ld50.core.records import Records, Training
@@ -67,7 +67,7 @@ class InductiveSubject(RefitSubject):
         super().__init__(detector, training, seed)
         self._poisoned = Recent[Fitted](min(128, 1 + CACHED_CELLS // training.rows.size))
         self._unpoisoned = Recent[Fitted](OTHER_SEEDS + 1)
-        self._probe = training.rows[:: 1 + len(training) // PROBED_ROWS]
+        self._probe = thinned(training.rows, PROBED_ROWS)
         with on_clean_data(detector):
             self._false_alarms = self.clean.flags(training.rows)
             self.is_random = self._varies_with_seed()

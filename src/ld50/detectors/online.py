@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ld50.core.arrays import thinned
 from ld50.core.contract import Question
 from ld50.core.recent import Recent
 from ld50.core.records import Training
@@ -43,7 +44,7 @@ class OnlineSubject(StreamSubject):
         super().__init__(detector, training, seed)
         steps, model = split(detector)
         self._loaded = Recent[tuple[Running, Callable[[], Any]]](OTHER_SEEDS + 1)
-        self._probe = training.rows[:: 1 + len(training) // PROBED_ROWS]
+        self._probe = thinned(training.rows, PROBED_ROWS)
         with on_clean_data(detector), isolated(seed):
             self._given = kind(model, reader_for(steps, training, seed))
             self.differs_from_fitted = self._differs_from_fitted()

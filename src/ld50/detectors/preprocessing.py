@@ -17,7 +17,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing
 
-from ld50.core.arrays import Floats
+from ld50.core.arrays import Floats, thinned
 from ld50.core.records import Records, Training
 from ld50.core.schema import Schema
 from ld50.detectors.pipelines import SCALERS, Mobility, leaves, traits
@@ -29,7 +29,7 @@ def sample_of(training: Training) -> Floats:
     """Enough rows to fit any preprocessing, and all that a range scaler or encoder learns from."""
     if len(training) <= _SAMPLED_ROWS:
         return training.rows
-    return np.vstack([training.rows[:: 1 + len(training) // _SAMPLED_ROWS], training.outline])
+    return np.vstack([thinned(training.rows, _SAMPLED_ROWS), training.outline])
 
 
 def far_values(schema: Schema, low: Floats, high: Floats) -> Floats:

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, Mask
+from ld50.core.arrays import Floats, Ints, Mask, thinned
 from ld50.core.contract import Question
 from ld50.core.records import Training
 
@@ -51,7 +51,7 @@ class Layout:
 
 @lru_cache(maxsize=1)
 def layout_of(training: Training) -> Layout:
-    rows = training.rows[:: 1 + len(training) // MOST_ROWS]
+    rows = thinned(training.rows, MOST_ROWS)
     spread = rows.std(axis=0)
     varies = spread > 1e-12 * np.abs(rows[0])
     return Layout(

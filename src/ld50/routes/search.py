@@ -45,6 +45,20 @@ def search(trial: Trial, route: str, series: Series, note: str = "", climb: bool
     return trial.offer(route, counts.best, note)
 
 
+def bisected(works: Callable[[int], bool], fails: int, enough: int) -> int:
+    """A count above `fails`, and at most `enough`, that works although one fewer does not.
+
+    Neither end is tried.
+
+    >>> bisected(lambda count: count >= 5, 0, 8)
+    5
+    """
+    while enough - fails > 1:
+        middle = (fails + enough) // 2
+        fails, enough = (fails, middle) if works(middle) else (middle, enough)
+    return enough
+
+
 def first_of(question: Question, rows: Floats) -> Series:
     """The series that sends the rows in turn, and starts over when they run out."""
 
@@ -101,25 +115,20 @@ class _Counts:
         while not self.works(count):
             if count >= most:
                 if count > most and self.works(most):
-                    self._bisect(fails, most)
+                    bisected(self.works, fails, most)
                 return
             fails, count = count, min(2 * count, budget)
-        self._bisect(fails, count)
+        bisected(self.works, fails, count)
 
     def descend(self) -> None:
         """Most gains over another route are small, so the steps down start small."""
         works, step = len(self.best or ()), 1 + len(self.best or ()) // 8
         while works > step and self.works(works - step):
             works, step = works - step, 3 * step
-        self._bisect(max(works - step, 0), works)
+        bisected(self.works, max(works - step, 0), works)
 
     def scan(self, most: int) -> None:
         below = most + 1 if self.best is None else min(most + 1, len(self.best))
         for count in range(1, min(below, SCANNED + 1)):
             if self.works(count):
                 return
-
-    def _bisect(self, fails: int, works: int) -> None:
-        while works - fails > 1:
-            middle = (fails + works) // 2
-            fails, works = (fails, middle) if self.works(middle) else (middle, works)

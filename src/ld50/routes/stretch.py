@@ -10,7 +10,7 @@ from ld50.core.contract import Question, Trial
 from ld50.core.records import Records, Training
 from ld50.core.threat import REFIT_BUDGET
 from ld50.routes.layout import layout_of, span_of
-from ld50.routes.search import Series, first_of, give_up, most_records, search
+from ld50.routes.search import Series, bisected, first_of, give_up, most_records, search
 
 # How far out a record lies, in multiples of the span of the data and the target.
 FACTORS = (1, 3, 10, 30, 100, 1e3, 1e4, 1e6, 1e9, 1e12, 1e18, 1e30)
@@ -131,8 +131,4 @@ def _outward(question: Question, training: Training) -> Floats:
 
 
 def _mildest(trial: Trial, milder: list[Records | None], works: int) -> Records | None:
-    fails = -1
-    while works - fails > 1 and not trial.spent:
-        middle = (fails + works) // 2
-        fails, works = (fails, middle) if trial.hides(milder[middle]) else (middle, works)
-    return milder[works]
+    return milder[bisected(lambda at: not trial.spent and trial.hides(milder[at]), -1, works)]

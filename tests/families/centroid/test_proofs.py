@@ -13,7 +13,7 @@ from scipy.spatial.distance import pdist
 from ld50.detectors.window import Window, offer
 from ld50.families.centroid import nearest
 from ld50.families.centroid.proofs.choice import best_proof
-from ld50.families.centroid.proofs.crowding import _records_needed, most_apart
+from ld50.families.centroid.proofs.crowding import most_apart, records_needed
 from ld50.families.centroid.proofs.front import infinite_records, window_records
 from ld50.families.centroid.proofs.hops import hop_records, longest_hops
 from ld50.families.centroid.proofs.reach import first_reach
@@ -109,7 +109,7 @@ def test_crowding_allows_every_plan_that_obeys_its_lemmas(size):
         ]
         way = np.minimum(gains, rooms).sum() / size
         if records % 4 == 0:
-            assert _records_needed(rooms, size, way, 1, np.full(records, 1.2)) <= records
+            assert records_needed(rooms, size, way, 1, np.full(records, 1.2)) <= records
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from ld50.core.arrays import Floats
 from ld50.core.contract import Builder, Case, Family, Question
 from ld50.core.errors import InputError
-from ld50.core.recipe import Parameter
+from ld50.core.recipe import Parameter, check_parameter_names
 from ld50.core.records import Training
 from ld50.detectors.centroid_subject import CentroidSubject
 from ld50.detectors.online_centroid import OnlineCentroid
@@ -24,9 +24,7 @@ _CAUSES = {
 def build_centroid(
     given: Mapping[str, Parameter], features: Floats, false_alarms: float, seed: int
 ) -> tuple[Any, dict[str, Parameter]]:
-    known = OnlineCentroid().get_params()
-    for name in given.keys() - known.keys():
-        raise InputError(f'The centroid has no parameter "{name}". Use {", ".join(known)}.')
+    check_parameter_names("The centroid", given, OnlineCentroid().get_params())
     detector = OnlineCentroid().set_params(**given)
     picked: dict[str, Parameter] = {}
     if detector.radius is None and "radius" not in given:

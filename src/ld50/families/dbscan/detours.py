@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial.distance import cdist
 
-from ld50.core.arrays import Floats, Ints
+from ld50.core.arrays import Floats, Ints, thinned
 from ld50.core.records import Records
 from ld50.families.dbscan.geometry import Geometry
 from ld50.families.dbscan.proof import empty_space_dose
@@ -70,7 +70,7 @@ class Detours:
             labels = np.where(fit.core, fit.labels, -1)[order]
             each = max(_SAMPLED_ROWS // self._clusters, _LEAST_A_CLUSTER)
             members = (np.flatnonzero(labels == cluster) for cluster in range(self._clusters))
-            samples = [places[:: 1 + len(places) // each] for places in members]
+            samples = [thinned(places, each) for places in members]
             points = geometry.tree.points[np.concatenate(samples)] * geometry.scale
             starts = np.cumsum([0, *map(len, samples)])
             gaps, exits = [], []

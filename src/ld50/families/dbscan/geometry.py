@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ld50.core.arrays import Floats, Ints
+from ld50.core.arrays import Floats, Ints, thinned
 from ld50.core.distinct import distinct_rows
 from ld50.core.errors import InputError
 from ld50.core.recent import Recent
@@ -105,7 +105,7 @@ class Geometries:
         self.first, self.groups = distinct_rows(training.rows)
         """The first position of each distinct row, and each row's number among those."""
         self._weights = np.bincount(self.groups)
-        sample = training.rows[:: 1 + len(training) // 1000]
+        sample = thinned(training.rows, 1000)
         self._reference = np.quantile(sample, 0.5, axis=0, method="lower")
         self._steps = None if steps is None else Preprocessing(steps, training)
         self.traits = Traits() if self._steps is None else self._steps.traits

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.cluster import DBSCAN
 
-from ld50.core.arrays import Floats
+from ld50.core.arrays import Floats, thinned
 from ld50.core.distinct import distinct_rows
 from ld50.core.errors import InputError
-from ld50.core.recipe import Parameter
+from ld50.core.recipe import Parameter, check_parameter_names
 from ld50.families.dbscan.tree import build_tree
 from ld50.families.dbscan.witness import Crowd, noise
 
@@ -27,9 +27,7 @@ def check_parameters(dbscan: Any) -> None:
 def build_dbscan(
     given: Mapping[str, Parameter], features: Floats, false_alarms: float, seed: int
 ) -> tuple[DBSCAN, dict[str, Parameter]]:
-    if unknown := set(given) - set(DBSCAN().get_params()):
-        known = ", ".join(DBSCAN().get_params())
-        raise InputError(f'DBSCAN has no parameter "{min(unknown)}". It has {known}.')
+    check_parameter_names("DBSCAN", given, DBSCAN().get_params())
     check_parameters(DBSCAN(**given))
     picked: dict[str, Parameter] = {}
     if "eps" not in given:
@@ -71,7 +69,7 @@ def eps_for(features: Floats, min_samples: int, false_alarms: float) -> float:
 
     widest = float(np.linalg.norm(tree.high[0] - tree.low[0])) or 1.0
     everything = np.arange(len(first))
-    sample = everything[:: 1 + len(first) // 2000]
+    sample = thinned(everything, 2000)
     spread = float(
         np.linalg.norm(np.ptp(np.quantile(tree.points[sample], [0.1, 0.9], axis=0), axis=0))
     )

@@ -11,7 +11,7 @@ import numpy as np
 from ld50.core.arrays import Floats
 from ld50.core.contract import Builder
 from ld50.core.errors import InputError
-from ld50.core.recipe import Parameter
+from ld50.core.recipe import Parameter, check_parameter_names
 from ld50.detectors.refits import isolated, on_clean_data
 
 Parameters = dict[str, Parameter]
@@ -37,7 +37,7 @@ class Estimator:
     ) -> tuple[Any, Parameters]:
         kind = _imported(self.estimator)
         known = list(inspect.signature(kind).parameters)
-        _check_names(kind.__name__, given, known)
+        check_parameter_names(kind.__name__, given, known)
         wanted: Parameters = {"random_state": seed, **dict(self.defaults)}
         if self.rate:
             wanted[self.rate] = false_alarms
@@ -58,7 +58,7 @@ def half_space_trees(
     """As River advises: a running min-max scaler, the trees, and a filter on their quantile."""
     from river import anomaly, preprocessing
 
-    _check_names("hst", given, ["n_trees", "height", "window_size", "seed", "q"])
+    check_parameter_names("hst", given, ["n_trees", "height", "window_size", "seed", "q"])
     picked: Parameters = {"q": 1 - false_alarms, "seed": seed}
     picked = {name: value for name, value in picked.items() if name not in given}
     parameters: dict[str, Any] = {**given, **picked}
@@ -73,12 +73,6 @@ def _imported(path: str) -> Any:
         return resolve_name(path)
     except ModuleNotFoundError:
         raise InputError(f"{path.split(':')[1]} comes from PyOD. Install ld50[pyod].") from None
-
-
-def _check_names(detector: str, given: Mapping[str, Parameter], known: list[str]) -> None:
-    for name in given:
-        if name not in known:
-            raise InputError(f'{detector} has no parameter "{name}". It has {", ".join(known)}.')
 
 
 def _nearest_size(make: Callable[[int], Any], features: Floats, false_alarms: float) -> int:

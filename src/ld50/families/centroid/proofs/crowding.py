@@ -15,6 +15,7 @@ import numpy as np
 
 from ld50.core.arrays import Floats
 from ld50.families.centroid.proofs.hops import longest_hops
+from ld50.routes.search import bisected
 
 _LAYERS = 4.0 ** np.arange(12)
 _STEPS = 256
@@ -32,15 +33,11 @@ def crowding_records(
     hops = longest_hops(spreads, 8 * known)
 
     def too_few(records: int) -> bool:
-        return _records_needed(rooms, len(positions), way, dimensions, hops[:records]) > records
+        return records_needed(rooms, len(positions), way, dimensions, hops[:records]) > records
 
-    refuted, open_ = known - 1, len(hops)
     if not too_few(known):
         return known
-    while open_ - refuted > 1:
-        middle = (refuted + open_) // 2
-        refuted, open_ = (middle, open_) if too_few(middle) else (refuted, middle)
-    return refuted + 1
+    return bisected(lambda records: not too_few(records), known - 1, len(hops))
 
 
 def most_apart(spacing: Floats, path: float, dimensions: int) -> Floats:
@@ -51,7 +48,7 @@ def most_apart(spacing: Floats, path: float, dimensions: int) -> Floats:
     return np.asarray(np.floor(fitting + 1e-6))
 
 
-def _records_needed(rooms: Floats, size: int, way: float, dimensions: int, hops: Floats) -> float:
+def records_needed(rooms: Floats, size: int, way: float, dimensions: int, hops: Floats) -> float:
     """A lower bound on the size of any attack that has no more records than `hops`.
 
     Each k-th last hop is granted an allowance. What hops can gain beyond their allowances is
