@@ -9,7 +9,8 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN
 
 import ld50
-from ld50.families.dbscan.capacity import Rows, capacity, pose
+from ld50.families.dbscan.capacity import capacity
+from ld50.families.dbscan.puzzle import Rows, pose
 
 
 def brackets(report):

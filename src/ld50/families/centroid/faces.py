@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, kernel
+from ld50.core.loops import copy_into
 from ld50.families.centroid.vectors import (
-    copy_into,
     dot,
     drop_row,
     row_products,
@@ -93,7 +93,7 @@ def settle(faces: Faces, active: int, aim: Floats, radius: float, best: Floats) 
             row_products(normals, aim, across)
             solve_lower(factor, across)
             solve_upper(factor, across)
-            copy_into(aim, best)
+            copy_into(best, aim)
             subtract_rows(best, across, normals)
             shrink = min(1.0, np.sqrt(room / dot(best, best)))
             for i in range(active):

@@ -22,12 +22,6 @@ def add_scaled(total: Floats, factor: float, term: Floats) -> None:
         total[k] += factor * term[k]
 
 
-@kernel
-def copy_into(source: Floats, start_of: Floats) -> None:
-    for k in range(len(source)):
-        start_of[k] = source[k]
-
-
 @vector_kernel
 def row_products(rows: Floats, vector: Floats, products: Floats) -> None:
     """For as many rows as `products` has room."""

@@ -13,129 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask, inner_kernel, vector_kernel
-from ld50.families.dbscan.loops import copy_into, count_below, squared_distance
+from ld50.core.loops import copy_into
+from ld50.families.dbscan.puzzle import NEGLIGIBLE, SLACK, Puzzle
 
-_SLACK = 1e-9
 _SHRINKINGS = 16
-_NEGLIGIBLE = 1e-6
 _LARGEST_SHARE = 100
 _TOUCHING = 2e-3
-_MOST_ROWS = 250
-
-
-class Rows(NamedTuple):
-    """Clean rows around the origin, nearest first."""
-
-    points: Floats
-    distance: Floats
-    weight: Ints
-    goal: Mask
-
-
-class Puzzle(NamedTuple):
-    """Conditions on the centre: first the `forced` ones, then one for each row that it may hold."""
-
-    centres: Floats
-    squared_gaps: Floats
-    squared_radius: Floats
-    outside: Mask
-    forced: int
-    weight: Ints
-    goal: Mask
-    may_share: Mask
-    given: int
-    """The weight counted as held by every centre."""
-    needs_goal: bool
-    tolerance: float
-    """More than the rounding of any squared distance here."""
-
-
-@vector_kernel
-def pose(
-    rows: Rows, near: float, far: float, zones: Floats, zone_radii: Floats, needs_goal: bool
-) -> Puzzle:
-    """With `needs_goal` the ball holds a goal row. Without, it holds none."""
-    forced = 2
-    for radius in zone_radii:
-        forced += radius > 0
-    members, given = np.empty(_MOST_ROWS, np.int64), 0
-    count, with_goal = 0, needs_goal
-    for row in range(count_below(rows.distance, near - 1 - _SLACK), len(rows.distance)):
-        if rows.distance[row] > far + 1 + _SLACK:
-            break
-        if rows.goal[row] and not with_goal:
-            continue
-        if count == _MOST_ROWS or rows.distance[row] + far <= 1:
-            given += rows.weight[row]
-            needs_goal &= not rows.goal[row]
-        else:
-            members[count] = row
-            count += 1
-    size, dimensions = forced + count, rows.points.shape[1]
-    centres, squared_radius = np.zeros((size, dimensions)), np.ones(size)
-    weight, goal, outside = (
-        np.zeros(size, np.int64),
-        np.zeros(size, np.bool_),
-        np.zeros(size, np.bool_),
-    )
-    squared_radius[0], squared_radius[1], outside[1] = far * far, near * near, True
-    place = 2
-    for zone in range(len(zones)):
-        if zone_radii[zone] > 0:
-            squared_radius[place], outside[place] = zone_radii[zone] ** 2, True
-            copy_into(centres[place], zones[zone])
-            place += 1
-    for row in members[:count]:
-        weight[place], goal[place] = rows.weight[row], rows.goal[row]
-        copy_into(centres[place], rows.points[row])
-        place += 1
-    gaps = _squared_gaps(centres)
-    may_share = _cones_meet(gaps, forced, near, far)
-    tolerance = _NEGLIGIBLE + 1e-11 * (far + 100) ** 2
-    return Puzzle(
-        centres,
-        gaps,
-        squared_radius,
-        outside,
-        forced,
-        weight,
-        goal,
-        may_share,
-        given,
-        needs_goal,
-        tolerance,
-    )
-
-
-@vector_kernel
-def _squared_gaps(points: Floats) -> Floats:
-    gaps = np.zeros((len(points), len(points)))
-    for one in range(len(points)):
-        for other in range(one):
-            gaps[one, other] = gaps[other, one] = squared_distance(points, other, points[one])
-    return gaps
-
-
-@vector_kernel
-def _cones_meet(gaps: Floats, forced: int, near: float, far: float) -> Mask:
-    """A row at distance r confines a centre at t to a cone, with cos = (t² + r² − 1) / 2tr."""
-    size = len(gaps)
-    distance, cosine, sine = np.empty(size), np.empty(size), np.empty(size)
-    for row in range(size):
-        distance[row] = r = max(np.sqrt(gaps[0, row]), _SLACK)
-        widest_at = max(min(max(np.sqrt(max(r * r - 1, 0.0)), near), far), _SLACK)
-        exact = 1 - (1 + 4 * _SLACK - (widest_at - r) ** 2) / (2 * widest_at * r)
-        cosine[row] = min(max(exact - 1e-14, -1.0), 1.0)
-        sine[row] = np.sqrt((1 - cosine[row]) * (1 + cosine[row]))
-    meet = np.ones((size, size), np.bool_)
-    for one in range(forced, size):
-        for other in range(forced, size):
-            across = gaps[one, other] - (distance[one] - distance[other]) ** 2
-            between = 1 - (across - _SLACK) / (2 * distance[one] * distance[other])
-            widest = cosine[one] * cosine[other] - sine[one] * sine[other]
-            aligned = (cosine[one] + cosine[other] <= 0) | (between + 1e-14 >= widest)
-            meet[one, other] = aligned & (gaps[one, other] <= 4 + _SLACK)
-    return meet
 
 
 class _Search(NamedTuple):
@@ -291,11 +174,11 @@ def _shrink(puzzle: Puzzle, search: _Search, level: int) -> bool:
     gaps, shares = search.squared_gap[level], search.shares[level]
     squared_radius, imposed = search.squared_radius[level], puzzle.forced + level
     for _ in range(_SHRINKINGS):
-        best_slot, best_step, best_gain = -1, 0.0, _NEGLIGIBLE
+        best_slot, best_step, best_gain = -1, 0.0, NEGLIGIBLE
         for slot in range(imposed):
             condition = search.imposed[slot]
             slope = gaps[condition] + squared_radius - puzzle.squared_radius[condition]
-            step = min(max(slope / (2 * gaps[condition] + _SLACK), -4.0), 1.0)
+            step = min(max(slope / (2 * gaps[condition] + SLACK), -4.0), 1.0)
             # A share keeps its sign: positive for "inside", negative for "outside".
             if ((1 - step) * shares[slot] + step < 0) != puzzle.outside[condition]:
                 step = -shares[slot] / (1 - shares[slot]) if shares[slot] < 1 else 0.0

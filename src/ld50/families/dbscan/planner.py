@@ -11,7 +11,6 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Ints
 from ld50.core.records import Records
-from ld50.families.dbscan.capacity import Rows
 from ld50.families.dbscan.chains import Sites, cheapest_chain, stack_sizes, subset
 from ld50.families.dbscan.chart import Chart
 from ld50.families.dbscan.drafts import (
@@ -25,6 +24,7 @@ from ld50.families.dbscan.drafts import (
     spread_out,
 )
 from ld50.families.dbscan.polish import Terrain, weights_near
+from ld50.families.dbscan.puzzle import Rows
 
 _MOST_ROWS = 500
 _GOAL_SITES = 40

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask, inner_kernel, vector_kernel
-from ld50.families.dbscan.loops import copy_into, count_below, squared_distance
+from ld50.core.loops import copy_into, count_below, squared_distance
 
 _FIRST_BLUR, _LAST_BLUR = 0.25, 0.004
 _RATE = 0.6

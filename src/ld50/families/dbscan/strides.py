@@ -9,8 +9,9 @@ shells needs of a distance.
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask
-from ld50.families.dbscan.capacity import Rows, capacity, pose
+from ld50.families.dbscan.capacity import capacity
 from ld50.families.dbscan.crossing import NEVER, least_poison, shells_up_to
+from ld50.families.dbscan.puzzle import Rows, pose
 from ld50.families.dbscan.survey import Survey, Surveyor
 
 _EFFORT = 50_000
