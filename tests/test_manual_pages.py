@@ -2,26 +2,57 @@
 
 import inspect
 import re
-from pathlib import Path
+import runpy
 
 import pytest
+from manual import PAGES, ROOT, blocks, read, run_examples
+from refitting import blob
 
 import ld50
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+# Their examples have tests of their own, which check what they yield.
+CHECKED = {f"docs/{name}.md" for name in ("detectors", "extending", "reports", "scale", "studies")}
 
 
-def read(page):
-    return (ROOT / page).read_text(encoding="utf-8")
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python") and p not in CHECKED])
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_examples(page)
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/api.md", "docs/dbscan.md", "docs/guarantees.md"]
-)
-def test_the_example_runs(page):
-    [example] = re.findall(r"```python\n(.*?)```", read(page), re.DOTALL)
-    exec(example, {})
+def test_the_examples_of_detectors_find_their_attacks():
+    names = run_examples("docs/detectors.md")
+    assert names["any_value"].at_most < names["in_range"].at_most
+    assert names["finding"].routes[0].name == "walk"
+    assert names["finding"].status == "evadable"
+
+
+def test_the_example_of_the_studies_is_shown_in_every_view():
+    report = run_examples("docs/studies.md")["report"]
+    for view in (str(report), report.to_markdown(), report.to_html()):
+        assert f"{report.collusion.separately}" in view
+        assert "lof" in view
+        assert "half" in view
+
+
+def test_the_example_family_works_once_it_is_registered(monkeypatch):
+    names = run_examples("docs/extending.md")
+    monkeypatch.setattr("ld50.engine.registry.families", lambda: [names["MeanFamily"]])
+    finding = ld50.audit(names["FarFromMean"](), blob(), [[9.0, 9.0, 9.0]]).findings[0]
+    assert (finding.at_most, finding.routes[0].name) == (1, "lever")
+
+
+def test_half_space_trees_are_audited_on_the_shuttle_data():
+    names = runpy.run_path(str(ROOT / "examples" / "river_stream.py"))
+    weakest, table, model = names["report"].weakest, names["table"], names["model"].clone()
+    gate, target = list(model.steps.values())[-1], weakest.target.decoded().to_dict("records")[0]
+    verdicts = []
+    for records, gated in ((table[~names["is_anomaly"]], False), (weakest.poison, True)):
+        gate.protect_anomaly_detector = gated
+        for record in records.to_dict("records"):
+            model.learn_one(record)
+        verdicts.append(gate.classify(model.score_one(target)))
+    assert verdicts == [True, False]
 
 
 def test_the_reference_has_every_public_name_and_keyword():
@@ -30,10 +61,10 @@ def test_the_reference_has_every_public_name_and_keyword():
     assert all(getattr(ld50, name).__doc__ for name in ld50.__all__)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", read(page)):
-        linked = page.parent / path if path else page
+        linked = (ROOT / page).parent / path if path else ROOT / page
         assert linked.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", read(linked), re.MULTILINE)

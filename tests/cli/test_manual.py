@@ -1,19 +1,12 @@
 """The commands and the code in the manual, run as they are written."""
 
-import re
 import runpy
 import shlex
 import shutil
 from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).parents[2]
-
-
-def blocks(page, language):
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+from manual import ROOT, blocks, run_examples
 
 
 @pytest.fixture
@@ -35,7 +28,7 @@ def follow(ld50, monkeypatch):
 
 
 def test_the_tutorial(follow):
-    results = refitted, frozen, poison, verified, gated = follow("tutorial.md")
+    results = refitted, frozen, poison, verified, gated = follow("docs/tutorial.md")
     assert [result.code for result in results] == [0] * 5
     assert "hidden with 1 fake record." in refitted.out
     assert "The LD50 of 29 is" in frozen.out
@@ -46,11 +39,13 @@ def test_the_tutorial(follow):
 
 
 def test_the_ci_example(follow):
-    assert [result.code for result in follow("ci.md")] == [0, 1]
-    assert blocks("ci.md", "toml") == [Path("examples/ci/ld50.toml").read_text(encoding="utf-8")]
+    assert [result.code for result in follow("docs/ci.md")] == [0, 1]
+    assert blocks("docs/ci.md", "toml") == [
+        Path("examples/ci/ld50.toml").read_text(encoding="utf-8")
+    ]
     assert 'failures="3"' in Path("examples/ci/ld50.xml").read_text(encoding="utf-8")
 
 
 def test_the_python_example(ld50):
-    exec(*blocks("reports.md", "python"), {})
+    run_examples("docs/reports.md")
     assert Path("doses.pdf").read_bytes().startswith(b"%PDF")

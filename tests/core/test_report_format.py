@@ -1,16 +1,15 @@
 import json
-from pathlib import Path
 
 import jsonschema
 import pytest
 from made_reports import full_report
+from manual import ROOT, read
 
 import ld50
 from ld50.render.poison import poison_csv
 
-ROOT = Path(__file__).parents[2]
 VERSION_1 = ROOT / "tests" / "fixtures" / "report-v1.json"
-SCHEMA = json.loads((ROOT / "docs" / "report.schema.json").read_text(encoding="utf-8"))
+SCHEMA = json.loads(read("docs/report.schema.json"))
 
 
 def field_names(schema):
