@@ -3,8 +3,7 @@
 import json
 from os import PathLike
 from pathlib import Path
-from pkgutil import resolve_name
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -19,6 +18,7 @@ from ld50.core.schema import Cell, Schema
 from ld50.core.source import Source
 from ld50.core.studies import Collusion, Knowledge, Transfer
 from ld50.core.threat import Goal, Threat
+from ld50.core.views import Viewable
 
 FORMAT_VERSION = 1
 
@@ -67,7 +67,9 @@ class Selection(Model):
     """Distinct candidates not put to a detector that needs a refit for each."""
 
 
-class Report(Model):
+class Report(Viewable, Model):
+    story: ClassVar[str] = "story"
+
     format_version: Literal[1] = 1
     complete: bool = True
     """False if the run was interrupted, or if a limit on refits or time ended a search."""
@@ -144,29 +146,6 @@ class Report(Model):
 
     def save(self, path: str | PathLike[str]) -> None:
         write_atomically(path, self.model_dump_json() + "\n")
-
-    def __repr__(self) -> str:
-        return str(self._view("text"))
-
-    __str__ = __repr__
-
-    def _repr_html_(self) -> str:
-        return str(self._view("notebook"))
-
-    def to_html(self) -> str:
-        """One self-contained page."""
-        return str(self._view("html"))
-
-    def to_markdown(self) -> str:
-        return str(self._view("markdown"))
-
-    def charts(self) -> dict[str, Any]:
-        """The page's charts as Matplotlib figures, by name."""
-        return dict(self._view("figures"))
-
-    def _view(self, name: str) -> Any:
-        # By name, because the renderers are built on this module and are slow to import.
-        return resolve_name(f"ld50.render.views:{name}")(self)
 
 
 def load_report(path: str | PathLike[str]) -> Report:

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib import style
 from matplotlib.figure import Figure
 
-from ld50.render.document import Chart
+from ld50.render.document import Chart, Document
 from ld50.render.plots import GREY, INK
 from ld50.render.words import printable
 
@@ -49,6 +49,10 @@ def figure_of(chart: Chart, titled: bool = True) -> Figure:
         if titled:
             figure.suptitle(printable(chart.title), x=0.14, ha="left", weight="bold")
     return figure
+
+
+def figures_of(document: Document) -> dict[str, Figure]:
+    return {chart.name: figure_of(chart) for chart in document.charts()}
 
 
 def svg_of(chart: Chart) -> bytes:
