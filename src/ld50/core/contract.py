@@ -15,7 +15,7 @@ from ld50.core.arrays import Floats, Mask
 from ld50.core.findings import Curve, Figure, Proof, Route
 from ld50.core.recipe import Parameter
 from ld50.core.records import Records, Training
-from ld50.core.report import Mode
+from ld50.core.report import Mode, Refitting
 from ld50.core.threat import Goal, Threat
 from ld50.core.valid import ValidRecords
 
@@ -168,7 +168,7 @@ class Family(ABC):
     """For the whole report: what limits the dose, and what the audit cannot say."""
     libraries: tuple[str, ...] = ()
     """Packages beyond scikit-learn whose versions the report records."""
-    scaling: Literal["none", "frozen", "refitted"] | None = None
+    scaling: Refitting | None = None
     """For preprocessing that is not in a scikit-learn Pipeline, and so cannot be read from one."""
 
     @abstractmethod

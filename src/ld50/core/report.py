@@ -23,13 +23,15 @@ from ld50.core.views import Viewable
 FORMAT_VERSION = 1
 
 Mode = Literal["transductive", "inductive", "stream"]
+Refitting = Literal["none", "frozen", "refitted"]
+"""Whether the preprocessing learns numbers, and if so whether from the poison too."""
 
 
 class DetectorInfo(Model):
     description: str
     family: str
     mode: Mode
-    scaling: Literal["none", "frozen", "refitted"]
+    scaling: Refitting
     fingerprint: str
     """Changes with any parameter, and with what a frozen step has learned."""
     recipe: Recipe | None = None

@@ -11,6 +11,7 @@ from ld50.core.errors import InputError
 from ld50.core.model import Model
 
 Cell = bool | int | float | str
+Container = Literal["array", "sparse", "pandas", "polars"]
 
 LARGEST_VALUE = 1e150
 """Of any valid record. Squared distances between larger values overflow."""
@@ -31,7 +32,7 @@ class Column(Model):
 
 
 class Schema(Model):
-    container: Literal["array", "sparse", "pandas", "polars"]
+    container: Container
     columns: tuple[Column, ...]
 
     @cached_property

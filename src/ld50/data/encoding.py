@@ -9,8 +9,7 @@ from pandas.api.types import infer_dtype
 
 from ld50.core.arrays import Floats
 from ld50.core.errors import InputError
-from ld50.core.schema import LARGEST_VALUE, Column, Schema
-from ld50.data.frames import Container
+from ld50.core.schema import LARGEST_VALUE, Column, Container, Schema
 from ld50.data.labels import plain
 
 

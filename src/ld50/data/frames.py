@@ -1,6 +1,6 @@
 """Any table in memory as a pandas frame or a NumPy array."""
 
-from typing import Any, Literal
+from typing import Any
 
 import narwhals as nw
 import numpy as np
@@ -8,8 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from ld50.core.errors import InputError
-
-Container = Literal["array", "sparse", "pandas", "polars"]
+from ld50.core.schema import Container
 
 MOST_SPARSE_CELLS = 500_000_000
 

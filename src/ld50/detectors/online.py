@@ -5,7 +5,7 @@ import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +13,11 @@ from ld50.core.arrays import thinned
 from ld50.core.contract import Question
 from ld50.core.recent import Recent
 from ld50.core.records import Training
+from ld50.core.report import Refitting
 from ld50.detectors.conventions import comes_from
 from ld50.detectors.inductive import PROBED_ROWS
 from ld50.detectors.online_centroid import OnlineCentroid
-from ld50.detectors.pipelines import scaling_of, split
+from ld50.detectors.pipelines import split, stream_scaling
 from ld50.detectors.refits import OTHER_SEEDS, isolated, on_clean_data
 from ld50.detectors.river_models import RunningRiver
 from ld50.detectors.running import Running, RunningCentroid, reader_for
@@ -52,10 +53,10 @@ class OnlineSubject(StreamSubject):
         self.is_seeded = not self.is_random or None not in self._given.seeds()
 
     @property
-    def scaling(self) -> Literal["none", "frozen", "refitted"]:
+    def scaling(self) -> Refitting:
         if self._given.learns_scaling:
             return "refitted"
-        return "none" if scaling_of(self.detector) == "none" else "frozen"
+        return stream_scaling(self.detector)
 
     def start(self, variant: int = 0) -> Running:
         return self._running(self._loaded.get(variant, partial(self._load, variant))[1]())

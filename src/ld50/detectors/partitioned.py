@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ld50.core.arrays import Floats, Ints, Mask
+from ld50.core.distinct import row_hashes
 from ld50.core.errors import InputError
-from ld50.core.records import row_hashes
 from ld50.data.frames import as_table
 from ld50.detectors.conventions import fresh_copy, is_transductive
 from ld50.detectors.near_accepted import NearAccepted

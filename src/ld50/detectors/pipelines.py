@@ -7,7 +7,7 @@ move in any way.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from sklearn import preprocessing
@@ -19,6 +19,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from ld50.core.records import Training
+from ld50.core.report import Refitting
 from ld50.core.schema import Schema
 from ld50.core.valid import ValidRecords
 
@@ -129,13 +130,18 @@ def traits(fitted: Any, schema: Schema, frozen: bool = False) -> Traits:
     return combined
 
 
-def scaling_of(detector: Any) -> Literal["none", "frozen", "refitted"]:
+def scaling_of(detector: Any) -> Refitting:
     """Whether any step that learns numbers is refitted with the detector."""
     steps = [leaf for step in list(_flat_steps(detector))[:-1] for leaf in leaves(step)]
     learning = [step for step in steps if type(step) not in _ENCODERS and not _is_stateless(step)]
     if any(type(step) is not FrozenEstimator for step in learning):
         return "refitted"
     return "frozen" if learning else "none"
+
+
+def stream_scaling(detector: Any) -> Refitting:
+    """A pipeline has no `partial_fit`, so in a stream its steps stay as they were fitted."""
+    return "none" if scaling_of(detector) == "none" else "frozen"
 
 
 def _step_traits(step: Any, schema: Schema, frozen: bool) -> Traits:

@@ -1,14 +1,15 @@
 """What a result says, apart from how it looks. Every string is plain text, never markup."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from ld50.render.words import counted, listed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+Item = TypeVar("Item")
 Tone = Literal["plain", "bad", "doubt", "good"]
 
 
@@ -118,3 +119,19 @@ class Document:
 
     def charts(self) -> Iterator[Chart]:
         return (b for section in self.sections for b in section.blocks if isinstance(b, Chart))
+
+
+def table_of(
+    columns: Mapping[str, Callable[[Item], Cell]],
+    items: Sequence[Item],
+    noun: str,
+    describe: Callable[[Item], Facts] | None = None,
+) -> Table:
+    """One row for each item, without the columns that would be empty."""
+    cells = {heading: [cell(item) for item in items] for heading, cell in columns.items()}
+    kept = {heading: column for heading, column in cells.items() if any(c.text for c in column)}
+    rows = [
+        Row(row, describe(item) if describe else None)
+        for item, row in zip(items, zip(*kept.values(), strict=True), strict=True)
+    ]
+    return Table(list(kept), rows, noun)

@@ -16,10 +16,10 @@ from ld50.render.document import (
     Section,
     Table,
     Tile,
+    table_of,
 )
 from ld50.render.doses import Dose
 from ld50.render.plots import ATTACK, GREY, INK, PROOF
-from ld50.render.tables import table_of
 from ld50.render.words import counted, percent, quantity
 
 if TYPE_CHECKING:

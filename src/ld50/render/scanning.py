@@ -3,8 +3,7 @@
 from collections.abc import Callable
 
 from ld50.defence.findings import Check, Scan
-from ld50.render.document import Bullets, Cell, Document, Section
-from ld50.render.tables import table_of
+from ld50.render.document import Bullets, Cell, Document, Section, table_of
 from ld50.render.words import capitalised, counted, percent
 
 _MOST_LISTED = 2000

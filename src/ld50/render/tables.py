@@ -1,13 +1,12 @@
 """The tables of an audit. They show any family's routes, proofs, figures and notes alike."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from math import inf
 from statistics import median_low
-from typing import TypeVar
 
 from ld50.core.findings import Bracket, Finding, Route, Summary, needs_poison
 from ld50.core.report import Report
-from ld50.render.document import Bullets, Cell, Facts, Row, Table
+from ld50.render.document import Bullets, Cell, Facts, Table, table_of
 from ld50.render.doses import (
     Dose,
     cheapest,
@@ -19,8 +18,6 @@ from ld50.render.doses import (
 )
 from ld50.render.gating import Gate, Outcome, outcome_of
 from ld50.render.words import capitalised, counted, percent, quantity, sentence
-
-Item = TypeVar("Item")
 
 PAPER = "Paper's estimate"
 _BLANK = Cell("", inf)
@@ -67,22 +64,6 @@ def details(finding: Finding) -> Facts:
 
 def paper_estimates(brackets: Sequence[Bracket]) -> list[float]:
     return [b.figures["paper"].value for b in brackets if "paper" in b.figures and needs_poison(b)]
-
-
-def table_of(
-    columns: Mapping[str, Callable[[Item], Cell]],
-    items: Sequence[Item],
-    noun: str,
-    describe: Callable[[Item], Facts] | None = None,
-) -> Table:
-    """One row for each item, without the columns that would be empty."""
-    cells = {heading: [cell(item) for item in items] for heading, cell in columns.items()}
-    kept = {heading: column for heading, column in cells.items() if any(c.text for c in column)}
-    rows = [
-        Row(row, describe(item) if describe else None)
-        for item, row in zip(items, zip(*kept.values(), strict=True), strict=True)
-    ]
-    return Table(list(kept), rows, noun)
 
 
 def _dose_of(place: int) -> Callable[[Finding], Cell]:

@@ -10,7 +10,7 @@ from ld50.core.recipe import Parameter, check_parameter_names
 from ld50.core.records import Training
 from ld50.detectors.centroid_subject import CentroidSubject
 from ld50.detectors.online_centroid import OnlineCentroid
-from ld50.detectors.pipelines import scaling_of, split
+from ld50.detectors.pipelines import scaling_of, split, stream_scaling
 from ld50.families.centroid.case import CentroidCase
 from ld50.families.centroid.frame import Frame
 from ld50.families.centroid.scaling import Scalings
@@ -52,7 +52,7 @@ class CentroidFamily(Family):
             )
         self._frame = Frame(self.subject.data, clean.window_, clean.radius_)
         self._scalings = Scalings(self.subject, training)
-        self.scaling = "none" if scaling_of(detector) == "none" else "frozen"
+        self.scaling = stream_scaling(detector)
         self.notes = tuple(self._notes(detector))
 
     @classmethod
