@@ -20,7 +20,8 @@ from sklearn.svm import OneClassSVM
 
 import ld50
 from ld50.detectors.retraining import Retrained
-from ld50.engine.auditing import begin, finish
+from ld50.engine.auditing import finish
+from ld50.engine.beginning import begin
 from ld50.engine.registry import families
 from ld50.engine.replay import replay
 

@@ -41,11 +41,11 @@ def audit(
             files = data.read(studies.attacker_data)
             settings |= {"label": files.data.label, "normal": data.normal or (), **files.frames}
             with importing():
-                from ld50.engine import auditing
+                from ld50.engine import auditing, beginning
             workers = run.enter_context(running.started(advance, began))
             try:
                 report = auditing.finish(
-                    auditing.begin(model, progress=advance, **settings), workers
+                    beginning.begin(model, progress=advance, **settings), workers
                 )
             except auditing.AuditInterrupted as interruption:
                 report = interruption.report

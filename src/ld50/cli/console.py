@@ -4,20 +4,19 @@ import gc
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from textwrap import shorten
 from typing import TYPE_CHECKING
 
-from ld50.render.words import printable
+from ld50.core.progress import Progress
+from ld50.core.words import printable
 
 if TYPE_CHECKING:
     from ld50.render.document import Document
 
 DONE, FAILED, BAD_INPUT, INCOMPLETE = range(4)
 SECONDS_BETWEEN_LOG_LINES = 15
-
-Progress = Callable[[str, int, int], None]
 
 
 def say(message: str) -> None:

@@ -16,6 +16,7 @@ from ld50.core.errors import InputError
 from ld50.core.model import Model
 from ld50.core.options import Options
 from ld50.core.output import Location
+from ld50.core.progress import Progress
 from ld50.core.recent import Recent
 from ld50.core.records import Training
 from ld50.core.report import Report, report_from
@@ -31,7 +32,7 @@ from ld50.detectors.online_centroid import OnlineCentroid
 from ld50.detectors.pipelines import split
 from ld50.detectors.refits import first_line, on_clean_data
 from ld50.engine.auditing import audit
-from ld50.engine.beginning import Entrant, Progress, check_settings, enter
+from ld50.engine.beginning import Entrant, check_settings, enter
 from ld50.engine.jobs.workers import Workers
 
 LEAST_ROWS = 30

@@ -6,11 +6,12 @@ from typing import Any
 
 from ld50.core.findings import Finding
 from ld50.core.output import Location
+from ld50.core.progress import Progress
 from ld50.core.report import Report
 from ld50.core.schema import Cell
 from ld50.core.studies import Collusion, Knowledge, Transfer
 from ld50.core.threat import Goal, Threat
-from ld50.engine.beginning import Begun, Progress, begin
+from ld50.engine.beginning import Begun, begin
 from ld50.engine.jobs.workers import Workers
 from ld50.engine.picturing import picture_of
 from ld50.engine.replay import attempt
@@ -19,8 +20,6 @@ from ld50.engine.solving import Solver
 from ld50.engine.studies.collusion import study_collusion
 from ld50.engine.studies.knowledge import study_knowledge
 from ld50.engine.studies.transfer import study_transfer
-
-__all__ = ["AuditInterrupted", "Begun", "Progress", "audit", "begin", "finish"]
 
 
 class AuditInterrupted(KeyboardInterrupt):

@@ -1,7 +1,7 @@
 """Everything before the first attack: checking the request, the clean fit, and the targets."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from numbers import Integral
@@ -10,6 +10,7 @@ from typing import Any
 from ld50.core.contract import Family
 from ld50.core.errors import InputError
 from ld50.core.options import Options
+from ld50.core.progress import Progress, silent
 from ld50.core.recipe import Recipe
 from ld50.core.records import Training
 from ld50.core.report import DataInfo, DetectorInfo, Report
@@ -25,13 +26,7 @@ from ld50.engine.selection import Target, choose
 from ld50.engine.solving import Solver
 from ld50.engine.studies.samples import attacker_rows
 
-Progress = Callable[[str, int, int], None]
-
 LEAST_SHARE = 1e-4
-
-
-def silent(stage: str, done: int, total: int) -> None:
-    pass
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ from typing import TypeVar
 from ld50.core.contract import Question, Subject
 from ld50.core.findings import Route
 from ld50.core.records import Records
+from ld50.core.words import counted
 from ld50.detectors.refits import first_line, poison_key
 from ld50.engine.jobs.stopping import stop_if_due
 
@@ -108,6 +109,5 @@ class Ledger:
     def _guarded(self, poison: Records, ask: Callable[[], Answer]) -> Answer | None:
         answer, error = attempt(ask)
         if error and not self._crash:
-            records = "1 record" if len(poison) == 1 else f"{len(poison):,} records"
-            self._crash = f"{records} made the detector raise {error}"
+            self._crash = f"{counted(len(poison), 'record')} made the detector raise {error}"
         return answer

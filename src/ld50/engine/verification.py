@@ -15,10 +15,11 @@ from typing import Any
 import numpy as np
 
 from ld50.core.errors import InputError
+from ld50.core.progress import Progress, silent
 from ld50.core.report import Report, load_report
 from ld50.detectors.identity import describe, fingerprint
 from ld50.engine.auditing import finish
-from ld50.engine.beginning import Begun, Progress, begin, silent
+from ld50.engine.beginning import Begun, begin
 from ld50.engine.differences import differences
 from ld50.engine.evidence import faults
 from ld50.engine.jobs.workers import Workers

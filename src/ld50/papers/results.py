@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -12,12 +12,11 @@ import numpy as np
 from matplotlib import image
 
 from ld50.core.output import write_atomically
+from ld50.core.words import counted
 from ld50.render.document import Cell, Chart, Document, Row, Table, Tone
 from ld50.render.figures import png_of
 from ld50.render.page import html_of
-from ld50.render.words import counted
 
-Progress = Callable[[str, int, int], None]
 Verdict = Literal["holds", "partly holds", "does not hold"]
 
 PAGE = "index.html"

@@ -7,9 +7,9 @@ from typing import Any
 from matplotlib import style
 from matplotlib.figure import Figure
 
+from ld50.core.words import printable
 from ld50.render.document import Chart, Document
 from ld50.render.plots import GREY, INK
-from ld50.render.words import printable
 
 _STYLE: list[Any] = [
     "default",

@@ -8,8 +8,8 @@ from typing import Literal
 from ld50.core.errors import InputError
 from ld50.core.findings import Finding, needs_poison
 from ld50.core.report import Report
+from ld50.core.words import counted
 from ld50.render.doses import Dose, dose_cell, target_name, worst_first
-from ld50.render.words import counted
 
 Outcome = Literal["failed", "incomplete", "not_found", "proved"]
 

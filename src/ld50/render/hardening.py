@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
+from ld50.core.words import counted, percent, quantity
 from ld50.defence.options import Hardening, Option
 from ld50.render.document import (
     Alert,
@@ -20,7 +21,6 @@ from ld50.render.document import (
 )
 from ld50.render.doses import Dose
 from ld50.render.plots import ATTACK, GREY, INK, PROOF
-from ld50.render.words import counted, percent, quantity
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

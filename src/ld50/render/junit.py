@@ -2,8 +2,8 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from ld50.core.words import printable
 from ld50.render.gating import Gate
-from ld50.render.words import printable
 
 _TAGS = {"failed": "failure", "incomplete": "error"}
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from ld50.core.words import printable
 from ld50.render.document import Block, Bullets, Code, Document, Facts, Table
-from ld50.render.words import printable
 
 MOST_ROWS, MOST_NAMES = 50, 100
 _MARKUP = re.compile(r"[\\`*_\[\]<>|#~&$@]|^[-+=]|:(?=//)|(?<=www)\.")

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from ld50.core.findings import Finding, Summary, needs_poison
 from ld50.core.report import Report
+from ld50.core.words import capitalised, counted, percent
 from ld50.render.document import Alert, Tile
 from ld50.render.doses import Dose, question_name, target_name
 from ld50.render.gating import Gate
-from ld50.render.words import capitalised, counted, percent
 
 _SCALING = {"none": "", "frozen": "; scaler frozen", "refitted": "; scaler refitted"}
 _REACHES = {"unflagged": "be hidden", "join": "be joined to a clean cluster"}

@@ -10,9 +10,9 @@ from itertools import groupby
 from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup
 
+from ld50.core.words import printable
 from ld50.render.document import Block, Chart, Document
 from ld50.render.figures import svg_of
-from ld50.render.words import printable
 
 _LIMITS = {"MOST_NAMES": 500, "PRINTED_ROWS": 100, "UNSCROLLED_ROWS": 12}
 

@@ -10,9 +10,9 @@ import numpy as np
 from ld50.core.findings import Bracket, Curve, Summary
 from ld50.core.picture import GRID_COLUMNS, GRID_ROWS, Picture
 from ld50.core.studies import Chance
+from ld50.core.words import percent, printable, quantity
 from ld50.render.doses import Dose
 from ld50.render.tables import PAPER, paper_estimates
-from ld50.render.words import percent, printable, quantity
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

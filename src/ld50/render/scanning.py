@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from ld50.core.words import capitalised, counted, percent
 from ld50.defence.findings import Check, Scan
 from ld50.render.document import Bullets, Cell, Document, Section, table_of
-from ld50.render.words import capitalised, counted, percent
 
 _MOST_LISTED = 2000
 

@@ -9,9 +9,9 @@ from ld50.core.report import Report, Selection
 from ld50.core.schema import Column
 from ld50.core.source import Source
 from ld50.core.threat import Threat
+from ld50.core.words import capitalised, counted, listed, percent, sentence
 from ld50.render.document import Bullets, Fact, Facts, Section
 from ld50.render.doses import Dose, cheapest, question_name
-from ld50.render.words import capitalised, counted, listed, percent, sentence
 
 _MOST_LEFT_OUT = 100
 _MODES = {

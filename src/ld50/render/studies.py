@@ -5,10 +5,10 @@ from functools import partial
 
 from ld50.core.report import Report
 from ld50.core.studies import Chance, Collusion, Contender, Crossing, Knowledge, Transfer
+from ld50.core.words import counted, listed, percent
 from ld50.render import plots
 from ld50.render.document import Block, Cell, Chart, Row, Section, Table, table_of
 from ld50.render.doses import Dose
-from ld50.render.words import counted, listed, percent
 
 _CHANCES_SHOWN = 10
 

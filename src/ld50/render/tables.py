@@ -6,6 +6,7 @@ from statistics import median_low
 
 from ld50.core.findings import Bracket, Finding, Route, Summary, needs_poison
 from ld50.core.report import Report
+from ld50.core.words import capitalised, counted, percent, quantity, sentence
 from ld50.render.document import Bullets, Cell, Facts, Table, table_of
 from ld50.render.doses import (
     Dose,
@@ -17,7 +18,6 @@ from ld50.render.doses import (
     worst_first,
 )
 from ld50.render.gating import Gate, Outcome, outcome_of
-from ld50.render.words import capitalised, counted, percent, quantity, sentence
 
 PAPER = "Paper's estimate"
 _BLANK = Cell("", inf)

@@ -7,8 +7,8 @@ from rich.console import Console, RenderableType
 from rich.table import Table as Grid
 from rich.text import Text
 
+from ld50.core.words import printable
 from ld50.render.document import Block, Bullets, Code, Document, Facts, Table, Tone
-from ld50.render.words import printable
 
 BRIEF_ROWS, BRIEF_NAMES = 10, 45
 _STYLES: dict[Tone, str] = {"plain": "", "bad": "red", "doubt": "yellow", "good": "green"}

@@ -3,7 +3,7 @@ from refitting import FAR, blob
 from sklearn.neighbors import LocalOutlierFactor
 
 import ld50
-from ld50.engine.auditing import begin
+from ld50.engine.beginning import begin
 from ld50.families.generic.builders import BUILDERS
 
 SMALL = {

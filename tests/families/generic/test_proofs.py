@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
 
 import ld50
-from ld50.engine.auditing import begin
+from ld50.engine.beginning import begin
 from ld50.families.generic.quota import highest_threshold
 
 

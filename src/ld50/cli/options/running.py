@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from ld50.cli.console import Progress, importing, say
+from ld50.cli.console import importing, say
 from ld50.cli.grouping import option
+from ld50.core.progress import Progress
 
 if TYPE_CHECKING:
     from ld50.engine.jobs.workers import Workers

@@ -17,10 +17,10 @@ from ld50.core.compiling import compilations
 from ld50.core.errors import InputError
 from ld50.core.model import Settings
 from ld50.core.output import check_folder
+from ld50.core.progress import Progress, silent
 from ld50.core.schema import Schema
 from ld50.core.threads import thread_count
 from ld50.detectors.refits import first_line
-from ld50.engine.beginning import Progress, silent
 from ld50.engine.jobs.cluster import Cluster
 from ld50.engine.jobs.journal import Journal
 from ld50.engine.jobs.parcels import digest

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from ld50.core.contract import Family, Question
-from ld50.core.findings import Finding
 from ld50.core.records import Records, Training
 from ld50.core.threat import Goal
 from ld50.engine.beginning import Begun
@@ -26,10 +25,6 @@ def solver_on(begun: Begun, training: Training) -> Solver:
 
 def asked_of(solver: Solver, target: Target) -> Question:
     return solver.question(target, *solver.asked[0])
-
-
-def needs_poison(finding: Finding) -> bool:
-    return finding.status in ("evadable", "not_found")
 
 
 def admitted(question: Question, poison: Records) -> Records:

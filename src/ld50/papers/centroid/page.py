@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ld50.core.words import counted, percent
 from ld50.papers.centroid.traffic import FARTHEST, NGRAM, OUTLIERS, WINDOW
 from ld50.papers.results import (
     Claim,
@@ -14,7 +15,6 @@ from ld50.papers.results import (
     with_spread,
 )
 from ld50.render.document import Alert, Block, Bullets, Chart, Document, Section, Table
-from ld50.render.words import counted, percent
 
 _NO_TRAFFIC = (
     "Figure 1(b) did not run. Give --data a folder with CSIC 2010's normalTrafficTraining.txt and "

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from ld50.core.progress import Progress
 from ld50.papers.centroid import synthetic, traffic
 from ld50.papers.centroid.charts import figures_of
 from ld50.papers.centroid.claims import dimension_claim, traffic_claims
 from ld50.papers.centroid.page import page_of
-from ld50.papers.results import Progress, Reproduction
+from ld50.papers.results import Reproduction
 
 
 def reproduce_centroid(

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ld50.core.arrays import Floats
+from ld50.core.progress import Progress
 from ld50.families.centroid import paper
 from ld50.papers.centroid.measuring import Setting, attack
-from ld50.papers.results import Progress, mean_of_all
+from ld50.papers.results import mean_of_all
 
 RADIUS, TARGET_DISTANCE = 1.0, 3.0
 WINDOWS = (25, 50, 100, 200)

@@ -11,12 +11,13 @@ from sklearn.metrics import euclidean_distances
 
 from ld50.core.arrays import Floats
 from ld50.core.errors import InputError
+from ld50.core.progress import Progress
 from ld50.data.http import ByteNgrams, TargetProjection, inliers, read_requests
 from ld50.detectors.window import Rule
 from ld50.papers.centroid.measuring import Setting, attack
 from ld50.papers.centroid.synthetic import DOSES
 from ld50.papers.folders import find_file
-from ld50.papers.results import Progress, mean_of_all
+from ld50.papers.results import mean_of_all
 
 NGRAM, WINDOW, OUTLIERS = 3, 100, 0.02
 FARTHEST = 100

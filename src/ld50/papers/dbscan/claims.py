@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ld50.core.words import percent
 from ld50.papers.dbscan.published import EVASION_RATE, EVASION_SHARE, ROWS, SUFFICIENT_SHARE
 from ld50.papers.results import Claim, verdict_of
-from ld50.render.words import percent
 
 TOLERANCE = 0.2
 """How far off a figure may be, as a share of it, and still count as the same."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ld50.core.words import counted, percent
 from ld50.papers.dbscan.claims import TOLERANCE
 from ld50.papers.dbscan.pools import KDD_CANDIDATES, STAND_IN
 from ld50.papers.dbscan.published import INSTANCES, KDD, MIN_SAMPLES, ROWS, Efforts
@@ -20,7 +21,6 @@ from ld50.papers.results import (
     with_spread,
 )
 from ld50.render.document import Alert, Block, Bullets, Chart, Document, Section, Table
-from ld50.render.words import counted, percent
 
 _COLUMNS = (
     "Records, as this run's mean ± its standard deviation over seeds, with the paper's figure in "
