@@ -20,6 +20,7 @@ from ld50.families.dbscan.tree import Tree, build_tree
 
 _ROUNDOFF = float(np.finfo(np.float64).eps)
 _KEPT_TREES, _KEPT_SCALES = 3, 64
+_EXACT_VALUES = 2**19
 _BRUTE_ROWS, _BRUTE_FEATURES = 11, 15
 
 
@@ -86,6 +87,17 @@ class Geometry:
         expansion = 2 * terms * _ROUNDOFF * norm**2 if self.algorithm == "brute" else 0.0
         inner = np.sqrt(np.maximum(eps**2 - expansion, 0.0)) - blur
         return inner, np.sqrt(eps**2 + expansion) + blur
+
+    @cached_property
+    def whole_radius(self) -> float | None:
+        """Where the clean rows are small whole numbers: a radius like eps that meets no tie."""
+        points, squared = self.tree.points, np.floor(self.eps**2)
+        plain = self.steps is None and self.algorithm != "ball_tree"
+        small = max(-self.tree.low[0].min(), self.tree.high[0].max(), self.eps) < _EXACT_VALUES
+        if not (plain and small and np.sqrt(squared + 1) > self.eps):
+            return None
+        is_whole = all(np.array_equal(part, part.round()) for part in (points[:64], points))
+        return float(np.sqrt(squared + 0.5)) if is_whole else None
 
     @cached_property
     def _reference_norm(self) -> float:

@@ -13,6 +13,8 @@ from ld50.families.dbscan.geometry import Geometries, Geometry
 from ld50.families.dbscan.tree import build_tree
 from ld50.families.dbscan.witness import Crowd, chain_to_goal, noise, support
 
+_BLURRED = 0.99
+
 RowOrders = Literal["every", "some", "none"]
 
 
@@ -39,19 +41,24 @@ class Replay:
         self._split = len(self._geometry.tree.points)
         place = int(self._crowd.added.order.argmin())
         self._target = self._split + place
-        point = self._crowd.added.points[[place]]
-        inner, outer = self._geometry.radii(point)
+        self._point = self._crowd.added.points[[place]]
+        inner, outer = self._geometry.radii(self._point)
         self._inner, self._outer, self._goal = float(inner[0]), float(outer[0]), goal
         around, is_core = self._support(np.array([self._target]))
         # A core target has one cluster. Any other goes to whichever core neighbour comes first.
         self._sponsors = np.array([self._target]) if is_core[0] else around
-        self._chains = (
-            [] if goal is None else [self._chain(s, goal) for s in self._sponsors.tolist()]
-        )
-        self.has_a_chance = (
-            not noise(self._crowd, point, outer)[0] if goal is None else any(map(len, self._chains))
-        )
-        """False if no rounding could make the attack work, which saves the fit."""
+        self._chains = [] if goal is None else [self._chain(s, goal) for s in self._sponsors]
+
+    def reaches(self, clear_of_ties: bool) -> bool:
+        """By the geometry alone, with or without the help of ties. False saves a fit."""
+        geometry, rows = self._geometry, self._added.rows
+        exact = geometry.whole_radius is not None and np.array_equal(rows, rows.round())
+        # Far out, rounding blurs all of eps, and only the real detector can tell.
+        clear_of_ties &= not exact and self._inner > _BLURRED * geometry.eps
+        if self._goal is not None:
+            return any(len(chain) and (sure or not clear_of_ties) for chain, sure in self._chains)
+        radius = np.array([self._inner if clear_of_ties else self._outer])
+        return not noise(self._crowd, self._point, radius)[0]
 
     def orders(self, lenient: bool = False) -> RowOrders:
         """In which row orders the target reaches the goal.
@@ -66,7 +73,9 @@ class Replay:
             members = np.union1d(members, self._target)
             labels = self._fit(members, lenient).labels_
             return "every" if labels[np.searchsorted(members, self._target)] >= 0 else "none"
-        members = self._support(np.unique(np.concatenate([sponsors, *self._chains])))[0]
+        members = self._support(
+            np.unique(np.concatenate([sponsors, *(chain for chain, _ in self._chains)]))
+        )[0]
         model = self._fit(members, lenient)
         core = np.zeros(len(members), bool)
         core[model.core_sample_indices_] = True
@@ -85,10 +94,12 @@ class Replay:
         rows, core = support(self._crowd, members, self._inner, self._outer)
         return np.unique(rows), core
 
-    def _chain(self, start: int, goal: Mask) -> Ints:
-        """Clear of ties if it can be, so that scikit-learn's rounding does not break it."""
+    def _chain(self, start: int, goal: Mask) -> tuple[Ints, bool]:
+        """Clear of ties if it can be, and whether it is."""
         chain = chain_to_goal(self._crowd, start, self._inner, goal)
-        return chain if len(chain) else chain_to_goal(self._crowd, start, self._outer, goal)
+        if len(chain):
+            return chain, True
+        return chain_to_goal(self._crowd, start, self._outer, goal), False
 
     def _fit(self, members: Ints, lenient: bool) -> Any:
         geometry, tree = self._geometry, self._crowd.added

@@ -50,7 +50,8 @@ class DbscanSubject(Subject):
 
     def hides(self, question: Question, poison: Records) -> bool:
         replay = self._replay(question, poison)
-        return replay.has_a_chance and replay.orders() == "every"
+        # Rounding settles a tie by the other rows too, so a subset cannot vouch for one.
+        return replay.reaches(clear_of_ties=True) and replay.orders() == "every"
 
     def baseline(self, question: Question) -> Baseline:
         verdicts: dict[RowOrders, Baseline] = {
@@ -63,7 +64,8 @@ class DbscanSubject(Subject):
         if self._last_baseline is None or self._last_baseline[0] != key:
             replay = self._replay(question, self._nothing)
             orders = replay.orders()
-            if orders == "none" and replay.has_a_chance and replay.orders(lenient=True) != "none":
+            on_a_tie = orders == "none" and replay.reaches(clear_of_ties=False)
+            if on_a_tie and replay.orders(lenient=True) != "none":
                 orders = "none" if self._surely_flagged(question) else "some"
             self._last_baseline = key, verdicts[orders]
         return self._last_baseline[1]

@@ -84,6 +84,8 @@ def cut_tiles(geometry: Geometry) -> tuple[Tiles, Ints]:
     sides = (high - low) * scale
     diameters = np.sqrt(np.einsum("ij,ij->i", sides, sides))
     inner, outer = geometry.radii(low, beyond=diameters)
+    if geometry.whole_radius is not None:
+        inner[:] = outer[:] = geometry.whole_radius
     slack = _ROUNDOFF * (4 * diameters + (len(scale) + 8) * np.maximum(outer, unit))
     # Loading the last axis of the last tile reads a whole set of lanes.
     singles = np.zeros(tree.points.size + LANES, np.float32)

@@ -68,7 +68,7 @@ class View:
     @property
     def has_exact_ties(self) -> bool:
         """Between whole numbers, a hop of exactly eps is no matter of rounding."""
-        unrounded = self.geometry.steps is None and self.geometry.algorithm != "ball_tree"
+        unrounded = self.geometry.whole_radius is not None
         return unrounded and bool(self.question.valid.whole[self.survey.axes].all())
 
     def planner(self, reach: float) -> Planner:
