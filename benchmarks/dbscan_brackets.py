@@ -5,12 +5,12 @@ import time
 from pathlib import Path
 
 import numpy as np
+from labelled import kdd_file
 from sklearn.cluster import DBSCAN
 from sklearn.preprocessing import StandardScaler
 
 import ld50
 from ld50.papers.dbscan.pools import kdd_pools
-from ld50.papers.folders import find_file
 
 MIN_SAMPLES = 30
 
@@ -32,8 +32,7 @@ def papers_setup(folder, seeds):
 
 def kdd_numbers(folder):
     """All rows' 38 numeric features, standardised."""
-    path = find_file(folder, "KDD Cup '99", "kddcup.data_10_percent*")
-    frame = ld50.read_table(path, ld50.ReadOptions(label=42)).frame
+    frame = ld50.read_table(kdd_file(folder), ld50.ReadOptions(label=42)).frame
     return StandardScaler().fit_transform(frame.select_dtypes("number").to_numpy(float))
 
 

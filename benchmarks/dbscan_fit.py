@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from labelled import kdd_table
 from scipy.io import loadmat
 from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN
@@ -64,9 +65,9 @@ def real(folder):
     yield "cardio", loadmat(find("cardio.mat"))["X"], 30, None
     taxi = pd.read_csv(find("nyc_taxi.csv*")).value.to_numpy(float)
     yield "Taxi windows", scale(np.lib.stride_tricks.sliding_window_view(taxi, 48)), 30, None
-    kdd = pd.read_csv(find("kddcup.data_10_percent.gz"), header=None)
+    kdd = kdd_table(folder)
     numbers = minmax_scale(kdd.select_dtypes("number").to_numpy(float))
-    yield "KDD, normal", numbers[kdd[41] == "normal."][:20_000], 30, 0.25
+    yield "KDD, normal", numbers[kdd[42] == "normal."][:20_000], 30, 0.25
     yield "KDD, all", numbers, 30, 0.25
 
 

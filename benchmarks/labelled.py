@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.io import loadmat
 
+from ld50.papers.folders import find_file
+
 NAMES = ("KDD", "thyroid", "cardio")
 # Duration, bytes each way, and five counts of recent connections, numbered from 1.
 KDD_TRAFFIC = [1, 5, 6, 23, 24, 32, 33, 36]
@@ -21,11 +23,19 @@ def labelled(folder, name, rows, rng):
     return features[normal[:rows]], features[attacks], classes[attacks]
 
 
+def kdd_file(folder):
+    return find_file(folder, "KDD Cup '99", "kddcup.data_10_percent.gz")
+
+
+def kdd_table(folder):
+    """Every row, with the columns numbered from 1. The label is column 42."""
+    return pd.read_csv(kdd_file(folder), names=range(1, 43))
+
+
 @cache
 def _table(folder, name):
     if name == "KDD":
-        path = next(folder.rglob("kddcup.data_10_percent.gz"))
-        table = pd.read_csv(path, names=range(1, 43)).drop_duplicates()
+        table = kdd_table(folder).drop_duplicates()
         return np.log1p(table[KDD_TRAFFIC].to_numpy(float)), table[42].str.rstrip(".").to_numpy()
     if name == "thyroid":
         arrays = np.load(next(folder.rglob("38_thyroid.npz")))
