@@ -33,13 +33,18 @@ ATTACKS = [
 
 
 class Collector(Ledger):
-    """Keeps each route's own best attack, where an audit would keep only the best of all."""
+    """Keeps each route's best attack, where an audit keeps only the best of all."""
 
     def offer(self, route, poison, note="", searched=0):
-        if works := self.hides(poison):
+        if works := super().offer(route, poison, note, searched):
             self.found[route] = min(self.found.get(route, poison), poison, key=len)
-            self.best = poison if route in ("tuned", "pruned", "copies") else self.best
         return works
+
+
+class Unhurried(Collector):
+    """Lets each route try, though another has done better."""
+
+    limit = 100_000
 
 
 def attacks_on(batch, targets, count):
@@ -49,10 +54,12 @@ def attacks_on(batch, targets, count):
         family = begun.solver.family
         for place in np.flatnonzero(family.subject.flags(targets))[:count]:
             question = begun.solver.question(begun.targets[place], goal, threat)
-            ledger = Collector(family.subject, question, refits=80)
-            ledger.found = {}
-            family.case(question).attack(ledger)
-            for route, poison in ledger.found.items():
+            found = {}
+            for kind in (Collector, Unhurried):
+                ledger = kind(family.subject, question, refits=80)
+                ledger.found = found
+                family.case(question).attack(ledger)
+            for route, poison in found.items():
                 yield route, begun.detector, targets[place], poison.expanded()
 
 
@@ -65,8 +72,15 @@ def alarms(batch, trusted, detector=None, known=None):
     """Without known attacks, with them, and the baseline's."""
     blind = ld50.scan(batch, trusted, false_alarms=RATE).alarm
     settings = {"false_alarms": RATE, "retrain": "alone"}
-    informed = blind or (detector and ld50.scan(batch, trusted, detector, known, **settings).alarm)
-    return blind, bool(informed), drifts(batch, trusted)
+    informed = ld50.scan(batch, trusted, detector, known, **settings).alarm if detector else blind
+    return blind, informed, drifts(batch, trusted)
+
+
+def is_steady(detector, trusted, target):
+    """No test can tell poison from a clean batch that would hide the target as well."""
+    batches = np.split(trusted, TRUSTED // BATCH)
+    subjects = (begin(detector, rows, target).solver.family.subject for rows in batches)
+    return all(subject.flags(target[None])[0] for subject in subjects)
 
 
 def batches_needed(clean, trusted, poison):
@@ -84,17 +98,23 @@ def table(title, rows):
 
 
 def on_attacks(folder, count, rng):
-    caught, prices = defaultdict(list), defaultdict(list)
+    caught, clear, prices, steady = defaultdict(list), defaultdict(list), defaultdict(list), {}
     for name in SETS:
         rows, targets, _ = labelled(folder, name, BATCH + TRUSTED, rng)
         clean, trusted = rows[:BATCH], rows[BATCH:]
         while alarms(clean, trusted)[0]:  # a false alarm would pass for a catch
             clean, trusted = np.split(rng.permutation(rows), [BATCH])
         for route, detector, target, poison in attacks_on(clean, targets[:40], count):
-            caught[route].append(alarms(np.vstack([clean, poison]), trusted, detector, [target]))
+            verdicts = alarms(np.vstack([clean, poison]), trusted, detector, [target])
+            caught[route].append(verdicts)
+            if (key := (repr(detector), target.tobytes())) not in steady:
+                steady[key] = is_steady(detector, trusted, target)
+            if steady[key]:
+                clear[route].append(verdicts)
             if len(prices[route]) < 5 and len(poison) <= 40:
                 prices[route].append((len(poison), batches_needed(clean, trusted, poison)))
     table("Route", caught)
+    table("Route, on targets that clean retrains always flag", clear)
     print("\n| Route | Records | Batches to pass |")
     for route, found in sorted(item for item in prices.items() if item[1]):
         print(

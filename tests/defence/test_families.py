@@ -108,6 +108,17 @@ def test_rows_out_of_range_do_not_shift_a_target_among_the_data():
     assert {f.position: f.at_most for f in findings} == {0: None, 211: 5}
 
 
+def test_the_alerts_of_the_detector_inside_are_passed_on():
+    rows, dbscan = np.tile(ROWS, 8), DBSCAN(1.5)
+
+    def alerts(detector):
+        return ld50.audit(detector, rows, np.tile(TARGET, 8), compare=False).alerts
+
+    for wrapped in (VettedClusters(dbscan), Partitioned(dbscan, 3), RangeChecked(dbscan, {})):
+        assert alerts(wrapped) == alerts(dbscan) != ()
+    assert alerts(RangeChecked(dbscan, ld50.ranges_of(rows))) == ()
+
+
 def test_an_unseen_cluster_costs_a_join():
     vetted, join = VettedClusters(DENSE, trusted=ROWS), found(DENSE, goal="join")
     finding = found(vetted)

@@ -83,6 +83,14 @@ def test_false_alarms_are_measured_on_rows_that_a_design_has_not_seen():
     assert bench.false_alarm_rate(Design(ranges=True)) > bench.false_alarm_rate(Design()) + 0.05
 
 
+def test_a_vote_of_dbscans_is_tuned_to_equal_false_alarms():
+    rows = np.random.default_rng(1).lognormal(size=(3000, 3))
+    bench = Bench(DBSCAN(1.2), prepare(rows[:900]).training, "transductive", 0)
+    design = bench.tuned(Design(parameters={"eps": 1.2}, partitions=11), rows[:900])
+    flagged = bench.built(design, rows[:900]).fit(rows[:900]).predict(rows[900:]) < 0
+    assert flagged.mean() == pytest.approx(bench.rate, abs=0.015)
+
+
 def test_a_transductive_outlier_factor_is_given_a_threshold_and_a_vote():
     training = Training(prepare(ROWS).training.schema, ROWS)
     bench = Bench(LocalOutlierFactor(contamination=0.05), training, "transductive", 0)

@@ -118,6 +118,11 @@ def test_a_dbscan_votes_as_it_would_decide(min_samples):
     assert NearAccepted(dbscan).fit(ROWS).flags(ASKED).tolist() == decided
 
 
+def test_small_voters_keep_the_digits_of_timestamps():
+    model = Partitioned(DBSCAN(1, min_samples=12), 3).fit(ROWS[:45] * 0.3 + 1.7e9)
+    assert (model.predict(ASKED[:12] + 15 + 1.7e9) == -1).all()
+
+
 def test_any_clusterer_can_vote():
     model = Partitioned(HDBSCAN(allow_single_cluster=True, copy=True), 3).fit(ROWS)
     assert model.predict([[0, 0], [7, 7]]).tolist() == [1, -1]

@@ -25,6 +25,7 @@ FOLDS = 3
 ENOUGH_ROWS = 5000
 """To measure or set a false-alarm rate, no more rows than this are asked about."""
 _ASKED_TOGETHER = 16
+_LEAST_EPS = 1e-9
 _RARELY = 0.003
 
 
@@ -119,13 +120,20 @@ class Bench:
         return np.concatenate(verdicts)
 
     def _eps(self, design: Design, rows: Floats) -> float:
+        if design.partitions > 1 and not design.share_trusted:
+            # A voter's score is 1 less the eps that a row needs, in units of its own eps.
+            unit = replace(design, parameters=design.parameters | {"eps": 1.0}, ranges=False)
+            needs = 1 - self._fitted(self.built(unit, rows), rows).model.score_samples(
+                self._probe(rows)
+            )
+            return float(f"{max(np.quantile(needs, 1 - self.rate), _LEAST_EPS) * 1.001:.4g}")
         learner = Learner.of(self.built(Design(scaling=design.scaling), rows))
         features = dense(learner.prepared(self.training.schema.decode(rows.copy())))
         min_samples = design.parameters.get("min_samples", self.model.min_samples)
-        one_part = np.ascontiguousarray(
-            features[:: 1 if design.share_trusted else design.partitions], np.float64
-        )
-        return eps_for(one_part, min_samples, self.rate)
+        return eps_for(np.ascontiguousarray(features, np.float64), min_samples, self.rate)
+
+    def _probe(self, rows: Floats) -> Any:
+        return self.training.schema.decode(rows[:: 1 + len(rows) // ENOUGH_ROWS].copy())
 
     def _threshold(self, design: Design, rows: Floats) -> float:
         design = self._undivided(design)

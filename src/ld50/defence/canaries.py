@@ -1,7 +1,10 @@
 """The check for known attacks that the retrained detector would stop flagging."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from math import ceil
 from typing import Any, Literal
 
 import numpy as np
@@ -16,9 +19,11 @@ from ld50.engine.registry import family_for
 from ld50.engine.replay import attempt
 
 Retrain = Literal["together", "alone"]
+Rehearsal = Callable[[Floats], Mask]
+"""Which attacks one retrained detector flags."""
 
 _NAME = "known attacks"
-_REHEARSALS = 8
+_MOST_REHEARSALS, _WITH_STAND_INS = 80, 8
 _MILDER = 0.2
 """A stand-in lies this share of the way from a known attack to the nearest trusted row."""
 _MOST_TRACED = 3
@@ -33,23 +38,46 @@ class Canaries:
     retrain: Retrain
     seed: int
 
-    def check(self, batch: Floats, attacks: Floats, names: Sequence[Any]) -> Check:
-        caught = np.flatnonzero(self.subject.flags(attacks))
-        if not len(caught):
+    def check(self, batch: Floats, attacks: Floats, names: Sequence[Any], level: float) -> Check:
+        """`level` is the share of clean batches on which to raise the alarm."""
+        is_alone = self.retrain == "alone" and self.subject.mode != "stream"
+        rehearsals = self._rehearsals(len(batch))
+        before = next(rehearsals)(attacks) if is_alone else self.subject.flags(attacks)
+        places = np.flatnonzero(before)
+        if not len(places):
             return Check(_NAME, False, "the detector flags none of them, even on trusted rows")
-        still = self._flags(batch, attacks[caught])
-        lost = caught[~still]
-        firm = lost[self._is_firm(attacks[lost], len(batch))] if len(lost) else lost
-        summary = f"{len(lost):,} of {len(caught):,} would no longer be flagged"
-        if len(firm) < len(lost):
-            summary += f"; {len(lost) - len(firm):,} of those barely were"
+        attacks = attacks[places]
+        lost = ~self._flags(batch, attacks)
+        odd = lost.copy()
+        odd[lost] = [len(attacks) * self._company(batch, a) <= level / 3 for a in attacks[lost]]
+        if lost.any() and not odd.any():
+            rounds = ceil(1.5 / level)
+            if is_alone and rounds <= _MOST_REHEARSALS and 2 * len(batch) <= len(self.trusted):
+                odd = _lost_only_here(attacks, lost, islice(rehearsals, rounds))
+            if not odd.any():
+                odd[lost] = self._is_firm(attacks[lost], islice(rehearsals, _WITH_STAND_INS))
+        summary = f"{lost.sum():,} of {len(attacks):,} would no longer be flagged"
+        if lost.any() and not odd.any():
+            summary += ", but barely were"
         reasons: dict[int, str] = {}
-        for place in firm[:_MOST_TRACED].tolist():
-            reason = f"known attack {names[place]} is flagged again without this row"
-            reasons = (
-                dict.fromkeys(self._culprits(batch, attacks[place]).tolist(), reason) | reasons
-            )
-        return Check(_NAME, bool(len(firm)), summary, reasons=reasons)
+        for place in np.flatnonzero(odd)[:_MOST_TRACED].tolist():
+            reason = f"known attack {names[places[place]]} is flagged again without this row"
+            culprits = self._culprits(batch, attacks[place]).tolist()
+            reasons = dict.fromkeys(culprits, reason) | reasons
+        return Check(_NAME, bool(odd.any()), summary, reasons=reasons)
+
+    def _company(self, batch: Floats, attack: Floats) -> float:
+        """The chance that so many of the rows nearest to the attack are all the batch's."""
+        nearer = self._gaps(batch, attack) < self._gaps(self.trusted.rows, attack).min()
+        return float((len(batch) / (len(batch) + len(self.trusted))) ** nearer.sum())
+
+    def _rehearsals(self, size: int) -> Iterator[Rehearsal]:
+        """Retrains in which trusted rows play the batch."""
+        rows, rng = self.trusted.rows, np.random.default_rng(self.seed)
+        while True:
+            order = rng.permutation(len(rows))
+            rest = rows[order[size + len(rows) // 10 :]]
+            yield partial(self._flags, rows[order[:size]], trusted=rest)
 
     def _flags(self, batch: Floats, attacks: Floats, trusted: Floats | None = None) -> Mask:
         """After the retrain. A detector that the batch crashes flags nothing."""
@@ -69,20 +97,16 @@ class Canaries:
         valid = ValidRecords(self.trusted, Threat(), attack)
         return Question(attack, None, "unflagged", None, Threat(), valid, self.seed)
 
-    def _is_firm(self, attacks: Floats, size: int) -> Mask:
-        """Whether each attack, and a milder stand-in, stays flagged in retrains on clean rows.
+    def _is_firm(self, attacks: Floats, rehearsals: Iterable[Rehearsal]) -> Mask:
+        """Whether each attack, and a milder stand-in, stays flagged in every rehearsal.
 
         One that is barely flagged comes and goes with any batch, and its loss shows nothing.
         """
-        rows, rng = self.trusted.rows, np.random.default_rng(self.seed)
         pairs = np.stack([attacks, [self._milder(attack) for attack in attacks]], axis=1)
         firm = np.ones(len(attacks), bool)
-        for _ in range(_REHEARSALS):
+        for flags in rehearsals:
             if firm.any():
-                order = rng.permutation(len(rows))
-                batch, rest = rows[order[:size]], rows[order[size + len(rows) // 10 :]]
-                flags = self._flags(batch, pairs[firm].reshape(-1, rows.shape[1]), rest)
-                firm[firm] = flags.reshape(-1, 2).all(axis=1)
+                firm[firm] = flags(np.vstack(pairs[firm])).reshape(-1, 2).all(axis=1)
         return firm
 
     def _milder(self, attack: Floats) -> Floats:
@@ -111,6 +135,19 @@ class Canaries:
             if count := _least(restores, most):
                 best, most = order[:count], count - 1
         return np.empty(0, np.int64) if best is None else best
+
+
+def _lost_only_here(attacks: Floats, lost: Mask, rehearsals: Iterable[Rehearsal]) -> Mask:
+    """Attacks that no rehearsal loses, unless some rehearsal is the only one to lose another.
+
+    Of equally clean batches at most one can be singled out so, and it is any with equal chance.
+    """
+    losses = lost.astype(np.int64)
+    for flags in rehearsals:
+        losses += ~flags(attacks)
+        if not (losses[lost] == 1).any():
+            break
+    return lost & (losses == 1) & ~(losses[~lost] == 1).any()
 
 
 def _least(works: Callable[[int], bool], most: int) -> int:

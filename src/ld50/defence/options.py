@@ -116,6 +116,7 @@ class Hardening(Result):
         names = ("name", "ld50", "ld50_at_least", "dose", "weakest", "false_alarm_rate", "recall")
         return {
             **{name: getattr(option, name) for name in (*names, "code", "cautions")},
+            "alerts": option.report.alerts,
             "helps": self.helps(option),
             "within_limits": not self.excesses(option),
             "doses": [[finding.at_least, _found(finding)] for finding in option.report.findings],

@@ -29,8 +29,8 @@ from ld50.families.dbscan.geometry import indicators
 
 LEAST_TRUSTED = 30
 LEAST_RATE = 1e-4
-# Each check's share of the false alarms. What is left is for the known attacks.
-_CROWD_SHARES, _EXTREME_SHARE = (0.45, 0.15, 0.15), 0.15
+# Known attacks get half of the false alarms, and the other checks divide what is left.
+_ATTACK_SHARE, _CROWD_SHARES, _EXTREME_SHARE = 0.5, (0.55, 0.15, 0.15), 0.15
 _MOST_ATTACKS = 200
 _POOLED_TRUSTED = 20_000
 """Or ten times the batch. More trusted rows add time, and little power."""
@@ -68,26 +68,29 @@ def scan(
     """
     _check_request(detector, targets, false_alarms, retrain, seed)
     inputs = _read(batch, trusted, label, normal)
+    if detector is not None and targets is None and label is not None:
+        others = prepare(trusted, None, label, normal)
+        targets = others.training.schema.decode(others.candidates.rows)
+    has_attacks = targets is not None and np.shape(targets)[0] > 0
+    rate = false_alarms * (1 - _ATTACK_SHARE * has_attacks)
     training, rows = inputs.training, inputs.candidates.rows
     known, new, names = _features(training, rows, detector, seed)
-    checks = [check_extremes(known, new, names, _EXTREME_SHARE * false_alarms)]
+    checks = [check_extremes(known, new, names, _EXTREME_SHARE * rate)]
     # A far record would set the scale for all the others.
     near = np.setdiff1d(np.arange(len(new)), list(checks[0].reasons))
     notes: list[str] = []
     if len(near):
         stride = 1 + (len(known) - 1) // max(_POOLED_TRUSTED, 10 * len(new))
-        levels = [share * false_alarms for share in _CROWD_SHARES]
+        levels = [share * rate for share in _CROWD_SHARES]
         crowds = Crowds(known[::stride], new[near], levels, seed)
         for check in crowds.checks():
             checks.append(
                 replace(check, reasons={int(near[r]): w for r, w in check.reasons.items()})
             )
         notes += _notes(crowds)
-    if detector is not None and targets is None and label is not None:
-        others = prepare(trusted, None, label, normal)
-        targets = others.training.schema.decode(others.candidates.rows)
-    if targets is not None and np.shape(targets)[0]:
-        checks.append(_check_attacks(inputs, detector, targets, label, retrain, seed))
+    if has_attacks:
+        level = false_alarms - rate
+        checks.append(_check_attacks(inputs, detector, targets, label, retrain, level, seed))
     else:
         notes.append("Give the detector and known attacks to catch doses too small for a clump.")
     row_names = list(inputs.candidates.names)
@@ -161,7 +164,13 @@ def _notes(crowds: Crowds) -> list[str]:
 
 
 def _check_attacks(
-    inputs: Inputs, detector: Any, targets: Any, label: Any, retrain: Retrain, seed: int
+    inputs: Inputs,
+    detector: Any,
+    targets: Any,
+    label: Any,
+    retrain: Retrain,
+    level: float,
+    seed: int,
 ) -> Check:
     """All three tables are encoded again, because the attacks may bring new categories."""
     schema, size = inputs.training.schema, len(inputs.training)
@@ -176,5 +185,5 @@ def _check_attacks(
     picked = np.sort(np.random.default_rng(seed).permutation(distinct)[:_MOST_ATTACKS])
     canaries = Canaries(own.detector, trusted, own.family.subject, retrain, seed)
     names = [both.candidates.names[place] for place in picked.tolist()]
-    check = canaries.check(both.training.rows[size:], both.candidates.rows[picked], names)
+    check = canaries.check(both.training.rows[size:], both.candidates.rows[picked], names, level)
     return replace(check, summary=f"{check.summary} ({own.info.description})")

@@ -3,11 +3,15 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.cluster import DBSCAN
-from sklearn.neighbors import NearestNeighbors
+from sklearn.neighbors import KDTree, NearestNeighbors
 
 from ld50.core.arrays import Floats, Mask
 from ld50.detectors.wrappers import Learner, is_frame
+
+_MOST_TREE_FEATURES = 15
+"""scikit-learn's own limit."""
 
 
 class NearAccepted:
@@ -27,12 +31,12 @@ class NearAccepted:
             # The new row counts in every ball that it is in, so each needs one row fewer.
             self._company = max(model.min_samples - 1, 1)
             self._reach = np.inf if model.min_samples == 1 else model.eps
-            self._rows, self._search = features, search_like(model, self._company)
+            self._rows, metric = features, model
         else:
-            self._company, self._search = 1, NearestNeighbors(n_neighbors=1)
+            self._company, metric = 1, DBSCAN()
             self._rows = features[np.flatnonzero(Learner(None, model).fit_labels(features) >= 0)]
         if self._rows.shape[0]:
-            self._search.fit(self._rows)
+            self._search = search_like(metric, self._rows, self._company)
         if not isinstance(model, DBSCAN):
             self._reach = self._search.kneighbors()[0].max() if self._rows.shape[0] > 1 else 0.0
         return self
@@ -57,8 +61,12 @@ def _matrix(features: Any) -> Any:
     return features.to_numpy() if is_frame(features) else features
 
 
-def search_like(dbscan: Any, neighbours: int) -> Any:
-    """A search for the nearest rows that measures distance as this DBSCAN does."""
+def search_like(dbscan: Any, rows: Any, neighbours: int) -> Any:
+    """A search among the rows that measures distance as this DBSCAN does."""
     shared = ("algorithm", "leaf_size", "metric", "metric_params", "n_jobs")
     settings = {name: getattr(dbscan, name) for name in shared}
-    return NearestNeighbors(n_neighbors=neighbours, p=dbscan.p or 2, **settings)
+    # Among few rows "auto" turns to brute force, which loses the digits of large values.
+    fits_tree = not sparse.issparse(rows) and rows.shape[1] <= _MOST_TREE_FEATURES
+    if dbscan.algorithm == "auto" and fits_tree and dbscan.metric in KDTree.valid_metrics:
+        settings["algorithm"] = "kd_tree"
+    return NearestNeighbors(n_neighbors=neighbours, p=dbscan.p or 2, **settings).fit(rows)

@@ -83,5 +83,5 @@ class VettedClusters(ClusterMixin, Wrapper):  # type: ignore[misc]
     def _within_eps(self, features: Any, others: Any) -> tuple[Mask, Ints]:
         """Whether each row has one of the others within eps, and the nearest of them."""
         dbscan = self.learner_.model
-        gaps, nearest = search_like(dbscan, 1).fit(others).kneighbors(features)
+        gaps, nearest = search_like(dbscan, others, 1).kneighbors(features)
         return gaps[:, 0] <= dbscan.eps, nearest[:, 0]

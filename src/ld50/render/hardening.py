@@ -40,8 +40,7 @@ def document_of(result: Hardening) -> Document:
         f"poison: {report.threat.describe()}",
         headline=_headline(result),
         lead=list(_lead(result)),
-        alerts=[Alert("The search was cut short: doses may be lower.", "doubt")]
-        * (not result.complete),
+        alerts=[Alert(text, "doubt") for text in _doubts(result)],
         tiles=[] if best is None else _tiles(before, best),
         sections=list(_sections(result)),
     )
@@ -52,6 +51,12 @@ def dose_of(option: Option) -> Dose:
     impossible = sum(Dose.of(finding).impossible for finding in findings)
     searched = 0 if option.dose == option.ld50_at_least else option.dose
     return Dose(option.ld50_at_least, option.ld50, searched, 2 * impossible > len(findings))
+
+
+def _doubts(result: Hardening) -> Iterator[str]:
+    if not result.complete:
+        yield "The search was cut short: doses may be lower."
+    yield from (result.best or result.unchanged).report.alerts
 
 
 def _headline(result: Hardening) -> str:

@@ -21,6 +21,7 @@ from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Baseline, Case, Family, Question, Scene, Subject, Trial
 from ld50.core.findings import Proof
 from ld50.core.records import Records, Training
+from ld50.core.threat import Threat
 from ld50.defence.families.common import WrapperFamily, rephrased, trusted_rows
 from ld50.detectors.conventions import dense
 from ld50.detectors.pipelines import Mobility, scaling_of, split
@@ -75,6 +76,9 @@ class VettedFamily(WrapperFamily):
             "A new cluster is flagged if it is small or unseen, so the routes are a bridge to a "
             "cluster that passes, and a cluster that is large enough.",
         )
+
+    def alerts(self, threat: Threat) -> tuple[str, ...]:
+        return self.plain.alerts(threat)
 
     def case(self, question: Question) -> Case:
         return VettedCase(self, question)

@@ -25,6 +25,7 @@ from ld50.core.contract import Case, Family, Question, Remarks, Trial
 from ld50.core.errors import InputError
 from ld50.core.findings import Figure, Proof
 from ld50.core.records import Records, Training
+from ld50.core.threat import Threat
 from ld50.defence.families.aiming import Aim
 from ld50.defence.families.common import WrapperFamily, has_every_category, trusted_rows
 from ld50.detectors.conventions import comes_from, deciding_step
@@ -70,6 +71,9 @@ class PartitionFamily(WrapperFamily):
             "The attacker knows the hash, and changes each record slightly so that it reaches the "
             "voter that they choose.",
         )
+
+    def alerts(self, threat: Threat) -> tuple[str, ...]:
+        return self.voter(0).alerts(threat)
 
     def case(self, question: Question) -> Case:
         return PartitionCase(self, question)

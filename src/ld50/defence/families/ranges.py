@@ -6,6 +6,7 @@ Argument. Other records are dropped before the detector sees them, so they chang
 that is out of range is flagged whatever was learned.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -47,13 +48,16 @@ class RangeSubject(Subject):
     def admits(self, question: Question) -> bool:
         return bool(self.inside(question.target[None])[0])
 
-    def narrowed(self, question: Question) -> Question:
-        """The same question for the detector inside."""
-        ranges = dict(question.threat.ranges)
+    def narrowed_threat(self, threat: Threat) -> Threat:
+        ranges = dict(threat.ranges)
         for name, (low, high) in self._checked.limits().items():
             least, greatest = ranges.get(name, (None, None))
             ranges[name] = _tighter(max, low, least), _tighter(min, high, greatest)
-        threat = question.threat.model_copy(update={"ranges": ranges})
+        return threat.model_copy(update={"ranges": ranges})
+
+    def narrowed(self, question: Question) -> Question:
+        """The same question for the detector inside."""
+        threat = self.narrowed_threat(question.threat)
         valid = ValidRecords(self._training, threat, question.target)
         return replace(self._renumbered(question), threat=threat, valid=valid)
 
@@ -114,6 +118,11 @@ class RangeFamily(WrapperFamily):
 
     def check(self, goal: Goal, cluster: int | None, threat: Threat) -> None:
         self.subject.family.check(goal, cluster, threat)
+
+    def alerts(self, threat: Threat) -> tuple[str, ...]:
+        with suppress(InputError):  # the threat allows no record that is in range
+            return self.subject.family.alerts(self.subject.narrowed_threat(threat))
+        return ()
 
     def case(self, question: Question) -> Case:
         if not self.subject.admits(question):
