@@ -338,3 +338,10 @@ def test_steps_that_only_seem_fixed_get_no_proof(steps):
     detector = make_pipeline(*steps, DBSCAN(eps=0.5, min_samples=20))
     finding = ld50.audit(detector, BLOB, np.full((1, 3), 100.0), compare=False).findings[0]
     assert (finding.status, finding.proof) == ("evadable", None)
+
+
+def test_a_goal_row_that_is_core_only_by_a_tie():
+    """The row at 0.5 needs the one at 0.25 to be core, and is reached through the one at 0.7."""
+    data = np.array([0.25] + [0.5] * 2 + [0.7])[:, None] * [1, 0]
+    finding = audited(DBSCAN(eps=0.25, min_samples=4), data, np.array([[1.1, 0]]), goal="join")
+    assert finding.findings[0].status == "evadable"

@@ -76,10 +76,9 @@ class Portfolio:
         return best
 
     def _retreat(self, trial: Trial, view: View) -> None:
-        """Shorter hops, for records that cannot sit just where they were planned."""
+        """Shorter hops, where no plan has worked: records may not sit just where they were planned."""
         budget = self._question.threat.planned_budget
-        moves = not (self._views.immovable and self._question.threat.duplicates)
-        for share in _SHORTER_HOPS if moves else ():
+        for share in _SHORTER_HOPS:
             if trial.limit == budget:
                 self._offer_plans(trial, view, view.safe_reach * share)
 

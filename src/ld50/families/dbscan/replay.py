@@ -96,10 +96,10 @@ class Replay:
 
     def _chain(self, start: int, goal: Mask) -> tuple[Ints, bool]:
         """Clear of ties if it can be, and whether it is."""
-        chain = chain_to_goal(self._crowd, start, self._inner, goal)
+        chain = chain_to_goal(self._crowd, start, self._inner, self._outer, goal)
         if len(chain):
             return chain, True
-        return chain_to_goal(self._crowd, start, self._outer, goal), False
+        return chain_to_goal(self._crowd, start, self._outer, self._outer, goal), False
 
     def _fit(self, members: Ints, lenient: bool) -> Any:
         geometry, tree = self._geometry, self._crowd.added

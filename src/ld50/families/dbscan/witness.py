@@ -64,26 +64,25 @@ def support(crowd: Crowd, members: Ints, inner: float, outer: float) -> tuple[In
 
 
 @vector_kernel
-def chain_to_goal(crowd: Crowd, start: int, radius: float, goal: Mask) -> Ints:
-    """Core points from a goal row back to `start`, each within `radius` of the next; or none."""
+def chain_to_goal(crowd: Crowd, start: int, radius: float, outer: float, goal: Mask) -> Ints:
+    """Core points from a goal row back to `start`, each within `radius` of the next; or none.
+
+    A goal row is core in the clean fit, if only by a tie, so its ball is taken at `outer`.
+    """
     clean, added, split = crowd.clean, crowd.added, len(crowd.clean.points)
     clean_claims, added_claims = no_claims(clean), no_claims(added)
     found, scratch = _buffer(crowd), _buffer(crowd)
     reached, came_from, head = [start], [-1], 0
     while head < len(reached):
         query = _point(crowd, reached[head])
+        if _ends_chain(crowd, reached[head], outer, goal, scratch):
+            return _backtrack(reached, came_from, head)
         if _ball(crowd, query, radius, crowd.alpha, scratch)[1] >= crowd.alpha:
-            if reached[head] < split and goal[clean.order[reached[head]]]:
-                return _backtrack(reached, came_from, head)
-            for hit in range(
-                claim(clean, crowd.scale, query, radius, radius, clean_claims, found)[0]
-            ):
+            count = claim(clean, crowd.scale, query, radius, radius, clean_claims, found)[0]
+            for hit in range(count):
                 reached.append(found[hit])
                 came_from.append(head)
-                if goal[clean.order[found[hit]]] and (
-                    _ball(crowd, clean.points[found[hit]], radius, crowd.alpha, scratch)[1]
-                    >= crowd.alpha
-                ):
+                if _ends_chain(crowd, found[hit], outer, goal, scratch):
                     return _backtrack(reached, came_from, len(reached) - 1)
             for hit in range(
                 claim(added, crowd.scale, query, radius, radius, added_claims, found)[0]
@@ -92,6 +91,13 @@ def chain_to_goal(crowd: Crowd, start: int, radius: float, goal: Mask) -> Ints:
                 came_from.append(head)
         head += 1
     return np.empty(0, np.int64)
+
+
+@inner_kernel
+def _ends_chain(crowd: Crowd, member: int, radius: float, goal: Mask, scratch: Ints) -> bool:
+    if member >= len(crowd.clean.points) or not goal[crowd.clean.order[member]]:
+        return False
+    return _ball(crowd, crowd.clean.points[member], radius, crowd.alpha, scratch)[1] >= crowd.alpha
 
 
 @vector_kernel
