@@ -1,9 +1,11 @@
 import importlib.util
 import logging
 import os
+import pickle
 import sys
 import tempfile
 
+import numba
 import pytest
 from numba.core import caching, config
 
@@ -49,6 +51,14 @@ def test_a_new_version_compiles_again(compiles, monkeypatch):
     compiles()
     monkeypatch.setattr(compiling, "_VERSION", "next")
     assert compiles()
+
+
+@pytest.mark.parametrize("gone", [b"cld50.core\nRenamed\n.", b"cld50.moved\nRows\n.", b""])
+def test_an_index_that_an_earlier_version_left_is_replaced(compiles, gone):
+    compiles()
+    [index] = folders.temporary_folder().rglob("*.nbi")
+    index.write_bytes(pickle.dumps(numba.__version__) + gone)
+    assert [compiles(), compiles()] == [True, False]
 
 
 def test_a_folder_that_others_can_write_is_not_used(compiles):

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import version
+from pickle import UnpicklingError
 from typing import Any
 
 from numba import njit
@@ -12,11 +13,20 @@ from numba.core import caching, config, event
 from ld50.core.folders import temporary_folder
 
 _VERSION = version("ld50")
+# Numba unpickles an index before it checks its age, and an upgrade may rename a type in it.
+_STALE = (AttributeError, EOFError, ImportError, UnpicklingError)
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(*_STALE):
+            return super().load_overload(signature, context)
+        with suppress(OSError):
+            self.flush()
+        return None
+
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):  # a full disk only costs the next run its time
+        with suppress(OSError, *_STALE):  # a full disk only costs the next run its time
             super().save_overload(signature, compiled)
 
     def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
