@@ -56,7 +56,7 @@ class Chart:
             for column, axes in category_axes(valid.schema).items():
                 if len(valid.categories[column]) == 1:
                     limits[:, axes] = np.arange(axes.stop - axes.start) == valid.categories[column]
-        low, high = (limits - survey.origin)[:, survey.axes] * survey.scale[survey.axes]
+        low, high = survey.to_local(limits)
         return low, high
 
     def stairs(self, corners: Floats, hops: int, rng: np.random.Generator) -> Floats:

@@ -76,7 +76,7 @@ class Portfolio:
         return best
 
     def _retreat(self, trial: Trial, view: View) -> None:
-        """Shorter hops, where no plan has worked: records may not sit just where they were planned."""
+        """Shorter hops if no plan has worked: records may not sit just where they were put."""
         budget = self._question.threat.planned_budget
         for share in _SHORTER_HOPS:
             if trial.limit == budget:
