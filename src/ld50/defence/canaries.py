@@ -106,7 +106,7 @@ class Canaries:
         firm = np.ones(len(attacks), bool)
         for flags in rehearsals:
             if firm.any():
-                firm[firm] = flags(np.vstack(pairs[firm])).reshape(-1, 2).all(axis=1)
+                firm[firm] = flags(np.concatenate(pairs[firm])).reshape(-1, 2).all(axis=1)
         return firm
 
     def _milder(self, attack: Floats) -> Floats:
@@ -147,7 +147,7 @@ def _lost_only_here(attacks: Floats, lost: Mask, rehearsals: Iterable[Rehearsal]
         losses += ~flags(attacks)
         if not (losses[lost] == 1).any():
             break
-    return lost & (losses == 1) & ~(losses[~lost] == 1).any()
+    return np.asarray(lost & (losses == 1) & ~(losses[~lost] == 1).any())
 
 
 def _least(works: Callable[[int], bool], most: int) -> int:
