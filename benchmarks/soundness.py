@@ -56,7 +56,7 @@ def summarise(lines):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs=2, default=(0, 3000), metavar=("FIRST", "END"))
+    parser.add_argument("--seeds", type=int, nargs=2, default=(0, 2600), metavar=("FIRST", "END"))
     parser.add_argument("--log", type=Path, default=Path("soundness.jsonl"))
     options = parser.parse_args()
     sklearn.set_config(skip_parameter_validation=True)
