@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
+from labelled import kdd_file
 
 # Prints the seconds of the whole call, and those before the first target.
 AUDIT = """
@@ -82,9 +83,9 @@ def table(kdd, path):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds the KDD Cup '99 file")
-    kdd_file = next(parser.parse_args().data.rglob("kddcup.data_10_percent.gz"))
+    kdd = kdd_file(parser.parse_args().data)
     print("| Data | Rows | Targets | Processes | Seconds | Before the first target | Peak GB |")
     print("| --- " * 7 + "|")
     with tempfile.TemporaryDirectory() as folder:
-        for *cells, peak in table(kdd_file, f"{folder}/rows.npy"):
+        for *cells, peak in table(kdd, f"{folder}/rows.npy"):
             print("|", " | ".join(map(str, cells)), f"| {peak / 1e9:.2f} |", flush=True)

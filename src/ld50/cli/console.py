@@ -9,7 +9,7 @@ from contextlib import contextmanager, nullcontext, redirect_stdout
 from textwrap import shorten
 from typing import TYPE_CHECKING
 
-from ld50.core.progress import Progress
+from ld50.core.progress import Progress, silent
 from ld50.core.words import printable
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def progress(quiet: bool = False) -> Iterator[Progress]:
     """A callback for stages and steps. Meanwhile, what a detector prints goes to standard error."""
     with redirect_stdout(sys.stderr):
         if quiet:
-            yield lambda stage, done, total: None
+            yield silent
         else:
             with _notices(), _bar() if sys.stderr.isatty() else nullcontext(_log()) as advance:
                 yield advance

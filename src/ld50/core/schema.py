@@ -13,6 +13,8 @@ from ld50.core.model import Model
 Cell = bool | int | float | str
 Container = Literal["array", "sparse", "pandas", "polars"]
 
+MOST_CATEGORIES = 1000
+"""One-hot features are dense, and a column with more different texts is an identifier."""
 LARGEST_VALUE = 1e150
 """Of any valid record. Squared distances between larger values overflow."""
 

@@ -16,7 +16,7 @@ from ld50.core.arrays import Floats
 from ld50.core.errors import InputError
 from ld50.core.recipe import Parameter, Recipe
 from ld50.core.records import Training
-from ld50.core.schema import Schema
+from ld50.core.schema import MOST_CATEGORIES, Schema
 from ld50.detectors.identity import fingerprint
 from ld50.detectors.pipelines import split
 from ld50.detectors.preprocessing import Preprocessing, sample_of
@@ -24,8 +24,6 @@ from ld50.engine.registry import builder_for, families
 
 _SCALERS = {"minmax": MinMaxScaler, "standard": StandardScaler, "robust": RobustScaler}
 
-# One-hot features are dense, and a column with more categories than this is an identifier.
-MOST_CATEGORIES = 1000
 _BLOCK_ROWS = 50_000
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from elsewhere import python
+from manual import run_examples
 from refitting import FAR, Sigmas, blob, stacked
 
 import ld50
@@ -175,7 +176,6 @@ def test_the_library_writes_no_journal_unless_asked(audit, monkeypatch):
 
 
 def test_the_manuals_example(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[3] / "docs" / "scale.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
-    exec(page.split("```python")[1].split("```")[0], {})
+    run_examples("docs/scale.md")
     assert not list(Path("unfinished").iterdir())

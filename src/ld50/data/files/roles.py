@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ld50.core.schema import MOST_CATEGORIES
 from ld50.data.files.spelling import matching
 from ld50.data.files.values import Cells
 
-MOST_CATEGORIES = 1_000
 # Among fewer rows, any category may happen to be unique.
 _FEWEST_ROWS_TO_JUDGE = 20
 
