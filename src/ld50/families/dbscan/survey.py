@@ -46,7 +46,7 @@ class Survey:
     scale: Floats
 
     def to_local(self, points: Floats) -> Floats:
-        return np.ascontiguousarray(((points - self.origin) * self.scale)[:, self.axes])
+        return np.ascontiguousarray((points - self.origin)[:, self.axes] * self.scale[self.axes])
 
     def to_global(self, local: Floats) -> Floats:
         points = np.tile(self.origin, (len(local), 1))
