@@ -150,6 +150,13 @@ def test_a_cluster_beyond_the_budget_is_not_impossible():
     assert (finding.at_least, finding.proof.impossible) == (29, False)
 
 
+def test_a_target_that_passes_by_a_tie_is_already_missed():
+    rows = np.array([[0.2, -0.6, 0.6, -1, 0.8, 0.2, -0.8, 1.4, 0, -1.1, 0.4]]).T
+    vetted = VettedClusters(DBSCAN(0.5, min_samples=3), min_size=6)
+    assert hides(vetted, rows[:0], rows, [1.3])
+    assert found(vetted, rows, [1.3]).status == "already_missed"
+
+
 def test_a_bridge_passes_a_small_cluster_on_its_way():
     rows = np.vstack([ROWS, np.tile([5.0, 0], (6, 1))])
     vetted = VettedClusters(DENSE, min_size=100)

@@ -49,7 +49,10 @@ class VettedSubject(Subject):
         return self._plain.hides(question, poison) and self.real.hides(question, poison)
 
     def baseline(self, question: Question) -> Baseline:
-        return "already_missed" if self.hides(question, self.real.nothing) else "flagged"
+        # Not through `hides`, which refuses a verdict that rests on a tie.
+        may_pass = self._plain.baseline(question) != "flagged"
+        missed = may_pass and self.real.hides(question, self.real.nothing)
+        return "already_missed" if missed else "flagged"
 
     def flags(self, rows: Floats) -> Mask:
         flagged = self._plain.flags(rows)
