@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from labelled import KDD_TRAFFIC, labelled
+from labelled import KDD_TRAFFIC, kdd_table, labelled
 from scipy.stats import ks_2samp
 
 import ld50
-from ld50.engine.auditing import begin
+from ld50.engine.beginning import begin
 from ld50.engine.replay import Ledger
 
 BATCH, TRUSTED, RATE = 300, 3000, 0.05
@@ -133,7 +133,7 @@ def on_clean_batches(folder, count, rng):
             found[f"{name}, shuffled"].append(
                 alarms(rows[:BATCH], rows[BATCH:], detector, targets[:5])
             )
-    kdd = pd.read_csv(next(folder.rglob("kddcup.data_10_percent.gz")), names=range(1, 43))
+    kdd = kdd_table(folder)
     taxi = pd.read_csv(next(folder.rglob("nyc_taxi.csv.gz")))["value"].to_numpy(float)
     ordered = {
         "KDD": np.log1p(kdd.loc[kdd[42] == "normal.", KDD_TRAFFIC].to_numpy(float)),

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from ld50.core.errors import InputError
 
-Location = str | os.PathLike[str]
+FilePath = str | os.PathLike[str]
 
 
-def write_atomically(path: Location, content: str | bytes) -> None:
+def write_atomically(path: FilePath, content: str | bytes) -> None:
     payload = content.encode() if isinstance(content, str) else content
     with _blaming(path):
         if _is_stream(Path(path)):
@@ -29,7 +29,7 @@ def write_atomically(path: Location, content: str | bytes) -> None:
             draft.replace(destination)
 
 
-def check_outputs(outputs: Mapping[str, Location], inputs: Iterable[Location]) -> None:
+def check_outputs(outputs: Mapping[str, FilePath], inputs: Iterable[FilePath]) -> None:
     """Refuse, before any work, outputs that cannot be written or would replace something needed.
 
     `outputs` are by the option that names each.
@@ -84,7 +84,7 @@ def _draft_of(destination: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _blaming(path: Location) -> Iterator[None]:
+def _blaming(path: FilePath) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:

@@ -1,7 +1,6 @@
 """The result of an audit, and its JSON form."""
 
 import json
-from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -11,7 +10,7 @@ from ld50.core.errors import InputError
 from ld50.core.findings import Bracket, Finding, Summary
 from ld50.core.model import Model, first_problem
 from ld50.core.options import Options
-from ld50.core.output import write_atomically
+from ld50.core.output import FilePath, write_atomically
 from ld50.core.picture import Picture
 from ld50.core.recipe import Recipe
 from ld50.core.schema import Cell, Schema
@@ -146,11 +145,11 @@ class Report(Viewable, Model):
             "versus": {other.name: other.recipe for other in others if other.recipe},
         }
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: FilePath) -> None:
         write_atomically(path, self.model_dump_json() + "\n")
 
 
-def load_report(path: str | PathLike[str]) -> Report:
+def load_report(path: FilePath) -> Report:
     """Open a saved report. It is plain data: nothing that it names is imported or run."""
     try:
         stored = json.loads(Path(path).read_bytes())

@@ -1,9 +1,9 @@
 """The files of an audit, whether they hold tables, time series or HTTP traffic."""
 
 from ld50.core.errors import InputError
+from ld50.core.output import FilePath
 from ld50.core.source import ReadOptions
 from ld50.data.files import FileTable, read_tables
-from ld50.data.files.content import FilePath
 
 
 def read_inputs(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.cluster import DBSCAN
 
-from ld50.core.arrays import Floats, Mask
+from ld50.core.arrays import Floats, Mask, thinned
 from ld50.core.records import Training
 from ld50.core.report import Mode
 from ld50.defence.designs import Design
@@ -60,7 +60,7 @@ class Bench:
         if design == Design():
             return self.detector
         with isolated(self.seed):
-            return design.build(self.detector, self.training.schema.decode(rows.copy()))
+            return design.build(self.detector, self.training.schema.decode(rows))
 
     def flags(self, detector: Any, targets: Floats) -> Mask:
         """Which targets the detector flags once it has learned all the data."""
@@ -128,12 +128,12 @@ class Bench:
             )
             return float(f"{max(np.quantile(needs, 1 - self.rate), _LEAST_EPS) * 1.001:.4g}")
         learner = Learner.of(self.built(Design(scaling=design.scaling), rows))
-        features = dense(learner.prepared(self.training.schema.decode(rows.copy())))
+        features = dense(learner.prepared(self.training.schema.decode(rows)))
         min_samples = design.parameters.get("min_samples", self.model.min_samples)
         return eps_for(np.ascontiguousarray(features, np.float64), min_samples, self.rate)
 
     def _probe(self, rows: Floats) -> Any:
-        return self.training.schema.decode(rows[:: 1 + len(rows) // ENOUGH_ROWS].copy())
+        return self.training.schema.decode(thinned(rows, ENOUGH_ROWS))
 
     def _threshold(self, design: Design, rows: Floats) -> float:
         design = self._undivided(design)
@@ -141,9 +141,7 @@ class Bench:
         if design.partitions == 1 and _has_own_scores(fitted.model.learner_.model):
             scores = _own_scores(fitted.model.learner_.model)
         else:  # of many voters only one has seen a row, so its score is nearly that of a new one
-            scores = fitted.model.score_samples(
-                fitted.features(rows[:: 1 + len(rows) // ENOUGH_ROWS])
-            )
+            scores = fitted.model.score_samples(fitted.features(thinned(rows, ENOUGH_ROWS)))
         threshold = float(np.quantile(scores, self.rate, method="lower"))
         return float(f"{threshold - 1e-5 * abs(threshold):.6g}")
 

@@ -17,6 +17,7 @@ from ld50.core.valid import ValidRecords
 from ld50.defence.findings import Check
 from ld50.engine.registry import family_for
 from ld50.engine.replay import attempt
+from ld50.routes.search import bisected
 
 Retrain = Literal["together", "alone"]
 Rehearsal = Callable[[Floats], Mask]
@@ -155,7 +156,4 @@ def _least(works: Callable[[int], bool], most: int) -> int:
     fails, count = 0, 1
     while count <= most and not works(count):
         fails, count = count, most + 1 if count == most else min(2 * count, most)
-    while count <= most and count - fails > 1:
-        middle = (fails + count) // 2
-        fails, count = (fails, middle) if works(middle) else (middle, count)
-    return count if count <= most else 0
+    return bisected(works, fails, count) if count <= most else 0

@@ -7,6 +7,7 @@ from math import ceil, log
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints
+from ld50.core.words import counted
 from ld50.defence.findings import Check
 from ld50.defence.pool import (
     CLUMPS,
@@ -62,7 +63,7 @@ class Crowds:
                 continue
             reasons = explain[kind](max(limit, usual))
             self._explained[list(reasons)] = True
-            summary = f"{len(reasons):,} suspect row{'s' * (len(reasons) != 1)}"
+            summary = counted(len(reasons), "suspect row")
             summary = summary if reasons else "the other checks' suspects account for it"
             yield Check(name, True, summary, None if usual else float(chance), reasons)
 

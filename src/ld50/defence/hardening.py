@@ -15,7 +15,7 @@ from ld50.core.distinct import distinct_rows
 from ld50.core.errors import InputError
 from ld50.core.model import Model
 from ld50.core.options import Options
-from ld50.core.output import Location
+from ld50.core.output import FilePath
 from ld50.core.progress import Progress
 from ld50.core.recent import Recent
 from ld50.core.records import Training
@@ -58,7 +58,7 @@ def harden(
     workers: int | None = None,
     scheduler: str | None = None,
     time_limit: float | None = None,
-    journal: Location | None = None,
+    journal: FilePath | None = None,
     progress: Progress | None = None,
 ) -> Hardening:
     """Find changes that raise a detector's dose, and measure their price.

@@ -3,11 +3,10 @@
 import json
 from abc import ABC, abstractmethod
 from copy import copy
-from os import PathLike
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from ld50.core.output import write_atomically
+from ld50.core.output import FilePath, write_atomically
+from ld50.core.views import Viewable
 
 if TYPE_CHECKING:
     from ld50.data.files import FileTable
@@ -15,10 +14,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 
 
-class Result(ABC):
-    story: ClassVar[str]
-    """The module that words it. By name, because the renderers are built on this package."""
-
+class Result(Viewable, ABC):
     notes: tuple[str, ...]
 
     @abstractmethod
@@ -42,29 +38,5 @@ class Result(ABC):
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **self.to_dict()}) + "\n"
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: FilePath) -> None:
         write_atomically(path, self.to_json())
-
-    def to_html(self) -> str:
-        """One self-contained page."""
-        return str(self._view("page:html_of"))
-
-    def to_markdown(self) -> str:
-        return str(self._view("markdown:markdown_of"))
-
-    def charts(self) -> dict[str, Any]:
-        """The page's charts as Matplotlib figures, by name."""
-        figure_of = resolve_name("ld50.render.figures:figure_of")
-        return {chart.name: figure_of(chart) for chart in self._document().charts()}
-
-    def __repr__(self) -> str:
-        return str(self._view("terminal:text_of")).rstrip()
-
-    def _repr_html_(self) -> str:
-        return str(self._view("page:notebook_of"))
-
-    def _document(self) -> Any:
-        return resolve_name(f"ld50.render.{self.story}:document_of")(self)
-
-    def _view(self, name: str) -> Any:
-        return resolve_name(f"ld50.render.{name}")(self._document())

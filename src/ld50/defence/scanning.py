@@ -140,8 +140,8 @@ def _features(
         # A step may refuse the batch, as a logarithm does a negative value. Raw rows still show it.
         with suppress(ValueError), isolated(seed):
             learner = Learner.of(detector)
-            known = dense(learner.prepared(schema.decode(training.rows.copy()))).astype(float)
-            new = dense(learner.features(schema.decode(batch.copy()))).astype(float)
+            known = dense(learner.prepared(schema.decode(training.rows))).astype(float)
+            new = dense(learner.features(schema.decode(batch))).astype(float)
             if not traits(learner.steps, schema).linear and np.isfinite(np.r_[known, new]).all():
                 return known, new, [f"feature {n} of the pipeline" for n in range(new.shape[1])]
     check_categories(schema)

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from ld50.core.findings import Finding
-from ld50.core.output import Location
+from ld50.core.output import FilePath
 from ld50.core.progress import Progress
 from ld50.core.report import Report
 from ld50.core.schema import Cell
@@ -52,7 +52,7 @@ def audit(
     workers: int | None = None,
     scheduler: str | None = None,
     time_limit: float | None = None,
-    journal: Location | None = None,
+    journal: FilePath | None = None,
     progress: Progress | None = None,
 ) -> Report:
     """Find, for each target, the fewest fake training records that hide it.

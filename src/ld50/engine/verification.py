@@ -6,7 +6,6 @@ again. The rest, such as a route's count or an attack that was deleted, leaves n
 search is repeated and the two reports are compared.
 """
 
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ld50.core.errors import InputError
+from ld50.core.output import FilePath
 from ld50.core.progress import Progress, silent
 from ld50.core.report import Report, load_report
 from ld50.detectors.identity import describe, fingerprint
@@ -74,7 +74,7 @@ class Verification:
 
 
 def verify(
-    report: Report | str | os.PathLike[str],
+    report: Report | FilePath,
     data: Any = None,
     targets: Any = None,
     *,

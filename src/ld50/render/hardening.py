@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
+from ld50.core.findings import needs_poison
 from ld50.core.words import counted, percent, quantity
 from ld50.defence.options import Hardening, Option
 from ld50.render.document import (
@@ -162,7 +163,7 @@ def _verdict(result: Hardening, option: Option) -> Cell:
 def _details(option: Option) -> Facts:
     doses = [
         f"{Dose.of(f)}" + (f", by {f.routes[0].name}" if f.at_most else "")
-        if f.status in ("evadable", "not_found")
+        if needs_poison(f)
         else "missed with no poison"
         for f in option.report.findings
     ]

@@ -20,9 +20,8 @@ from pathlib import Path
 from typing import Any
 
 from ld50.core.errors import InputError
+from ld50.core.output import FilePath
 from ld50.data.files.limits import check_bytes
-
-FilePath = str | os.PathLike[str]
 
 ZIP = b"PK\x03\x04"
 _PACKINGS: dict[bytes, Callable[[io.BytesIO], Any]] = {

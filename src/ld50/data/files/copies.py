@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from ld50.core.arrays import Mask
 from ld50.core.errors import InputError
-from ld50.core.output import write_atomically
-from ld50.data.files.content import FilePath, load
+from ld50.core.output import FilePath, write_atomically
+from ld50.data.files.content import load
 from ld50.data.files.formats import read_grid
 from ld50.data.files.grid import Grid, Request
 from ld50.data.files.names import unique_names

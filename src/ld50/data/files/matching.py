@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ld50.core.errors import InputError
+from ld50.core.output import FilePath
 from ld50.core.source import ReadOptions
-from ld50.data.files.content import FilePath
 from ld50.data.files.names import find_name
 from ld50.data.files.opening import FileTable, OpenFile, check_flat, open_file, warn_of_twins
 from ld50.data.files.spelling import quoted

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ld50.core.errors import InputError
+from ld50.core.output import FilePath
 from ld50.core.source import ReadOptions, Source
-from ld50.data.files.content import FilePath, load
+from ld50.data.files.content import load
 from ld50.data.files.formats import read_grid
 from ld50.data.files.grid import Grid, Request
 from ld50.data.files.names import unique_names

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from ld50.core.errors import InputError
+from ld50.core.output import FilePath
 from ld50.core.source import ReadOptions
-from ld50.data.files.content import FilePath
 from ld50.data.files.names import locate
 from ld50.data.files.opening import FileTable, OpenFile, check_flat, open_file, warn_of_twins
 from ld50.data.files.roles import is_time, looks_like_label, why_not_feature

@@ -7,9 +7,9 @@ import pandas as pd
 
 from ld50.core.errors import InputError
 from ld50.core.features import HttpOptions
+from ld50.core.output import FilePath
 from ld50.core.source import ReadOptions
 from ld50.data.files import FileTable
-from ld50.data.files.content import FilePath
 from ld50.data.frames import MOST_SPARSE_CELLS
 from ld50.data.http.ngrams import ByteNgrams
 from ld50.data.http.reduction import TargetProjection, inliers

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from ld50.core.errors import InputError
 from ld50.core.features import HttpOptions
+from ld50.core.output import FilePath
 from ld50.core.source import ReadOptions, Source
-from ld50.data.files.content import FilePath, load
+from ld50.data.files.content import load
 from ld50.data.http.captures import is_capture, parse_capture
 from ld50.data.http.logs import parse_log
 from ld50.data.http.messages import REQUEST_LINE, Request, Stream, Unreadable, parse_stream

@@ -8,9 +8,9 @@ import pandas as pd
 
 from ld50.core.errors import InputError
 from ld50.core.features import SeriesOptions
+from ld50.core.output import FilePath
 from ld50.core.source import ReadOptions
 from ld50.data.files import FileTable, read_table
-from ld50.data.files.content import FilePath
 from ld50.data.files.names import locate
 from ld50.data.files.roles import is_time
 from ld50.data.files.spelling import quoted

@@ -16,10 +16,10 @@ import numpy as np
 from ld50.core.contract import Case, Family, Question, Remarks, Trial
 from ld50.core.findings import Figure, Proof
 from ld50.core.records import Records, Training
-from ld50.defence.families.streams import push_routes, stream_scaling
+from ld50.defence.families.streams import push_routes
 from ld50.detectors.centroid_subject import CentroidSubject
 from ld50.detectors.leashed_centroid import LeashedCentroid
-from ld50.detectors.pipelines import split
+from ld50.detectors.pipelines import split, stream_scaling
 
 _ROUNDING = 1e-9
 

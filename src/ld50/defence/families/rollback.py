@@ -14,10 +14,10 @@ from sklearn.pipeline import make_pipeline
 from ld50.core.contract import Case, Family, Question, Trial
 from ld50.core.findings import Proof
 from ld50.core.records import Training
-from ld50.defence.families.streams import push_routes, stream_scaling
+from ld50.defence.families.streams import push_routes
 from ld50.detectors.centroid_subject import CentroidSubject
 from ld50.detectors.online_centroid import OnlineCentroid
-from ld50.detectors.pipelines import split
+from ld50.detectors.pipelines import split, stream_scaling
 from ld50.detectors.rollback_centroid import RollbackCentroid
 from ld50.engine.registry import family_for
 

@@ -2,16 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from copy import deepcopy
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from ld50.core.arrays import Floats
+from ld50.core.arrays import Floats, thinned
 from ld50.core.contract import Question, Trial
 from ld50.core.records import Records, Training
 from ld50.detectors.centroid_subject import CentroidSubject
 from ld50.detectors.online_centroid import OnlineCentroid
-from ld50.detectors.pipelines import scaling_of
 from ld50.routes.search import give_up
 
 Aim = Callable[[OnlineCentroid], Floats]
@@ -23,11 +22,6 @@ _LONGEST_STREAM = 3_000_000
 """A push ends after so many records, the benign ones included."""
 _JUST_INSIDE = 0.97
 """Benign records move the centre between two looks, and a record beyond the radius is lost."""
-
-
-def stream_scaling(detector: Any) -> Literal["none", "frozen"]:
-    """A pipeline has no `partial_fit`, so in a stream its steps stay as they were fitted."""
-    return "none" if scaling_of(detector) == "none" else "frozen"
 
 
 def push_routes(
@@ -51,7 +45,7 @@ def _aims(
     # The line from an ordinary record through the target, as far as the threat lets it go.
     shares = np.r_[np.linspace(0, 1, 2049), np.geomspace(1, 64, 64)]
     line = valid.snap(middle + shares[:, None] * (question.target - middle))
-    line = np.vstack([line, training.rows[:: 1 + len(training) // 1000]])
+    line = np.vstack([line, thinned(training.rows, 1000)])
     line = line[(valid.snap(line) == line).all(axis=1)]
     features = subject.features_alone(line)
 
