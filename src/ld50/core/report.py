@@ -69,6 +69,8 @@ class Selection(Model):
 
 
 class Report(Viewable, Model):
+    """What `audit` found: a finding for each target, and all that `verify` needs to check it."""
+
     story: ClassVar[str] = "story"
 
     format_version: Literal[1] = 1
