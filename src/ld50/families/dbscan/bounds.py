@@ -69,4 +69,4 @@ class Bounds:
 
 def near_enough(bound: int) -> int:
     """An attack this small is close enough to the bound that neither is worth more search."""
-    return max(bound + bound // 128, 1)
+    return max(bound, 1) if bound < 100 else bound + bound // 40

@@ -30,7 +30,7 @@ _MOST_ROWS = 500
 _GOAL_SITES = 40
 _ANCHORS = 3
 _ROUNDS = 2
-_POLISHED_AGAIN = 3
+_POLISHED_AGAIN = 2
 
 
 class Planner:
@@ -74,10 +74,13 @@ class Planner:
         limit = limit if straight is None else len(straight) - 1
         drafts += [draft_along(terrain, *way) for way in ways[1:]]
         dense = [between_clumps(terrain, anchors), *([] if hints is None else [hints])]
+        before = np.inf
         for _ in range(_ROUNDS):
-            drafts.sort(key=lambda draft: draft.cost)
-            if drafts[0].cost > enough:
-                drafts += self._better_drafts(drafts, dense, min(limit + 1, drafts[0].cost))
+            cost = min(draft.cost for draft in drafts)
+            if cost <= enough or before <= cost < np.inf:
+                break
+            drafts += self._better_drafts(drafts, dense, min(limit + 1, cost))
+            before = cost
         yield self._realise(sorted(drafts, key=lambda draft: draft.cost), limit)
 
     def _better_drafts(self, drafts: list[Draft], dense: list[Floats], cost: float) -> list[Draft]:

@@ -92,7 +92,9 @@ def _list_nearby(
 ) -> None:
     for site in range(len(sites)):
         counts[site] = 0
-        for row in range(len(terrain.weight)):
+        distance = np.sqrt(_squared_norm(sites[site]))
+        first = count_below(terrain.distance, distance - radius)
+        for row in range(first, count_below(terrain.distance, distance + radius)):
             nearby[site, counts[site]] = row
             counts[site] += squared_distance(terrain.points, row, sites[site]) < radius * radius
 

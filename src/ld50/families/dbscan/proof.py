@@ -181,8 +181,9 @@ class JoinProof:
                 spots.append(_Spot(centre, self._onward(origin, gap)))
 
     def _onward(self, origin: Floats, gap: float) -> Ints:
-        survey = self._surveyor.around(origin, gap + 1.5)
-        shelling = Shelling(self._surveyor, survey, _SPOT_FINENESS, gap + 0.25, rough=True)
+        # The last ball, among the many goal rows, is slow to bound and adds little.
+        survey = replace(self._surveyor.around(origin, gap + 1), horizon=0.0)
+        shelling = Shelling(self._surveyor, survey, _SPOT_FINENESS, gap - 0.5, rough=True)
         table = shelling.table(shelling.zones(survey.rows.points[:0], np.empty(0)))
         starts = np.arange(1, FURTHEST_START * _SPOT_FINENESS + 1) / _SPOT_FINENESS
         return np.array([shelling.bound(table, s)[0] if s < gap - 1 else 0 for s in starts])

@@ -63,7 +63,9 @@ class DbscanSubject(Subject):
         key = question.target.tobytes(), question.position, question.goal, question.cluster
         if self._last_baseline is None or self._last_baseline[0] != key:
             replay = self._replay(question, self._nothing)
-            orders = replay.orders()
+            # A real fit says whether the target is flagged. With no chain, it joins nothing.
+            apart = question.goal == "join" and not replay.reaches(clear_of_ties=False)
+            orders: RowOrders = "none" if apart else replay.orders()
             on_a_tie = orders == "none" and replay.reaches(clear_of_ties=False)
             if on_a_tie and replay.orders(lenient=True) != "none":
                 orders = "none" if self._surely_flagged(question) else "some"
