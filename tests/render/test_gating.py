@@ -88,3 +88,9 @@ def test_junit_has_a_case_for_each_target():
     assert int(root.get("failures")) == len(failing) > 0
     failed = {case.get("name") for case in cases if case.find("failure") is not None}
     assert failed == {f'{name} (<a & "b">\\x00)' for name in failing}
+
+
+def test_an_alert_fails_the_gate_whatever_is_proved():
+    report = report_with((90, 90))
+    assert gate(report, 25).passed
+    assert gate(report.model_copy(update={"alerts": ("One record overflows.",)}), 25).failed

@@ -76,6 +76,8 @@ def gate(report: Report, fail_under: int, *, allow_missed: bool = False) -> Gate
     if (missed := report.selection.already_missed) and not allow_missed:
         reason = f"{counted(missed, 'labelled row')} missed with no poison (see --allow-missed)."
         others.append(Check("labelled rows are flagged", "failed", reason))
+    if report.alerts and fail_under > 1:
+        others.append(Check("the doses hold", "failed", "An alert undoes the doses."))
     if not report.complete or len(report.findings) != report.selection.chosen:
         others.append(Check("the audit is complete", "incomplete", "The audit was cut short."))
     elif not report.findings:
