@@ -111,6 +111,25 @@ def test_a_vote_on_trusted_rows_still_learns_a_new_kind_of_record():
     assert model.fit(np.vstack([ROWS, new])).predict([[8, 8]]) == 1
 
 
+@pytest.mark.filterwarnings("ignore:Duplicate values")
+@pytest.mark.parametrize("digits", [0, 1, 2, 9])
+@pytest.mark.parametrize("scaling", ["passthrough", StandardScaler()])
+def test_voters_that_share_a_search_score_as_if_fitted_alone(digits, scaling):
+    trusted, new = ROWS.round(digits), np.repeat(ASKED[:9].round(digits), [1] * 8 + [12], axis=0)
+    lof = make_pipeline(scaling, LocalOutlierFactor(6, novelty=True, contamination=0.1))
+    model = Partitioned(lof, 7, trusted).fit(np.vstack([trusted, new]))
+    for part, voter in enumerate(model.voters_):
+        alone = clone(lof).fit(np.vstack([trusted, new[model.partition_of(new) == part]]))
+        assert np.array_equal(voter.scores(ASKED), alone.score_samples(ASKED))
+        assert voter.model.offset_ == alone[-1].offset_
+
+
+@pytest.mark.parametrize(("rows", "trusted"), [(300, None), (5, None), (300, ROWS[:40])])
+def test_a_vote_that_stops_early_ends_as_the_full_count(rows, trusted):
+    model = Partitioned(DBSCAN(0.8, min_samples=2), 9, trusted).fit(ROWS[:rows])
+    assert np.array_equal(model.predict(ASKED) < 0, model.votes(ASKED).sum(axis=1) > 4)
+
+
 @pytest.mark.parametrize("min_samples", [1, 2, 5, 12])
 def test_a_dbscan_votes_as_it_would_decide(min_samples):
     dbscan = DBSCAN(0.4, min_samples=min_samples)

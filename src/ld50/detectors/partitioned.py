@@ -1,5 +1,6 @@
 """A majority vote of detectors that each learn from one part of the data."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -17,6 +18,7 @@ from ld50.detectors.conventions import fresh_copy, is_transductive
 from ld50.detectors.near_accepted import NearAccepted
 from ld50.detectors.pipelines import split
 from ld50.detectors.refits import isolated
+from ld50.detectors.shared_neighbours import SharedSearch, sharing
 from ld50.detectors.wrappers import (
     Learner,
     Scorer,
@@ -71,11 +73,15 @@ class Partitioned(Scorer):
         self.voter_ = NearAccepted(voter) if is_transductive(split(voter)[1]) else voter
         parts = self.partition_of(table)
         sizes = np.bincount(parts[parts != TRUSTED], minlength=self.partitions)
-        idle = None if shared is None or sizes.all() else self._fit_voter(copy_of(shared))
+        search = SharedSearch(len(self._trusted_hashes))
+        # One search more pays only if several voters use it.
+        voter = sharing(self.voter_, search) if search.size and sizes.sum() > 1 else self.voter_
+        idle = None if shared is None or sizes.all() else _fitted(voter, copy_of(shared))
         self.voters_ = [
-            self._fit_voter(_stacked(shared, rows_of(table, parts == part))) if size else idle
+            _fitted(voter, _stacked(shared, rows_of(table, parts == part))) if size else idle
             for part, size in enumerate(sizes)
         ]
+        search.close()
         return self
 
     def partition_of(self, X: Any) -> Ints:
@@ -97,15 +103,22 @@ class Partitioned(Scorer):
 
     def predict(self, X: Any) -> Ints:
         """-1 for rows that most voters flag, and 1 for the others."""
-        return signs(self.certificate(X) > 0)
+        table, majority = self._table(X), self.partitions // 2 + 1
+        seats = Counter(voter for voter in self.voters_ if voter is not None)
+        flags = np.full(table.shape[0], self.partitions - seats.total())
+        passes = np.zeros_like(flags)
+        for voter, count in seats.most_common():
+            if not (unsettled := np.maximum(flags, passes) < majority).any():
+                break
+            with isolated(VOTER_SEED):
+                flagged = voter.flags(copy_of(rows_of(table, unsettled)))
+            flags[unsettled] += count * flagged
+            passes[unsettled] += count * ~flagged
+        return signs(flags >= majority)
 
     def score_samples(self, X: Any) -> Floats:
         """The median voter's distance from its threshold: negative for flagged rows."""
         return np.asarray(np.median(self._ask(X, Learner.decisions, absent=-1.0), axis=1))
-
-    def _fit_voter(self, table: Any) -> Learner:
-        with isolated(VOTER_SEED):
-            return Learner.of(self.voter_).fit(table)
 
     def _ask(self, X: Any, question: Callable[[Learner, Any], Any], absent: float) -> Floats:
         table = self._table(X)
@@ -115,6 +128,11 @@ class Partitioned(Scorer):
                 with isolated(VOTER_SEED):
                     answers[voter] = question(voter, copy_of(table))
         return np.column_stack([answers[voter] for voter in self.voters_])
+
+
+def _fitted(voter: Any, table: Any) -> Learner:
+    with isolated(VOTER_SEED):
+        return Learner.of(voter).fit(table)
 
 
 def _stacked(shared: Any, own: Any) -> Any:
