@@ -6,6 +6,7 @@ python benchmarks/scanning.py --data DIR
 import argparse
 import time
 from collections import defaultdict
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -132,6 +133,15 @@ def on_clean_batches(folder, count, rng):
             detector = begin(recipe, rows[:BATCH], targets[:1]).detector
             found[f"{name}, shuffled"].append(
                 alarms(rows[:BATCH], rows[BATCH:], detector, targets[:5])
+            )
+    for name in SETS:
+        for settings, _, _ in islice(cycle(ATTACKS), count):
+            rows, targets, _ = labelled(folder, name, BATCH + TRUSTED, rng)
+            batch, trusted = rows[:BATCH], rows[BATCH:]
+            begun = begin(ld50.Recipe(scale="standard", **settings), trusted[:BATCH], targets[:40])
+            known = targets[:40][begun.solver.family.subject.flags(targets[:40])][:1]
+            found[f"{name}, shuffled, each detector"].append(
+                alarms(batch, trusted, begun.detector, known)
             )
     kdd = kdd_table(folder)
     taxi = pd.read_csv(next(folder.rglob("nyc_taxi.csv.gz")))["value"].to_numpy(float)

@@ -83,6 +83,24 @@ def test_a_known_attack_that_was_barely_flagged_is_no_alarm():
     assert "barely" in result.checks[-1].summary
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_one_copy_shows_though_many_clean_batches_lose_the_attack_too(seed):
+    trusted, detector = np.vstack([TRUSTED, [TARGET + 0.5] * 3]), DBSCAN(1.1, min_samples=2)
+    settings = {"retrain": "alone", "seed": seed}
+    result = ld50.scan(np.vstack([CLEAN, TARGET + 1e-3]), trusted, detector, [TARGET], **settings)
+    assert result.suspects.tolist() == [200]
+    benign = np.vstack([CLEAN, TARGET + 0.45])
+    assert not ld50.scan(benign, trusted, detector, [TARGET], **settings).alarm
+
+
+def test_among_whole_numbers_an_equal_row_is_no_surprise():
+    trusted = np.repeat(np.arange(6.0), [90, 90, 90, 90, 30, 1])[:, None]
+    batch, detector = np.vstack([trusted[::8], [[6.0]]]), DBSCAN(1.1, min_samples=2)
+    result = ld50.scan(batch, trusted, detector, [[6.0]], retrain="alone")
+    assert not result.alarm
+    assert "barely" in result.checks[-1].summary
+
+
 def test_a_stream_is_offered_the_batch_through_its_gate():
     detector = ld50.OnlineCentroid(window=100)
     poison = ld50.audit(detector, TRUSTED, TARGET * 1.5).findings[0].poison

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
-from math import ceil
+from math import ceil, e
 from typing import Any, Literal
 
 import numpy as np
@@ -24,7 +24,7 @@ Rehearsal = Callable[[Floats], Mask]
 """Which attacks one retrained detector flags."""
 
 _NAME = "known attacks"
-_MOST_REHEARSALS, _WITH_STAND_INS = 80, 8
+_MOST_REHEARSALS, _FEW_REHEARSALS = 80, 8
 _MILDER = 0.2
 """A stand-in lies this share of the way from a known attack to the nearest trusted row."""
 _MOST_TRACED = 3
@@ -43,7 +43,7 @@ class Canaries:
         """`level` is the share of clean batches on which to raise the alarm."""
         is_alone = self.retrain == "alone" and self.subject.mode != "stream"
         rehearsals = self._rehearsals(len(batch))
-        before = next(rehearsals)(attacks) if is_alone else self.subject.flags(attacks)
+        before = _ever_flagged(attacks, rehearsals) if is_alone else self.subject.flags(attacks)
         places = np.flatnonzero(before)
         if not len(places):
             return Check(_NAME, False, "the detector flags none of them, even on trusted rows")
@@ -52,11 +52,12 @@ class Canaries:
         odd = lost.copy()
         odd[lost] = [len(attacks) * self._company(batch, a) <= level / 3 for a in attacks[lost]]
         if lost.any() and not odd.any():
-            rounds = ceil(1.5 / level)
+            # An attack lost at the rate p is lost here alone with chance p(1 - p)^n, below 1 / en.
+            rounds = ceil(1.5 * min(1, len(attacks) / e) / level)
             if is_alone and rounds <= _MOST_REHEARSALS and 2 * len(batch) <= len(self.trusted):
                 odd = _lost_only_here(attacks, lost, islice(rehearsals, rounds))
             if not odd.any():
-                odd[lost] = self._is_firm(attacks[lost], islice(rehearsals, _WITH_STAND_INS))
+                odd[lost] = self._is_firm(attacks[lost], islice(rehearsals, _FEW_REHEARSALS))
         summary = f"{lost.sum():,} of {len(attacks):,} would no longer be flagged"
         if lost.any() and not odd.any():
             summary += ", but barely were"
@@ -68,9 +69,24 @@ class Canaries:
         return Check(_NAME, bool(odd.any()), summary, reasons=reasons)
 
     def _company(self, batch: Floats, attack: Floats) -> float:
-        """The chance that so many of the rows nearest to the attack are all the batch's."""
-        nearer = self._gaps(batch, attack) < self._gaps(self.trusted.rows, attack).min()
-        return float((len(batch) / (len(batch) + len(self.trusted))) ** nearer.sum())
+        """The chance that so many new rows come so much nearer to the attack than any trusted one.
+
+        Rows are taken to lie evenly along a line through it. In more dimensions, or where they thin
+        out toward it, the chance is less. No gap counts as finer than the data's own steps.
+        """
+        gaps, nearest = (
+            np.sort(self._gaps(batch, attack)),
+            self._gaps(self.trusted.rows, attack).min(),
+        )
+        ratios = np.minimum(np.maximum(gaps[gaps < nearest], self._finest_step) / nearest, 1)
+        shares = len(batch) * ratios / (len(batch) * ratios + len(self.trusted))
+        return float(np.min(shares ** np.arange(1, len(shares) + 1), initial=1))
+
+    @cached_property
+    def _finest_step(self) -> float:
+        numbers = self.trusted.rows[:, ~self.trusted.schema.categorical]
+        steps = np.diff(np.sort(numbers, axis=0), axis=0) / _spread(numbers)
+        return float(steps[steps > 0].min(initial=1))
 
     def _rehearsals(self, size: int) -> Iterator[Rehearsal]:
         """Retrains in which trusted rows play the batch."""
@@ -116,8 +132,7 @@ class Canaries:
         return self._question(attack).valid.snap(attack + between)
 
     def _gaps(self, rows: Floats, point: Floats) -> Floats:
-        spread = self.trusted.rows.std(axis=0)
-        offsets = (rows - point) / np.where(spread > 0, spread, 1)
+        offsets = (rows - point) / _spread(self.trusted.rows)
         offsets = np.where(self.trusted.schema.categorical, rows != point, offsets)
         return np.asarray(np.linalg.norm(offsets, axis=1))
 
@@ -136,6 +151,21 @@ class Canaries:
             if count := _least(restores, most):
                 best, most = order[:count], count - 1
         return np.empty(0, np.int64) if best is None else best
+
+
+def _spread(rows: Floats) -> Floats:
+    spread = rows.std(axis=0)
+    return np.where(spread > 0, spread, 1)
+
+
+def _ever_flagged(attacks: Floats, rehearsals: Iterator[Rehearsal]) -> Mask:
+    """One rehearsal would, by chance, drop attacks that most retrains flag."""
+    flagged = np.zeros(len(attacks), bool)
+    for flags in islice(rehearsals, _FEW_REHEARSALS):
+        flagged[~flagged] = flags(attacks[~flagged])
+        if flagged.all():
+            break
+    return flagged
 
 
 def _lost_only_here(attacks: Floats, lost: Mask, rehearsals: Iterable[Rehearsal]) -> Mask:

@@ -8,9 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
+from scipy.spatial import KDTree
 from sklearn.neighbors import NearestNeighbors
 
 from ld50.core.arrays import Floats, Ints, Mask, kernel
+from ld50.core.threads import thread_count
+from ld50.detectors.near_accepted import MOST_TREE_FEATURES
+from ld50.detectors.shared_neighbours import without_self
 from ld50.detectors.window import draw
 
 CLUMPS, DECOYS, DRIFT = range(3)
@@ -39,8 +43,7 @@ def pool_of(points: Floats, size: int, least_clump: int, rng: np.random.Generato
     """For subsets of `size` rows."""
     # Among equal rows the search prefers early ones, and the order must not tell the batch.
     order = rng.permutation(len(points))
-    search = NearestNeighbors(n_neighbors=min(NEIGHBOURS, len(points) - 1)).fit(points[order])
-    gaps, places = (found[np.argsort(order)] for found in search.kneighbors())
+    gaps, places = (found[np.argsort(order)] for found in _nearest(points[order]))
     oddness = gaps[:, min(_LONELINESS, gaps.shape[1]) - 1]
     counts = np.array([count for count in _ODD_COUNTS if 4 * count <= len(points)])
     tails = stats.hypergeom.logsf(np.arange(counts[-1] + 1) - 1, len(points), counts[:, None], size)
@@ -58,6 +61,17 @@ def pool_of(points: Floats, size: int, least_clump: int, rng: np.random.Generato
         odd_scores=-np.maximum(tails, -1e3),
         pulls=pulls - pulls.mean(axis=0),
     )
+
+
+def _nearest(points: Floats) -> tuple[Floats, Ints]:
+    count = min(NEIGHBOURS, len(points) - 1)
+    if points.shape[1] > MOST_TREE_FEATURES:
+        gaps, places = NearestNeighbors(n_neighbors=count).fit(points).kneighbors()
+        return gaps, places
+    tree = KDTree(points, leafsize=48, balanced_tree=False)
+    # In the tree's own order, each search finds the last one's leaves in the cache.
+    found = tree.query(points[tree.indices], count + 1, workers=thread_count())
+    return without_self(*(part[np.argsort(tree.indices)] for part in found))
 
 
 def _run_scores(gaps: Floats, share: float, least_clump: int) -> Floats:

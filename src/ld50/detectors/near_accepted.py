@@ -10,7 +10,7 @@ from sklearn.neighbors import KDTree, NearestNeighbors
 from ld50.core.arrays import Floats, Mask
 from ld50.detectors.wrappers import Learner, is_frame
 
-_MOST_TREE_FEATURES = 15
+MOST_TREE_FEATURES = 15
 """scikit-learn's own limit."""
 
 
@@ -66,7 +66,7 @@ def search_like(dbscan: Any, rows: Any, neighbours: int) -> Any:
     shared = ("algorithm", "leaf_size", "metric", "metric_params", "n_jobs")
     settings = {name: getattr(dbscan, name) for name in shared}
     # Among few rows "auto" turns to brute force, which loses the digits of large values.
-    fits_tree = not sparse.issparse(rows) and rows.shape[1] <= _MOST_TREE_FEATURES
+    fits_tree = not sparse.issparse(rows) and rows.shape[1] <= MOST_TREE_FEATURES
     if dbscan.algorithm == "auto" and fits_tree and dbscan.metric in KDTree.valid_metrics:
         settings["algorithm"] = "kd_tree"
     return NearestNeighbors(n_neighbors=neighbours, p=dbscan.p or 2, **settings).fit(rows)

@@ -66,9 +66,14 @@ class _SharingFactor(LocalOutlierFactor):  # type: ignore[misc]
             stale[:size] |= to_new <= gaps[:size, -1] * _ROUNDING
         if stale.any():
             gaps[stale], places[stale] = super().kneighbors(rows[stale], count + 1)
-        others = places != np.arange(len(rows))[:, None]
-        others[others.all(axis=1), 0] = False  # among many equal rows, it may not find itself
-        return gaps[others].reshape(-1, count), places[others].reshape(-1, count)
+        return without_self(gaps, places)
+
+
+def without_self(gaps: Floats, places: Ints) -> tuple[Floats, Ints]:
+    """From a search for each row among all rows, its neighbours but for itself."""
+    others = places != np.arange(len(places))[:, None]
+    others[others.all(axis=1), 0] = False  # among many equal rows, it may not find itself
+    return gaps[others].reshape(len(gaps), -1), places[others].reshape(len(gaps), -1)
 
 
 def sharing(detector: Any, shared: SharedSearch) -> Any:
