@@ -43,7 +43,9 @@ def pool_of(points: Floats, size: int, least_clump: int, rng: np.random.Generato
     """For subsets of `size` rows."""
     # Among equal rows the search prefers early ones, and the order must not tell the batch.
     order = rng.permutation(len(points))
-    gaps, places = (found[np.argsort(order)] for found in _nearest(points[order]))
+    gaps, places = _nearest(points[order])
+    back = np.argsort(order)
+    gaps, places = gaps[back], places[back]
     oddness = gaps[:, min(_LONELINESS, gaps.shape[1]) - 1]
     counts = np.array([count for count in _ODD_COUNTS if 4 * count <= len(points)])
     tails = stats.hypergeom.logsf(np.arange(counts[-1] + 1) - 1, len(points), counts[:, None], size)
@@ -55,9 +57,7 @@ def pool_of(points: Floats, size: int, least_clump: int, rng: np.random.Generato
         neighbours=order[places],
         gaps=gaps,
         run_scores=_run_scores(gaps, size / len(points), least_clump),
-        odd_class=np.searchsorted(
-            counts, stats.rankdata(-oddness[order], "ordinal")[np.argsort(order)]
-        ),
+        odd_class=np.searchsorted(counts, stats.rankdata(-oddness[order], "ordinal")[back]),
         odd_scores=-np.maximum(tails, -1e3),
         pulls=pulls - pulls.mean(axis=0),
     )

@@ -57,7 +57,8 @@ class _SharingFactor(LocalOutlierFactor):  # type: ignore[misc]
             or not (old := self.shared.among(rows[:size], count + 2))
         ):
             return None
-        gaps, places = (np.pad(part[:, :-1], ((0, len(rows) - size), (0, 0))) for part in old)
+        room = (0, len(rows) - size), (0, 0)
+        gaps, places = np.pad(old[0][:, :-1], room), np.pad(old[1][:, :-1], room)
         stale = np.ones(len(rows), bool)
         # How ties fall depends on the whole tree.
         stale[:size] = (np.diff(old[0]) == 0).any(axis=1)
