@@ -175,14 +175,15 @@ def forked(call, inputs):
 
 
 def started(command):
-    arguments = [sys.executable, "-m", "ld50.cli", *command.split(), "--quiet"]
-    return os.posix_spawn(sys.executable, arguments, os.environ)
+    arguments = [sys.executable, "-m", "ld50.cli", *command.split()]
+    silence = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
+    return os.posix_spawn(sys.executable, arguments, os.environ, file_actions=silence)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="the features whose name holds this")
-    parser.add_argument("--patience", type=int, default=60, help="seconds for one cell")
+    parser.add_argument("--patience", type=int, default=30, help="seconds for one cell")
     given = parser.parse_args()
     warnings.simplefilter("ignore")
     for name in ld50.__all__:
