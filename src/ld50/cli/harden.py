@@ -8,7 +8,7 @@ from typing import Annotated
 
 from ld50.cli.console import DONE, FAILED, INCOMPLETE, importing, progress
 from ld50.cli.grouping import option
-from ld50.cli.options.attack import ThreatOptions
+from ld50.cli.options.attack import MaxRefits, MaxSeconds, ThreatOptions
 from ld50.cli.options.data import DataOptions
 from ld50.cli.options.detector import DetectorOptions
 from ld50.cli.options.outputs import OUTPUT, Outputs
@@ -32,13 +32,8 @@ class HardenOptions:
     max_targets: Annotated[
         int, option(_SEARCH, "On how many targets each option is attacked.", metavar="N")
     ] = 5
-    max_refits: Annotated[
-        int | None, option(_SEARCH, "Stop a target's search after N refits.", metavar="N")
-    ] = None
-    max_seconds: Annotated[
-        float | None,
-        option(_SEARCH, "Or after N seconds. A search so stopped is incomplete.", metavar="N"),
-    ] = None
+    max_refits: MaxRefits = None
+    max_seconds: MaxSeconds = None
     seed: Annotated[int, option(_SEARCH, "The same seed gives the same result.", metavar="N")] = 0
 
 

@@ -96,6 +96,12 @@ class Records:
         return core_schema.with_info_wrap_validator_function(read, runs, serialization=write)
 
 
+def as_runs(rows: Floats, counts: ArrayLike = 1) -> tuple[Floats, Ints]:
+    """The rows and their counts, with equal rows that follow each other merged."""
+    starts = np.flatnonzero(np.diff(rows, axis=0, prepend=np.nan).any(axis=1))
+    return rows[starts], np.add.reduceat(np.broadcast_to(counts, len(rows)), starts)
+
+
 def _encoded(schema: Schema, cells: list[Cell] | dict[str, float]) -> Floats:
     row = np.zeros(len(schema.columns))
     if isinstance(cells, dict) and all(0 <= int(place) < len(row) for place in cells):

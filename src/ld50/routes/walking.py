@@ -12,7 +12,7 @@ import numpy as np
 
 from ld50.core.arrays import Floats
 from ld50.core.contract import Question, Trial
-from ld50.core.records import Records
+from ld50.core.records import Records, as_runs
 from ld50.core.valid import ValidRecords
 from ld50.detectors.refits import isolated
 from ld50.detectors.streams import StreamSubject, Watched
@@ -57,9 +57,9 @@ def _offer(
                 if (hidden := watched.accepts(question.target)) or trial.spent:
                     break
     except Exception:  # the user's detector may raise anything; the replay reports it
-        trial.hides(_as_runs(question, sent))
+        trial.hides(_records(question, sent))
     if hidden:
-        return trial.offer(route, _as_runs(question, sent))
+        return trial.offer(route, _records(question, sent))
     return give_up(trial, route, len(sent))
 
 
@@ -113,7 +113,6 @@ def _as_allowed(valid: ValidRecords, rows: Iterable[Floats]) -> Iterator[Floats]
         yield unused.pop()
 
 
-def _as_runs(question: Question, sent: list[Floats]) -> Records:
+def _records(question: Question, sent: list[Floats]) -> Records:
     rows = np.reshape(sent, (-1, len(question.target)))
-    starts = np.flatnonzero(np.diff(rows, axis=0, prepend=np.nan).any(axis=1))
-    return Records.of(question.valid.schema, rows[starts], np.diff(starts, append=len(rows)))
+    return Records.of(question.valid.schema, *as_runs(rows))

@@ -12,6 +12,14 @@ if TYPE_CHECKING:
 
 _THREAT, _SEARCH = "Threat (by default, any value of each column's type)", "Search"
 
+MaxRefits = Annotated[
+    int | None, option(_SEARCH, "Stop a target's search after N refits.", metavar="N")
+]
+MaxSeconds = Annotated[
+    float | None,
+    option(_SEARCH, "Or after N seconds. A search so stopped is incomplete.", metavar="N"),
+]
+
 
 @dataclass(frozen=True)
 class ThreatOptions:
@@ -85,13 +93,8 @@ class SearchOptions:
     compare: Annotated[bool, option(_SEARCH, "Skip the other goal, and the in-range threat.")] = (
         True
     )
-    max_refits: Annotated[
-        int | None, option(_SEARCH, "Stop a target's search after N refits.", metavar="N")
-    ] = None
-    max_seconds: Annotated[
-        float | None,
-        option(_SEARCH, "Or after N seconds. A search so stopped is incomplete.", metavar="N"),
-    ] = None
+    max_refits: MaxRefits = None
+    max_seconds: MaxSeconds = None
     seed: Annotated[int, option(_SEARCH, "The same seed gives the same report.", metavar="N")] = 0
 
     def keywords(self) -> dict[str, Any]:

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from copy import deepcopy
-from typing import Any
 
 import numpy as np
 
 from ld50.core.arrays import Floats, thinned
 from ld50.core.contract import Question, Trial
-from ld50.core.records import Records, Training
+from ld50.core.records import Training, as_runs
 from ld50.detectors.centroid_subject import CentroidSubject
 from ld50.detectors.online_centroid import OnlineCentroid
 from ld50.routes.search import give_up
@@ -83,9 +82,4 @@ def _push(trial: Trial, subject: CentroidSubject, route: str, aim: Aim) -> None:
     if gap() > 0:
         give_up(trial, route, sent)
     else:
-        trial.offer(route, _as_runs(question, np.array(rows), np.array(counts)))
-
-
-def _as_runs(question: Question, rows: Floats, counts: Any) -> Records | None:
-    starts = np.flatnonzero(np.diff(rows, axis=0, prepend=np.nan).any(axis=1))
-    return question.valid.records(rows[starts], np.add.reduceat(counts, starts))
+        trial.offer(route, question.valid.records(*as_runs(np.array(rows), counts)))

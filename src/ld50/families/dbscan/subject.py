@@ -8,6 +8,7 @@ from sklearn.base import clone
 
 from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Baseline, Question, Subject
+from ld50.core.recent import Recent
 from ld50.core.records import Records
 from ld50.detectors.pipelines import Mobility, split
 from ld50.families.dbscan.fit import CleanFit, fit_clean
@@ -31,8 +32,7 @@ class DbscanSubject(Subject):
             fitted_labels < 0, self.false_alarms()
         )
         self._goal_rows: dict[int | None, Mask] = {None: self.fit.core}
-        self._last_baseline: tuple[Any, Baseline] | None = None
-        self._destinations: dict[int | None, Destination] = {}
+        self._baselines, self._destinations = Recent[RowOrders](1), Recent[Destination](3)
 
     def goal_rows(self, cluster: int | None) -> Mask:
         """The distinct rows that are core in the clean fit, in this cluster or in any."""
@@ -41,12 +41,13 @@ class DbscanSubject(Subject):
         return self._goal_rows[cluster]
 
     def destination(self, geometry: Geometry, cluster: int | None) -> Destination:
-        known, tree = self._destinations.pop(cluster, None), geometry.tree
-        if known is None or known.tree is not tree:
-            scale = self.geometries.clean.scale if geometry.linear else geometry.scale
-            known = Destination(tree, self.goal_rows(cluster)[tree.order], scale)
-        self._destinations = {**dict(list(self._destinations.items())[-2:]), cluster: known}
-        return known
+        tree = geometry.tree
+        scale = self.geometries.clean.scale if geometry.linear else geometry.scale
+        # A destination keeps its tree alive, so no other tree can take that id.
+        return self._destinations.get(
+            (id(tree), cluster),
+            lambda: Destination(tree, self.goal_rows(cluster)[tree.order], scale),
+        )
 
     def hides(self, question: Question, poison: Records) -> bool:
         replay = self._replay(question, poison)
@@ -61,16 +62,18 @@ class DbscanSubject(Subject):
         }
         # The threat plays no part, and the same target is asked about under several in a row.
         key = question.target.tobytes(), question.position, question.goal, question.cluster
-        if self._last_baseline is None or self._last_baseline[0] != key:
-            replay = self._replay(question, self._nothing)
-            # A real fit says whether the target is flagged. With no chain, it joins nothing.
-            apart = question.goal == "join" and not replay.reaches(clear_of_ties=False)
-            orders: RowOrders = "none" if apart else replay.orders()
-            on_a_tie = orders == "none" and replay.reaches(clear_of_ties=False)
-            if on_a_tie and replay.orders(lenient=True) != "none":
-                orders = "none" if self._surely_flagged(question) else "some"
-            self._last_baseline = key, verdicts[orders]
-        return self._last_baseline[1]
+        return verdicts[self._baselines.get(key, lambda: self._orders_without_poison(question))]
+
+    def _orders_without_poison(self, question: Question) -> RowOrders:
+        replay = self._replay(question, self._nothing)
+        possible = replay.reaches(clear_of_ties=False)
+        # A real fit says whether the target is flagged. With no chain, it joins nothing.
+        if question.goal == "join" and not possible:
+            return "none"
+        orders = replay.orders()
+        if orders == "none" and possible and replay.orders(lenient=True) != "none":
+            return "none" if self._surely_flagged(question) else "some"
+        return orders
 
     def _surely_flagged(self, question: Question) -> bool:
         """By a full fit, where the data is small enough for one."""
