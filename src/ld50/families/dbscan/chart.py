@@ -4,7 +4,7 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Ints
 from ld50.core.valid import ValidRecords
-from ld50.families.dbscan.geometry import Geometries, Geometry, category_axes
+from ld50.detectors.density.geometry import Geometries, Geometry, category_axes
 from ld50.families.dbscan.survey import Survey
 
 _NEWTON_STEPS = 4

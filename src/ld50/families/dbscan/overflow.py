@@ -10,8 +10,8 @@ from ld50.core.arrays import Floats
 from ld50.core.schema import LARGEST_VALUE
 from ld50.core.threat import Threat
 from ld50.core.valid import ValidRecords
+from ld50.detectors.density.geometry import Geometries
 from ld50.detectors.pipelines import Mobility
-from ld50.families.dbscan.geometry import Geometries
 
 OVERFLOW = (
     "One record with features near 1e308 overflows scikit-learn's distances, counts as a neighbour "

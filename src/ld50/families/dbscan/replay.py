@@ -9,8 +9,8 @@ from sklearn.base import clone
 from ld50.core.arrays import Ints, Mask
 from ld50.core.distinct import distinct_rows
 from ld50.core.records import Records
-from ld50.families.dbscan.geometry import Geometries, Geometry
-from ld50.families.dbscan.tree import build_tree
+from ld50.detectors.density.geometry import Geometries, Geometry
+from ld50.detectors.density.tree import build_tree
 from ld50.families.dbscan.witness import Crowd, chain_to_goal, noise, support
 
 _BLURRED = 0.99

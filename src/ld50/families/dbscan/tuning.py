@@ -10,7 +10,7 @@ from ld50.core.arrays import Floats, thinned
 from ld50.core.distinct import distinct_rows
 from ld50.core.errors import InputError
 from ld50.core.recipe import Parameter, check_parameter_names
-from ld50.families.dbscan.tree import build_tree
+from ld50.detectors.density.tree import build_tree
 from ld50.families.dbscan.witness import Crowd, noise
 
 _DIGITS = 3

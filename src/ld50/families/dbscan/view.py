@@ -7,8 +7,8 @@ import numpy as np
 from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Question
 from ld50.core.records import Records
+from ld50.detectors.density.geometry import Geometries, Geometry
 from ld50.families.dbscan.chart import Chart
-from ld50.families.dbscan.geometry import Geometries, Geometry
 from ld50.families.dbscan.planner import Planner
 from ld50.families.dbscan.subject import DbscanSubject, added_target
 from ld50.families.dbscan.survey import Destination, Survey, Surveyor

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask, inner_kernel, vector_kernel
-from ld50.families.dbscan.tree import EVERYTHING, Tree, claim, gather, no_claims
+from ld50.detectors.density.tree import EVERYTHING, Tree, claim, gather, no_claims
 
 
 class Crowd(NamedTuple):

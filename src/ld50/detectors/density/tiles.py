@@ -13,9 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ld50.core.arrays import Floats, Ints, inner_kernel, vector_kernel
-from ld50.core.threads import in_parts
-from ld50.families.dbscan.geometry import Geometry
-from ld50.families.dbscan.lanes import (
+from ld50.core.lanes import (
     LANES,
     above,
     add,
@@ -27,7 +25,9 @@ from ld50.families.dbscan.lanes import (
     repeat,
     repeat_at,
 )
-from ld50.families.dbscan.tree import STACK, squared_gap
+from ld50.core.threads import in_parts
+from ld50.detectors.density.geometry import Geometry
+from ld50.detectors.density.tree import STACK, squared_gap
 
 Singles = NDArray[np.float32]
 

@@ -17,10 +17,10 @@ from sklearn.neighbors import NearestNeighbors
 
 from ld50.core.arrays import Ints, Mask
 from ld50.core.threads import in_parts
-from ld50.families.dbscan import linking, sweeps
-from ld50.families.dbscan.geometry import Geometries
-from ld50.families.dbscan.sweeps import NONE
-from ld50.families.dbscan.tiles import cut_tiles, new_scratch
+from ld50.detectors.density import linking, sweeps
+from ld50.detectors.density.geometry import Geometries
+from ld50.detectors.density.sweeps import NONE
+from ld50.detectors.density.tiles import cut_tiles, new_scratch
 
 _BATCH = 256  # rows, as in scikit-learn's brute force
 

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from ld50.core.arrays import Ints, Mask, inner_kernel, vector_kernel
-from ld50.families.dbscan.lanes import first_lane, replace_if
-from ld50.families.dbscan.sweeps import NONE
-from ld50.families.dbscan.tiles import Scratch, Tiles, compare, descend, reaching, start_walk
+from ld50.core.lanes import first_lane, replace_if
+from ld50.detectors.density.sweeps import NONE
+from ld50.detectors.density.tiles import Scratch, Tiles, compare, descend, reaching, start_walk
 
 
 class Cores(NamedTuple):

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, inner_kernel, vector_kernel
+from ld50.core.lanes import LANES
 from ld50.core.threads import in_parts
-from ld50.families.dbscan.lanes import LANES
 
 _LEAF_SIZE = 24
 _SAMPLE = 48

@@ -9,7 +9,7 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask, inner_kernel, vector_kernel
 from ld50.core.threads import in_parts
-from ld50.families.dbscan.splitting import grow_nodes
+from ld50.detectors.density.splitting import grow_nodes
 
 EVERYTHING: Any = np.int64(2**62)  # a plain int would make Numba compile its callers again
 STACK = 160  # more than any tree is deep

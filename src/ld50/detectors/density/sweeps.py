@@ -7,8 +7,8 @@ sweep different tiles at once.
 from typing import NamedTuple
 
 from ld50.core.arrays import Ints, Mask, inner_kernel, vector_kernel
-from ld50.families.dbscan.lanes import first_lane, lane_count
-from ld50.families.dbscan.tiles import Scratch, Tiles, compare, descend, reaching, start_walk
+from ld50.core.lanes import first_lane, lane_count
+from ld50.detectors.density.tiles import Scratch, Tiles, compare, descend, reaching, start_walk
 
 NONE = 2**62
 """In place of a point or a label, and greater than any."""

@@ -12,9 +12,9 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from ld50.core import threads
 from ld50.data.inputs import prepare
-from ld50.families.dbscan.fit import fit_clean
-from ld50.families.dbscan.geometry import Geometries
-from ld50.families.dbscan.tree import build_tree
+from ld50.detectors.density.fit import fit_clean
+from ld50.detectors.density.geometry import Geometries
+from ld50.detectors.density.tree import build_tree
 from ld50.families.dbscan.tuning import eps_for
 
 

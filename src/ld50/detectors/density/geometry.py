@@ -14,9 +14,9 @@ from ld50.core.recent import Recent
 from ld50.core.records import Records, Training
 from ld50.core.schema import Schema
 from ld50.detectors.conventions import dense
+from ld50.detectors.density.tree import Tree, build_tree
 from ld50.detectors.pipelines import Mobility, Traits, split
 from ld50.detectors.preprocessing import Preprocessing, far_values
-from ld50.families.dbscan.tree import Tree, build_tree
 
 _ROUNDOFF = float(np.finfo(np.float64).eps)
 _KEPT_TREES, _KEPT_SCALES = 3, 64
