@@ -126,7 +126,7 @@ def harden_with(
     designs, outcomes = list[Design](), dict[int, _Measured | str]()
     settings = threat.model_dump_json(), limits.model_dump_json(), lost_recall, seed
     grounds = own.detector, training.schema.model_dump_json(), training.digest, attacks, settings
-    with workers.on(training.schema, grounds):
+    with workers.on(training.schema, grounds, built_in=own.info.recipe is not None):
         tell("Screening changes", 0, 1)
         designs = candidates(bench, lambda design: trials.spare_recall(design) + lost_recall)
         job = partial(trials.outcome, designs)

@@ -117,7 +117,8 @@ def finish(begun: Begun, workers: Workers | None = None) -> Report:
     """Attack every target, then run the studies."""
     workers, solver, targets = workers or Workers(), begun.solver, begun.targets
     report, finished = begun.report, dict[int, Finding]()
-    with workers.on(solver.training.schema, _grounds(begun)):
+    built_in = all([report.detector.recipe, *(r.info.recipe for r in begun.rivals.values())])
+    with workers.on(solver.training.schema, _grounds(begun), built_in):
         findings = workers.run(
             "Auditing targets",
             lambda n: solver.finding(targets[n]),

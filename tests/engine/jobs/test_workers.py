@@ -116,7 +116,7 @@ def test_workers_start_when_they_pay(monkeypatch, seconds, count, compiling, sha
     monkeypatch.setattr(module, "cpu_count", lambda: 8)
     monkeypatch.setattr(module, "thread_count", lambda: 16)
     monkeypatch.setattr(module.time, "perf_counter", lambda: clock.now)
-    monkeypatch.setattr(Workers, "_share", lambda _, s, n: calls.append((len(s.results), n)))
+    monkeypatch.setattr(Workers, "_share", lambda _, s, n, fork: calls.append((len(s.results), n)))
     monkeypatch.setattr(compilations, "count", compilations.count)
 
     def job(number):

@@ -15,7 +15,6 @@ from threadpoolctl import ThreadpoolController
 
 from ld50.core.schema import Schema
 from ld50.engine.jobs.journal import Journal
-from ld50.engine.jobs.parcels import pack
 from ld50.engine.jobs.stopping import stop_if_due, stop_if_interrupted
 
 Result = TypeVar("Result")
@@ -52,8 +51,8 @@ class Stage(Generic[Result]):
         stop_if_interrupted()
         self._keep(number, result, None)
 
-    def packed(self) -> list[memoryview]:
-        return pack(_Remote(self.job, self.kind, sklearn.get_config()))
+    def remote(self) -> Callable[[int], Answer]:
+        return _Remote(self.job, self.kind, sklearn.get_config())
 
     def receive(self, number: int, answer: Answer) -> None:
         self.warnings += answer[1]

@@ -23,16 +23,17 @@ from ld50.core.threads import thread_count
 from ld50.detectors.refits import first_line
 from ld50.engine.jobs.cluster import Cluster
 from ld50.engine.jobs.journal import Journal
-from ld50.engine.jobs.parcels import digest
-from ld50.engine.jobs.processes import Processes
+from ld50.engine.jobs.parcels import digest, pack
+from ld50.engine.jobs.processes import Processes, can_fork
 from ld50.engine.jobs.stage import Result, Stage
 from ld50.engine.jobs.stopping import stop_if_due, stopping_at
 
 SECONDS_A_PROCESS = 3.0
 """A worker takes about this long to start, so each process must have as much to do."""
+SECONDS_A_FORK = 0.1
 WARM_UP_SECONDS = 1.0
 """The first jobs also load libraries and kernels."""
-_POLL_SECONDS = 0.02
+_POLL_SECONDS = 0.004
 
 
 class Running(Settings):
@@ -82,12 +83,14 @@ class Workers:
         return self._stopped_at < math.inf
 
     @contextmanager
-    def on(self, schema: Schema, grounds: Any) -> Iterator[None]:
+    def on(self, schema: Schema, grounds: Any, built_in: bool = False) -> Iterator[None]:
         """For calls of `run`. `grounds` is all that their results depend on.
 
-        Ctrl-C or the time limit ends the block quietly, and sets `stopped`.
+        `built_in` says that the jobs run none of the user's code, whose connections and devices
+        might not survive a fork. Ctrl-C or the time limit ends the block quietly, and sets
+        `stopped`.
         """
-        self._schema = schema
+        self._schema, self._built_in = schema, built_in
         if self._running.journal:
             self.journal = _journal_in(self._running.journal, grounds)
         try:
@@ -128,6 +131,8 @@ class Workers:
     def _time_then_share(self, stage: Stage[Any]) -> None:
         """Time the jobs here, and share the rest as soon as that would pay."""
         numbers, asked = stage.missing(), self._running.workers
+        fork = self._built_in and can_fork()
+        start_up = SECONDS_A_FORK if fork else SECONDS_A_PROCESS
         seconds, timed = -WARM_UP_SECONDS, 0
         for done, number in enumerate(numbers, 1):
             started, compiled = time.perf_counter(), compilations.count
@@ -135,20 +140,19 @@ class Workers:
             if compilations.count > compiled:  # each worker would compile the same
                 continue
             seconds, timed = seconds + time.perf_counter() - started, timed + 1
+            seconds = max(seconds, 0) if fork else seconds  # a needless fork costs little
             left = len(numbers) - done
-            worthwhile = asked or int(left * seconds / timed / SECONDS_A_PROCESS)
+            worthwhile = asked or int(left * seconds / timed / start_up)
             if (processes := min(self._most, left, worthwhile)) > 1:
-                self._share(stage, processes - 1)
+                self._share(stage, processes - 1, fork)
                 return
 
-    def _share(self, stage: Stage[Any], others: int) -> None:
+    def _share(self, stage: Stage[Any], others: int, fork: bool) -> None:
         """This process works too. What the others fail to do is left for it."""
         with ExitStack() as running:
             try:
-                pool = Processes(stage.packed(), stage.missing(), stage.receive)
-                running.enter_context(closing(pool))
-                for _ in range(others):
-                    pool.start_worker()
+                pool = running.enter_context(closing(Processes(stage.missing(), stage.receive)))
+                pool.start(stage.remote(), others, fork)
             except Exception as error:  # pickling runs the user's code
                 _warn(f"The work stays on one core. {first_line(error)}")
                 return
@@ -162,7 +166,7 @@ class Workers:
 
     def _on_cluster(self, cluster: Cluster, stage: Stage[Any]) -> None:
         try:
-            parts = stage.packed()
+            parts = pack(stage.remote())
         except Exception as error:
             raise InputError(
                 f"The detector cannot be sent to a cluster ({first_line(error)}). "
