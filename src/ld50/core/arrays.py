@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
@@ -44,8 +45,8 @@ def inner_kernel(function: Function) -> Function:
     """
     from numba.extending import register_jitable
 
-    compile_part = register_jitable(fastmath=_REORDERED, error_model="numpy", _nrt=False)
-    return cast(Function, compile_part(function))
+    options = {"error_model": "numpy", "_nrt": False, "forceinline": True}
+    return cast(Function, register_jitable(fastmath=_REORDERED, **options)(function))
 
 
 def _compiled(function: Function, fastmath: bool | set[str]) -> Function:

@@ -13,6 +13,7 @@ from numba.extending import intrinsic, models, register_model
 
 LANES = 64
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_UNARY = ir.FunctionType(_VECTOR, [_VECTOR])
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
@@ -76,6 +77,34 @@ def load(builder: Any, singles: Any, start: Any) -> Any:
 @_instruction(_LANES)
 def add(builder: Any, first: Any, second: Any) -> Any:
     return builder.fadd(first, second)
+
+
+@_instruction(_LANES)
+def multiply(builder: Any, first: Any, second: Any) -> Any:
+    return builder.fmul(first, second)
+
+
+@_instruction(_LANES)
+def over_root(builder: Any, first: Any, second: Any) -> Any:
+    root = builder.module.declare_intrinsic(f"llvm.sqrt.v{LANES}f32", fnty=_UNARY)
+    return builder.fdiv(first, builder.call(root, [second]))
+
+
+@_instruction(types.float32)
+def total_of(builder: Any, lanes: Any) -> Any:
+    """Added in halves, so that every processor gives the same sum."""
+    while (half := lanes.type.count // 2) >= 1:
+        kind = ir.VectorType(ir.IntType(32), half)
+        halves = (kind(list(range(start, start + half))) for start in (0, half))
+        lanes = builder.fadd(*(builder.shuffle_vector(lanes, lanes, part) for part in halves))
+    return builder.extract_element(lanes, ir.IntType(32)(0))
+
+
+@_instruction(_LANES)
+def only(builder: Any, lanes: Any, chosen: Any) -> Any:
+    """0 in the other lanes."""
+    mask = builder.bitcast(chosen, ir.VectorType(ir.IntType(1), LANES))
+    return builder.select(mask, lanes, _VECTOR(None))
 
 
 @_instruction(_LANES)

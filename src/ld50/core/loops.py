@@ -4,6 +4,14 @@ from ld50.core.arrays import Floats, inner_kernel
 
 
 @inner_kernel
+def squared_norm(vector: Floats) -> float:
+    total = 0.0
+    for axis in range(len(vector)):
+        total += vector[axis] ** 2
+    return total
+
+
+@inner_kernel
 def squared_distance(points: Floats, row: int, other: Floats) -> float:
     total = 0.0
     for axis in range(len(other)):

@@ -10,9 +10,8 @@ within it of a radius is measured again. So is one that overflowed, for then the
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ld50.core.arrays import Floats, Ints, inner_kernel, vector_kernel
+from ld50.core.arrays import Floats, Ints, Singles, inner_kernel, vector_kernel
 from ld50.core.lanes import (
     LANES,
     above,
@@ -28,8 +27,6 @@ from ld50.core.lanes import (
 from ld50.core.threads import in_parts
 from ld50.detectors.density.geometry import Geometry
 from ld50.detectors.density.tree import STACK, squared_gap
-
-Singles = NDArray[np.float32]
 
 _ROUNDOFF = 2.0**-24
 _LEAST_UNIT = 1e-150  # below it, squares vanish in double precision

@@ -40,7 +40,7 @@ def cheapest_chain(sites: Sites, reach: float, alpha: int, leaps: bool, limit: i
 
     With `leaps`, sites may be any distance apart, and the stacks between meet no clean row.
     """
-    count, longest = len(sites.need), np.inf if leaps else 1.01
+    count = len(sites.need)
     # A label is a way to reach a site: the poison before the site, up to it, and owed by the next.
     sums = np.full((count, _LABELS_A_SITE, 3), limit + 1)
     came_from = np.full((count, _LABELS_A_SITE), -1)
@@ -56,13 +56,15 @@ def cheapest_chain(sites: Sites, reach: float, alpha: int, leaps: bool, limit: i
         closed[site, slot] = True
         if sites.goal[site]:
             return _backtrack(came_from, label)
-        first = count_below(sites.distance, sites.distance[site] - longest)
-        last = count_below(sites.distance, sites.distance[site] + longest)
-        for other in range(max(first, 1), last):
+        # Every three stacks in empty space cost min_samples, which limits a leap outward.
+        longest = 3 * ((limit - before) // max(alpha, 3) + 2) if leaps else 1
+        first = max(count_below(sites.distance, sites.distance[site] - 1.01), 1)
+        last = count_below(sites.distance, sites.distance[site] + 1.01 * longest)
+        for other in range(first, last):
             if _is_dominated(sums, other, total, total, owed):
                 continue
             hops = _hops(sites, site, other, reach)
-            if other == site or (hops > 1 and not leaps):
+            if other == site or hops > longest:
                 continue
             if hops == 1 and owed > total and not (sites.stackable[other] or sites.stackable[site]):
                 continue

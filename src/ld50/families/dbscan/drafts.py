@@ -6,7 +6,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from ld50.core.arrays import Floats, Ints, Mask
-from ld50.families.dbscan.polish import Terrain, polish, weights_near
+from ld50.families.dbscan.polish import polish
+from ld50.families.dbscan.terrain import Terrain, weights_near
 
 ROUGH, FINE = 40, 240
 """Steps of polishing."""
@@ -57,10 +58,12 @@ def fuller_balls(terrain: Terrain, hint: Floats | None) -> Floats:
     )
 
 
-def between_clumps(terrain: Terrain, anchors: list[int]) -> Floats:
-    """The first and the last site on the way from each clump of rows to its neighbours."""
+def between_clumps(terrain: Terrain, held: Ints, anchors: list[int]) -> Floats:
+    """The first and the last site on the way from each clump of rows to its neighbours.
+
+    `held` is the weight in the ball of each row that is no goal.
+    """
     points, others = terrain.points, np.flatnonzero(~terrain.goal)
-    held = weights_near(terrain, points[others], terrain.reach)
     fullest = others[np.argsort(-held, kind="stable")[: np.sum(held > terrain.alpha / 4)]]
     clumps = points[np.unique([0, *anchors, *spread_out(points, fullest, 1.5, _CLUMPS)])]
     gaps = cdist(clumps, clumps)

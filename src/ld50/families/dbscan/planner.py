@@ -6,10 +6,11 @@ shortest path among those and the clean rows picks the chain that is offered.
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints
+from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.records import Records
 from ld50.families.dbscan.chains import Sites, cheapest_chain, stack_sizes, subset
 from ld50.families.dbscan.chart import Chart
@@ -23,8 +24,8 @@ from ld50.families.dbscan.drafts import (
     polished,
     spread_out,
 )
-from ld50.families.dbscan.polish import Terrain, weights_near
 from ld50.families.dbscan.puzzle import Rows
+from ld50.families.dbscan.terrain import Terrain, weights_near
 
 _MOST_ROWS = 500
 _GOAL_SITES = 40
@@ -73,7 +74,7 @@ class Planner:
             return
         limit = limit if straight is None else len(straight) - 1
         drafts += [draft_along(terrain, *way) for way in ways[1:]]
-        dense = [between_clumps(terrain, anchors), *([] if hints is None else [hints])]
+        dense = [between_clumps(terrain, self._held, anchors), *([] if hints is None else [hints])]
         before = np.inf
         for _ in range(_ROUNDS):
             cost = min(draft.cost for draft in drafts)
@@ -131,10 +132,11 @@ class Planner:
         clean = np.arange(len(points)) < len(members)
         goal, stackable = np.zeros(len(points), bool), np.ones(len(points), bool)
         goal[clean] = terrain.goal[members]
-        raw = self._chart.raw_rows(self._members[members])
-        stackable[clean] = (self._chart.valid.snap(raw) == raw).all(axis=1)
+        stackable[clean] = self._stackable[members]
         need = np.zeros(len(points), np.int64)
-        need[~goal] = self._alpha - weights_near(terrain, points[~goal], self._reach)
+        need[~goal] = self._alpha - np.concatenate(
+            [self._held, weights_near(terrain, places, self._reach)]
+        )
         distance = np.linalg.norm(points, axis=1)
         # Next to another cluster's core point, only a core target is sure of its own cluster.
         contested = (need[clean & ~goal & (distance <= 1)][1:] <= 0).any()
@@ -142,6 +144,16 @@ class Planner:
         order = np.argsort(distance, kind="stable")
         sites = Sites(points, distance, need, clean, stackable, goal)
         return subset(sites, order), np.r_[members, np.arange(len(places))][order]
+
+    @cached_property
+    def _held(self) -> Ints:
+        """The weight in the ball of each row that is no goal."""
+        return weights_near(self._terrain, self._terrain.points[~self._terrain.goal], self._reach)
+
+    @cached_property
+    def _stackable(self) -> Mask:
+        raw = self._chart.raw_rows(self._members)
+        return np.asarray((self._chart.valid.snap(raw) == raw).all(axis=1))
 
     def _best_ball(self, places: Floats, members: Ints) -> Records | None:
         """The least stack that makes a core point near the target, at a place or a member."""

@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from ld50.core.arrays import Floats, Ints
 from ld50.families.dbscan.crossing import (
@@ -166,15 +167,14 @@ class JoinProof:
         self, claim: int, table: Table, inside: Ints, spots: list[_Spot], tried: list[Floats]
     ) -> None:
         helpful = (table.lacks[:, POISON_ON] < self._alpha) & (inside < claim)
-        for shell in np.flatnonzero(helpful):
-            centre = table.fullest[shell, 0]
-            if len(spots) == _MOST_SPOTS:
-                return
-            if np.isnan(centre).any() or (
-                tried and np.linalg.norm(tried - centre, axis=1).min() < _SPOT_SPACING
-            ):
-                continue
-            tried.append(centre)
+        centres = table.fullest[:, 0]
+        helpful &= ~np.isnan(centres).any(axis=1)
+        if tried:
+            helpful &= cdist(centres, tried).min(axis=1) >= _SPOT_SPACING
+        while helpful.any() and len(spots) < _MOST_SPOTS:
+            shell = helpful.argmax()
+            tried.append(centre := centres[shell])
+            helpful &= np.linalg.norm(centres - centre, axis=1) >= _SPOT_SPACING
             origin = self._survey.to_global(centre[None])[0]
             gap = self._surveyor.gap_from(origin)
             if inside[shell] + empty_space_dose(gap - 0.5, self._alpha) >= claim:

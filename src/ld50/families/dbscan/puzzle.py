@@ -122,10 +122,12 @@ def _cones_meet(gaps: Floats, forced: int, near: float, far: float) -> Mask:
         sine[row] = np.sqrt((1 - cosine[row]) * (1 + cosine[row]))
     meet = np.ones((size, size), np.bool_)
     for one in range(forced, size):
-        for other in range(forced, size):
-            across = gaps[one, other] - (distance[one] - distance[other]) ** 2
-            between = 1 - (across - SLACK) / (2 * distance[one] * distance[other])
-            widest = cosine[one] * cosine[other] - sine[one] * sine[other]
-            aligned = (cosine[one] + cosine[other] <= 0) | (between + 1e-14 >= widest)
-            meet[one, other] = aligned & (gaps[one, other] <= 4 + SLACK)
+        to_one, meets = gaps[one], meet[one]
+        own_distance, own_cosine, own_sine = distance[one], cosine[one], sine[one]
+        for other in range(np.uint64(forced), np.uint64(size)):
+            across = to_one[other] - (own_distance - distance[other]) ** 2
+            between = 1 - (across - SLACK) / (2 * own_distance * distance[other])
+            widest = own_cosine * cosine[other] - own_sine * sine[other]
+            aligned = (own_cosine + cosine[other] <= 0) | (between + 1e-14 >= widest)
+            meets[other] = aligned & (to_one[other] <= 4 + SLACK)
     return meet

@@ -1,10 +1,10 @@
 """A replay by scikit-learn's own DBSCAN, on a subset that provably gives the same verdict."""
 
+from copy import copy
 from typing import Any, Literal
 
 import numpy as np
 from sklearn import config_context
-from sklearn.base import clone
 
 from ld50.core.arrays import Ints, Mask
 from ld50.core.distinct import distinct_rows
@@ -108,7 +108,7 @@ class Replay:
             [self._geometries.raw_rows(geometry, clean), self._added.rows[tree.order[added]]]
         )
         weights = np.r_[geometry.tree.weights[clean], tree.weights[added]]
-        model = clone(geometry.dbscan)
+        model = copy(geometry.dbscan)  # a clone takes a fifth of the time of so small a fit
         model.algorithm, model.n_jobs = geometry.algorithm, None
         features = geometry.features(rows)
         if geometry.algorithm != "brute":
