@@ -55,6 +55,9 @@ def generated(rng):
     yield "Gaussian", rng.normal(size=(5_000, 1000)), 30, None
     yield "Digits", load_digits().data, 10, 25.5
     yield "Grid, every link a tie", rng.integers(0, 300, (100_000, 2)).astype(float), 5, 1
+    yield "Tenths, every link a tie", rng.integers(0, 300, (100_000, 2)) / 10, 5, 0.1
+    yield "Tenths, some ties", blobs(rng, 100_000, 4).round(1), 10, 0.5
+    yield "Tenths, most links a tie", rng.poisson(0.5, (20_000, 20)) / 10, 5, 0.2
 
 
 def real(folder):

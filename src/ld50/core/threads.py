@@ -8,6 +8,8 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 _WORTH_THREADS = 2**16
+COPYING = 8
+"""Work that only copies numbers counts as so many times smaller."""
 _PARTS_PER_THREAD = 8
 
 
@@ -27,6 +29,15 @@ def in_parts(work: Callable[[slice], object], count: int, size: int) -> None:
     if threads == 1:
         work(slice(0, count))
         return
-    step = 1 + count // (threads * _PARTS_PER_THREAD)
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(work, [slice(start, start + step) for start in range(0, count, step)]))
+    step = 1 + count // (threads * min(2 * size // _WORTH_THREADS, _PARTS_PER_THREAD))
+    parts = iter([slice(start, start + step) for start in range(0, count, step)])
+
+    def take_parts() -> None:
+        for part in parts:
+            work(part)
+
+    with ThreadPoolExecutor(threads - 1) as pool:
+        helpers = [pool.submit(take_parts) for _ in range(threads - 1)]
+        take_parts()
+    for helper in helpers:
+        helper.result()

@@ -80,7 +80,7 @@ def eps_of_some_row(rng, data, min_samples):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_many_tiles_and_threads(shape, dimensions, monkeypatch):
     monkeypatch.setattr(threads, "thread_count", lambda: 3)
-    monkeypatch.setattr(threads, "_WORTH_THREADS", 0)
+    monkeypatch.setattr(threads, "_WORTH_THREADS", 1)
     rng = np.random.default_rng(dimensions)
     data = SHAPES[shape](rng, 4500 if dimensions == 2 else 1500, dimensions)
     for min_samples in (3, 12, 100):

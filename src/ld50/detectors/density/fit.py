@@ -22,7 +22,7 @@ from ld50.detectors.density.geometry import Geometries
 from ld50.detectors.density.sweeps import NONE
 from ld50.detectors.density.tiles import cut_tiles, new_scratch
 
-_BATCH = 256  # rows, as in scikit-learn's brute force
+_BRUTE_BATCH, _TREE_BATCH = 256, 1024  # rows; the first as in scikit-learn's brute force
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +67,7 @@ class _Fitter:
         leader, doubt = np.arange(self._count), np.zeros(self._count, bool)
         cores = linking.Cores(self._lanes(core), self._least(np.where(core, leader, NONE)))
         forest = linking.Forest(leader, np.zeros_like(leader), cores.first == NONE, doubt)
+        linking.link_tight_nodes(self._tiles, cores, forest)
         self._settle(doubt, linking.link_cores, cores, forest)
         labels, first_rows = np.full(self._count, NONE), self._tree.order.copy()
         linking.flatten(leader, first_rows)
@@ -129,10 +130,12 @@ class _Fitter:
             return
         features, search, place_of = self._real_search
         rows = np.sort(self._geometries.first[self._tree.order[marked]])
-        for start in range(0, len(rows), _BATCH):
-            batch = rows[start : start + _BATCH]
+        brute = self._geometries.clean.algorithm == "brute"
+        size = min(_BRUTE_BATCH if brute else _TREE_BATCH, len(place_of))
+        for start in range(0, len(rows), size):
+            batch = rows[start : start + size]
             # BLAS rounds a small product differently, so a short batch is filled up.
-            queries = features[np.resize(batch, min(_BATCH, len(place_of)))]
+            queries = features[np.resize(batch, size) if brute else batch]
             found = search.radius_neighbors(queries, return_distance=False)[: len(batch)]
             yield np.repeat(place_of[batch], list(map(len, found))), place_of[np.concatenate(found)]
 

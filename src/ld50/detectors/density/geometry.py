@@ -117,8 +117,8 @@ class Geometries:
         self.first, self.groups = distinct_rows(training.rows)
         """The first position of each distinct row, and each row's number among those."""
         self._weights = np.bincount(self.groups)
-        sample = thinned(training.rows, 1000)
-        self._reference = np.quantile(sample, 0.5, axis=0, method="lower")
+        sample = np.sort(thinned(training.rows, 1000), axis=0)
+        self._reference = sample[(len(sample) - 1) // 2].copy()
         self._steps = None if steps is None else Preprocessing(steps, training)
         self.traits = Traits() if self._steps is None else self._steps.traits
         self._linear = self.traits.is_linear_on(schema)

@@ -28,6 +28,22 @@ class Forest(NamedTuple):
 
 
 @vector_kernel
+def link_tight_nodes(tiles: Tiles, cores: Cores, forest: Forest) -> None:
+    """Before any other link: in dense data, most need no distance measured."""
+    heads = cores.first.copy()
+    for node in range(len(heads)):  # parents come first
+        if not tiles.tight[node] or heads[node] == NONE:
+            continue
+        heads[node] = heads[tiles.parent[node] if tiles.tight[tiles.parent[node]] else node]
+        forest.united[node], lanes = True, cores.lanes[node]
+        if lanes:
+            forest.mates[cores.first[node]] = lanes
+        while lanes:
+            forest.leader[tiles.start[node] + first_lane(lanes)] = heads[node]
+            lanes &= lanes - 1
+
+
+@vector_kernel
 def link_cores(tiles: Tiles, nodes: Ints, scratch: Scratch, cores: Cores, forest: Forest) -> None:
     """Join each tile's core points to their core neighbours in it and in the tiles before it."""
     stack, leader, mates, united = scratch.stack, forest.leader, forest.mates, forest.united

@@ -17,8 +17,10 @@ NONE = 2**62
 @vector_kernel
 def lanes_where(tiles: Tiles, nodes: Ints, marked: Mask, lanes: Ints) -> None:
     for tile in nodes:
-        for lane in range(tiles.stop[tile] - tiles.start[tile]):
-            lanes[tile] |= marked[tiles.start[tile] + lane] << lane
+        marks, found = marked[tiles.start[tile] : tiles.stop[tile]], 0
+        for lane in range(len(marks)):
+            found |= marks[lane] << lane
+        lanes[tile] = found
 
 
 @vector_kernel
@@ -28,8 +30,10 @@ def least_by_node(tiles: Tiles, values: Ints, least: Ints) -> None:
         if child:
             least[node] = min(least[child], least[child + 1])
         else:
-            for place in range(tiles.start[node], tiles.stop[node]):
-                least[node] = min(least[node], values[place])
+            own, found = values[tiles.start[node] : tiles.stop[node]], NONE
+            for lane in range(len(own)):
+                found = min(found, own[lane])
+            least[node] = found
 
 
 class Tally(NamedTuple):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, Singles, inner_kernel, vector_kernel
+from ld50.core.arrays import Floats, Ints, Mask, Singles, inner_kernel, vector_kernel
 from ld50.core.lanes import (
     LANES,
     above,
@@ -24,7 +24,7 @@ from ld50.core.lanes import (
     repeat,
     repeat_at,
 )
-from ld50.core.threads import in_parts
+from ld50.core.threads import COPYING, in_parts
 from ld50.detectors.density.geometry import Geometry
 from ld50.detectors.density.tree import STACK, squared_gap
 
@@ -50,6 +50,8 @@ class Tiles(NamedTuple):
     inner: Floats
     outer: Floats
     slack: Floats
+    tight: Mask
+    """Whether all the node's points are surely neighbours."""
 
 
 class Scratch(NamedTuple):
@@ -84,13 +86,16 @@ def cut_tiles(geometry: Geometry) -> tuple[Tiles, Ints]:
     if geometry.whole_radius is not None:
         inner[:] = outer[:] = geometry.whole_radius
     slack = _ROUNDOFF * (4 * diameters + (len(scale) + 8) * np.maximum(outer, unit))
+    tight = diameters + slack < inner
     # Loading the last axis of the last tile reads a whole set of lanes.
     singles = np.zeros(tree.points.size + LANES, np.float32)
     outline = start, stop, child, parent, low, high
-    tiles = Tiles(tree.points, scale, *outline, singles, 1 / unit, inner, outer, slack)
+    tiles = Tiles(tree.points, scale, *outline, singles, 1 / unit, inner, outer, slack, tight)
     nodes = np.flatnonzero(child == 0)
     nodes = nodes[np.argsort(start[nodes])]
-    in_parts(lambda part: _fill_singles(tiles, nodes[part]), len(nodes), tree.points.size)
+    in_parts(
+        lambda part: _fill_singles(tiles, nodes[part]), len(nodes), tree.points.size // COPYING
+    )
     return tiles, nodes
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask, inner_kernel, vector_kernel
-from ld50.core.threads import in_parts
+from ld50.core.threads import COPYING, in_parts
 from ld50.detectors.density.splitting import grow_nodes
 
 EVERYTHING: Any = np.int64(2**62)  # a plain int would make Numba compile its callers again
@@ -36,7 +36,9 @@ def build_tree(points: Floats, weights: Ints, scale: Floats) -> Tree:
     low, high = np.empty((len(start), len(scale))), np.empty((len(start), len(scale)))
     tree = Tree(np.empty_like(points), weights[order], order, start, stop, child, parent, low, high)
     leaves = np.flatnonzero(child == 0)
-    in_parts(lambda part: _fill_leaves(tree, points, leaves[part]), len(leaves), points.size)
+    in_parts(
+        lambda part: _fill_leaves(tree, points, leaves[part]), len(leaves), points.size // COPYING
+    )
     _join_boxes(child, low, high)
     return tree
 
