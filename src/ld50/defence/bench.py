@@ -33,6 +33,7 @@ class Bench:
     def __init__(self, detector: Any, training: Training, mode: Mode, seed: int) -> None:
         self.detector, self.training, self.mode, self.seed = detector, training, mode, seed
         self.steps, self.model = split(detector)
+        self._tuned: dict[tuple[str, str], Design] = {}
 
     @cached_property
     def rate(self) -> float:
@@ -47,14 +48,13 @@ class Bench:
 
     def tuned(self, design: Design, rows: Floats) -> Design:
         """With its eps or its threshold set for the unchanged detector's false alarms."""
-        with isolated(self.seed):
-            if "eps" in design.parameters:
-                return replace(
-                    design, parameters=design.parameters | {"eps": self._eps(design, rows)}
-                )
-            if design.threshold is not None:
-                return replace(design, threshold=self._threshold(design, rows))
-        return design
+        # A range check changes neither, and each design is asked for several times.
+        plain = replace(design, ranges=False)
+        key = repr(plain), Training(self.training.schema, rows).digest
+        if key not in self._tuned:
+            with isolated(self.seed):
+                self._tuned[key] = self._tune(plain, rows)
+        return replace(self._tuned[key], ranges=design.ranges)
 
     def built(self, design: Design, rows: Floats) -> Any:
         if design == Design():
@@ -119,10 +119,17 @@ class Bench:
             fitted.model.partial_fit(features[start : start + size])
         return np.concatenate(verdicts)
 
+    def _tune(self, design: Design, rows: Floats) -> Design:
+        if "eps" in design.parameters:
+            return replace(design, parameters=design.parameters | {"eps": self._eps(design, rows)})
+        if design.threshold is not None:
+            return replace(design, threshold=self._threshold(design, rows))
+        return design
+
     def _eps(self, design: Design, rows: Floats) -> float:
         if design.partitions > 1 and not design.share_trusted:
             # A voter's score is 1 less the eps that a row needs, in units of its own eps.
-            unit = replace(design, parameters=design.parameters | {"eps": 1.0}, ranges=False)
+            unit = replace(design, parameters=design.parameters | {"eps": 1.0})
             needs = 1 - self._fitted(self.built(unit, rows), rows).model.score_samples(
                 self._probe(rows)
             )
@@ -137,7 +144,7 @@ class Bench:
 
     def _threshold(self, design: Design, rows: Floats) -> float:
         design = self._undivided(design)
-        fitted = self._fitted(self.built(replace(design, threshold=0.0, ranges=False), rows), rows)
+        fitted = self._fitted(self.built(replace(design, threshold=0.0), rows), rows)
         if design.partitions == 1 and _has_own_scores(fitted.model.learner_.model):
             scores = _own_scores(fitted.model.learner_.model)
         else:  # of many voters only one has seen a row, so its score is nearly that of a new one

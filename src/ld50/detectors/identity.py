@@ -12,6 +12,8 @@ from sklearn.frozen import FrozenEstimator
 
 from ld50.detectors.pipelines import split
 
+_digits = "{:.10g}".format  # a fit's last digits differ between machines
+
 
 def describe(detector: Any) -> str:
     """
@@ -49,10 +51,12 @@ def _essence(value: Any, learned: bool) -> Any:
     """Nested lists of plain values. What a step has learned counts only if it is frozen."""
     if sparse.issparse(value) or hasattr(value, "to_numpy"):
         return _essence(value.toarray() if sparse.issparse(value) else value.to_numpy(), learned)
+    if isinstance(value, np.ndarray) and value.ndim == 2 and value.dtype == float:
+        return [list(map(_digits, row)) for row in value.tolist()]  # trusted rows are many
     if isinstance(value, np.ndarray | np.generic):
         return _essence(value.tolist(), learned)
     if isinstance(value, float):
-        return f"{value:.10g}"  # a fit's last digits differ between machines
+        return _digits(value)
     if isinstance(value, dict):
         return sorted([str(key), _essence(item, learned)] for key, item in value.items())
     if isinstance(value, list | tuple):

@@ -6,8 +6,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.cluster import DBSCAN
 from sklearn.neighbors import KDTree, NearestNeighbors
+from sklearn.utils.validation import validate_data
 
 from ld50.core.arrays import Floats, Mask
+from ld50.detectors.density.quick import LEAST_ROWS
 from ld50.detectors.wrappers import Learner, is_frame
 
 MOST_TREE_FEATURES = 15
@@ -43,9 +45,30 @@ class NearAccepted:
 
     def margins(self, table: Any) -> Floats:
         """How much further the reach would have to be, as a share of it."""
+        return self._margins(_matrix(self._learner.features(table)))
+
+    def flags(self, table: Any) -> Mask:
+        features = _matrix(self._learner.features(table))
+        flagged = self._may_be_flagged(features)
+        if flagged.any():
+            flagged[flagged] = self._margins(features[np.flatnonzero(flagged)]) > 0
+        return flagged
+
+    def _may_be_flagged(self, features: Any) -> Mask:
+        """A count that stops at enough company clears most rows sooner than a search would."""
+        many = features.shape[0] >= LEAST_ROWS and self._rows.shape[0] >= self._company
+        if not (many and is_plain_tree(self._search)):
+            return np.ones(features.shape[0], bool)
+        from ld50.detectors.density.crowd import noise, plain_crowd
+
+        queries = validate_data(self._search, features, reset=False, dtype=float, order="C")
+        crowd = plain_crowd(np.asarray(self._rows, float), self._company)
+        return noise(crowd, queries, np.full(len(queries), self._reach * (1 - 1e-9)))
+
+    def _margins(self, features: Any) -> Floats:
         if self._rows.shape[0] < self._company:
-            return np.ones(table.shape[0])
-        gaps, nearest = self._search.kneighbors(_matrix(self._learner.features(table)))
+            return np.ones(features.shape[0])
+        gaps, nearest = self._search.kneighbors(features)
         # Unless the row has company enough itself, all rows within reach are among these.
         sponsors, places = np.unique(nearest, return_inverse=True)
         their_needs = self._search.kneighbors(self._rows[sponsors])[0][:, -1]
@@ -53,12 +76,14 @@ class NearAccepted:
         needs = np.minimum(needs, gaps[:, -1])
         return np.asarray(needs / self._reach - 1 if self._reach else needs)
 
-    def flags(self, table: Any) -> Mask:
-        return self.margins(table) > 0
-
 
 def _matrix(features: Any) -> Any:
     return features.to_numpy() if is_frame(features) else features
+
+
+def is_plain_tree(search: Any) -> bool:
+    """Whether a fitted search measures Euclidean distances without expanding the square."""
+    return bool(search._fit_method == "kd_tree" and search.effective_metric_ == "euclidean")
 
 
 def search_like(dbscan: Any, rows: Any, neighbours: int) -> Any:

@@ -8,6 +8,7 @@ from sklearn.cluster import DBSCAN
 
 from ld50.core.arrays import Ints, Mask
 from ld50.core.errors import InputError
+from ld50.detectors.density.quick import fit_quickly
 from ld50.detectors.near_accepted import search_like
 from ld50.detectors.pipelines import split
 from ld50.detectors.wrappers import Learner, Wrapper, check_count, copy_of, is_frame
@@ -42,8 +43,8 @@ class VettedClusters(ClusterMixin, Wrapper):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None) -> Self:
         self.check_parameters()
         table, self.learner_ = self._table(X, reset=True), Learner.of(self.detector)
-        labels, dbscan = self.learner_.fit_labels(copy_of(table)), self.learner_.model
-        cores = dbscan.core_sample_indices_
+        dbscan = fit_quickly(self.learner_.model, self.learner_.prepared(copy_of(table)))
+        labels, cores = dbscan.labels_.copy(), dbscan.core_sample_indices_
         passes = np.bincount(labels[cores]) >= self.min_size
         if self.trusted is not None:
             passes &= self._seen(labels[cores])
@@ -68,12 +69,14 @@ class VettedClusters(ClusterMixin, Wrapper):  # type: ignore[misc]
         """For each cluster, whether it touches a core point of the trusted rows."""
         dbscan, seen = self.learner_.model, np.zeros(cluster_of_core.max(initial=-1) + 1, bool)
         trusted = self._table(self.trusted)
-        landmarks = clone(dbscan).fit(self._features(trusted))
+        landmarks = fit_quickly(clone(dbscan), self._features(trusted))
         self.landmarks_ = landmarks.core_sample_indices_
-        if len(self.landmarks_) and len(seen):
-            seen[
-                cluster_of_core[self._within_eps(dbscan.components_, landmarks.components_)[0]]
-            ] = 1
+        # One core point settles most clusters.
+        firsts = np.unique(cluster_of_core, return_index=True)[1]
+        for cores in (firsts, np.arange(len(cluster_of_core))) if len(self.landmarks_) else ():
+            if len(asked := cores[~seen[cluster_of_core[cores]]]):
+                near = self._within_eps(dbscan.components_[asked], landmarks.components_)[0]
+                seen[cluster_of_core[asked[near]]] = True
         return seen
 
     def _features(self, table: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ld50.core.arrays import Floats, Ints, thinned
+from ld50.core.arrays import Floats, Ints, Mask, thinned
 from ld50.core.distinct import distinct_rows
 from ld50.core.errors import InputError
 from ld50.core.recent import Recent
@@ -20,8 +20,14 @@ from ld50.detectors.preprocessing import Preprocessing, far_values
 
 _ROUNDOFF = float(np.finfo(np.float64).eps)
 _KEPT_TREES, _KEPT_SCALES = 3, 64
+_MOST_BLUR = 0.01
 _EXACT_VALUES = 2**19
 _BRUTE_ROWS, _BRUTE_FEATURES = 11, 15
+
+
+def is_euclidean(dbscan: Any) -> bool:
+    minkowski_2 = dbscan.metric == "minkowski" and dbscan.p in (None, 2)
+    return (dbscan.metric in ("euclidean", "l2") or minkowski_2) and not dbscan.metric_params
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +93,11 @@ class Geometry:
         expansion = 2 * terms * _ROUNDOFF * norm**2 if self.algorithm == "brute" else 0.0
         inner = np.sqrt(np.maximum(eps**2 - expansion, 0.0)) - blur
         return inner, np.sqrt(eps**2 + expansion) + blur
+
+    def is_sharp(self, points: Floats) -> Mask:
+        """Whether rounding near each point blurs only a sliver of eps."""
+        inner, outer = self.radii(points)
+        return outer - inner < _MOST_BLUR * self.eps
 
     @cached_property
     def whole_radius(self) -> float | None:

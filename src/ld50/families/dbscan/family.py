@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-import numpy as np
 from sklearn.cluster import DBSCAN
 
 from ld50.core.contract import Builder, Case, Family, Question
 from ld50.core.errors import InputError
 from ld50.core.records import Training
 from ld50.core.threat import Goal, Threat
-from ld50.detectors.density.geometry import Geometries
+from ld50.detectors.density.geometry import Geometries, is_euclidean
 from ld50.detectors.pipelines import split
 from ld50.detectors.preprocessing import sample_of
 from ld50.families.dbscan.case import DbscanCase
@@ -18,9 +17,7 @@ from ld50.families.dbscan.detours import Detours
 from ld50.families.dbscan.estimates import Estimates
 from ld50.families.dbscan.overflow import OVERFLOW, overflows
 from ld50.families.dbscan.subject import DbscanSubject
-from ld50.families.dbscan.tuning import build_dbscan, check_parameters, is_euclidean
-
-_MOST_BLUR = 0.01
+from ld50.families.dbscan.tuning import build_dbscan, check_parameters
 
 
 class DbscanFamily(Family):
@@ -58,8 +55,7 @@ class DbscanFamily(Family):
             return False
         if not sample.traits.repeatable:
             return False
-        inner, outer = sample.clean.radii(sample.clean.tree.points)
-        return bool(np.median(outer - inner) < _MOST_BLUR * dbscan.eps)
+        return bool(sample.clean.is_sharp(sample.clean.tree.points).mean() > 0.5)
 
     def check(self, goal: Goal, cluster: int | None, threat: Threat) -> None:
         if threat.share < 1:

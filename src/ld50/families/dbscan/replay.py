@@ -9,9 +9,10 @@ from sklearn import config_context
 from ld50.core.arrays import Ints, Mask
 from ld50.core.distinct import distinct_rows
 from ld50.core.records import Records
+from ld50.detectors.density.crowd import Crowd, noise
 from ld50.detectors.density.geometry import Geometries, Geometry
 from ld50.detectors.density.tree import build_tree
-from ld50.families.dbscan.witness import Crowd, chain_to_goal, noise, support
+from ld50.families.dbscan.witness import chain_to_goal, support
 
 _BLURRED = 0.99
 

@@ -10,12 +10,12 @@ from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Baseline, Question, Subject
 from ld50.core.recent import Recent
 from ld50.core.records import Records
+from ld50.detectors.density.crowd import noise
 from ld50.detectors.density.fit import CleanFit, fit_clean
 from ld50.detectors.density.geometry import Geometries, Geometry
 from ld50.detectors.pipelines import Mobility, split
 from ld50.families.dbscan.replay import Replay, RowOrders, crowd_of
 from ld50.families.dbscan.survey import Destination
-from ld50.families.dbscan.witness import noise
 
 _MOST_FULLY_FITTED = 5000
 

@@ -7,11 +7,10 @@ import numpy as np
 from sklearn.cluster import DBSCAN
 
 from ld50.core.arrays import Floats, thinned
-from ld50.core.distinct import distinct_rows
 from ld50.core.errors import InputError
 from ld50.core.recipe import Parameter, check_parameter_names
-from ld50.detectors.density.tree import build_tree
-from ld50.families.dbscan.witness import Crowd, noise
+from ld50.detectors.density.crowd import noise, plain_crowd
+from ld50.detectors.density.geometry import is_euclidean
 
 _DIGITS = 3
 _FINEST = 1e-6
@@ -43,11 +42,6 @@ def build_dbscan(
     return DBSCAN(**given, **picked), picked
 
 
-def is_euclidean(dbscan: Any) -> bool:
-    minkowski_2 = dbscan.metric == "minkowski" and dbscan.p in (None, 2)
-    return (dbscan.metric in ("euclidean", "l2") or minkowski_2) and not dbscan.metric_params
-
-
 def eps_for(features: Floats, min_samples: int, false_alarms: float) -> float:
     """The least eps, to three digits, at which DBSCAN flags at most this share of the rows.
 
@@ -56,11 +50,8 @@ def eps_for(features: Floats, min_samples: int, false_alarms: float) -> float:
     """
     if len(features) < min_samples:
         raise InputError(f"min_samples is {min_samples}, but the data has {len(features)} rows.")
-    first, groups = distinct_rows(features)
-    scale = np.ones(features.shape[1])
-    tree = build_tree(features[first], np.bincount(groups), scale)
-    crowd = Crowd(tree, build_tree(tree.points[:0], tree.weights[:0], scale), scale, min_samples)
-    allowed = false_alarms * len(features)
+    crowd = plain_crowd(features, min_samples)
+    tree, allowed = crowd.clean, false_alarms * len(features)
 
     def flagged(places: np.ndarray, eps: float) -> np.ndarray:
         # Just inside eps, so that the choice does not rest on a tie.
@@ -68,7 +59,7 @@ def eps_for(features: Floats, min_samples: int, false_alarms: float) -> float:
         return places[noise(crowd, tree.points[places], radii)]
 
     widest = float(np.linalg.norm(tree.high[0] - tree.low[0])) or 1.0
-    everything = np.arange(len(first))
+    everything = np.arange(len(tree.points))
     sample = thinned(everything, 2000)
     spread = float(
         np.linalg.norm(np.ptp(np.quantile(tree.points[sample], [0.1, 0.9], axis=0), axis=0))
@@ -77,7 +68,7 @@ def eps_for(features: Floats, min_samples: int, false_alarms: float) -> float:
     # A sample finds the scale. All rows are then asked once or twice, and after that only the
     # flagged ones, since a larger eps flags no new row.
     for places in (sample, everything):
-        share = len(places) / len(first)
+        share = len(places) / len(everything)
         while tree.weights[suspects := flagged(places, low)].sum() <= allowed * share:
             if low < floor:
                 break

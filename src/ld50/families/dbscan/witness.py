@@ -5,59 +5,23 @@ points. So a subset with a chain of core points, and enough neighbours to keep e
 shows a connection. A neighbourhood that is too thin is kept whole, so it is too thin in both.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, Mask, inner_kernel, vector_kernel
-from ld50.detectors.density.tree import EVERYTHING, Tree, claim, gather, no_claims
-
-
-class Crowd(NamedTuple):
-    """The clean points, then the added ones, numbered in one sequence."""
-
-    clean: Tree
-    added: Tree
-    scale: Floats
-    alpha: int
-
-
-@vector_kernel
-def _point(crowd: Crowd, member: int) -> Floats:
-    split = len(crowd.clean.points)
-    point: Floats = (
-        crowd.clean.points[member] if member < split else crowd.added.points[member - split]
-    )
-    return point
-
-
-@vector_kernel
-def _buffer(crowd: Crowd) -> Ints:
-    return np.empty(len(crowd.clean.points) + len(crowd.added.points), np.int64)
-
-
-@inner_kernel
-def _ball(crowd: Crowd, query: Floats, radius: float, enough: int, found: Ints) -> tuple[int, int]:
-    """As `gather`, over both trees. The added points go first: they are few and heavy."""
-    count, weight = gather(crowd.added, crowd.scale, query, radius, enough, found)
-    for hit in range(count):
-        found[hit] += len(crowd.clean.points)
-    if weight < enough:
-        more = gather(crowd.clean, crowd.scale, query, radius, enough - weight, found[count:])
-        count, weight = count + more[0], weight + more[1]
-    return count, weight
+from ld50.core.arrays import Ints, Mask, inner_kernel, vector_kernel
+from ld50.detectors.density.crowd import Crowd, ball, point_of, room_for_members
+from ld50.detectors.density.tree import EVERYTHING, claim, no_claims
 
 
 @vector_kernel
 def support(crowd: Crowd, members: Ints, inner: float, outer: float) -> tuple[Ints, Mask]:
     """The points that settle whether each member is core, and which members surely are."""
-    found, rows = _buffer(crowd), list(members)
+    found, rows = room_for_members(crowd), list(members)
     core = np.zeros(len(members), np.bool_)
     for place, member in enumerate(members):
-        count, weight = _ball(crowd, _point(crowd, member), inner, crowd.alpha, found)
+        count, weight = ball(crowd, point_of(crowd, member), inner, crowd.alpha, found)
         core[place] = weight >= crowd.alpha
         if not core[place]:
-            count = _ball(crowd, _point(crowd, member), outer, EVERYTHING, found)[0]
+            count = ball(crowd, point_of(crowd, member), outer, EVERYTHING, found)[0]
         for hit in range(count):
             rows.append(found[hit])
     return np.array(rows), core
@@ -71,13 +35,13 @@ def chain_to_goal(crowd: Crowd, start: int, radius: float, outer: float, goal: M
     """
     clean, added, split = crowd.clean, crowd.added, len(crowd.clean.points)
     clean_claims, added_claims = no_claims(clean), no_claims(added)
-    found, scratch = _buffer(crowd), _buffer(crowd)
+    found, scratch = room_for_members(crowd), room_for_members(crowd)
     reached, came_from, head = [start], [-1], 0
     while head < len(reached):
-        query = _point(crowd, reached[head])
+        query = point_of(crowd, reached[head])
         if _ends_chain(crowd, reached[head], outer, goal, scratch):
             return _backtrack(reached, came_from, head)
-        if _ball(crowd, query, radius, crowd.alpha, scratch)[1] >= crowd.alpha:
+        if ball(crowd, query, radius, crowd.alpha, scratch)[1] >= crowd.alpha:
             count = claim(clean, crowd.scale, query, radius, radius, clean_claims, found)[0]
             for hit in range(count):
                 reached.append(found[hit])
@@ -97,7 +61,7 @@ def chain_to_goal(crowd: Crowd, start: int, radius: float, outer: float, goal: M
 def _ends_chain(crowd: Crowd, member: int, radius: float, goal: Mask, scratch: Ints) -> bool:
     if member >= len(crowd.clean.points) or not goal[crowd.clean.order[member]]:
         return False
-    return _ball(crowd, crowd.clean.points[member], radius, crowd.alpha, scratch)[1] >= crowd.alpha
+    return ball(crowd, crowd.clean.points[member], radius, crowd.alpha, scratch)[1] >= crowd.alpha
 
 
 @vector_kernel
@@ -107,17 +71,3 @@ def _backtrack(reached: list[int], came_from: list[int], place: int) -> Ints:
         chain.append(reached[place])
         place = came_from[place]
     return np.array(chain)
-
-
-@vector_kernel
-def noise(crowd: Crowd, queries: Floats, radii: Floats) -> Mask:
-    """Which queries are not core and have no core point within their radius."""
-    found, scratch = _buffer(crowd), _buffer(crowd)
-    is_noise = np.zeros(len(queries), np.bool_)
-    for place, radius in enumerate(radii):
-        count, weight = _ball(crowd, queries[place], radius, crowd.alpha, found)
-        for hit in range(count):
-            if weight < crowd.alpha:
-                weight = _ball(crowd, _point(crowd, found[hit]), radius, crowd.alpha, scratch)[1]
-        is_noise[place] = weight < crowd.alpha
-    return is_noise
