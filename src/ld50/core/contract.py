@@ -73,6 +73,13 @@ class Subject(ABC):
         """
         return None
 
+    def foreseen_failure(self, question: Question, poison: Records) -> float | None:
+        """The `margin`, if a cheaper model shows that the poison clearly fails.
+
+        A search then skips the replay. No attack and no proof rests on it.
+        """
+        return None
+
     def repeat_rate(self, question: Question, poison: Records) -> float | None:
         """For a random detector, the share of other seeds on which the poison works."""
         return None
@@ -104,7 +111,8 @@ class Trial(Protocol):
     def hides(self, poison: Records | None) -> bool:
         """Replay without recording. Invalid poison, and None, hide nothing.
 
-        Nor does poison on which the detector raises. The next route offered is marked as crashed.
+        Nor does poison on which the detector raises: the next route offered is marked as crashed.
+        Poison whose failure the subject foresees is not replayed.
         """
 
     def margin(self, poison: Records | None) -> float:

@@ -25,6 +25,11 @@ def comes_from(library: str, model: Any) -> bool:
     return any(kind.__module__.split(".")[0] == library for kind in type(model).__mro__)
 
 
+def is_class(model: Any, path: str) -> bool:
+    """By name, so that an optional library is not imported to find that it is not in use."""
+    return f"{type(model).__module__}.{type(model).__name__}" == path
+
+
 def deciding_step(model: Any) -> Any:
     """The estimator whose convention holds, inside any frozen wrapper or pipeline."""
     if isinstance(model, FrozenEstimator):

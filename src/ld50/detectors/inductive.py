@@ -1,8 +1,11 @@
 """Detectors that are fitted on the data and the poison, and then asked about the target alone."""
 
 import copy
+import warnings
+from abc import abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,6 +24,7 @@ from ld50.detectors.conventions import (
     seed_attributes,
     seeds_of,
 )
+from ld50.detectors.forecast import Forecast, forecast_for
 from ld50.detectors.pipelines import split, transformed
 from ld50.detectors.refits import OTHER_SEEDS, RefitSubject, isolated, on_clean_data, poison_key
 
@@ -60,7 +64,29 @@ class Fitted:
             return predicted_margins(self.model, self.features(rows))
 
 
-class InductiveSubject(RefitSubject):
+class BatchSubject(RefitSubject):
+    """A detector that is fitted on all its rows at once."""
+
+    clean: Fitted
+    """With no poison."""
+
+    @abstractmethod
+    def flags_after(self, poison: Records, rows: Floats, variant: int = 0) -> Mask: ...
+
+    def flags(self, rows: Floats) -> Mask:
+        with on_clean_data(self.detector):
+            return self.flags_after(self.nothing, rows)
+
+    def foreseen_failure(self, question: Question, poison: Records) -> float | None:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            return None if self.forecast is None else self.forecast.failure(question, poison)
+
+    @cached_property
+    def forecast(self) -> Forecast | None:
+        return forecast_for(self.detector, self.clean, self.training, self.mode)
+
+
+class InductiveSubject(BatchSubject):
     mode = "inductive"
 
     def __init__(self, detector: Any, training: Training, seed: int) -> None:
@@ -69,6 +95,7 @@ class InductiveSubject(RefitSubject):
         self._unpoisoned = Recent[Fitted](OTHER_SEEDS + 1)
         self._probe = thinned(training.rows, PROBED_ROWS)
         with on_clean_data(detector):
+            self.clean = self.fitted(self.nothing)
             self._false_alarms = self.clean.flags(training.rows)
             self.is_random = self._varies_with_seed()
             self.flags_cheaply = not self._depends_on_other_rows()
@@ -80,10 +107,6 @@ class InductiveSubject(RefitSubject):
             f"The detector is fitted on the data and the poison, and then its {method} is asked "
             "about the target alone. False alarms are its answers on the training rows."
         )
-
-    @property
-    def clean(self) -> Fitted:
-        return self.fitted(self.nothing)
 
     def fitted(self, poison: Records, variant: int = 0) -> Fitted:
         """A fit does not depend on the target, so targets that try the same poison share it."""
@@ -104,10 +127,6 @@ class InductiveSubject(RefitSubject):
 
     def margins(self, rows: Floats) -> Floats | None:
         return self.clean.margins(rows)
-
-    def flags(self, rows: Floats) -> Mask:
-        with on_clean_data(self.detector):
-            return self.flags_after(self.nothing, rows)
 
     def flags_after(self, poison: Records, rows: Floats, variant: int = 0) -> Mask:
         fitted = self.fitted(poison, variant)

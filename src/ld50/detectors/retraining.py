@@ -10,9 +10,8 @@ from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Question
 from ld50.core.errors import InputError
 from ld50.core.records import Records
-from ld50.detectors.inductive import InductiveSubject
+from ld50.detectors.inductive import BatchSubject
 from ld50.detectors.streams import StreamSubject
-from ld50.detectors.transductive import TransductiveSubject
 
 
 class Retrained(BaseEstimator):  # type: ignore[misc]
@@ -33,13 +32,11 @@ class RetrainedSubject(StreamSubject):
     longest_walk = 256
     learns_from_rejected = False
 
-    def __init__(
-        self, detector: Retrained, batch: InductiveSubject | TransductiveSubject, seed: int
-    ) -> None:
+    def __init__(self, detector: Retrained, batch: BatchSubject, seed: int) -> None:
         super().__init__(detector, batch.training, seed)
         if not (isinstance(detector.every, Integral) and detector.every >= 1):
             raise InputError(f"every must be a whole number of at least 1, not {detector.every!r}.")
-        self.batch: InductiveSubject | TransductiveSubject = batch
+        self.batch: BatchSubject = batch
         self.flags_cheaply = batch.flags_cheaply
         self.is_random, self.is_seeded = batch.is_random, batch.is_seeded
         self.differs_from_fitted = batch.differs_from_fitted
@@ -66,9 +63,7 @@ class RetrainedSubject(StreamSubject):
 
 
 class _Retraining:
-    def __init__(
-        self, batch: InductiveSubject | TransductiveSubject, every: int, variant: int
-    ) -> None:
+    def __init__(self, batch: BatchSubject, every: int, variant: int) -> None:
         self._batch, self._every, self._variant = batch, every, variant
         self.learned, self._waiting = batch.nothing, list[Floats]()
 

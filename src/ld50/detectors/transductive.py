@@ -21,9 +21,9 @@ from ld50.detectors.conventions import (
     seed_attributes,
     seeds_of,
 )
-from ld50.detectors.inductive import CACHED_CELLS, Fitted
+from ld50.detectors.inductive import CACHED_CELLS, BatchSubject, Fitted
 from ld50.detectors.pipelines import split
-from ld50.detectors.refits import RefitSubject, isolated, on_clean_data, poison_key
+from ld50.detectors.refits import isolated, on_clean_data, poison_key
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Labelling:
     margins: Floats | None
 
 
-class TransductiveSubject(RefitSubject):
+class TransductiveSubject(BatchSubject):
     """The rows are the data, then the poison, then the target. Other variants shuffle them."""
 
     mode = "transductive"
@@ -70,10 +70,6 @@ class TransductiveSubject(RefitSubject):
     def margin(self, question: Question, poison: Records) -> float | None:
         margins = self._labelling(question, poison).margins
         return None if margins is None else float(margins[_place_of(question)])
-
-    def flags(self, rows: Floats) -> Mask:
-        with on_clean_data(self.detector):
-            return self.flags_after(self.nothing, rows)
 
     def flags_after(self, poison: Records, rows: Floats, variant: int = 0) -> Mask:
         return np.array([self._with(row, poison, variant).labels[-1] < 0 for row in rows], bool)

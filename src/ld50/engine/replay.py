@@ -32,8 +32,8 @@ def attempt(ask: Callable[[], Answer]) -> tuple[Answer | None, str]:
 class Ledger:
     """Replays what a family offers for one question, and keeps each route's best.
 
-    A refit counts against `refits` even if the subject had it cached, so that no finding depends
-    on which other targets were audited.
+    A refit counts against `refits` even if the subject had it cached or foresaw its failure, so
+    that no finding depends on which other targets were audited.
     """
 
     def __init__(
@@ -48,6 +48,7 @@ class Ledger:
         self._deadline = time.monotonic() + (math.inf if seconds is None else seconds)
         self._routes: dict[str, Route] = {}
         self._verdicts: dict[bytes, bool] = {}
+        self._foreseen: dict[bytes, float] = {}
         self._crash = ""
         self.best: Records | None = None
         self.searched = 0
@@ -59,7 +60,7 @@ class Ledger:
 
     @property
     def refits(self) -> int:
-        return len(self._verdicts)
+        return len(self._verdicts.keys() | self._foreseen.keys())
 
     @property
     def spent(self) -> bool:
@@ -73,24 +74,20 @@ class Ledger:
         return tuple(sorted(self._routes.values(), key=lambda route: route.count or math.inf))
 
     def hides(self, poison: Records | None) -> bool:
-        if poison is None or not 0 < len(poison) <= self.question.threat.planned_budget:
-            return False
-        key = poison_key(poison)
-        if key not in self._verdicts:
-            hidden = self._guarded(poison, lambda: replay(self._subject, self.question, poison))
-            self._verdicts[key] = bool(hidden)
-        return self._verdicts[key]
+        return self._foreseen_failure(poison) is None and self._replayed(poison)
 
     def margin(self, poison: Records | None) -> float:
         if poison is None or not self.question.valid.allows(poison):
             return math.inf
-        self.hides(poison)
+        if (foreseen := self._foreseen_failure(poison)) is not None:
+            return foreseen
+        self._replayed(poison)
         margin = attempt(lambda: self._subject.margin(self.question, poison))[0]
         return math.inf if margin is None or math.isnan(margin) else margin
 
     def offer(self, route: str, poison: Records | None, note: str = "", searched: int = 0) -> bool:
         self.searched = max(self.searched, searched)
-        works, earlier = self.hides(poison), self._routes.get(route)
+        works, earlier = self._replayed(poison), self._routes.get(route)
         if poison is not None and works:
             if earlier is None or earlier.count is None or len(poison) < earlier.count:
                 self._routes.pop(route, None)
@@ -105,6 +102,24 @@ class Ledger:
             update = {"crashed": True, "crash": crash}
             self._routes[route] = self._routes[route].model_copy(update=update)
         return works
+
+    def _foreseen_failure(self, poison: Records | None) -> float | None:
+        if not poison or (key := poison_key(poison)) in self._verdicts:
+            return None
+        if key not in self._foreseen:
+            margin = attempt(lambda: self._subject.foreseen_failure(self.question, poison))[0]
+            if margin is not None:
+                self._foreseen[key] = margin
+        return self._foreseen.get(key)
+
+    def _replayed(self, poison: Records | None) -> bool:
+        if poison is None or not 0 < len(poison) <= self.question.threat.planned_budget:
+            return False
+        key = poison_key(poison)
+        if key not in self._verdicts:
+            hidden = self._guarded(poison, lambda: replay(self._subject, self.question, poison))
+            self._verdicts[key] = bool(hidden)
+        return self._verdicts[key]
 
     def _guarded(self, poison: Records, ask: Callable[[], Answer]) -> Answer | None:
         answer, error = attempt(ask)

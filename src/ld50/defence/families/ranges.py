@@ -72,6 +72,9 @@ class RangeSubject(Subject):
     def margin(self, question: Question, poison: Records) -> float | None:
         return self._inner.margin(*self._passed(question, poison))
 
+    def foreseen_failure(self, question: Question, poison: Records) -> float | None:
+        return self._inner.foreseen_failure(*self._passed(question, poison))
+
     def repeat_rate(self, question: Question, poison: Records) -> float | None:
         return self._inner.repeat_rate(*self._passed(question, poison))
 

@@ -10,7 +10,7 @@ from ld50.core.findings import Figure, Proof
 from ld50.core.records import Records, Training
 from ld50.core.threat import Goal, Threat
 from ld50.detectors.conventions import comes_from, deciding_step, is_inductive, is_transductive
-from ld50.detectors.inductive import InductiveSubject
+from ld50.detectors.inductive import BatchSubject, InductiveSubject
 from ld50.detectors.online import OnlineSubject, running_kind
 from ld50.detectors.pipelines import scaling_of, split
 from ld50.detectors.refits import RefitSubject
@@ -22,7 +22,7 @@ from ld50.families.generic.frozen_neighbours import FrozenNeighbours
 from ld50.families.generic.histograms import Histograms
 from ld50.families.generic.neighbours import Neighbours
 from ld50.families.generic.portfolio import Portfolio
-from ld50.families.generic.specialist import BatchSubject, Specialist
+from ld50.families.generic.specialist import Specialist
 from ld50.routes.decoys import Decoys
 
 SPECIALISTS: tuple[type[Specialist], ...] = (Neighbours, FrozenNeighbours, Histograms, Chains)

@@ -3,8 +3,8 @@
 from typing import Any
 
 from ld50.detectors.frozen_threshold import FrozenThreshold
+from ld50.detectors.inductive import BatchSubject
 from ld50.families.generic.neighbours import Neighbours
-from ld50.families.generic.specialist import BatchSubject
 
 
 class FrozenNeighbours(Neighbours):

@@ -19,9 +19,9 @@ import numpy as np
 from ld50.core.arrays import Floats
 from ld50.core.contract import Question
 from ld50.core.findings import Proof
-from ld50.detectors.conventions import dense
+from ld50.detectors.conventions import dense, is_class
 from ld50.families.generic.quota import highest_threshold, least_possible
-from ld50.families.generic.specialist import Specialist, is_class
+from ld50.families.generic.specialist import Specialist
 from ld50.routes.stretch import leaves_range
 
 ROUNDING = 1e-9

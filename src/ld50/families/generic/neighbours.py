@@ -18,11 +18,11 @@ import numpy as np
 from ld50.core.arrays import Floats
 from ld50.core.contract import Question
 from ld50.core.findings import Proof
-from ld50.detectors.conventions import dense
+from ld50.detectors.conventions import dense, is_class
+from ld50.detectors.neighbour_scores import AGGREGATES
 from ld50.families.generic.quota import highest_threshold, least_possible
-from ld50.families.generic.specialist import Specialist, is_class
+from ld50.families.generic.specialist import Specialist
 
-_AGGREGATES: dict[str, Any] = {"largest": np.max, "mean": np.mean, "median": np.median}
 _METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski", "l1", "l2", "cityblock")
 
 
@@ -42,10 +42,10 @@ class Neighbours(Specialist):
         rounds = self.model.algorithm == "ball_tree" and not self._is_moderate(question)
         if rounds or not self.scaling_is_fixed(question):
             return None
-        target = self.subject.clean.features(question.target[None])
+        target = dense(self.subject.clean.features(question.target[None]))
         clean = self.model.neigh_.kneighbors(target)[0][0]
-        nearest_valid, aggregate = self._gap(question, target), _AGGREGATES[self.model.method]
-        slack = self._rounding(dense(target))
+        nearest_valid, aggregate = self._gap(question, target), AGGREGATES[self.model.method]
+        slack = self._rounding(target)
 
         def could_hide(count: int) -> bool:
             poison = np.full(min(count, len(clean)), nearest_valid)
@@ -68,7 +68,7 @@ class Neighbours(Specialist):
         data = max(-self.training.low.min(), self.training.high.max(), 1)
         return bool(largest <= 1e3 * data and self.traits.monotone)
 
-    def _gap(self, question: Question, target: Any) -> float:
+    def _gap(self, question: Question, target: Floats) -> float:
         """The least distance from the target to a valid record, where that is easy to know."""
         plain = self.traits.linear and not self.training.schema.categorical.any()
         if not (plain and self._is_moderate(question)):
@@ -76,7 +76,7 @@ class Neighbours(Specialist):
         inside = np.clip(question.target, question.valid.low, question.valid.high)
         if self.training.schema.whole.any() or self.training.schema.single_precision.any():
             inside = question.valid.snap(inside)
-        offset = dense(self.subject.clean.features(inside[None])) - dense(target)
+        offset = dense(self.subject.clean.features(inside[None])) - target
         search = self.model.neigh_
         orders: dict[str, Any] = {
             "euclidean": 2,

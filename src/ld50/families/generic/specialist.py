@@ -7,11 +7,8 @@ import numpy as np
 
 from ld50.core.contract import Question, Trial
 from ld50.core.findings import Proof
-from ld50.detectors.inductive import InductiveSubject
+from ld50.detectors.inductive import BatchSubject, InductiveSubject
 from ld50.detectors.pipelines import Traits, traits
-from ld50.detectors.transductive import TransductiveSubject
-
-BatchSubject = InductiveSubject | TransductiveSubject
 
 
 class Specialist(ABC):
@@ -49,8 +46,3 @@ class Specialist(ABC):
         """Whether poison may hold a category that no training row has."""
         seen, valid = self.training.seen_categories, question.valid.categories
         return not all(np.isin(valid[column], seen[column]).all() for column in seen)
-
-
-def is_class(model: Any, path: str) -> bool:
-    """By name, so that an optional library is not imported to find that it is not in use."""
-    return f"{type(model).__module__}.{type(model).__name__}" == path
