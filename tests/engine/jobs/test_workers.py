@@ -128,6 +128,35 @@ def test_workers_start_when_they_pay(monkeypatch, seconds, count, compiling, sha
     assert calls == shared
 
 
+@pytest.mark.parametrize(
+    ("before", "seconds", "compiled", "shared"),
+    [
+        (0.5, 0.002, 0, []),
+        (0.5, 0.02, 0, [(2, 3)]),
+        (3, 20, 0, [(0, 7)]),
+        (3, 20, 1, [(1, 7)]),
+    ],
+)
+def test_forks_start_sooner(monkeypatch, before, seconds, compiled, shared):
+    clock, calls = types.SimpleNamespace(now=0.0), []
+    monkeypatch.setattr(module, "SECONDS_A_FORK", 0.1)
+    monkeypatch.setattr(module, "can_fork", lambda: True)
+    monkeypatch.setattr(module, "cpu_count", lambda: 8)
+    monkeypatch.setattr(module, "thread_count", lambda: 8)
+    monkeypatch.setattr(module.time, "perf_counter", lambda: clock.now)
+    monkeypatch.setattr(Workers, "_share", lambda _, s, n, fork: calls.append((len(s.results), n)))
+    monkeypatch.setattr(compilations, "count", compiled)
+
+    def job(number):
+        clock.now += seconds
+        return number
+
+    with Workers() as workers, workers.on(None, (), built_in=True):
+        clock.now += before
+        assert workers.run("Testing", job, 50, int) == list(range(50))
+    assert calls == shared
+
+
 def test_the_time_limit_ends_a_search_midway(monkeypatch):
     fits = []
 

@@ -55,7 +55,8 @@ class Workers:
             raise InputError("A cluster has its own workers. Give the scheduler or the workers.")
         if self._running.journal:
             check_folder(self._running.journal)
-        self._deadline = time.perf_counter() - spent + (self._running.time_limit or math.inf)
+        self._started = time.perf_counter()
+        self._deadline = self._started - spent + (self._running.time_limit or math.inf)
         cores = self._running.workers or min(cpu_count(), thread_count())
         self._most = cores if os.name == "posix" else 1  # elsewhere, open files are not inherited
         self._cluster: Cluster | None = None
@@ -130,22 +131,29 @@ class Workers:
 
     def _time_then_share(self, stage: Stage[Any]) -> None:
         """Time the jobs here, and share the rest as soon as that would pay."""
-        numbers, asked = stage.missing(), self._running.workers
-        fork = self._built_in and can_fork()
-        start_up = SECONDS_A_FORK if fork else SECONDS_A_PROCESS
+        numbers, fork = stage.missing(), self._built_in and can_fork()
+        for left, seconds in self._work_left(stage, numbers, fork):
+            worthwhile = seconds / (SECONDS_A_FORK if fork else SECONDS_A_PROCESS)
+            if (processes := min(self._most, left, self._running.workers or int(worthwhile))) > 1:
+                self._share(stage, processes - 1, fork)
+                return
+
+    def _work_left(
+        self, stage: Stage[Any], numbers: list[int], fork: bool
+    ) -> Iterator[tuple[int, float]]:
+        """Does job after job, and tells how many are left and how long they should take."""
+        # After a slow clean fit even one job may be long, and a needless fork costs little.
+        spent = time.perf_counter() - self._started
+        if fork and spent > 2 * WARM_UP_SECONDS and not compilations.count:
+            yield len(numbers), spent
         seconds, timed = -WARM_UP_SECONDS, 0
         for done, number in enumerate(numbers, 1):
             started, compiled = time.perf_counter(), compilations.count
             self._do(stage, [number])
-            if compilations.count > compiled:  # each worker would compile the same
-                continue
-            seconds, timed = seconds + time.perf_counter() - started, timed + 1
-            seconds = max(seconds, 0) if fork else seconds  # a needless fork costs little
-            left = len(numbers) - done
-            worthwhile = asked or int(left * seconds / timed / start_up)
-            if (processes := min(self._most, left, worthwhile)) > 1:
-                self._share(stage, processes - 1, fork)
-                return
+            if compilations.count == compiled:  # or else each worker would compile the same
+                seconds, timed = seconds + time.perf_counter() - started, timed + 1
+                seconds = max(seconds, 0) if fork else seconds
+                yield len(numbers) - done, (len(numbers) - done) * seconds / timed
 
     def _share(self, stage: Stage[Any], others: int, fork: bool) -> None:
         """This process works too. What the others fail to do is left for it."""
