@@ -14,6 +14,7 @@ from ld50.detectors.wrappers import Learner, is_frame
 
 MOST_TREE_FEATURES = 15
 """scikit-learn's own limit."""
+_SLACK = 1e-6
 
 
 class NearAccepted:
@@ -57,13 +58,22 @@ class NearAccepted:
     def _may_be_flagged(self, features: Any) -> Mask:
         """A count that stops at enough company clears most rows sooner than a search would."""
         many = features.shape[0] >= LEAST_ROWS and self._rows.shape[0] >= self._company
-        if not (many and is_plain_tree(self._search)):
+        if not (many and self._is_sharp()):
             return np.ones(features.shape[0], bool)
         from ld50.detectors.density.crowd import noise, plain_crowd
 
         queries = validate_data(self._search, features, reset=False, dtype=float, order="C")
         crowd = plain_crowd(np.asarray(self._rows, float), self._company)
-        return noise(crowd, queries, np.full(len(queries), self._reach * (1 - 1e-9)))
+        return noise(crowd, queries, np.full(len(queries), self._reach * (1 - _SLACK)))
+
+    def _is_sharp(self) -> bool:
+        """Whether the search's distances near its rows are Euclid's, to well within the slack."""
+        if sparse.issparse(self._rows) or self._search.effective_metric_ != "euclidean":
+            return False
+        # Brute force expands the square, and so loses digits to the rows' own size.
+        extent = np.linalg.norm(np.abs(self._rows).max(axis=0).astype(float)) + 2 * self._reach
+        error = 8 * (self._rows.shape[1] + 4) * np.finfo(float).eps * extent**2
+        return bool(self._search._fit_method == "kd_tree" or error < _SLACK * self._reach**2)
 
     def _margins(self, features: Any) -> Floats:
         if self._rows.shape[0] < self._company:
@@ -79,11 +89,6 @@ class NearAccepted:
 
 def _matrix(features: Any) -> Any:
     return features.to_numpy() if is_frame(features) else features
-
-
-def is_plain_tree(search: Any) -> bool:
-    """Whether a fitted search measures Euclidean distances without expanding the square."""
-    return bool(search._fit_method == "kd_tree" and search.effective_metric_ == "euclidean")
 
 
 def search_like(dbscan: Any, rows: Any, neighbours: int) -> Any:

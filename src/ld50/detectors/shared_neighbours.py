@@ -10,7 +10,6 @@ from sklearn.pipeline import Pipeline
 
 from ld50.core.arrays import Floats, Ints
 from ld50.detectors.frozen_threshold import FrozenThreshold
-from ld50.detectors.near_accepted import is_plain_tree
 
 _ROUNDING = 1 + 1e-9
 
@@ -50,9 +49,10 @@ class _SharingFactor(LocalOutlierFactor):  # type: ignore[misc]
 
     def _own(self, count: int) -> tuple[Floats, Ints] | None:
         rows, size = self._fit_X, self.shared.size
+        is_plain = self._fit_method == "kd_tree" and self.effective_metric_ == "euclidean"
         # The row itself comes first, and one more neighbour shows a tie for the last place.
         if (
-            not is_plain_tree(self)
+            not is_plain
             or size < count + 2
             or not (old := self.shared.among(rows[:size], count + 2))
         ):

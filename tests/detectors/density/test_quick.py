@@ -53,8 +53,10 @@ def test_vetting_one_dense_ball_takes_linear_memory():
 
 
 @pytest.mark.parametrize("min_samples", [1, 2, 9])
-@pytest.mark.parametrize("step", [1e-9, 0.25])
-def test_a_voter_judges_many_rows_as_it_judges_few(min_samples, step):
-    rows = (ROWS / step).round() * step
-    voter = NearAccepted(DBSCAN(0.75, min_samples=min_samples)).fit(rows[:300])
+@pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
+@pytest.mark.parametrize(("step", "offset"), [(1e-9, 0), (0.25, 0), (1e-9, 1e7)])
+def test_a_voter_judges_many_rows_as_it_judges_few(min_samples, algorithm, step, offset):
+    rows = (ROWS / step).round() * step + offset
+    dbscan = DBSCAN(0.75, min_samples=min_samples, algorithm=algorithm)
+    voter = NearAccepted(dbscan).fit(rows[:300])
     assert voter.flags(rows).tolist() == (voter.margins(rows) > 0).tolist()
