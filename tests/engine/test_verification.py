@@ -157,3 +157,15 @@ def test_a_report_cannot_name_code(stored, verdict, tmp_path):
     with pytest.raises(ld50.InputError, match="no detector"):
         verdict(stored)
     assert not (tmp_path / "ran").exists()
+
+
+def test_another_release_is_held_only_to_its_doses(stored, verdict):
+    stored["findings"][-1]["brackets"][1]["refits"] += 1
+    assert not verdict(stored)
+    stored["versions"]["ld50"] = "0.1.0"
+    assert "another version of ld50" in str(result := verdict(stored))
+    assert result
+    finding = stored["findings"][-1]
+    max(finding["poison"], key=lambda run: run["count"])["count"] += 1
+    edit(stored, at_most=finding["at_most"] + 1, poison=finding["poison"])
+    assert "a smaller attack works" in verdict(stored).problems[0]

@@ -1,9 +1,11 @@
-"""Checking what a finding claims against the real detector, without any search."""
+"""Checking what a finding claims against the real detector."""
 
+import math
 from collections.abc import Iterator
 
 from ld50.core.contract import Family, Question
 from ld50.core.findings import Bracket, Finding
+from ld50.core.report import Report
 from ld50.engine.replay import attempt, replay
 from ld50.engine.selection import Target
 from ld50.engine.solving import Solver
@@ -23,7 +25,19 @@ def faults(finding: Finding, target: Target, solver: Solver) -> Iterator[str]:
     for bracket in finding.brackets:
         question = solver.question(target, bracket.goal, bracket.threat)
         for fault in _bracket_faults(bracket, question, solver.family):
-            yield f"{finding.name} ({bracket.goal}, {bracket.threat.describe()}): {fault}."
+            yield f"{_place(finding, bracket)}: {fault}."
+
+
+def beaten(stated: Report, found: Report) -> Iterator[str]:
+    """One line for each stated bracket for which the other audit found a smaller attack."""
+    for finding, rival in zip(stated.findings, found.findings, strict=False):
+        for bracket, other in zip(finding.brackets, rival.brackets, strict=True):
+            if other.at_most and other.at_most < (bracket.at_most or math.inf):
+                yield f"{_place(finding, bracket)}: a smaller attack works, of {other.at_most:,}."
+
+
+def _place(finding: Finding, bracket: Bracket) -> str:
+    return f"{finding.name} ({bracket.goal}, {bracket.threat.describe()})"
 
 
 def _bracket_faults(bracket: Bracket, question: Question, family: Family) -> Iterator[str]:

@@ -21,7 +21,7 @@ from ld50.detectors.identity import describe, fingerprint
 from ld50.engine.auditing import finish
 from ld50.engine.beginning import Begun, begin
 from ld50.engine.differences import differences
-from ld50.engine.evidence import faults
+from ld50.engine.evidence import beaten, faults
 from ld50.engine.jobs.workers import Workers
 from ld50.engine.sources import Files, gather, sources_of
 
@@ -93,8 +93,7 @@ def verify(
         detector: Needed unless the detector is a built-in. It must have the report's fingerprint.
         attacker_data: The same as `data`, for the study of limited knowledge.
         versus: The compared detectors that are not built-ins, by their names in the report.
-        search: If False, check only the data, the attacks and the proofs. That is quicker, and
-            suits a report from another version, whose search may find other attacks.
+        search: If False, check only the data, the attacks and the proofs. That is quicker.
         progress: As for `audit`.
 
     Raises:
@@ -153,14 +152,22 @@ class _Check:
             raise InputError("Give the attacker's own rows again too (--attacker-data).")
         begun = begin(self._detector(detector), **settings, progress=self._tell)
         problems = self._compared(begun.report, _GROUNDS) or self._evidence(begun)
+        # Another release may find other attacks, and that alone is no fault of the report's.
+        same_release = stated.versions.get("ld50") == begun.report.versions["ld50"]
         if self._search and not problems:
-            problems = self._compared(finish(begun, Workers(self._tell)))
+            found = finish(begun, Workers(self._tell))
+            problems = self._compared(found) if same_release else list(beaten(stated, found))
         if problems:
             self._note_other_versions(begun.report)
-        elif self._search:
+        elif not self._search:
+            self.notes.append("The search was not repeated, so no other figure was checked.")
+        elif same_release:
             self.notes.append("The search was repeated, and every figure agrees.")
         else:
-            self.notes.append("The search was not repeated, so no other figure was checked.")
+            self.notes.append(
+                "The search was repeated, and found no smaller attack. The report is from another "
+                "version of ld50, so no other figure was checked."
+            )
         return problems
 
     def _own_targets(self) -> Any:
