@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from ld50.cli.audit import audit
-from ld50.cli.console import BAD_INPUT, DONE, INCOMPLETE, one_line, say
+from ld50.cli.console import BAD_INPUT, DONE, INCOMPLETE, say
 from ld50.cli.demo import demo
 from ld50.cli.grouping import SectionedCommand, with_groups
 from ld50.cli.harden import harden
@@ -18,7 +18,7 @@ from ld50.cli.report import report
 from ld50.cli.reproduce import reproduce
 from ld50.cli.scan import scan
 from ld50.cli.verify import verify
-from ld50.core.errors import InputError
+from ld50.core.errors import InputError, first_line
 
 COMMANDS = (audit, harden, scan, demo, verify, report, reproduce)
 _TYPER_INTERRUPTED = 130
@@ -53,7 +53,7 @@ def _run(arguments: list[str]) -> int:
         if os.environ.get("LD50_DEBUG"):
             raise
         cause = (isinstance(error, typer.Abort) and error.__cause__) or error
-        say(f"Error: stopped by {one_line(cause)} Set LD50_DEBUG=1 to see where.")
+        say(f"Error: stopped by {first_line(cause).rstrip('.')}. Set LD50_DEBUG=1 to see where.")
         return INCOMPLETE
     if code == _TYPER_INTERRUPTED:
         say("Interrupted.")

@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
-from textwrap import shorten
 from typing import TYPE_CHECKING
 
 from ld50.core.progress import Progress, silent
@@ -21,12 +20,6 @@ SECONDS_BETWEEN_LOG_LINES = 15
 
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
-
-
-def one_line(error: BaseException) -> str:
-    """Of an error that was not written for ld50's users."""
-    text = shorten(f"{type(error).__name__}: {error}", 300, placeholder=" [...]")
-    return f"{text.rstrip('.: ')}."
 
 
 def emit(text: str, encoding: str | None = None) -> None:

@@ -2,13 +2,13 @@
 
 from enum import StrEnum
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Annotated
 
 import typer
 
 from ld50.cli.console import DONE, INCOMPLETE, progress, say, show
 from ld50.core.errors import InputError
+from ld50.core.output import check_folder
 
 
 class Paper(StrEnum):
@@ -51,7 +51,7 @@ def reproduce(
     folder = out or Path(f"reproduced-{paper}")
     if data is not None and not data.is_dir():
         raise InputError(f"{data} is not a folder. Give --data the folder that holds the data.")
-    _prepare(folder)
+    check_folder(folder)
     with progress(quiet) as advance:
         from ld50.papers import centroid, dbscan
         from ld50.papers.results import PAGE
@@ -66,12 +66,3 @@ def reproduce(
     if reproduction.failure:
         say(f"Error: {reproduction.failure}")
     return INCOMPLETE if reproduction.failure else DONE
-
-
-def _prepare(folder: Path) -> None:
-    """Before the work, so that none is lost to a bad path."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise InputError(f"Cannot write to the folder {folder}: {error.strerror}.") from None

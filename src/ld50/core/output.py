@@ -51,10 +51,10 @@ def check_outputs(outputs: Mapping[str, FilePath], inputs: Iterable[FilePath]) -
                 pass
 
 
-def check_folder(folder: Path) -> None:
+def check_folder(folder: Path, private: bool = False) -> None:
     """Make it if need be, and refuse it if it cannot be written."""
-    with _blaming(folder):
-        folder.mkdir(0o700, parents=True, exist_ok=True)
+    with _blaming(f"to the folder {folder}"):
+        folder.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
         with _draft_of(folder / "any"):
             pass
 

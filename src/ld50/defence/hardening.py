@@ -1,42 +1,35 @@
 """`ld50.harden`."""
 
-import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from numbers import Real
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from pydantic import BeforeValidator
 
 from ld50.core.arrays import Floats
 from ld50.core.distinct import distinct_rows
 from ld50.core.errors import InputError
-from ld50.core.model import Model
 from ld50.core.options import Options
 from ld50.core.output import FilePath
 from ld50.core.progress import Progress
-from ld50.core.recent import Recent
 from ld50.core.records import Training
-from ld50.core.report import Report, report_from
 from ld50.core.schema import Cell
 from ld50.core.threat import Threat
 from ld50.data.inputs import Inputs, prepare
 from ld50.defence.bench import Bench
 from ld50.defence.candidates import candidates
 from ld50.defence.designs import Design
-from ld50.defence.options import Hardening, Option
-from ld50.defence.sources import source_of, with_preamble
+from ld50.defence.options import Hardening
+from ld50.defence.sources import source_of
+from ld50.defence.trials import Measured, Trials
 from ld50.detectors.online_centroid import OnlineCentroid
 from ld50.detectors.pipelines import split
-from ld50.detectors.refits import first_line, on_clean_data
-from ld50.engine.auditing import audit
+from ld50.detectors.refits import on_clean_data
 from ld50.engine.beginning import Entrant, check_settings, enter
 from ld50.engine.jobs.workers import Workers
 
 LEAST_ROWS = 30
-_MOST_DESIGNS = 100
 _MOST_TARGETS = 400
 """Recall is measured on at most half as many, and the search uses the other half."""
 
@@ -120,17 +113,17 @@ def harden_with(
     training, attacks, notes = _rows_and_attacks(inputs, own, seed)
     bench = Bench(own.detector, training, own.info.mode, seed)
     preamble = "" if own.detector is detector else source_of(own.detector)
-    trials = _Trials(bench, attacks, threat, limits, preamble)
+    trials = Trials(bench, attacks, threat, limits, preamble)
     with on_clean_data(own.detector):
         unchanged = trials.option(Design(), trials.measure(Design()))
-    designs, outcomes = list[Design](), dict[int, _Measured | str]()
+    designs, outcomes = list[Design](), dict[int, Measured | str]()
     settings = threat.model_dump_json(), limits.model_dump_json(), lost_recall, seed
     grounds = own.detector, training.schema.model_dump_json(), training.digest, attacks, settings
     with workers.on(training.schema, grounds, built_in=own.info.recipe is not None):
         tell("Screening changes", 0, 1)
         designs = candidates(bench, lambda design: trials.spare_recall(design) + lost_recall)
         job = partial(trials.outcome, designs)
-        workers.run("Attacking options", job, len(designs), _Measured | str, outcomes)
+        workers.run("Attacking options", job, len(designs), Measured | str, outcomes)
     if workers.stopped:
         notes.append("The search was interrupted, so a stronger option may exist.")
     finished = [(designs[place], outcomes[place]) for place in sorted(outcomes)]
@@ -172,92 +165,3 @@ def _rows_and_attacks(
         raise InputError(f"Hardening needs {LEAST_ROWS} trusted rows, and has {len(training)}.")
     distinct = np.random.default_rng(seed).permutation(distinct_rows(attacks)[0])
     return training, attacks[distinct[:_MOST_TARGETS]], notes
-
-
-class _Measured(Model):
-    """What is costly about an option. It comes back from a worker, or from the journal."""
-
-    false_alarm_rate: float
-    recall: float
-    report: Annotated[Report, BeforeValidator(report_from)]
-
-
-@dataclass(eq=False)
-class _Trials:
-    bench: Bench
-    attacks: Floats
-    threat: Threat
-    limits: Options
-    preamble: str
-
-    def __post_init__(self) -> None:
-        flagged = self.bench.flags(self.bench.detector, self.attacks)
-        if not flagged.any():
-            raise InputError(
-                "The detector flags none of the targets, so there is no dose to raise."
-            )
-        # Dealt in turn, flagged ones first, so that both halves start from the same recall.
-        order = np.argsort(~flagged, kind="stable")
-        held, searched = order[::2], order[1::2] if flagged.sum() > 1 else order
-        self.held_out, self._searched = self.attacks[held], self.attacks[searched]
-        self._attacked = self.attacks[held[flagged[held]]][: self.limits.max_targets]
-        self._detectors = Recent[tuple[Design, Any]](_MOST_DESIGNS)
-        self._recall = float(flagged[searched].mean())
-        self.notes = ["One flagged target both guided the search and measured it."] * (
-            int(flagged.sum()) == 1
-        )
-
-    def spare_recall(self, design: Design) -> float:
-        """On the search's own targets, against the unchanged detector's."""
-        rows = self.bench.training.rows
-        try:
-            detector = self.bench.built(self.bench.tuned(design, rows), rows)
-            return float(self.bench.flags(detector, self._searched).mean()) - self._recall
-        except (ValueError, ArithmeticError):
-            return -1.0
-
-    def outcome(self, designs: list[Design], place: int) -> _Measured | str:
-        try:
-            return self.measure(designs[place])
-        except (ValueError, ArithmeticError) as error:
-            return first_line(error)
-
-    def measure(self, design: Design) -> _Measured:
-        bench, detector = self.bench, self._built(design)[1]
-        false_alarm_rate = bench.false_alarm_rate(design)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The detector came fitted")
-            report = audit(
-                detector,
-                *self._tables,
-                threat=self.threat,
-                compare=False,
-                max_refits=self.limits.max_refits,
-                max_seconds=self.limits.max_seconds,
-                seed=bench.seed,
-                workers=1,
-            )
-        recall = float(bench.flags(detector, self.held_out).mean())
-        return _Measured(false_alarm_rate=false_alarm_rate, recall=recall, report=report)
-
-    def option(self, design: Design, measured: _Measured) -> Option:
-        tuned, detector = self._built(design)
-        return Option(
-            name=design.name,
-            detector=detector,
-            code=with_preamble(self.preamble, tuned.code(self.bench.detector)),
-            cautions=tuple(filter(None, design.changes().values())),
-            **dict(measured),
-        )
-
-    def _built(self, design: Design) -> tuple[Design, Any]:
-        def build() -> tuple[Design, Any]:
-            tuned = self.bench.tuned(design, self.bench.training.rows)
-            return tuned, self.bench.built(tuned, self.bench.training.rows)
-
-        return self._detectors.get(repr(design), build)
-
-    @cached_property
-    def _tables(self) -> tuple[Any, Any]:
-        schema = self.bench.training.schema
-        return schema.decode(self.bench.training.rows), schema.decode(self._attacked)

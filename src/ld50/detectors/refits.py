@@ -12,7 +12,7 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Baseline, Question, Subject
-from ld50.core.errors import InputError
+from ld50.core.errors import InputError, first_line
 from ld50.core.records import Records, Training
 from ld50.detectors.pipelines import split
 
@@ -22,14 +22,6 @@ OTHER_SEEDS = 5
 def poison_key(poison: Records) -> bytes:
     content = poison.rows.tobytes() + poison.counts.tobytes()
     return hashlib.blake2b(content, digest_size=16).digest()
-
-
-def first_line(error: BaseException) -> str:
-    """
-    >>> first_line(ValueError("Input contains NaN.\\nSee the manual."))
-    'ValueError: Input contains NaN.'
-    """
-    return ": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]])[:200]
 
 
 @contextmanager

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from ld50.core.contract import Question, Subject
+from ld50.core.errors import first_line
 from ld50.core.findings import Route
 from ld50.core.records import Records
 from ld50.core.words import counted
-from ld50.detectors.refits import first_line, poison_key
+from ld50.detectors.refits import poison_key
 from ld50.engine.jobs.stopping import stop_if_due
 
 Answer = TypeVar("Answer")

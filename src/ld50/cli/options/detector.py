@@ -9,10 +9,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from ld50.cli.console import one_line
 from ld50.cli.grouping import option
 from ld50.cli.options.parsing import after_settings, pairs
-from ld50.core.errors import InputError
+from ld50.core.errors import InputError, first_line
 
 _SECTION = "Detector"
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
@@ -126,7 +125,7 @@ def _from_file(detector: str, keywords: dict[str, Any]) -> Any:
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f", line {frame.lineno}" for frame in frames if frame.filename == file]
-        raise InputError(f"{file}{''.join(lines[-1:])}: {one_line(error)}") from None
+        raise InputError(f"{file}{''.join(lines[-1:])}: {first_line(error)}") from None
     if found is None:
         raise InputError(f'{file} defines no "{name}".')
     if made is None:

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ld50.core.errors import InputError
-from ld50.detectors.refits import first_line
+from ld50.core.errors import InputError, first_line
 from ld50.engine.jobs.parcels import installation, unpack
 
 _CONNECT_SECONDS, _POLL_SECONDS = 10, 0.1

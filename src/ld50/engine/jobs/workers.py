@@ -14,13 +14,12 @@ from pydantic import Field
 from threadpoolctl import threadpool_limits
 
 from ld50.core.compiling import compilations
-from ld50.core.errors import InputError
+from ld50.core.errors import InputError, first_line
 from ld50.core.model import Settings
 from ld50.core.output import check_folder
 from ld50.core.progress import Progress, silent
 from ld50.core.schema import Schema
 from ld50.core.threads import thread_count
-from ld50.detectors.refits import first_line
 from ld50.engine.jobs.cluster import Cluster
 from ld50.engine.jobs.journal import Journal
 from ld50.engine.jobs.parcels import digest, pack
@@ -54,7 +53,7 @@ class Workers:
         if self._running.workers and self._running.scheduler:
             raise InputError("A cluster has its own workers. Give the scheduler or the workers.")
         if self._running.journal:
-            check_folder(self._running.journal)
+            check_folder(self._running.journal, private=True)
         self._started = time.perf_counter()
         self._deadline = self._started - spent + (self._running.time_limit or math.inf)
         cores = self._running.workers or min(cpu_count(), thread_count())
