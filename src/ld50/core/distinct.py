@@ -1,5 +1,7 @@
 """Telling equal rows from different ones, in linear time."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,7 +10,7 @@ from ld50.core.arrays import Floats, Ints
 
 def row_hashes(rows: Floats) -> NDArray[np.uint64]:
     """A 64-bit hash of each row, the same on every machine."""
-    multipliers = np.random.PCG64(0).random_raw(rows.shape[1]) | np.uint64(1)
+    multipliers = _multipliers(rows.shape[1])
     hashes = np.empty(len(rows), np.uint64)
     block = max(1, 2**15 // rows.shape[1])  # stays in the processor's cache
     for start in range(0, len(rows), block):
@@ -18,6 +20,11 @@ def row_hashes(rows: Floats) -> NDArray[np.uint64]:
         bits ^= bits >> np.uint64(29)
         hashes[start : start + block] = bits @ multipliers
     return hashes
+
+
+@lru_cache(maxsize=8)
+def _multipliers(count: int) -> NDArray[np.uint64]:
+    return np.random.PCG64(0).random_raw(count) | np.uint64(1)
 
 
 def distinct_rows(rows: Floats) -> tuple[Ints, Ints]:

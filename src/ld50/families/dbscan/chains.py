@@ -56,15 +56,20 @@ def cheapest_chain(sites: Sites, reach: float, alpha: int, leaps: bool, limit: i
         closed[site, slot] = True
         if sites.goal[site]:
             return _backtrack(came_from, label)
-        # Every three stacks in empty space cost min_samples, which limits a leap outward.
-        longest = 3 * ((limit - before) // max(alpha, 3) + 2) if leaps else 1
-        first = max(count_below(sites.distance, sites.distance[site] - 1.01), 1)
-        last = count_below(sites.distance, sites.distance[site] + 1.01 * longest)
-        for other in range(first, last):
-            if _is_dominated(sums, other, total, total, owed):
+        own = sites.distance[site]
+        # The fewest hops grow with the distance from the target, and bound each sum from below.
+        fewest, least = 1, (before, total, owed)
+        for other in range(max(count_below(sites.distance, own - 1.01), 1), count):
+            while sites.distance[other] - own > 1.01 * fewest:
+                fewest += 1
+                least = _cross_empty_space(before, total, owed, fewest - 1, alpha)
+            if least[2] > limit or (fewest > 1 and not leaps):
+                break
+            step = _arrive(sites, other, least)
+            if step[2] > limit or _is_dominated(sums, other, step[0], step[1], step[2]):
                 continue
             hops = _hops(sites, site, other, reach)
-            if other == site or hops > longest:
+            if other == site or (hops > 1 and not leaps):
                 continue
             if hops == 1 and owed > total and not (sites.stackable[other] or sites.stackable[site]):
                 continue
