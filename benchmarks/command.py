@@ -1,10 +1,10 @@
 """How long the command takes, from start to exit. Prints a Markdown table."""
 
 import json
-import resource
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import chdir
 from pathlib import Path
 
@@ -21,11 +21,10 @@ COMMANDS = (
 )
 
 
-def processor_seconds(arguments):
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+def seconds_of(arguments):
+    began = time.perf_counter()
     subprocess.run([sys.executable, "-m", "ld50.cli", *arguments], check=True, capture_output=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return time.perf_counter() - began
 
 
 def write_large_report():
@@ -34,10 +33,10 @@ def write_large_report():
 
 
 if __name__ == "__main__":
-    print("| Command | Processor seconds |\n| --- | --- |")
+    print("| Command | Seconds |\n| --- | --- |")
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         for command in COMMANDS:
             if "5000.json" in command:
                 write_large_report()
-            seconds = min(processor_seconds(command.split()) for _ in range(RUNS))
+            seconds = min(seconds_of(command.split()) for _ in range(RUNS))
             print(f"| `ld50 {command}` | {seconds:.2g} |", flush=True)

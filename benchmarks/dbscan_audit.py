@@ -22,7 +22,7 @@ def timed(work, *arguments, **options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--seeds", type=int, default=6)
     given = parser.parse_args()
     table, detector = kdd_numbers(given.data), DBSCAN(eps=1, min_samples=MIN_SAMPLES, n_jobs=-1)
     ld50.audit(detector, table[:: len(table) // 2000], goal="join")  # compiles
@@ -34,7 +34,7 @@ def main():
         )
         assert sum(finding.status == "evadable" for finding in report.findings) == TARGETS
         theirs = timed(DBSCAN(**detector.get_params()).fit, data)[0]
-        print(f"| {seed} | {ours:.1f} | {theirs:.1f} | {ours / theirs:.2f} |", flush=True)
+        print(f"| {seed} | {ours:.2f} | {theirs:.1f} | {ours / theirs:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -147,12 +147,12 @@ FEATURES = {
 
 
 def measured(process_id, patience):
-    """The seconds until the process ends, and the most memory of it and its children."""
+    """The seconds until the process ends, and the most memory of it or one of its workers."""
     began, process, memory = time.perf_counter(), psutil.Process(process_id), 0
     while not (ended := os.waitpid(process_id, os.WNOHANG))[0]:
         with suppress(psutil.Error):
             family = [process, *process.children(recursive=True)]
-            memory = max(memory, sum(member.memory_info().rss for member in family))
+            memory = max(memory, max(member.memory_info().rss for member in family))
             for member in family if time.perf_counter() - began > patience else ():
                 member.kill()
         time.sleep(0.002 + (time.perf_counter() - began) / 50)

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import psutil
 from labelled import kdd_file
+from memory import in_use
 
 # Prints the seconds of the whole call, and those before the first target.
 AUDIT = """
@@ -40,9 +41,9 @@ def watched(*arguments):
     while process.poll() is None:
         with suppress(psutil.Error):
             family = [process, *process.children(recursive=True)]
-            memory = max(memory, sum(member.memory_info().rss for member in family))
+            memory = max(memory, in_use(family))
             processes = max(processes, len(family))
-        time.sleep(0.05)
+        time.sleep(0.1)
     assert process.returncode == 0
     return process.stdout.read(), time.perf_counter() - began, memory, processes
 
