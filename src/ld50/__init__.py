@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     from ld50.data.series import SeriesFeatures as SeriesFeatures
     from ld50.data.series import read_series as read_series
     from ld50.data.series import yahoo_stand_in as yahoo_stand_in
-    from ld50.defence.findings import Scan as Scan
     from ld50.defence.hardening import harden as harden
     from ld50.defence.options import Hardening as Hardening
     from ld50.defence.options import Option as Option
+    from ld50.defence.scan_result import Scan as Scan
     from ld50.defence.scanning import scan as scan
     from ld50.detectors.frozen_threshold import FrozenThreshold as FrozenThreshold
     from ld50.detectors.leashed_centroid import LeashedCentroid as LeashedCentroid
@@ -62,7 +62,7 @@ _HOMES = {
     "Report": "core.report",
     "Retrained": "detectors.retraining",
     "RollbackCentroid": "detectors.rollback_centroid",
-    "Scan": "defence.findings",
+    "Scan": "defence.scan_result",
     "SeriesFeatures": "data.series",
     "TargetProjection": "data.http",
     "Threat": "core.threat",

@@ -14,7 +14,7 @@ from ld50.core.options import Options
 from ld50.core.records import Records
 from ld50.engine.auditing import AuditInterrupted
 from ld50.engine.beginning import begin
-from ld50.engine.jobs.workers import Running
+from ld50.engine.jobs.workers import RunSettings
 from ld50.families.generic.family import GenericCase
 
 TARGETS = stacked(FAR, -FAR, FAR * 2)
@@ -22,7 +22,7 @@ TARGETS = stacked(FAR, -FAR, FAR * 2)
 
 def test_the_parts_of_an_audit_have_its_keywords_and_defaults():
     """The command and `verify` call the parts, and must get what a call of `audit` gets."""
-    fields = Options.model_fields | Running.model_fields
+    fields = Options.model_fields | RunSettings.model_fields
     defaults = {name: field.default for name, field in fields.items()}
     assert begin.__kwdefaults__ | defaults == ld50.audit.__kwdefaults__
 

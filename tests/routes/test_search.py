@@ -30,8 +30,8 @@ def test_finds_the_least_count_where_more_never_hurts(dose, climb):
 
 
 def test_finds_a_small_count_that_bisection_skips():
-    trial, training, _ = trial_of(lambda poison: len(poison) == 3 or len(poison) >= 20)
-    offer_copies(trial, training)
+    trial, _, _ = trial_of(lambda poison: len(poison) == 3 or len(poison) >= 20)
+    offer_copies(trial)
     assert len(trial.best) == 3
 
 
@@ -47,15 +47,15 @@ def test_copies_never_lose_to_doubling_and_bisection(lucky, sure, rival):
     def works(count):
         return count in lucky or count >= sure
 
-    trial, training, _ = trial_of(lambda poison: poison.rows[0, 0] == 0 or works(len(poison)))
+    trial, _, _ = trial_of(lambda poison: poison.rows[0, 0] == 0 or works(len(poison)))
     trial.offer("rival", trial.question.valid.records(np.zeros(3), rival))
-    offer_copies(trial, training)
+    offer_copies(trial)
     assert len(trial.best) <= min(rival, doubled_and_bisected(works) or rival)
 
 
 def test_a_route_that_cannot_win_costs_one_replay():
-    trial, training, rule = trial_of(lambda poison: len(poison) >= 20)
-    offer_copies(trial, training)
+    trial, _, rule = trial_of(lambda poison: len(poison) >= 20)
+    offer_copies(trial)
     rule.asked.clear()
     assert not search(trial, "other", first_of(trial.question, FAR + 1))
     assert rule.asked == [19]
@@ -63,14 +63,14 @@ def test_a_route_that_cannot_win_costs_one_replay():
 
 
 def test_keeps_to_the_budget_of_records():
-    trial, training, rule = trial_of(lambda poison: len(poison) > 50, threat=Threat(budget=50))
-    assert not offer_copies(trial, training)
+    trial, _, rule = trial_of(lambda poison: len(poison) > 50, threat=Threat(budget=50))
+    assert not offer_copies(trial)
     assert max(rule.asked) == trial.searched == 50
 
 
 def test_claims_only_the_counts_that_it_reached_before_the_refits_ran_out():
-    trial, training, rule = trial_of(lambda poison: False, refits=4)
-    offer_copies(trial, training)
+    trial, _, rule = trial_of(lambda poison: False, refits=4)
+    offer_copies(trial)
     assert rule.asked == [1, 2, 4, 8]
     assert trial.searched == 8
     assert trial.cut_short

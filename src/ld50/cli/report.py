@@ -15,9 +15,9 @@ def report(saved: SavedReport, outputs: AuditOutputs) -> int:
     """Show a saved report, convert it, or judge it by a gate."""
     with importing():
         from ld50.core.report import load_report
-        from ld50.engine.sources import sources_of
+        from ld50.engine.sources import places_of, sources_of
 
         loaded = load_report(saved)
     sources = filter(None, sources_of(loaded).values())
-    outputs.check([saved, *(Path(source.path) for source in sources)])
+    outputs.check([saved, *(place for s in sources for place in places_of(s, saved.parent))])
     return outputs.conclude(loaded)

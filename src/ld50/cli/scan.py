@@ -61,7 +61,8 @@ def scan(
     ld50 scan today.csv --trusted last_month.csv --cleaned today_cleaned.csv
     ld50 scan today.csv --trusted last_month.csv --targets attacks.csv -d detector.py:build
     """
-    inputs = [options.batch, options.trusted, options.targets, *detector.inputs, config]
+    inputs = [options.batch, options.trusted, options.targets, reading.nab_labels, config]
+    inputs += detector.inputs
     outputs.check([*inputs, options.cleaned])
     if options.cleaned is not None:
         check_outputs({"--cleaned": options.cleaned}, filter(None, inputs))

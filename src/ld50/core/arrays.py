@@ -28,6 +28,16 @@ def thinned(rows: NDArray[Element], most: int) -> NDArray[Element]:
     return rows[:: 1 + len(rows) // most]
 
 
+def spread_of(rows: Floats, spread: Floats | None = None) -> Floats:
+    """Each column's standard deviation, or the `spread` given; 1 where that is only rounding.
+
+    >>> spread_of(np.array([[0.1, 0.0], [0.1, 4.0]] * 3))
+    array([1., 2.])
+    """
+    spread = rows.std(axis=0) if spread is None else spread
+    return np.where(spread > 1e-12 * np.abs(rows[0]), spread, 1.0)
+
+
 def kernel(function: Function) -> Function:
     """Compile with Numba on first call. Sums keep their order, so results are reproducible."""
     return _compiled(function, fastmath=False)

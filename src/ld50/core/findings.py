@@ -146,13 +146,21 @@ class Summary(Model):
     @classmethod
     def of(cls, brackets: Sequence[Bracket]) -> Self:
         flagged = list(filter(needs_poison, brackets))
-        found = sorted(b.at_most for b in flagged if b.at_most is not None)
-        middle = (len(flagged) - 1) // 2
         return cls(
             goal=brackets[0].goal,
             threat=brackets[0].threat,
             flagged=len(flagged),
-            hidden=len(found),
-            ld50=found[middle] if 0 <= middle < len(found) else None,
-            ld50_at_least=sorted(b.at_least for b in flagged)[middle] if flagged else None,
+            hidden=sum(b.at_most is not None for b in flagged),
+            ld50=median_found([b.at_most for b in flagged]),
+            ld50_at_least=median_found([b.at_least for b in flagged]),
         )
+
+
+def median_found(doses: Sequence[int | None]) -> int | None:
+    """The lower median, where None is more than any dose.
+
+    >>> median_found([5, None, 3]), median_found([5, None, None]), median_found([])
+    (5, None, None)
+    """
+    found, middle = sorted(dose for dose in doses if dose is not None), (len(doses) - 1) // 2
+    return found[middle] if 0 <= middle < len(found) else None

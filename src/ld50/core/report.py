@@ -32,7 +32,7 @@ class DetectorInfo(Model):
     mode: Mode
     scaling: Refitting
     fingerprint: str
-    """Changes with any parameter, and with what a frozen step has learned."""
+    """Changes with any plain parameter, and with what a frozen step has learned."""
     recipe: Recipe | None = None
     """For a built-in detector, with every picked parameter filled in."""
     picked: tuple[str, ...] = ()
@@ -147,8 +147,11 @@ class Report(Viewable, Model):
             "versus": {other.name: other.recipe for other in others if other.recipe},
         }
 
+    def to_json(self) -> str:
+        return self.model_dump_json() + "\n"
+
     def save(self, path: FilePath) -> None:
-        write_atomically(path, self.model_dump_json() + "\n")
+        write_atomically(path, self.to_json())
 
 
 def load_report(path: FilePath) -> Report:

@@ -11,6 +11,11 @@ from ld50.core.source import Source
 from ld50.core.threat import Goal
 
 
+class Study(Model):
+    cut_short: bool = False
+    """A limit on refits or time ended one of its searches."""
+
+
 class Chance(Model):
     """How often an attacker with at most `dose` records succeeds."""
 
@@ -23,7 +28,7 @@ class Chance(Model):
     """The same chance for an attacker who knows the real training data."""
 
 
-class Knowledge(Model):
+class Knowledge(Study):
     """Attacks planned on other rows from the same source, and replayed on the real ones."""
 
     sample: Literal["given", "halves"]
@@ -42,7 +47,7 @@ class Knowledge(Model):
         return next((point.dose for point in self.chances if point.chance >= 0.5), None)
 
 
-class Collusion(Model):
+class Collusion(Study):
     """One set of poison for many targets."""
 
     targets: int
@@ -83,7 +88,7 @@ class Crossing(Model):
         return self.hidden / self.tried if self.tried else None
 
 
-class Transfer(Model):
+class Transfer(Study):
     goal: Goal
     detectors: tuple[Contender, ...]
     """The audited detector first."""

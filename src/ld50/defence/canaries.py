@@ -9,12 +9,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, Mask
+from ld50.core.arrays import Floats, Ints, Mask, spread_of
 from ld50.core.contract import Question, Subject
 from ld50.core.records import Records, Training
 from ld50.core.threat import Threat
 from ld50.core.valid import ValidRecords
-from ld50.defence.findings import Check
+from ld50.defence.scan_result import Check
 from ld50.engine.registry import family_for
 from ld50.engine.replay import attempt
 from ld50.routes.search import bisected
@@ -85,7 +85,7 @@ class Canaries:
     @cached_property
     def _finest_step(self) -> float:
         numbers = self.trusted.rows[:, ~self.trusted.schema.categorical]
-        steps = np.diff(np.sort(numbers, axis=0), axis=0) / _spread(numbers)
+        steps = np.diff(np.sort(numbers, axis=0), axis=0) / spread_of(numbers)
         return float(steps[steps > 0].min(initial=1))
 
     def _rehearsals(self, size: int) -> Iterator[Rehearsal]:
@@ -132,7 +132,7 @@ class Canaries:
         return self._question(attack).valid.snap(attack + between)
 
     def _gaps(self, rows: Floats, point: Floats) -> Floats:
-        offsets = (rows - point) / _spread(self.trusted.rows)
+        offsets = (rows - point) / spread_of(self.trusted.rows)
         offsets = np.where(self.trusted.schema.categorical, rows != point, offsets)
         return np.asarray(np.linalg.norm(offsets, axis=1))
 
@@ -151,11 +151,6 @@ class Canaries:
             if count := _least(restores, most):
                 best, most = order[:count], count - 1
         return np.empty(0, np.int64) if best is None else best
-
-
-def _spread(rows: Floats) -> Floats:
-    spread = rows.std(axis=0)
-    return np.where(spread > 0, spread, 1)
 
 
 def _ever_flagged(attacks: Floats, rehearsals: Iterator[Rehearsal]) -> Mask:

@@ -6,9 +6,8 @@ from math import ceil, log
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints
+from ld50.core.arrays import Floats, Ints, spread_of
 from ld50.core.words import counted
-from ld50.defence.findings import Check
 from ld50.defence.pool import (
     CLUMPS,
     DECOYS,
@@ -19,6 +18,7 @@ from ld50.defence.pool import (
     shuffled_scores,
     steepest_drift,
 )
+from ld50.defence.scan_result import Check
 
 _NAMES = {CLUMPS: "clumps and bridges", DECOYS: "decoys", DRIFT: "drift"}
 _ROUNDS_AT_A_TIME = 100
@@ -32,8 +32,7 @@ class Crowds:
     def __init__(self, trusted: Floats, batch: Floats, levels: Sequence[float], seed: int) -> None:
         """`levels` are the three checks' shares of clean batches on which to raise the alarm."""
         points = np.vstack([trusted, batch])
-        spread = points.std(axis=0)
-        points /= np.where(spread > 1e-12 * np.abs(points[0]), spread, 1)
+        points /= spread_of(points)
         self._points = points - points.mean(axis=0)
         self._start, self._subset = len(trusted), np.arange(len(trusted), len(points))
         self._levels, self._rng = np.array(levels), np.random.default_rng(seed)

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ld50.core.arrays import Floats
-from ld50.defence.findings import Check
+from ld50.core.arrays import Floats, spread_of
+from ld50.defence.scan_result import Check
 
 _TAIL = 50
 _PRIOR_EXCESS = 0.5
@@ -18,7 +18,7 @@ _PRIOR_EXCESS = 0.5
 
 
 def check_extremes(trusted: Floats, batch: Floats, names: Sequence[str], level: float) -> Check:
-    middle, spread = trusted.mean(axis=0), _or_one(trusted.std(axis=0), trusted)
+    middle, spread = trusted.mean(axis=0), spread_of(trusted)
     outside = (batch < trusted.min(axis=0)) | (batch > trusted.max(axis=0))
     sizes = np.where(outside, np.abs(batch - middle) / spread, 0)
     chances = np.minimum(len(batch) * _tail_chance(_left_out_sizes(trusted), sizes.max(axis=1)), 1)
@@ -38,12 +38,8 @@ def _left_out_sizes(trusted: Floats) -> Floats:
     squares = (trusted - trusted.mean(axis=0)) ** 2
     total = squares.sum(axis=0)
     others = total - squares * count / (count - 1)
-    spread = _or_one(np.sqrt(np.where(others > 1e-9 * total, others, 0) / (count - 1)), trusted)
+    spread = spread_of(trusted, np.sqrt(np.where(others > 1e-9 * total, others, 0) / (count - 1)))
     return np.asarray((np.sqrt(squares) * count / (count - 1) / spread).max(axis=1))
-
-
-def _or_one(spread: Floats, trusted: Floats) -> Floats:
-    return np.where(spread > 1e-12 * np.abs(trusted[0]), spread, 1.0)
 
 
 def _tail_chance(known: Floats, sizes: Floats) -> Floats:

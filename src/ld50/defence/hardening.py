@@ -17,12 +17,12 @@ from ld50.core.records import Training
 from ld50.core.schema import Cell
 from ld50.core.threat import Threat
 from ld50.data.inputs import Inputs, prepare
+from ld50.defence.as_python import source_of
 from ld50.defence.bench import Bench
 from ld50.defence.candidates import candidates
 from ld50.defence.designs import Design
+from ld50.defence.measurer import Measured, Measurer
 from ld50.defence.options import Hardening
-from ld50.defence.sources import source_of
-from ld50.defence.trials import Measured, Trials
 from ld50.detectors.online_centroid import OnlineCentroid
 from ld50.detectors.pipelines import split
 from ld50.detectors.refits import on_clean_data
@@ -113,21 +113,23 @@ def harden_with(
     training, attacks, notes = _rows_and_attacks(inputs, own, seed)
     bench = Bench(own.detector, training, own.info.mode, seed)
     preamble = "" if own.detector is detector else source_of(own.detector)
-    trials = Trials(bench, attacks, threat, limits, preamble)
+    measurer = Measurer(bench, attacks, threat, limits, preamble)
     with on_clean_data(own.detector):
-        unchanged = trials.option(Design(), trials.measure(Design()))
+        unchanged = measurer.option(Design(), measurer.measure(Design()))
     designs, outcomes = list[Design](), dict[int, Measured | str]()
     settings = threat.model_dump_json(), limits.model_dump_json(), lost_recall, seed
     grounds = own.detector, training.schema.model_dump_json(), training.digest, attacks, settings
     with workers.on(training.schema, grounds, built_in=own.info.recipe is not None):
         tell("Screening changes", 0, 1)
-        designs = candidates(bench, lambda design: trials.spare_recall(design) + lost_recall)
-        job = partial(trials.outcome, designs)
+        designs = candidates(bench, lambda design: measurer.spare_recall(design) + lost_recall)
+        job = partial(measurer.outcome, designs)
         workers.run("Attacking options", job, len(designs), Measured | str, outcomes)
     if workers.stopped:
         notes.append("The search was interrupted, so a stronger option may exist.")
     finished = [(designs[place], outcomes[place]) for place in sorted(outcomes)]
-    options = [trials.option(d, outcome) for d, outcome in finished if not isinstance(outcome, str)]
+    options = [
+        measurer.option(d, outcome) for d, outcome in finished if not isinstance(outcome, str)
+    ]
     return Hardening(
         unchanged=unchanged,
         # Of equals, the later combines more changes, and so covers more targets than were tried.
@@ -135,9 +137,9 @@ def harden_with(
         extra_false_alarms=extra_false_alarms,
         lost_recall=lost_recall,
         judged_rows=bench.judged_rows,
-        judged_targets=len(trials.held_out),
+        judged_targets=len(measurer.held_out),
         failed={d.name: outcome for d, outcome in finished if isinstance(outcome, str)},
-        notes=(*notes, *trials.notes),
+        notes=(*notes, *measurer.notes),
         complete=not workers.stopped
         and all(option.report.complete for option in (unchanged, *options)),
     )

@@ -5,7 +5,7 @@ from math import log, sqrt
 from statistics import fmean, median_low
 from typing import Any
 
-from ld50.core.findings import Finding
+from ld50.core.findings import Finding, median_found
 from ld50.core.report import Report
 from ld50.defence.results import Result
 
@@ -34,10 +34,7 @@ class Option:
     @property
     def ld50(self) -> int | None:
         """From the attacks found. None where fewer than half of the targets were hidden."""
-        findings = self.report.findings
-        found = sorted(dose for dose in map(_found, findings) if dose is not None)
-        middle = (len(findings) - 1) // 2
-        return found[middle] if middle < len(found) else None
+        return median_found(list(map(_found, self.report.findings)))
 
     @property
     def ld50_at_least(self) -> int:
@@ -89,7 +86,12 @@ class Hardening(Result):
         return next((o for o in self.options if self.helps(o) and not self.excesses(o)), None)
 
     def helps(self, option: Option) -> bool:
-        return option.dose > self.unchanged.dose
+        before = self.unchanged
+        if before.ld50 is not None:
+            return option.dose > before.dose
+        # How far a search went in vain differs by detector, so only a proof can show a gain.
+        no_weaker = option.ld50 is None or option.ld50 > before.dose
+        return no_weaker and option.ld50_at_least > before.ld50_at_least
 
     def excesses(self, option: Option) -> list[str]:
         """The limits that the option breaks."""

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from copy import copy
 from typing import TYPE_CHECKING, Any, Self
 
+from ld50.core.features import feature_notes
 from ld50.core.output import FilePath, write_atomically
 from ld50.core.views import Viewable
 
@@ -21,13 +22,14 @@ class Result(Viewable, ABC):
     def to_dict(self) -> dict[str, Any]: ...
 
     def with_notes(self, *tables: "FileTable | None") -> Self:
-        """A copy that also says what was left out of the files behind it."""
+        """A copy that also says how its files were read, and what was left out."""
         notes = []
         for table in filter(None, tables):
             path = table.source.path
             if table.skipped:
                 notes.append(f"{path}: unreadable rows left out: {len(table.skipped):,}.")
             if table is tables[0]:
+                notes += feature_notes(table.source.options.series, table.source.options.http)
                 notes += [
                     f'Column "{name}" is left out: {why}.' for name, why in table.left_out.items()
                 ]

@@ -18,7 +18,7 @@ from ld50.data.inputs import Inputs, prepare
 from ld50.defence.canaries import Canaries, Retrain
 from ld50.defence.crowds import Crowds
 from ld50.defence.extremes import check_extremes
-from ld50.defence.findings import Check, Scan
+from ld50.defence.scan_result import Check, Scan
 from ld50.detectors.conventions import dense
 from ld50.detectors.density.geometry import indicators
 from ld50.detectors.pipelines import split, traits

@@ -10,7 +10,7 @@ from sklearn.utils.validation import validate_data
 
 from ld50.core.arrays import Floats, Mask
 from ld50.detectors.density.quick import LEAST_ROWS
-from ld50.detectors.wrappers import Learner, is_frame
+from ld50.detectors.wrappers import Learner, matrix_of
 
 MOST_TREE_FEATURES = 15
 """scikit-learn's own limit."""
@@ -29,7 +29,7 @@ class NearAccepted:
 
     def fit(self, table: Any) -> Self:
         self._learner = Learner.of(self.detector)
-        features, model = _matrix(self._learner.prepared(table)), self._learner.model
+        features, model = matrix_of(self._learner.prepared(table)), self._learner.model
         if isinstance(model, DBSCAN):
             # The new row counts in every ball that it is in, so each needs one row fewer.
             self._company = max(model.min_samples - 1, 1)
@@ -46,10 +46,10 @@ class NearAccepted:
 
     def margins(self, table: Any) -> Floats:
         """How much further the reach would have to be, as a share of it."""
-        return self._margins(_matrix(self._learner.features(table)))
+        return self._margins(matrix_of(self._learner.features(table)))
 
     def flags(self, table: Any) -> Mask:
-        features = _matrix(self._learner.features(table))
+        features = matrix_of(self._learner.features(table))
         flagged = self._may_be_flagged(features)
         if flagged.any():
             flagged[flagged] = self._margins(features[np.flatnonzero(flagged)]) > 0
@@ -85,10 +85,6 @@ class NearAccepted:
         needs = np.maximum(gaps, their_needs[places.reshape(gaps.shape)]).min(axis=1)
         needs = np.minimum(needs, gaps[:, -1])
         return np.asarray(needs / self._reach - 1 if self._reach else needs)
-
-
-def _matrix(features: Any) -> Any:
-    return features.to_numpy() if is_frame(features) else features
 
 
 def search_like(dbscan: Any, rows: Any, neighbours: int) -> Any:

@@ -131,8 +131,12 @@ def traits(fitted: Any, schema: Schema, frozen: bool = False) -> Traits:
 
 
 def scaling_of(detector: Any) -> Refitting:
-    """Whether any step that learns numbers is refitted with the detector."""
-    steps = [leaf for step in list(_flat_steps(detector))[:-1] for leaf in leaves(step)]
+    """Whether any step that learns numbers is refitted with the detector, or one inside it."""
+    *before, last = _flat_steps(detector)
+    while type(last).__module__.startswith("ld50.") and hasattr(last, "detector"):
+        *inner, last = _flat_steps(last.detector)
+        before += inner
+    steps = [leaf for step in before for leaf in leaves(step)]
     learning = [step for step in steps if type(step) not in _ENCODERS and not _is_stateless(step)]
     if any(type(step) is not FrozenEstimator for step in learning):
         return "refitted"

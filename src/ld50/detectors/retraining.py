@@ -1,6 +1,5 @@
 """A batch detector that is retrained again and again, on only the records that it accepts."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -8,10 +7,15 @@ from sklearn.base import BaseEstimator
 
 from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Question
-from ld50.core.errors import InputError
 from ld50.core.records import Records
 from ld50.detectors.inductive import BatchSubject
 from ld50.detectors.streams import StreamSubject
+from ld50.detectors.wrappers import check_count
+
+_PADDED = (
+    " The dose counts the attacker's records that only fill a batch. One who waits for other "
+    "traffic to fill it needs as few as with every=1."
+)
 
 
 class Retrained(BaseEstimator):  # type: ignore[misc]
@@ -34,8 +38,7 @@ class RetrainedSubject(StreamSubject):
 
     def __init__(self, detector: Retrained, batch: BatchSubject, seed: int) -> None:
         super().__init__(detector, batch.training, seed)
-        if not (isinstance(detector.every, Integral) and detector.every >= 1):
-            raise InputError(f"every must be a whole number of at least 1, not {detector.every!r}.")
+        check_count(detector, "every")
         self.batch: BatchSubject = batch
         self.flags_cheaply = batch.flags_cheaply
         self.is_random, self.is_seeded = batch.is_random, batch.is_seeded
@@ -44,7 +47,7 @@ class RetrainedSubject(StreamSubject):
         self.question_asked = (
             f"The detector is refitted after every {records}, on the data and all that it did "
             "not flag."
-        )
+        ) + _PADDED * (detector.every > 1)
 
     def start(self, variant: int = 0) -> "_Retraining":
         return _Retraining(self.batch, int(self.detector.every), variant)

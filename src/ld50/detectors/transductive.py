@@ -58,7 +58,8 @@ class TransductiveSubject(BatchSubject):
             np.asarray(own) == 1 if comes_from("pyod", last) else np.asarray(own) < 0,
             self.false_alarms(),
         )
-        method = "fit_flags" if hasattr(last, "fit_flags") else "fit_predict"
+        usual = "fit" if comes_from("pyod", last) else "fit_predict"
+        method = "fit_flags" if hasattr(last, "fit_flags") else usual
         self.question_asked = (
             f"The detector's {method} is run on the data, the poison and the target together."
         )

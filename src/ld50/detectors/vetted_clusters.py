@@ -11,7 +11,7 @@ from ld50.core.errors import InputError
 from ld50.detectors.density.quick import fit_quickly
 from ld50.detectors.near_accepted import search_like
 from ld50.detectors.pipelines import split
-from ld50.detectors.wrappers import Learner, Wrapper, check_count, copy_of, is_frame
+from ld50.detectors.wrappers import Learner, Wrapper, check_count, copy_of, matrix_of
 
 
 class VettedClusters(ClusterMixin, Wrapper):  # type: ignore[misc]
@@ -80,8 +80,7 @@ class VettedClusters(ClusterMixin, Wrapper):  # type: ignore[misc]
         return seen
 
     def _features(self, table: Any) -> Any:
-        features = self.learner_.features(copy_of(table))
-        return features.to_numpy() if is_frame(features) else features
+        return matrix_of(self.learner_.features(copy_of(table)))
 
     def _within_eps(self, features: Any, others: Any) -> tuple[Mask, Ints]:
         """Whether each row has one of the others within eps, and the nearest of them."""

@@ -75,6 +75,10 @@ def is_frame(table: Any) -> bool:
     return hasattr(table, "columns")
 
 
+def matrix_of(table: Any) -> Any:
+    return table.to_numpy() if is_frame(table) else table
+
+
 def rows_of(table: Any, chosen: Mask) -> Any:
     if not is_frame(table):
         return table[chosen]

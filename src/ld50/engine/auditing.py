@@ -131,9 +131,9 @@ def finish(begun: Begun, workers: Workers | None = None) -> Report:
         report = _with_weakest_attack(report, solver, targets)
         for section, study, kind in _studies(begun):
             job = partial(study, begun, findings, workers)
-            report = report.model_copy(
-                update={section: workers.once(f"Studying {section}", job, kind | None)}
-            )
+            result = workers.once(f"Studying {section}", job, kind | None)
+            complete &= not (result and result.cut_short)
+            report = report.model_copy(update={section: result, "complete": complete})
     if workers.stopped:
         kept = tuple(finished[place] for place in sorted(finished))
         report = report.model_copy(update={"findings": kept, "complete": False})

@@ -87,8 +87,9 @@ class Ledger:
         return math.inf if margin is None or math.isnan(margin) else margin
 
     def offer(self, route: str, poison: Records | None, note: str = "", searched: int = 0) -> bool:
-        self.searched = max(self.searched, searched)
         works, earlier = self._replayed(poison), self._routes.get(route)
+        if not self._crash:  # a replay that raised says nothing of its count
+            self.searched = max(self.searched, searched)
         if poison is not None and works:
             if earlier is None or earlier.count is None or len(poison) < earlier.count:
                 self._routes.pop(route, None)

@@ -91,9 +91,13 @@ def _options(report: Report) -> ReadOptions:
     )
 
 
-def _locate(source: Source, name: str, beside: Path) -> Path:
+def places_of(source: Source, beside: Path) -> tuple[Path, Path]:
     """A relative path starts from the working folder, or else from the report's."""
-    for path in (Path(source.path), beside / source.path):
+    return Path(source.path), beside / source.path
+
+
+def _locate(source: Source, name: str, beside: Path) -> Path:
+    for path in places_of(source, beside):
         if path.is_file():
             return path
     option = f"--{name.replace('_', '-')}"

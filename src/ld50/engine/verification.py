@@ -154,6 +154,8 @@ class _Check:
         problems = self._compared(begun.report, _GROUNDS) or self._evidence(begun)
         # Another release may find other attacks, and that alone is no fault of the report's.
         same_release = stated.versions.get("ld50") == begun.report.versions["ld50"]
+        if begun.report.alerts and not stated.alerts:
+            problems += [f"It lacks this alert: {alert}" for alert in begun.report.alerts]
         if self._search and not problems:
             found = finish(begun, Workers(self._tell))
             problems = self._compared(found) if same_release else list(beaten(stated, found))

@@ -29,7 +29,7 @@ class Gate:
     targets: tuple[Check, ...]
     """One for each target, worst first."""
     others: tuple[Check, ...]
-    """What keeps the audit as a whole from passing."""
+    """On the audit as a whole."""
 
     @property
     def checks(self) -> tuple[Check, ...]:
@@ -76,6 +76,9 @@ def gate(report: Report, fail_under: int, *, allow_missed: bool = False) -> Gate
     if (missed := report.selection.already_missed) and not allow_missed:
         reason = f"{counted(missed, 'labelled row')} missed with no poison (see --allow-missed)."
         others.append(Check("labelled rows are flagged", "failed", reason))
+    if (unexamined := report.selection.unexamined) and not allow_missed:
+        reason = f"{counted(unexamined, 'labelled row')} not examined (see --max-targets)."
+        others.append(Check("labelled rows are examined", "not_found", reason))
     if report.alerts and fail_under > 1:
         others.append(Check("the doses hold", "failed", "An alert undoes the doses."))
     if not report.complete or len(report.findings) != report.selection.chosen:

@@ -21,6 +21,7 @@ from ld50.render.document import (
     table_of,
 )
 from ld50.render.doses import Dose
+from ld50.render.opening import crashes
 from ld50.render.plots import ATTACK, GREY, INK, PROOF
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def document_of(result: Hardening) -> Document:
         f"poison: {report.threat.describe()}",
         headline=_headline(result),
         lead=list(_lead(result)),
-        alerts=[Alert(text, "doubt") for text in _doubts(result)],
+        alerts=list(_alerts(result)),
         tiles=[] if best is None else _tiles(before, best),
         sections=list(_sections(result)),
     )
@@ -54,10 +55,12 @@ def dose_of(option: Option) -> Dose:
     return Dose(option.ld50_at_least, option.ld50, searched, 2 * impossible > len(findings))
 
 
-def _doubts(result: Hardening) -> Iterator[str]:
+def _alerts(result: Hardening) -> Iterator[Alert]:
     if not result.complete:
-        yield "The search was cut short: doses may be lower."
-    yield from (result.best or result.unchanged).report.alerts
+        yield Alert("The search was cut short: doses may be lower.", "doubt")
+    report = (result.best or result.unchanged).report
+    yield from crashes(report)
+    yield from (Alert(text, "doubt") for text in report.alerts)
 
 
 def _headline(result: Hardening) -> str:
@@ -111,9 +114,9 @@ def _sections(result: Hardening) -> Iterator[Section]:
     ]
     yield Section("Options", [_table(result), *charts])
     if (best := result.best) is not None:
-        given = "`detector` is your detector, and `trusted` the clean rows."
+        given = "detector is your detector, and trusted the clean rows."
         cautions = [Bullets(best.cautions)] * bool(best.cautions)
-        yield Section("Build the best option", [given.replace("`", ""), Code(best.code), *cautions])
+        yield Section("Build the best option", [given, Code(best.code), *cautions])
     yield Section("How it was measured", [Bullets(list(_method(result)))])
     others = [block for o in result.options if o is not best for block in (o.name, Code(o.code))]
     if others:

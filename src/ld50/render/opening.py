@@ -108,21 +108,21 @@ def alerts(report: Report, gate: Gate | None) -> Iterator[Alert]:
             f"{counted(report.selection.chosen, 'target')} finished. Cheaper attacks may exist.",
             "doubt",
         )
-    yield from _crashes(report)
+    yield from crashes(report)
     yield from (Alert(text, "doubt") for text in report.alerts)
     if gate is not None and gate.passed:
         proved = all(check.outcome == "proved" for check in gate.checks)
         yield Alert(str(gate), "good" if proved else "plain")
 
 
-def _crashes(report: Report) -> Iterator[Alert]:
+def crashes(report: Report) -> Iterator[Alert]:
     by_target = [
         {route.name: route.crash for b in finding.brackets for route in b.routes if route.crashed}
         for finding in report.findings
     ]
-    if crashes := {name: crash for routes in by_target for name, crash in routes.items()}:
+    if by_route := {name: crash for routes in by_target for name, crash in routes.items()}:
         targets = counted(sum(map(bool, by_target)), "target")
-        examples = [f"{name}: {crash.rstrip('.')}" for name, crash in crashes.items()]
+        examples = [f"{name}: {crash.rstrip('.')}" for name, crash in by_route.items()]
         yield Alert(f"Poison for {targets} crashed the detector ({'; '.join(examples)}).", "bad")
 
 

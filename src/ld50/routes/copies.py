@@ -1,7 +1,6 @@
 """Copies of the target: the attack that anyone would try first."""
 
 from ld50.core.contract import Question, Trial
-from ld50.core.records import Training
 from ld50.routes.search import Series, first_of, search
 
 
@@ -10,5 +9,5 @@ def copies(question: Question) -> Series:
     return first_of(question, question.target[None])
 
 
-def offer_copies(trial: Trial, training: Training) -> bool:
+def offer_copies(trial: Trial) -> bool:
     return search(trial, "copies", copies(trial.question), climb=True)

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, Mask, thinned
+from ld50.core.arrays import Floats, Ints, Mask, spread_of, thinned
 from ld50.core.contract import Question
 from ld50.core.records import Training
 
@@ -52,12 +52,10 @@ class Layout:
 @lru_cache(maxsize=1)
 def layout_of(training: Training) -> Layout:
     rows = thinned(training.rows, MOST_ROWS)
-    spread = rows.std(axis=0)
-    varies = spread > 1e-12 * np.abs(rows[0])
     return Layout(
         rows=rows.copy(),
         middle=np.median(rows, axis=0),
-        spread=np.where(varies, spread, 1),
+        spread=spread_of(rows),
         numeric=~training.schema.categorical,
         floor=np.where(training.low >= 0, training.low, -np.inf),
     )

@@ -79,7 +79,7 @@ class SearchOptions:
         Literal["unflagged", "join"],
         option(
             _SEARCH,
-            "unflagged, or for DBSCAN join: reach a clean cluster.",
+            "unflagged, or for a clusterer join: reach a clean cluster.",
             "--goal",
             metavar="GOAL",
         ),

@@ -79,10 +79,14 @@ def _as_typed(key: str, value: Any, parameter: Any, path: Path) -> Any:
     if parameter.multiple:
         if isinstance(value, dict):
             return [f"{name}={item}" for name, item in value.items()]
-        return [str(item) for item in (value if isinstance(value, list) else [value])]
+        items = value if isinstance(value, list) else [value]
+        return [_placed(key, str(item), parameter, path.parent) for item in items]
     if isinstance(value, dict | list):
         raise InputError(f'{path}: "{key}" takes one value, not a list or a table.')
-    is_path = parameter.metavar in ("FILE", "FOLDER", "DATA") or (
-        key == "detector" and ".py" in str(value)
-    )
-    return str(path.parent / str(value)) if is_path and value != "-" else str(value)
+    return _placed(key, str(value), parameter, path.parent)
+
+
+def _placed(key: str, text: str, parameter: Any, folder: Path) -> str:
+    is_code = key in ("detector", "versus") and ".py" in text.partition("=")[0]
+    is_path = is_code or parameter.metavar in ("FILE", "FOLDER", "DATA", "BATCH")
+    return str(folder / text) if is_path and text != "-" else text

@@ -58,7 +58,7 @@ class AuditOutputs(Outputs):
         from ld50.render.story import document_of
 
         contents = {
-            "json": lambda: report.model_dump_json() + "\n",
+            "json": report.to_json,
             "poison": lambda: poison_csv(report, self.poison_for),
         }
         if self.fail_under is None:

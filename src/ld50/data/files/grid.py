@@ -44,9 +44,9 @@ class Grid:
         return f"{self.unit} {self.starts[row]}"
 
 
-def numbered(names: list[str] | None, columns: list[Any], unit: str = "row") -> Grid:
+def numbered(names: list[str] | None, columns: list[Any]) -> Grid:
     """The grid of a format without lines."""
-    return Grid(names, columns, np.arange(1, len(columns[0]) + 1 if columns else 1), unit)
+    return Grid(names, columns, np.arange(1, len(columns[0]) + 1 if columns else 1), "row")
 
 
 def no_rows(path: str) -> InputError:

@@ -72,7 +72,7 @@ class LeashCase(Case):
     @cached_property
     def _proof(self) -> Proof | None:
         subject, model, question = self._family.subject, self._family.model, self._question
-        if question.threat.share < 1:
+        if question.threat.share < 1 or not subject.traits.repeatable:
             return None
         gap = np.linalg.norm(subject.target_of(question) - model.centre_) / model.radius_ - 1
         blur = _ROUNDING * (1 + gap + np.linalg.norm(model.centre_) / model.radius_)

@@ -31,7 +31,7 @@ from ld50.defence.families.common import WrapperFamily, has_every_category, trus
 from ld50.detectors.conventions import comes_from, deciding_step
 from ld50.detectors.inductive import InductiveSubject
 from ld50.detectors.partitioned import VOTER_SEED, Partitioned
-from ld50.detectors.pipelines import scaling_of, split
+from ld50.detectors.pipelines import split
 from ld50.detectors.wrappers import Learner
 from ld50.engine.registry import family_for
 from ld50.engine.replay import Ledger
@@ -63,7 +63,6 @@ class PartitionFamily(WrapperFamily):
         self.provable: set[Family] = set()
         if self.voter(0).subject.mode == "stream":
             raise InputError("Partitioned takes a batch detector. For a stream, use a leash.")
-        self.scaling = scaling_of(self.model.detector)
         if comes_from("pyod", deciding_step(self.model.detector)):
             self.libraries = ("pyod",)
         self.notes = (

@@ -20,7 +20,7 @@ from ld50.core.records import Records, Training
 from ld50.core.threat import Goal, Threat
 from ld50.core.valid import ValidRecords
 from ld50.defence.families.common import WrapperFamily, has_every_category, rephrased
-from ld50.detectors.pipelines import scaling_of, split
+from ld50.detectors.pipelines import split
 from ld50.detectors.range_checked import RangeChecked
 from ld50.engine.registry import family_for
 
@@ -116,7 +116,6 @@ class RangeFamily(WrapperFamily):
         self.subject = RangeSubject(checked, training, seed)
         inner = self.subject.family
         self.goals, self.libraries = inner.goals, inner.libraries
-        self.scaling = inner.scaling or scaling_of(checked.detector)
         self.notes = ("Poison out of range is dropped, so every route keeps within.", *inner.notes)
 
     def check(self, goal: Goal, cluster: int | None, threat: Threat) -> None:

@@ -12,7 +12,7 @@ from ld50.detectors.centroid_subject import CentroidSubject
 from ld50.detectors.online_centroid import OnlineCentroid
 from ld50.routes.search import give_up
 
-Aim = Callable[[OnlineCentroid], Floats]
+NextRecord = Callable[[OnlineCentroid], Floats]
 """The next record to send, given the detector as it is now."""
 
 _STEPS_A_WINDOW = 50
@@ -36,7 +36,7 @@ def push_routes(
 
 def _aims(
     question: Question, subject: CentroidSubject, training: Training, gated: bool
-) -> Iterator[tuple[str, Aim]]:
+) -> Iterator[tuple[str, NextRecord]]:
     target, valid = subject.target_of(question), question.valid
     if not gated:
         yield "copies", lambda detector: valid.snap(question.target)
@@ -59,7 +59,7 @@ def _aims(
     yield "push", hardest_pull
 
 
-def _push(trial: Trial, subject: CentroidSubject, route: str, aim: Aim) -> None:
+def _push(trial: Trial, subject: CentroidSubject, route: str, aim: NextRecord) -> None:
     question, detector = trial.question, deepcopy(subject.clean)
     traffic, target = subject.traffic(question), subject.target_of(question)
     most = min(trial.limit, max(1, int(_LONGEST_STREAM * question.threat.share)))

@@ -35,7 +35,7 @@ WARM_UP_SECONDS = 1.0
 _POLL_SECONDS = 0.004
 
 
-class Running(Settings):
+class RunSettings(Settings):
     """The keywords of `audit` and `harden` that change no finished result."""
 
     workers: int | None = Field(default=None, ge=1)
@@ -49,7 +49,7 @@ class Workers:
 
     def __init__(self, progress: Progress | None = None, spent: float = 0, **running: Any) -> None:
         """`spent` seconds of the time limit are already gone."""
-        self.tell, self._running = progress or silent, Running(**running)
+        self.tell, self._running = progress or silent, RunSettings(**running)
         if self._running.workers and self._running.scheduler:
             raise InputError("A cluster has its own workers. Give the scheduler or the workers.")
         if self._running.journal:

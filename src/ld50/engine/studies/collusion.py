@@ -32,7 +32,13 @@ def study_collusion(begun: Begun, findings: list[Finding], workers: Workers) -> 
     unaided = group.nothing, group.hidden(group.nothing)
     poison, hidden = group.trimmed(min([unaided, *group.candidates(workers.tell)], key=_rank))
     separately = sum(len(singles[place]) for place in hidden)
-    return Collusion(targets=len(singles), hidden=hidden, separately=separately, poison=poison)
+    return Collusion(
+        cut_short=group.cut_short,
+        targets=len(singles),
+        hidden=hidden,
+        separately=separately,
+        poison=poison,
+    )
 
 
 def _rank(attack: Attack) -> tuple[int, int]:
@@ -45,7 +51,7 @@ class _Group:
     def __init__(self, begun: Begun, singles: dict[int, Records]) -> None:
         self._begun, self._singles = begun, singles
         self._questions = {p: asked_of(begun.solver, begun.targets[p]) for p in singles}
-        self._last_failed = -1
+        self._last_failed, self.cut_short = -1, False
         self.nothing = Records.of(begun.solver.training.schema, [])
 
     def hidden(self, poison: Records) -> tuple[int, ...]:
@@ -98,7 +104,8 @@ class _Group:
         training = self._begun.solver.training
         poisoned = Training(training.schema, np.vstack([training.rows, poison.expanded()]))
         try:
-            planned = solver_on(self._begun, poisoned).finding(self._begun.targets[place]).runs
+            found = solver_on(self._begun, poisoned).finding(self._begun.targets[place])
+            planned, self.cut_short = found.runs, self.cut_short or found.cut_short
         except ValueError:  # such poison, as clean data, may be more than a family accepts
             planned = None
         own = self._singles[place] if self._begun.report.threat.duplicates else self.nothing

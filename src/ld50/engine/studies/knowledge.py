@@ -78,6 +78,7 @@ def study_knowledge(begun: Begun, findings: list[Finding], workers: Workers) -> 
         sizes = len(attacker.solver.training), len(defender.solver.training)
         attempts.extend(_attempts(attacker, defender))
     return Knowledge(
+        cut_short=any(a.planned.cut_short or a.real.cut_short for a in attempts),
         sample="halves" if begun.sample is None else "given",
         attacker_rows=sizes[0],
         defender_rows=sizes[1],

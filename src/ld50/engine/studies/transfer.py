@@ -35,6 +35,7 @@ def study_transfer(begun: Begun, findings: list[Finding], workers: Workers) -> T
         found = findings if known else _findings(name, solver, begun.targets, workers)
         attacked[name] = _Attacked(solver, found)
     return Transfer(
+        cut_short=any(f.cut_short for one in attacked.values() for f in one.findings),
         goal=goal,
         detectors=tuple(_contender(n, entrants[n].info, attacked[n]) for n in entrants),
         matrix=tuple(

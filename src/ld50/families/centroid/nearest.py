@@ -71,7 +71,7 @@ class _Run:
         self._sent.append(point)
 
     def result(self) -> Attack:
-        return Attack.of(self._sent, [1] * len(self._sent), self.walk, self.window)
+        return Attack.of(self._sent, self.walk, self.window)
 
 
 def greedy(walk: Walk, limit: int) -> Attack:

@@ -66,9 +66,9 @@ class Attack:
     arrived: bool
 
     @classmethod
-    def of(cls, points: list[Floats], counts: list[int], walk: Walk, window: Window) -> Self:
+    def of(cls, points: list[Floats], walk: Walk, window: Window) -> Self:
         rows = np.reshape(points, (-1, len(walk.target)))
-        return cls(rows, np.array(counts, np.int64), bool(points) and walk.gap(window) <= 0)
+        return cls(rows, np.ones(len(rows), np.int64), bool(points) and walk.gap(window) <= 0)
 
     def __len__(self) -> int:
         return int(self.counts.sum())

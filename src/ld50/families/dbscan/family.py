@@ -10,12 +10,12 @@ from ld50.core.errors import InputError
 from ld50.core.records import Training
 from ld50.core.threat import Goal, Threat
 from ld50.detectors.density.geometry import Geometries, is_euclidean
+from ld50.detectors.density.overflow import overflow_alerts
 from ld50.detectors.pipelines import split
 from ld50.detectors.preprocessing import sample_of
 from ld50.families.dbscan.case import DbscanCase
 from ld50.families.dbscan.detours import Detours
 from ld50.families.dbscan.estimates import Estimates
-from ld50.families.dbscan.overflow import OVERFLOW, overflows
 from ld50.families.dbscan.subject import DbscanSubject
 from ld50.families.dbscan.tuning import build_dbscan, check_parameters
 
@@ -66,7 +66,7 @@ class DbscanFamily(Family):
             )
 
     def alerts(self, threat: Threat) -> tuple[str, ...]:
-        return (OVERFLOW,) if overflows(self.subject.geometries, threat) else ()
+        return overflow_alerts(self.subject.geometries, threat)
 
     def case(self, question: Question) -> Case:
         return DbscanCase(self.subject, self._estimates, self._detours, question)

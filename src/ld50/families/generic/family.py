@@ -1,5 +1,6 @@
 """The family of last resort: it takes any detector that can be refitted and asked."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -12,8 +13,8 @@ from ld50.core.threat import Goal, Threat
 from ld50.detectors.conventions import comes_from, deciding_step, is_inductive, is_transductive
 from ld50.detectors.inductive import BatchSubject, InductiveSubject
 from ld50.detectors.online import OnlineSubject, running_kind
-from ld50.detectors.pipelines import scaling_of, split
-from ld50.detectors.refits import RefitSubject
+from ld50.detectors.pipelines import split
+from ld50.detectors.refits import RefitSubject, isolated
 from ld50.detectors.retraining import Retrained, RetrainedSubject
 from ld50.detectors.transductive import DbscanByRefit, TransductiveSubject
 from ld50.families.generic.builders import BUILDERS
@@ -48,7 +49,7 @@ class GenericFamily(Family):
         if isinstance(subject, TransductiveSubject) and subject.has_clusters:
             self.goals = ("unflagged", "join")
         if isinstance(detector, Retrained):
-            self.scaling = scaling_of(detector := detector.detector)
+            detector = detector.detector
         elif isinstance(subject, OnlineSubject):
             self.scaling = subject.scaling
         last = deciding_step(split(detector)[1])
@@ -70,6 +71,17 @@ class GenericFamily(Family):
             if not (isinstance(self.subject, TransductiveSubject) and "join" in self.goals):
                 raise InputError("This detector has no clusters to choose from.")
             self.subject.goal_rows(cluster)
+
+    def alerts(self, threat: Threat) -> tuple[str, ...]:
+        subject = self.subject.batch if isinstance(self.subject, RetrainedSubject) else self.subject
+        if not isinstance(subject, DbscanByRefit):
+            return ()
+        from ld50.detectors.density.geometry import Geometries
+        from ld50.detectors.density.overflow import overflow_alerts
+
+        with suppress(Exception), isolated(subject.seed):  # the user's steps may raise anything
+            return overflow_alerts(Geometries(subject.detector, subject.training), threat)
+        return ()
 
     def case(self, question: Question) -> Case:
         return GenericCase(self, question)

@@ -68,7 +68,7 @@ class Portfolio:
 
     def _by_refit(self, trial: Trial, anchor: Callable[[], Floats]) -> Iterator[Step]:
         yield partial(offer_stretch, trial, self.training)
-        yield partial(offer_copies, trial, self.training)
+        yield partial(offer_copies, trial)
         yield partial(offer_overflow, trial, self.training)
         for route, series, note in self.series(trial.question, anchor()):
             yield partial(search, trial, route, series, note)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -10,10 +12,12 @@ from ld50.core.arrays import Floats
 from ld50.core.schema import LARGEST_VALUE
 from ld50.core.threat import Threat
 from ld50.core.valid import ValidRecords
-from ld50.detectors.density.geometry import Geometries
+from ld50.detectors.density.geometry import Geometries, is_euclidean
 from ld50.detectors.pipelines import Mobility
+from ld50.detectors.preprocessing import sample_of
+from ld50.detectors.refits import isolated
 
-OVERFLOW = (
+_OVERFLOW = (
     "One record with features near 1e308 overflows scikit-learn's distances, counts as a neighbour "
     "of other rows, and so can hide a target. The doses hold only if training refuses features "
     'beyond 1e150, or uses algorithm="kd_tree".'
@@ -23,20 +27,33 @@ _HUGE = float(np.finfo(np.float64).max) / 2
 _ROWS = 200
 
 
-def overflows(geometries: Geometries, threat: Threat) -> bool:
+def overflow_alerts(geometries: Geometries, threat: Threat) -> tuple[str, ...]:
+    return (_OVERFLOW,) if _overflows(geometries, threat) else ()
+
+
+def _overflows(geometries: Geometries, threat: Threat) -> bool:
     """Whether the real DBSCAN gives a neighbour to a record that is far from everything."""
     geometry, training = geometries.clean, geometries.training
-    if geometry.algorithm != "brute" or geometries.traits.mobility != Mobility.FIXED:
+    if geometry.algorithm != "brute" or not is_euclidean(geometry.dbscan):
         return False
     dbscan = clone(geometry.dbscan).set_params(algorithm="brute", min_samples=2)
     # Rows with extreme values overflow first.
     rows = training.outline[:_ROWS]
     for record in _huge_records(geometries, threat):
-        with np.errstate(all="ignore"), suppress(ValueError):  # a step may refuse the record
-            features = geometry.features(np.vstack([rows, record]))
+        with isolated(0), suppress(ValueError):  # a step may refuse the record
+            features = _features(geometries, np.vstack([rows, record]))
             if abs(features[-1]).max() > LARGEST_VALUE and dbscan.fit_predict(features)[-1] >= 0:
                 return True
     return False
+
+
+def _features(geometries: Geometries, rows: Floats) -> Any:
+    """After a refit that sees them, which tames a huge value behind most scalers."""
+    training, steps = geometries.training, geometries.clean.steps
+    if geometries.traits.mobility == Mobility.FIXED:
+        return geometries.clean.features(rows)
+    refitted = clone(steps).fit(training.schema.decode(np.vstack([sample_of(training), rows])))
+    return replace(geometries.clean, steps=refitted).features(rows)
 
 
 def _huge_records(geometries: Geometries, threat: Threat) -> Iterator[Floats]:

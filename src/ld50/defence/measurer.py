@@ -15,10 +15,10 @@ from ld50.core.options import Options
 from ld50.core.recent import Recent
 from ld50.core.report import Report, report_from
 from ld50.core.threat import Threat
+from ld50.defence.as_python import with_preamble
 from ld50.defence.bench import Bench
 from ld50.defence.designs import Design
 from ld50.defence.options import Option
-from ld50.defence.sources import with_preamble
 from ld50.engine.auditing import audit
 
 _MOST_DESIGNS = 100
@@ -33,7 +33,7 @@ class Measured(Model):
 
 
 @dataclass(eq=False)
-class Trials:
+class Measurer:
     bench: Bench
     attacks: Floats
     threat: Threat
