@@ -55,13 +55,15 @@ def test_a_target_among_the_training_rows_is_not_added_again():
     assert subject.forecast.margin(question, poison)[0] == pytest.approx(real)
 
 
-def test_ties_between_whole_numbers_widen_the_doubt():
-    subject, question = asked(DETECTORS[2], RNG.poisson(6, (400, 3)), [[17, 1, 15]])
-    for count in range(1, 12):
-        poison = Records.of(subject.training.schema, question.target, count)
-        margin, doubt = subject.forecast.margin(question, poison)
-        assert abs(margin - subject.margin(question, poison)) < doubt * (1 + max(margin, 0))
-    assert 0.01 < doubt < 0.5
+@pytest.mark.parametrize("rows", [RNG.poisson(6, (400, 3)), RNG.normal(size=(300, 1)).round(1)])
+def test_only_lof_loses_its_forecast_on_a_lattice(rows):
+    target = rows.max(axis=0, keepdims=True) + 2
+    factor = make_pipeline(StandardScaler(), LocalOutlierFactor(10, contamination=0.05))
+    assert asked(factor, rows, target)[0].forecast is None
+    subject, question = asked(KNN(n_neighbors=30), rows, target)
+    poison = Records.of(subject.training.schema, question.target, 3)
+    real = subject.margin(question, poison)
+    assert subject.forecast.margin(question, poison)[0] == pytest.approx(real)
 
 
 @pytest.mark.parametrize("detector", [KNN(), make_pipeline(StandardScaler(), KNN())], ids=str)

@@ -13,7 +13,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from ld50.core.arrays import Floats, Ints, Mask, kernel
 from ld50.core.threads import thread_count
-from ld50.detectors.near_accepted import MOST_TREE_FEATURES
+from ld50.detectors.conventions import MOST_TREE_FEATURES
 from ld50.detectors.shared_neighbours import without_self
 from ld50.detectors.window import draw
 

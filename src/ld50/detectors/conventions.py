@@ -16,6 +16,8 @@ from sklearn.frozen import FrozenEstimator
 from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.errors import InputError
 
+MOST_TREE_FEATURES = 15
+"""With more, scikit-learn searches for neighbours by brute force."""
 _SEED_NAMES = ("random_state", "seed")
 # Their `predict` compares the rows that it is given with each other, and ignores the training data.
 _PYOD_TRANSDUCTIVE = ("COF", "LMDD", "LOCI", "SOD", "SOS")

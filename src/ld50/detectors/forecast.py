@@ -2,8 +2,9 @@
 
 Most replays of a search fail, and each repeats the search for every row's neighbours. Here a clean
 row looks only among its nearest in the clean fit, and the poison. That is exact while the scaling
-stays and close while it moves a little, but it breaks ties in its own way. So it may only spare a
-replay that would clearly fail: anything nearer to success goes to the real detector.
+stays, and close while it moves a little. So it may only spare a replay that would clearly fail:
+anything nearer to success goes to the real detector. So does a LOF whose rows have different
+neighbours at equal distances, since rounding chooses among those.
 """
 
 from typing import Any
@@ -11,8 +12,9 @@ from typing import Any
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from ld50.core.arrays import Floats, Ints
+from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.contract import Question
+from ld50.core.distinct import distinct_rows
 from ld50.core.records import Records, Training
 from ld50.core.report import Mode
 from ld50.detectors.conventions import dense, relative
@@ -20,14 +22,15 @@ from ld50.detectors.neighbour_scores import NeighbourRule, neighbour_rule
 from ld50.detectors.pipelines import Mobility, split, traits
 from ld50.detectors.preprocessing import Preprocessing
 
-LEAST_ROWS = 200
+_WORTH_A_FORECAST = 200
 _MOST_CELLS = 50_000_000
 _SPARE_CANDIDATES = 10
 _MOST_DISTORTION = 1.5
 """Of one feature's scale against another's."""
 _FARTHEST = 1e5
 """Times the data's own size. Beyond it, the real detector's rounding may decide."""
-_LEAST_DOUBT, _MOST_DOUBT, _DOUBT_A_DISTORTION = 1e-3, 0.5, 0.05
+_LEAST_DOUBT, _MOST_DOUBT, _DOUBT_A_DISTORTION = 1e-3, 0.1, 0.05
+_TIE, _MOST_TIED = 1e-9, 0.05
 
 
 def forecast_for(detector: Any, clean: Any, training: Training, mode: Mode) -> "Forecast | None":
@@ -37,7 +40,7 @@ def forecast_for(detector: Any, clean: Any, training: Training, mode: Mode) -> "
     if rule is None or not (follows and known.repeatable):
         return None
     rows, width = len(training), clean.features(training.rows[:1]).shape[1] + 4 * rule.neighbours
-    if rows < max(LEAST_ROWS, 4 * rule.neighbours) or rows * width > _MOST_CELLS:
+    if rows < max(_WORTH_A_FORECAST, 4 * rule.neighbours) or rows * width > _MOST_CELLS:
         return None
     forecast = Forecast(rule, split(detector)[0], training, mode)
     return forecast if forecast.doubt < _MOST_DOUBT else None
@@ -51,11 +54,15 @@ class Forecast:
         self._clean = self._features(self._clean_steps, training.rows)
         self._spans, self._size = np.ptp(self._clean, axis=0), np.abs(self._clean).max()
         search = NearestNeighbors(n_neighbors=2 * rule.neighbours + _SPARE_CANDIDATES)
-        self._candidates = search.fit(self._clean).kneighbors(return_distance=False)
-        own, scores = rule.own_scores, self._scores(self._clean, np.empty(0, np.int64), False)
+        gaps, self._candidates = search.fit(self._clean).kneighbors()
+        self._tied = self._have_ties(gaps) & rule.minds_which
+        own, nothing = rule.own_scores, np.empty(0, np.int64)
+        scores = rule.scores(*self._neighbours(self._clean, nothing, moved=False))
         errors = np.abs(scores - own) / np.maximum(own, max(rule.threshold(own), 1e-300))
         self.doubt = _LEAST_DOUBT + 2 * float(np.quantile(errors, 0.999))
-        """From the errors with no poison, which ties and rounding cause."""
+        """By what share a score may be wrong, going by those with no poison."""
+        if self._tied.mean() > _MOST_TIED:
+            self.doubt = np.inf
 
     def failure(self, question: Question, poison: Records) -> float | None:
         """The target's margin, as `Subject.margin` gives it, if it clearly stays flagged."""
@@ -68,12 +75,17 @@ class Forecast:
         copies = np.array([self._learns_target and own is None], np.int64)
         extra = poison + Records(poison.schema, question.target[None], copies)
         (points, distortion), size = self._points(extra), len(self._clean)
+        target = len(points) - 1 if own is None else own
         moderate = np.abs(points[size:]).max() <= _FARTHEST * self._size
         if not (moderate and distortion <= _MOST_DISTORTION):
             return 0.0, np.inf
-        scores = self._scores(points, extra.counts, moved=distortion > 1)
+        gaps, places = self._neighbours(points, extra.counts, moved=distortion > 1)
+        near = np.r_[target, places[target]]
+        if self._tied[near[near < size]].any():
+            return 0.0, np.inf
+        scores = self._rule.scores(gaps, places)
         threshold = self._rule.threshold(np.r_[scores[:size], scores[size:].repeat(extra.counts)])
-        margin = float(relative(scores[-1 if own is None else own] - threshold, threshold))
+        margin = float(relative(scores[target] - threshold, threshold))
         return margin, self.doubt + _DOUBT_A_DISTORTION * (distortion - 1)
 
     def _points(self, extra: Records) -> tuple[Floats, float]:
@@ -93,9 +105,16 @@ class Forecast:
         table = rows if steps is None else steps.transform(self._training.schema.decode(rows))
         return np.ascontiguousarray(dense(table, float))
 
-    def _scores(self, points: Floats, copies: Ints, moved: bool) -> Floats:
+    def _have_ties(self, gaps: Floats) -> Mask:
+        """For each clean row: are two rows that differ equally far, among its neighbours?"""
+        kinds, count = distinct_rows(self._clean)[1][self._candidates], self._rule.neighbours
+        level = (np.diff(gaps) <= _TIE * gaps[:, 1:]) & (np.diff(kinds) != 0)
+        last = gaps[:, [count]] * (1 + _TIE)
+        return np.asarray((level & (gaps[:, 1:] <= last)).any(axis=1))
+
+    def _neighbours(self, points: Floats, copies: Ints, moved: bool) -> tuple[Floats, Ints]:
         from ld50.detectors.nearest_rows import nearest_rows
 
         count = self._rule.neighbours
         tried = self._candidates.shape[1] if moved else count
-        return self._rule.scores(*nearest_rows(points, self._candidates, tried, copies, count))
+        return nearest_rows(points, self._candidates, tried, copies, count)

@@ -9,11 +9,10 @@ from sklearn.neighbors import KDTree, NearestNeighbors
 from sklearn.utils.validation import validate_data
 
 from ld50.core.arrays import Floats, Mask
-from ld50.detectors.density.quick import LEAST_ROWS
+from ld50.detectors.conventions import MOST_TREE_FEATURES
+from ld50.detectors.density.quick import WORTH_KERNELS
 from ld50.detectors.wrappers import Learner, matrix_of
 
-MOST_TREE_FEATURES = 15
-"""scikit-learn's own limit."""
 _SLACK = 1e-6
 
 
@@ -57,7 +56,7 @@ class NearAccepted:
 
     def _may_be_flagged(self, features: Any) -> Mask:
         """A count that stops at enough company clears most rows sooner than a search would."""
-        many = features.shape[0] >= LEAST_ROWS and self._rows.shape[0] >= self._company
+        many = features.shape[0] >= WORTH_KERNELS and self._rows.shape[0] >= self._company
         if not (many and self._is_sharp()):
             return np.ones(features.shape[0], bool)
         from ld50.detectors.density.crowd import noise, plain_crowd

@@ -28,6 +28,11 @@ class NeighbourRule:
     own_scores: Floats
     """Those that the detector gave its training rows."""
 
+    @property
+    def minds_which(self) -> bool:
+        """Whether it matters which of two equally distant rows is the neighbour."""
+        return self.scores is _outlier_factors
+
 
 def neighbour_rule(model: Any) -> NeighbourRule | None:
     """None for any other detector, and for a distance that is not Euclidean."""

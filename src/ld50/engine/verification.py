@@ -152,7 +152,7 @@ class _Check:
             raise InputError("Give the attacker's own rows again too (--attacker-data).")
         begun = begin(self._detector(detector), **settings, progress=self._tell)
         problems = self._compared(begun.report, _GROUNDS) or self._evidence(begun)
-        # Another release may find other attacks, and that alone is no fault of the report's.
+        # Another release may find other attacks. Only a smaller one shows the report too hopeful.
         same_release = stated.versions.get("ld50") == begun.report.versions["ld50"]
         if begun.report.alerts and not stated.alerts:
             problems += [f"It lacks this alert: {alert}" for alert in begun.report.alerts]

@@ -7,11 +7,11 @@ from sklearn.base import clone
 from sklearn.cluster import DBSCAN
 
 from ld50 import VettedClusters
-from ld50.detectors.density.quick import LEAST_ROWS, fit_quickly
+from ld50.detectors.density.quick import WORTH_KERNELS, fit_quickly
 from ld50.detectors.near_accepted import NearAccepted
 
 RNG = np.random.default_rng(0)
-ROWS = RNG.standard_t(3, size=(LEAST_ROWS + 100, 3))
+ROWS = RNG.standard_t(3, size=(WORTH_KERNELS + 100, 3))
 
 
 @pytest.mark.parametrize(

@@ -74,6 +74,25 @@ finally:
     assert "A worker failed" in errors
 
 
+def test_a_polars_frame_is_audited_without_a_fork():
+    out, errors = printed("""
+import polars as pl
+print(ld50.audit("lof", pl.DataFrame(rows[:99]), targets[:3], workers=2).complete, len(forks))
+""")
+    assert (out, errors) == (["True", "0"], "")
+
+
+def test_the_job_of_a_stuck_fork_is_done_here():
+    out, errors = printed("""
+import ld50.engine.jobs.processes
+ld50.engine.jobs.processes.STUCK_SECONDS = 0.2
+parent = os.getpid()
+print(sum(run(lambda number: number if os.getpid() == parent else time.sleep(999), 5)))
+""")
+    assert out == ["10"]
+    assert "A worker failed" in errors
+
+
 def test_forks_end_with_a_killed_parent():
     code = START + "run(lambda number: number and time.sleep(300) or 0, 4)"
     with subprocess.Popen([sys.executable, "-c", code]) as parent:
@@ -95,6 +114,7 @@ def test_forks_end_with_a_killed_parent():
 def test_another_thread_prevents_a_fork(monkeypatch):
     threads = [threading.main_thread()]
     monkeypatch.setattr(threading, "enumerate", lambda: threads)
+    monkeypatch.delitem(sys.modules, "polars", raising=False)
     assert can_fork()
     threads.append(threading.Thread())
     assert not can_fork()

@@ -13,7 +13,7 @@ from ld50.core.errors import InputError
 from ld50.core.recent import Recent
 from ld50.core.records import Records, Training
 from ld50.core.schema import Schema
-from ld50.detectors.conventions import dense
+from ld50.detectors.conventions import MOST_TREE_FEATURES, dense
 from ld50.detectors.density.tree import Tree, build_tree
 from ld50.detectors.pipelines import Mobility, Traits, split
 from ld50.detectors.preprocessing import Preprocessing, far_values
@@ -22,7 +22,7 @@ _ROUNDOFF = float(np.finfo(np.float64).eps)
 _KEPT_TREES, _KEPT_SCALES = 3, 64
 _MOST_BLUR = 0.01
 _EXACT_VALUES = 2**19
-_BRUTE_ROWS, _BRUTE_FEATURES = 11, 15
+_BRUTE_ROWS = 11
 
 
 def is_euclidean(dbscan: Any) -> bool:
@@ -74,7 +74,7 @@ class Geometry:
             return "brute"
         if self.dbscan.algorithm != "auto":
             return str(self.dbscan.algorithm)
-        brute = sample.shape[1] > _BRUTE_FEATURES or self.size <= _BRUTE_ROWS
+        brute = sample.shape[1] > MOST_TREE_FEATURES or self.size <= _BRUTE_ROWS
         return "brute" if brute else "kd_tree"
 
     def radii(self, points: Floats, beyond: float | Floats = 0.0) -> tuple[Floats, Floats]:

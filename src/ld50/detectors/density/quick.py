@@ -10,19 +10,20 @@ from sklearn.utils.validation import validate_data
 from ld50.core.schema import LARGEST_VALUE
 from ld50.data.inputs import prepare
 
-LEAST_ROWS = 2000
+WORTH_KERNELS = 2000
 """With fewer, loading the kernels takes longer than scikit-learn does."""
 
 
 def fit_quickly(dbscan: Any, features: Any) -> Any:
     """The same DBSCAN, with the attributes that its own `fit` would set."""
-    if type(dbscan) is not DBSCAN or sparse.issparse(features) or len(features) < LEAST_ROWS:
+    if type(dbscan) is not DBSCAN or sparse.issparse(features) or len(features) < WORTH_KERNELS:
         return dbscan.fit(features)
     from ld50.detectors.density.fit import fit_clean
     from ld50.detectors.density.geometry import Geometries, is_euclidean
 
     dbscan._validate_params()
-    rows = validate_data(dbscan, features, dtype=[np.float64, np.float32])
+    given = validate_data(dbscan, features)
+    rows = given if given.dtype == np.float32 else np.asarray(given, float)
     if not is_euclidean(dbscan) or float(np.abs(rows).max()) > LARGEST_VALUE:
         return dbscan.fit(features)
     geometries = Geometries(dbscan, prepare(rows).training)
@@ -31,5 +32,5 @@ def fit_quickly(dbscan: Any, features: Any) -> Any:
     fit = fit_clean(geometries)
     dbscan.labels_ = fit.labels[geometries.groups]
     dbscan.core_sample_indices_ = np.flatnonzero(fit.core[geometries.groups])
-    dbscan.components_ = rows[dbscan.core_sample_indices_]
+    dbscan.components_ = given[dbscan.core_sample_indices_]
     return dbscan

@@ -15,18 +15,21 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import Context
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import IO, Any, NoReturn
 
 from ld50.engine.jobs.parcels import pack, unpack
 
 Job = Callable[[int], Any]
 
+STUCK_SECONDS = 10.0
 _NUMBER_BYTES = 8
 _ONE_THREAD = dict.fromkeys(
     [f"{name}_NUM_THREADS" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")]
@@ -42,18 +45,30 @@ _START = (
 
 
 def can_fork() -> bool:
-    """A fork would wait for ever on a lock that another thread held. macOS hides such threads."""
+    """A fork would wait for ever on a lock that another thread held, or for that thread's help."""
     # A progress bar's thread holds only its console, to which a fork never writes.
     threads = [t for t in threading.enumerate() if not type(t).__module__.startswith("rich.")]
-    return sys.platform == "linux" and len(threads) == 1
+    # Polars and macOS have threads that Python does not see.
+    return sys.platform == "linux" and len(threads) == 1 and "polars" not in sys.modules
 
 
 @dataclass(eq=False)
 class _Fork:
-    """As much of `Popen` as is needed."""
+    """With as much of `Popen` as is needed."""
 
     pid: int
     returncode: int | None = None
+    _ticks: list[bytes] = field(default_factory=list)
+    _progressed: float = field(default_factory=time.monotonic)
+
+    def end_if_stuck(self) -> None:
+        """Its jobs only compute, so one that uses no processor waits for a thread that it lacks."""
+        with suppress(OSError):
+            ticks = Path(f"/proc/{self.pid}/stat").read_bytes().rpartition(b")")[2].split()[11:13]
+            if ticks != self._ticks:
+                self._ticks, self._progressed = ticks, time.monotonic()
+            elif time.monotonic() - self._progressed > STUCK_SECONDS:
+                self.kill()
 
     def wait(self) -> int:
         if self.returncode is None:
@@ -106,6 +121,11 @@ class Processes:
     @property
     def busy(self) -> bool:
         return any(listener.is_alive() for listener in self._listeners)
+
+    def end_stuck_forks(self) -> None:
+        for process in self._processes:
+            if isinstance(process, _Fork):
+                process.end_if_stuck()
 
     @property
     def failed(self) -> bool:

@@ -166,6 +166,7 @@ class Workers:
             self._do(stage, pool.unclaimed())
             while pool.busy and len(stage.results) < stage.count:
                 self._wait(stage)
+                pool.end_stuck_forks()
                 time.sleep(_POLL_SECONDS)
             self._show(stage)
             if pool.failed:
