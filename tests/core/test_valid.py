@@ -75,6 +75,16 @@ def test_there_may_be_too_few_distinct_records():
     assert valid.records(np.array([5.0]), 7) is None
 
 
+@pytest.mark.parametrize("dtype", [np.int64, np.float64, np.float32])
+@pytest.mark.parametrize("size", [1e9, 1e17, 1e100])
+def test_whole_numbers_too_large_to_count_by_one_still_vary(dtype, size):
+    training = prepare(np.arange(12).reshape(6, 2).astype(dtype)).training
+    valid = ValidRecords(training, Threat(duplicates=False, integers=(0, 1)), training.rows[0])
+    poison = valid.records(np.full(2, size), 5)
+    assert len(np.unique(poison.decoded(), axis=0)) == 5
+    assert valid.allows(poison)
+
+
 @pytest.mark.parametrize(
     ("fields", "message"),
     [

@@ -115,7 +115,9 @@ class ValidRecords:
         size = np.abs(row) + np.where(spread > 0, spread, 1)
         # Large enough to survive any CSV parser, too small to matter to a detector.
         fine = np.where(self.schema.single_precision, 3e-7, 1e-12) * size
-        steps = np.where(self.whole, 1.0, fine)
+        # A large whole number is not changed by adding 1.
+        spacing = np.spacing(np.abs(row)) * np.where(self.schema.single_precision, 2.0**29, 1)
+        steps = np.where(self.whole, np.maximum(2 * spacing, 1.0).round(), fine)
         free = np.flatnonzero((self.high > self.low) & ~self.schema.categorical)
         harm = steps[free] / np.maximum(spread[free], steps[free] * ~self.whole[free] + 1e-300)
         by_harm = np.argsort(harm, kind="stable")
