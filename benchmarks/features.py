@@ -11,11 +11,11 @@ import time
 import traceback
 import warnings
 from contextlib import chdir, suppress
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import psutil
 from scipy.stats import ks_2samp
 from sklearn.cluster import DBSCAN
@@ -134,7 +134,7 @@ FEATURES = {
         lambda i: ld50.read_table("data.csv"),
         None,
         "Polars",
-        lambda i: pl.read_csv("data.csv"),
+        lambda i: sys.modules["polars"].read_csv("data.csv"),
     ),
     "byte 2-grams": (
         500,
@@ -191,6 +191,8 @@ def main():
     print("| Feature | Rows | Library | Command | Baseline | Its cost |")
     print("| --- | --- | --- | --- | --- | --- |")
     for name, (smallest, call, command, baseline, baseline_call) in FEATURES.items():
+        if baseline == "Polars":  # no sooner, because ld50 forks no worker beside it
+            import_module("polars")
         for rows in (smallest, 10 * smallest, 100 * smallest) if given.only in name else ():
             with tempfile.TemporaryDirectory() as folder, chdir(folder):
                 inputs = Inputs(rows)
