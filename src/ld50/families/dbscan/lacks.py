@@ -1,6 +1,6 @@
 """For each shell around a point, the least poison that the ball of a core point there needs."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ld50.families.dbscan.capacity import capacity
 from ld50.families.dbscan.crossing import CLEAN_END, CLEAN_ON, NEVER, POISON_END, POISON_ON, Shells
 from ld50.families.dbscan.puzzle import Rows, pose
 
-_EFFORT = 200_000
+_EFFORT: Any = np.int64(200_000)  # a plain int would make Numba compile `capacity` twice
 
 
 class Zones(NamedTuple):
