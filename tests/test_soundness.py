@@ -50,3 +50,10 @@ def _missed(bracket):
 def test_a_false_bracket_is_caught(family, change, fault):
     tallies = (check_seed(family, seed, 6, _lying(change)) for seed in range(8))
     assert any(fault in found for tally in tallies for found in tally.faults)
+
+
+@pytest.mark.parametrize(
+    ("family", "seed"), [("DBSCAN", 4390), ("DBSCAN", 5234), ("VettedClusters", 3232)]
+)
+def test_a_core_row_at_a_tie_hides_none_that_is_clearly_near(family, seed):
+    assert not check_seed(family, seed).faults

@@ -9,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, PolynomialFeatures
 
 import ld50
+from ld50.engine.beginning import begin
 
 WIDE = np.random.default_rng(0).normal(size=(100, 20)) * 0.1 + 5
 PLAIN = DBSCAN(1, min_samples=20)
@@ -52,3 +53,23 @@ def test_an_overflow_that_hides_the_target_is_reported(detector, data, value, th
 def test_no_overflow_is_reported_where_features_are_bounded():
     assert not alerts_of(make_pipeline(FunctionTransformer(np.tanh), PLAIN), WIDE)
     assert not alerts_of(PLAIN, WIDE, ranges=dict.fromkeys(range(20), (0, 99)))
+
+
+@pytest.mark.parametrize("seed", [*range(40), 1436])
+def test_on_a_grid_of_tenths_the_status_is_the_full_fits(seed):
+    rng = np.random.default_rng(seed)
+    axes, size = int(rng.choice([1, 1, 2, 3])), int(rng.integers(15, 150))
+    data = (rng.normal(size=(size, axes)) * rng.choice([0.3, 0.7, 1.5])).round(1)
+    targets = (rng.normal(size=(12, axes)) * data.std() * 2).round(1)
+    detector = DBSCAN(
+        float(rng.choice([0.1, 0.2, 0.3, 0.5])),
+        min_samples=int(rng.integers(2, 10)),
+        algorithm=str(rng.choice(["auto", "brute", "ball_tree"])),
+        leaf_size=int(rng.choice([2, 30])),
+    )
+    begun = begin(detector, data, targets)
+    for target in begun.targets:
+        question = begun.solver.question(target, "unflagged", ld50.Threat())
+        flagged = detector.fit_predict(np.vstack([data, target.row]))[-1] < 0
+        wrong = "already_missed" if flagged else "flagged"
+        assert begun.solver.family.subject.baseline(question) != wrong

@@ -9,7 +9,7 @@ from sklearn import config_context
 from ld50.core.arrays import Ints, Mask
 from ld50.core.distinct import distinct_rows
 from ld50.core.records import Records
-from ld50.detectors.density.crowd import Crowd, noise
+from ld50.detectors.density.crowd import Crowd, noise, point_of
 from ld50.detectors.density.geometry import Geometries, Geometry
 from ld50.detectors.density.tree import build_tree
 from ld50.families.dbscan.witness import chain_to_goal, support
@@ -69,7 +69,10 @@ class Replay:
         """
         sponsors, goal = self._sponsors, self._goal
         if goal is None:
-            sure = self._support(sponsors)[1]
+            # One sponsor will do, but only if neither its being core nor its link rests on a tie.
+            points = np.array([point_of(self._crowd, sponsor) for sponsor in sponsors])
+            gaps = np.linalg.norm((points - self._point) * self._crowd.scale, axis=1)
+            sure = self._support(sponsors)[1] & (gaps <= self._inner)
             members = self._support(sponsors[sure][:1] if sure.any() else sponsors)[0]
             members = np.union1d(members, self._target)
             labels = self._fit(members, lenient).labels_

@@ -73,7 +73,8 @@ class DbscanSubject(Subject):
         orders = replay.orders()
         if orders == "none" and possible and replay.orders(lenient=True) != "none":
             return "none" if self._surely_flagged(question) else "some"
-        return orders
+        on_a_tie = orders == "every" and not replay.reaches(clear_of_ties=True)
+        return "some" if on_a_tie and self._surely_flagged(question) else orders
 
     def _surely_flagged(self, question: Question) -> bool:
         """By a full fit, where the data is small enough for one."""
