@@ -68,7 +68,7 @@ def shuttle() -> None:
         )
         threat = ld50.Threat(share=share)
         report = ld50.audit(
-            detector, table[:rows], label="anomaly", threat=threat, max_targets=targets
+            detector, table[:rows], label="anomaly", threat=threat, max_targets=targets, workers=1
         )
         seconds, hidden = time.process_time() - start, report.summaries[0]
         found = "not found" if report.ld50 is None else f"{report.ld50:,}"

@@ -41,7 +41,9 @@ def main():
             print(f"{name:10} fewer than ten of {len(pool)} need poison")
             continue
         started = time.process_time()
-        report = ld50.audit(detector, data, targets, goal="join", compare=False, collusion=True)
+        report = ld50.audit(
+            detector, data, targets, goal="join", compare=False, collusion=True, workers=1
+        )
         seconds, found = time.process_time() - started, report.collusion
         labels = clone(detector).fit_predict(np.vstack([data, found.poison.decoded(), targets]))
         assert np.isin(labels[-10:][list(found.hidden)], labels[cores]).all()

@@ -56,7 +56,9 @@ def main():
     solver, targets = begun.solver, stably_flagged(begun.solver, begun.targets, options.targets)
 
     started = time.process_time()
-    report = ld50.audit(IsolationForest(), data, [target.row for target in targets], threat=threat)
+    report = ld50.audit(
+        IsolationForest(), data, [target.row for target in targets], threat=threat, workers=1
+    )
     seconds = time.process_time() - started
     doses = [finding.at_most or REFIT_BUDGET for finding in report.findings]
     refits = sum(finding.refits for finding in report.findings)

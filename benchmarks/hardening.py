@@ -39,7 +39,7 @@ def line(folder, name, kind, count, seed):
     data, normal, known, fresh = rows[:ROWS], rows[ROWS:], attacks[:160:2], attacks[1:160:2]
     recipe = ld50.Recipe(name=kind, parameters=DETECTORS[kind], scale="standard")
     start = time.process_time()
-    result = ld50.harden(recipe, data, known, **EFFORT.get(kind, {"max_targets": 3}))
+    result = ld50.harden(recipe, data, known, workers=1, **EFFORT.get(kind, {"max_targets": 3}))
     seconds = time.process_time() - start
     if result.best is None:
         return f"| {name} | {kind} | nothing helps |"
