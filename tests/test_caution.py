@@ -10,6 +10,7 @@ from made_reports import report_with
 from pyod.models.knn import KNN
 from refitting import FAR, Sigmas, blob, stacked
 from sklearn.cluster import DBSCAN
+from sklearn.decomposition import PCA
 from sklearn.neighbors import LocalOutlierFactor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, RobustScaler, StandardScaler
@@ -80,6 +81,11 @@ def test_an_overflow_survives_a_refitted_robust_scaler(scaler, alerted):
         with np.errstate(all="ignore"):
             labels = detector.fit_predict(np.vstack([WIDE, np.full(20, 5e306), target]))
         assert labels[-1] >= 0 > detector.fit_predict(np.vstack([WIDE, target]))[-1]
+
+
+def test_a_step_that_fails_on_the_overflow_stops_no_audit():
+    detector = make_pipeline(PCA(17, svd_solver="arpack", random_state=0), DBSCAN(eps=1))
+    assert ld50.audit(detector, WIDE, WIDE[:1] * 2, max_refits=2).findings
 
 
 def test_verify_misses_no_deleted_alert():

@@ -40,7 +40,7 @@ def _overflows(geometries: Geometries, threat: Threat) -> bool:
     # Rows with extreme values overflow first.
     rows = training.outline[:_ROWS]
     for record in _huge_records(geometries, threat):
-        with isolated(0), suppress(ValueError):  # a step may refuse the record
+        with isolated(0), suppress(Exception):  # a step may refuse the record, in any way
             features = _features(geometries, np.vstack([rows, record]))
             if abs(features[-1]).max() > LARGEST_VALUE and dbscan.fit_predict(features)[-1] >= 0:
                 return True
