@@ -75,7 +75,7 @@ class Bracket(Model):
     searched: int = 0
     """The most records that any route tried: the N of "not found within N"."""
     refits: int = 0
-    """How many different sets of poison were replayed in the search."""
+    """How many different sets of poison the search tried."""
     cut_short: bool = False
     """The search reached `max_refits` or `max_seconds`, and this is the best that it had."""
     repeat_rate: float | None = None

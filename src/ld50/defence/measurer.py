@@ -12,7 +12,6 @@ from ld50.core.arrays import Floats
 from ld50.core.errors import InputError, first_line
 from ld50.core.model import Model
 from ld50.core.options import Options
-from ld50.core.recent import Recent
 from ld50.core.report import Report, report_from
 from ld50.core.threat import Threat
 from ld50.defence.as_python import with_preamble
@@ -20,8 +19,6 @@ from ld50.defence.bench import Bench
 from ld50.defence.designs import Design
 from ld50.defence.options import Option
 from ld50.engine.auditing import audit
-
-_MOST_DESIGNS = 100
 
 
 class Measured(Model):
@@ -51,7 +48,6 @@ class Measurer:
         held, searched = order[::2], order[1::2] if flagged.sum() > 1 else order
         self.held_out, self._searched = self.attacks[held], self.attacks[searched]
         self._attacked = self.attacks[held[flagged[held]]][: self.limits.max_targets]
-        self._detectors = Recent[tuple[Design, Any]](_MOST_DESIGNS)
         self._recall = float(flagged[searched].mean())
         self.notes = ["One flagged target both guided the search and measured it."] * (
             int(flagged.sum()) == 1
@@ -59,9 +55,8 @@ class Measurer:
 
     def spare_recall(self, design: Design) -> float:
         """On the search's own targets, against the unchanged detector's."""
-        rows = self.bench.training.rows
         try:
-            detector = self.bench.built(self.bench.tuned(design, rows), rows)
+            detector = self._built(design)[1]
             return float(self.bench.flags(detector, self._searched).mean()) - self._recall
         except (ValueError, ArithmeticError):
             return -1.0
@@ -101,11 +96,8 @@ class Measurer:
         )
 
     def _built(self, design: Design) -> tuple[Design, Any]:
-        def build() -> tuple[Design, Any]:
-            tuned = self.bench.tuned(design, self.bench.training.rows)
-            return tuned, self.bench.built(tuned, self.bench.training.rows)
-
-        return self._detectors.get(repr(design), build)
+        tuned = self.bench.tuned(design, self.bench.training.rows)
+        return tuned, self.bench.built(tuned, self.bench.training.rows)
 
     @cached_property
     def _tables(self) -> tuple[Any, Any]:

@@ -61,7 +61,7 @@ class Ledger:
 
     @property
     def refits(self) -> int:
-        return len(self._verdicts.keys() | self._foreseen.keys())
+        return len(self._verdicts) + len(self._foreseen)
 
     @property
     def spent(self) -> bool:
@@ -121,6 +121,7 @@ class Ledger:
         if key not in self._verdicts:
             hidden = self._guarded(poison, lambda: replay(self._subject, self.question, poison))
             self._verdicts[key] = bool(hidden)
+            self._foreseen.pop(key, None)
         return self._verdicts[key]
 
     def _guarded(self, poison: Records, ask: Callable[[], Answer]) -> Answer | None:

@@ -14,7 +14,7 @@ _FIRST_BLUR, _LAST_BLUR = 0.25, 0.004
 _RATE = 0.6
 _STEPS_A_LIST = 8
 _SWEEPS = 40
-_DECIDED = 40
+_DECIDED = 40  # times the softness: beyond it, a soft maximum is the plain one
 
 
 @vector_kernel
@@ -31,7 +31,7 @@ def polish(
     nearby = room_for_nearby(terrain, free)
     held, soft, pull = np.empty(free), np.empty(free), np.empty((free, sites.shape[1]))
     stress, paths = np.empty(free), np.zeros((3, free + 3))
-    boxed, length = False, 0.0
+    boxed, length = False, 0.0  # a box that the chain cannot reach needs no clipping
     for span in spans:
         length += span
     for axis in range(sites.shape[1]):
