@@ -2,20 +2,21 @@
 
     python scripts/regenerate.py schema picture
 
-"fixture" replaces the saved report of the current format version. Once that version is released,
-its fixture must never change: it shows that later releases still open users' reports.
+"fixtures" stores the installed version's reports in tests/fixtures/VERSION, which must already hold
+a settings file, ld50.toml. A released version's fixtures never change: they show that later
+releases still open users' reports.
 """
 
 import argparse
 import json
 import shutil
+import sys
 import tempfile
 from contextlib import chdir
+from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-
+import ld50
 from ld50.cli import main
 from ld50.core.model import Model
 
@@ -32,24 +33,16 @@ def schema():
     (ROOT / "docs" / "report.schema.json").write_text(f"{text}\n", encoding="utf-8")
 
 
-def fixture():
-    from ld50.core.report import FORMAT_VERSION
+def fixtures():
+    sys.path.insert(0, str(ROOT / "tests"))
+    from stored_audits import COMMANDS, FIXTURES, audits, write_files
 
-    rng = np.random.default_rng(0)
-    flows = pd.DataFrame(
-        {
-            "seconds": np.r_[rng.normal(5, 1, 120), 9.5, 12, 5].round(3),
-            "packets": np.r_[rng.integers(20, 40, 120), 30, 55, 30],
-            "protocol": [*rng.choice(["tcp", "udp"], 120), "tcp", "udp", "tcp"],
-            "label": ["normal"] * 120 + ["slow", "flood", "mimic"],
-        }
-    )
-    flows.to_csv("flows.csv", index=False)
-    run(
-        *("audit", "flows.csv", "--label", "label", "-p", "min_samples=6", "--scale", "minmax"),
-        *("--collusion", "--knowledge", "1", "--versus", "lof", "--json", "report.json"),
-    )
-    shutil.copyfile("report.json", ROOT / "tests" / "fixtures" / f"report-v{FORMAT_VERSION}.json")
+    folder = FIXTURES / version("ld50")
+    write_files(Path(), folder.name)
+    for name, arguments in audits().items():
+        ld50.audit(**arguments, workers=1).save(folder / f"{name}.json")
+    for name, command in COMMANDS.items():
+        run(*command.split(), "--no-resume", "--json", str(folder / f"{name}.json"))
 
 
 def picture():
@@ -76,7 +69,7 @@ def run(*arguments):
 
 
 if __name__ == "__main__":
-    makers = {maker.__name__: maker for maker in (schema, fixture, picture)}
+    makers = {maker.__name__: maker for maker in (schema, fixtures, picture)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", choices=makers)
     wanted = parser.parse_args().files
