@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 from made_reports import bracket, finding, full_report, report_of, report_with
 
 from ld50 import InputError
+from ld50.core.findings import Route
 from ld50.core.report import Selection
+from ld50.core.threat import Threat
 from ld50.render.gating import gate
 from ld50.render.junit import junit_of
 
@@ -94,3 +96,24 @@ def test_an_alert_fails_the_gate_whatever_is_proved():
     report = report_with((90, 90))
     assert gate(report, 25).passed
     assert gate(report.model_copy(update={"alerts": ("One record overflows.",)}), 25).failed
+
+
+@pytest.mark.parametrize("allow_missed", [False, True])
+@pytest.mark.parametrize("rest", ["left_out", "unexamined"])
+def test_candidates_that_were_not_audited_leave_the_gate_incomplete(rest, allow_missed):
+    selection = Selection(origin="label", candidates=4, chosen=1, **{rest: 3})
+    verdict = gate(report_with((99, 99), selection=selection), 5, allow_missed=allow_missed)
+    assert (verdict.passed, verdict.failed) == (False, False)
+    assert "--max-targets all" in str(verdict)
+
+
+@pytest.mark.parametrize(("at_least", "outcome"), [(1, "incomplete"), (5, "proved")])
+def test_a_search_whose_poison_crashed_the_detector_needs_a_proof(at_least, outcome):
+    routes = (Route(name="copies", count=None, crashed=True, crash="2 records made it raise"),)
+    verdict = gate(report_of([finding(0, bracket(at_least, None, routes=routes))]), 5)
+    assert [check.outcome for check in verdict.checks] == [outcome]
+
+
+def test_the_verdict_names_a_narrowed_threat():
+    report = report_with((9, 9), threat=Threat(in_range=True))
+    assert str(gate(report, 5)).endswith("Threat: in range.")

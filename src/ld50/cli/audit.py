@@ -2,6 +2,7 @@
 
 import time
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 from ld50.cli.console import importing, progress
 from ld50.cli.options.attack import SearchOptions, ThreatOptions
@@ -11,6 +12,9 @@ from ld50.cli.options.running import RunOptions
 from ld50.cli.options.settings import Config
 from ld50.cli.options.studies import StudyOptions
 from ld50.cli.options.verdict import AuditOutputs
+
+if TYPE_CHECKING:
+    from ld50.core.report import Report
 
 
 def audit(
@@ -42,11 +46,26 @@ def audit(
             settings |= {"label": files.data.label, "normal": data.normal or (), **files.frames}
             with importing():
                 from ld50.engine import auditing, beginning
-            workers = run.enter_context(running.started(advance, began))
-            try:
-                report = auditing.finish(
-                    beginning.begin(model, progress=advance, **settings), workers
+            # A gate must judge every candidate, unless a sample of them already fails it.
+            for max_targets in settings.pop("max_targets"), None:
+                run.close()
+                workers = run.enter_context(running.started(advance, began))
+                begun = beginning.begin(
+                    model, max_targets=max_targets, progress=advance, **settings
                 )
-            except auditing.AuditInterrupted as interruption:
-                report = interruption.report
+                try:
+                    report = auditing.finish(begun, workers)
+                except auditing.AuditInterrupted as interruption:
+                    report = interruption.report
+                if search.max_targets or workers.stopped or not _needs_all(report, outputs):
+                    break
         return outputs.conclude(files.noted_in(report))
+
+
+def _needs_all(report: "Report", outputs: AuditOutputs) -> bool:
+    """Tell whether the gate's verdict depends on candidates that the report leaves out."""
+    from ld50.render.gating import gate
+
+    if outputs.fail_under is None or not report.selection.unaudited:
+        return False
+    return not gate(report, outputs.fail_under, allow_missed=outputs.allow_missed).failed

@@ -14,7 +14,7 @@ from ld50.core.output import FilePath, write_atomically
 from ld50.core.picture import Picture
 from ld50.core.recipe import Recipe
 from ld50.core.schema import Cell, Schema
-from ld50.core.source import Source
+from ld50.core.source import DropCause, Source
 from ld50.core.studies import Collusion, Knowledge, Transfer
 from ld50.core.threat import Goal, Threat
 from ld50.core.views import Viewable
@@ -66,6 +66,16 @@ class Selection(Model):
     """Distinct, flagged candidates beyond the limit on targets."""
     unexamined: int = 0
     """Distinct candidates not put to a detector that needs a refit for each."""
+    dropped: dict[DropCause, int] | None = None
+    """Rows that would have been candidates, but that the reader left out, by cause.
+
+    None for data in memory, and in reports from before version 0.3.
+    """
+
+    @property
+    def unaudited(self) -> int:
+        """How many distinct candidates the limit on targets kept from the audit."""
+        return self.left_out + self.unexamined
 
 
 class Report(Viewable, Model):

@@ -10,6 +10,8 @@ from ld50.core.model import Model, Settings
 ColumnType = Literal["integer", "float", "text"]
 ColumnKey = str | int
 """A column's name, or its position counted from 1. Digits are a position unless they are a name."""
+DropCause = Literal["invalid", "latest", "no_history"]
+"""Why a reader left a row out: `skip_invalid`, `latest`, or too few earlier rows in a series."""
 
 
 class ReadOptions(Settings):

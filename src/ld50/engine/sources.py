@@ -1,4 +1,4 @@
-"""The files behind a report: noting them in it, and finding them again."""
+"""The input files of an audit: record them in its report, and find and read them again."""
 
 import os
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 
 from ld50.core.errors import InputError
 from ld50.core.report import Report
-from ld50.core.source import ReadOptions, Source
+from ld50.core.source import DropCause, ReadOptions, Source
 
 if TYPE_CHECKING:
     from ld50.data.files import FileTable
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Files:
+    """The tables that an audit read from files."""
+
     data: "FileTable"
     targets: "FileTable | None" = None
     attacker_data: "FileTable | None" = None
@@ -31,10 +33,11 @@ class Files:
 
     @property
     def frames(self) -> dict[str, Any]:
-        """As keywords of `audit`."""
+        """The tables, as keywords of `audit`."""
         return {name: table and table.frame for name, table in vars(self).items()}
 
     def noted_in(self, report: Report) -> Report:
+        """Add each file's path, digest and reader options to the report, and what was left out."""
         read = {
             "source": self.data.source,
             "targets_source": self.targets and self.targets.source,
@@ -44,13 +47,27 @@ class Files:
         return report.model_copy(
             update={
                 "data": report.data.model_copy(update=read),
+                "selection": report.selection.model_copy(update={"dropped": self._dropped(report)}),
                 "knowledge": report.knowledge and report.knowledge.model_copy(update=sample),
             }
         )
 
+    def _dropped(self, report: Report) -> dict[DropCause, int]:
+        """Count the rows that the readers left out and that would have been candidates."""
+        if self.targets is not None:
+            counts = {cause: len(labels) for cause, labels in self.targets.dropped.items()}
+        elif report.selection.origin == "label":
+            counts = {
+                cause: sum(label not in report.data.normal for label in labels)
+                for cause, labels in self.data.dropped.items()
+            }
+        else:  # the other causes only decide which rows the detector is trained on
+            counts = {"invalid": self.data.source.skipped}
+        return {cause: count for cause, count in counts.items() if count}
+
 
 def sources_of(report: Report) -> dict[str, Source | None]:
-    """By the keyword of `audit` that each was given as."""
+    """List a report's files, by the keyword of `audit` that each was given as."""
     return {
         "data": report.data.source,
         "targets": report.data.targets_source,
@@ -61,7 +78,7 @@ def sources_of(report: Report) -> dict[str, Source | None]:
 def gather(
     report: Report, given: dict[str, Any], beside: Path
 ) -> tuple[dict[str, Any], Files | None]:
-    """The tables to audit again: those `given`, in memory or as paths, or else the report's own."""
+    """Read the tables to audit again: those `given`, as tables or paths, or else the report's."""
     if given["data"] is not None and not _is_path(given["data"]):
         if any(map(_is_path, given.values())):
             raise InputError("Give all the tables as files, or all in memory.")
@@ -92,7 +109,7 @@ def _options(report: Report) -> ReadOptions:
 
 
 def places_of(source: Source, beside: Path) -> tuple[Path, Path]:
-    """A relative path starts from the working folder, or else from the report's."""
+    """List where a file may be: relative to the working folder, or else to the report's."""
     return Path(source.path), beside / source.path
 
 

@@ -122,6 +122,8 @@ class _Check:
         self._ignored = set(_CIRCUMSTANCES)
         if (files is None) != (stated.data.source is None):
             self._ignored |= {"data.left_out", "findings.name"}  # files count their rows from 1
+        if files is None or stated.selection.dropped is None:
+            self._ignored |= {"selection.dropped"}
         if not search:
             self._ignored |= {"detector.picked"}
 

@@ -7,8 +7,16 @@ from typing import Self
 
 from ld50.core.findings import Bracket, Finding, Summary, needs_poison
 from ld50.core.report import Report
+from ld50.core.source import DropCause
 from ld50.render.document import Cell
 
+REACHED = {"unflagged": "hidden", "join": "joined to a clean cluster"}
+"""What a target is once the poison reaches each goal."""
+DROPPED: dict[DropCause, str] = {
+    "invalid": "left out by --skip-invalid",
+    "latest": "left out by --latest",
+    "no_history": "left out at the start of the series",
+}
 _GOALS = {"unflagged": "unflagged", "join": "join a cluster"}
 _NO_POISON_NEEDED = {"already_missed": "already missed", "unstable": "unstable"}
 

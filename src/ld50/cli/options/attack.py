@@ -88,8 +88,13 @@ class SearchOptions:
         int | None, option(_SEARCH, "The cluster to join. By default any.", metavar="N")
     ] = None
     max_targets: Annotated[
-        str, option(_SEARCH, 'How many flagged candidates to audit, or "all".', metavar="N")
-    ] = "50"
+        str | None,
+        option(
+            _SEARCH,
+            'How many flagged candidates to audit, or "all".  [default: 50; with a gate, all]',
+            metavar="N",
+        ),
+    ] = None
     compare: Annotated[bool, option(_SEARCH, "Skip the other goal, and the in-range threat.")] = (
         True
     )
@@ -98,7 +103,7 @@ class SearchOptions:
     seed: Annotated[int, option(_SEARCH, "The same seed gives the same report.", metavar="N")] = 0
 
     def keywords(self) -> dict[str, Any]:
-        most = self.max_targets
+        most = "50" if self.max_targets is None else self.max_targets
         if most != "all" and not (most.isdecimal() and int(most)):
             raise InputError(f'--max-targets is a whole number from 1, or "all", not "{most}".')
         return vars(self) | {"max_targets": None if most == "all" else int(most)}

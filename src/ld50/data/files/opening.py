@@ -2,7 +2,7 @@
 
 import unicodedata
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 
 from ld50.core.errors import InputError
 from ld50.core.output import FilePath
-from ld50.core.source import ReadOptions, Source
+from ld50.core.source import DropCause, ReadOptions, Source
 from ld50.data.files.content import load
 from ld50.data.files.formats import read_grid
 from ld50.data.files.grid import Grid, Request
@@ -33,6 +33,8 @@ class FileTable:
     """All of the file's columns, in its order."""
     expected: tuple[str, ...] = ()
     """The data's features, if this file was read beside the data."""
+    dropped: dict[DropCause, list[Any]] = field(default_factory=dict)
+    """The label of each row that was left out, or None where it has none, by cause."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +69,10 @@ class OpenFile:
             raise self.refusal(int(invalid.argmax()), columns, int(invalid.sum()))
         index = pd.RangeIndex(1, len(invalid) + 1)
         kept = ~invalid if invalid.any() else slice(None)
+        labels = np.full(invalid.sum(), None)
+        if label is not None:
+            unsure = columns[label].invalid | np.isin(index - 1, list(self.grid.broken))
+            labels = np.where(unsure[invalid], None, np.asarray(columns[label].cells[invalid]))
         # Each column is freed as soon as its valid rows are copied.
         cells = {name: columns.pop(name).cells[kept] for name in list(columns)}
         frame = pd.DataFrame(cells, index[kept], copy=False)
@@ -74,7 +80,9 @@ class OpenFile:
             frame[name] = _without_unused(frame[name])
         skipped = tuple(index[invalid].tolist())
         source = self.source.model_copy(update={"skipped": len(skipped)})
-        return FileTable(frame, source, label, left_out, skipped, tuple(self.names))
+        table = FileTable(frame, source, label, left_out, skipped, tuple(self.names))
+        table.dropped["invalid"] = labels.tolist()
+        return table
 
     def refusal(self, row: int, columns: dict[str, Values], count: int) -> InputError:
         place = f"{self.source.path}, {self.grid.place(row)}"

@@ -76,4 +76,8 @@ def _table(traffic: Traffic, rows: Any, places: Any, names: Any) -> FileTable:
         raise _too_many(traffic, rows)
     cells = rows if isinstance(rows, np.ndarray) else rows.toarray()
     frame = pd.DataFrame(cells, index=places, columns=names.tolist(), copy=False)
-    return FileTable(frame, traffic.source, None, {}, traffic.skipped, tuple(frame.columns))
+    table = FileTable(frame, traffic.source, None, {}, traffic.skipped, tuple(frame.columns))
+    http = traffic.source.options.http
+    earlier = traffic.requests[: -http.latest] if http and http.latest else []
+    table.dropped.update(invalid=[None] * len(traffic.skipped), latest=[None] * len(earlier))
+    return table

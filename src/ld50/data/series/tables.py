@@ -161,4 +161,6 @@ def _with_rows(file: _SeriesFile, features: Any) -> FileTable:
     rows = rows.set_axis(table.frame.index[-len(rows) :])
     if table.label is not None:
         rows[table.label] = table.frame[table.label]
-    return replace(table, frame=rows)
+    first = table.frame.iloc[: len(table.frame) - len(rows)]
+    labels = [None] * len(first) if table.label is None else first[table.label].tolist()
+    return replace(table, frame=rows, dropped=table.dropped | {"no_history": labels})
