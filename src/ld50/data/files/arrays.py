@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from ld50.core.errors import InputError
 from ld50.data.files.content import parsing, pick
-from ld50.data.files.grid import Grid, Request, numbered
 from ld50.data.files.limits import check_shape
 from ld50.data.files.names import unique_names
+from ld50.data.files.raw import Grid, Request, numbered
 
 Shape = tuple[int, ...]
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ld50.core.arrays import Mask
-from ld50.data.files.spelling import APOSTROPHES, NUMBER, SPACES, WHOLE, matching
+from ld50.data.files.patterns import APOSTROPHES, NUMBER, SPACES, WHOLE, matching
 
 
 def is_number(dtype: Any) -> bool:

@@ -14,9 +14,9 @@ from ld50.core.errors import InputError
 from ld50.core.output import FilePath, write_atomically
 from ld50.data.files.content import load
 from ld50.data.files.formats import read_grid
-from ld50.data.files.grid import Grid, Request
 from ld50.data.files.names import unique_names
 from ld50.data.files.opening import FileTable
+from ld50.data.files.raw import Grid, Request
 
 _OTHER_FORMATS = {
     ".xlsx",

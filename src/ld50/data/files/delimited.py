@@ -3,8 +3,7 @@
 import numpy as np
 
 from ld50.core.errors import InputError
-from ld50.data.files.grid import Grid, Request
-from ld50.data.files.layout import (
+from ld50.data.files.header import (
     Layout,
     Record,
     find_layout,
@@ -13,9 +12,10 @@ from ld50.data.files.layout import (
     usual_width,
 )
 from ld50.data.files.marks import decimal_mark
+from ld50.data.files.patterns import NUMERIC, looks, quoted
 from ld50.data.files.plain import read_plain
+from ld50.data.files.raw import Grid, Request
 from ld50.data.files.rows import gather, mark_total
-from ld50.data.files.spelling import NUMERIC, looks, quoted
 from ld50.data.files.text import Text
 
 # In order of preference: a tab or a semicolon on every line is seldom there by chance.

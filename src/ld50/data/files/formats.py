@@ -8,15 +8,15 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ld50.core.errors import InputError
+from ld50.data.files.arff import ARFF, ZEEK, read_arff, read_zeek
 from ld50.data.files.arrays import read_mat, read_npy, read_npz
-from ld50.data.files.columnar import read_feather, read_parquet
+from ld50.data.files.binary import read_feather, read_parquet
 from ld50.data.files.content import ZIP, parsing, zip_kind
-from ld50.data.files.declared import ARFF, ZEEK, read_arff, read_zeek
 from ld50.data.files.delimited import column_at, read_delimited
-from ld50.data.files.grid import Grid, Request, no_rows
-from ld50.data.files.json_rows import JSON, read_json
+from ld50.data.files.excel import read_workbook
+from ld50.data.files.json_records import JSON, read_json
 from ld50.data.files.limits import check_bytes, check_shape
-from ld50.data.files.workbooks import read_workbook
+from ld50.data.files.raw import Grid, Request, no_rows
 
 Reader = Callable[[Request, bytes], Grid]
 

@@ -2,9 +2,9 @@
 
 from ld50.core.errors import InputError
 from ld50.core.source import ReadOptions
-from ld50.data.files.grid import Request
-from ld50.data.files.layout import Row
-from ld50.data.files.spelling import DECIMAL_COMMA, EITHER_COMMA, EITHER_POINT, NUMBER, WHOLE, looks
+from ld50.data.files.header import Row
+from ld50.data.files.patterns import DECIMAL_COMMA, EITHER_COMMA, EITHER_POINT, NUMBER, WHOLE, looks
+from ld50.data.files.raw import Request
 
 
 def given_decimal(options: ReadOptions) -> str | None:

@@ -8,11 +8,11 @@ import numpy as np
 from ld50.core.errors import InputError
 from ld50.core.output import FilePath
 from ld50.core.source import ReadOptions
+from ld50.data.files.columns import Cells, Values
 from ld50.data.files.names import find_name
 from ld50.data.files.opening import FileTable, OpenFile, check_flat, open_file, warn_of_twins
-from ld50.data.files.spelling import quoted
+from ld50.data.files.patterns import quoted
 from ld50.data.files.tables import read_table
-from ld50.data.files.values import Cells, Values
 
 
 def read_tables(

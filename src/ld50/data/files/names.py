@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 from ld50.core.errors import InputError
 from ld50.core.source import ColumnKey
-from ld50.data.files.spelling import WHOLE, looks, quoted
+from ld50.data.files.patterns import WHOLE, looks, quoted
 
 
 def tidy(name: str) -> str:

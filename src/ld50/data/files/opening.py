@@ -11,12 +11,12 @@ import pandas as pd
 from ld50.core.errors import InputError
 from ld50.core.output import FilePath
 from ld50.core.source import DropCause, ReadOptions, Source
+from ld50.data.files.columns import Cells, Values
 from ld50.data.files.content import load
 from ld50.data.files.formats import read_grid
-from ld50.data.files.grid import Grid, Request
 from ld50.data.files.names import unique_names
-from ld50.data.files.spelling import quoted
-from ld50.data.files.values import Cells, Values
+from ld50.data.files.patterns import quoted
+from ld50.data.files.raw import Grid, Request
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from ld50.data.files.layout import Layout
-from ld50.data.files.spelling import MISSING, NUMBER, WHOLE, looks, matching
+from ld50.data.files.header import Layout
+from ld50.data.files.patterns import MISSING, NUMBER, WHOLE, looks, matching
 from ld50.data.files.text import Text
 
 PIECE_BYTES = 1 << 18

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ld50.data.files.grid import Grid
-from ld50.data.files.layout import Layout, Record, Row, is_comment
-from ld50.data.files.spelling import TOTAL, looks, quoted
+from ld50.data.files.header import Layout, Record, Row, is_comment
+from ld50.data.files.patterns import TOTAL, looks, quoted
+from ld50.data.files.raw import Grid
 
 _BATCH_CELLS = 200_000
 

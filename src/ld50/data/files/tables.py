@@ -7,11 +7,11 @@ import pyarrow as pa
 from ld50.core.errors import InputError
 from ld50.core.output import FilePath
 from ld50.core.source import ReadOptions
+from ld50.data.files.columns import Cells, Values
 from ld50.data.files.names import locate
 from ld50.data.files.opening import FileTable, OpenFile, check_flat, open_file, warn_of_twins
-from ld50.data.files.roles import is_time, looks_like_label, why_not_feature
-from ld50.data.files.spelling import quoted
-from ld50.data.files.values import Cells, Values
+from ld50.data.files.patterns import quoted
+from ld50.data.files.selection import is_time, looks_like_label, why_not_feature
 
 
 def read_table(path: FilePath, options: ReadOptions | None = None) -> FileTable:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from ld50.core.errors import InputError
-from ld50.data.files.layout import Record
+from ld50.data.files.header import Record
 
 
 @dataclass(frozen=True, eq=False)

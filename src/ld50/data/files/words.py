@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ld50.core.arrays import Ints, Mask
-from ld50.data.files.spelling import MISSING, matching
+from ld50.data.files.patterns import MISSING, matching
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,8 @@ from ld50.core.output import FilePath
 from ld50.core.source import ReadOptions
 from ld50.data.files import FileTable, read_table
 from ld50.data.files.names import locate
-from ld50.data.files.roles import is_time
-from ld50.data.files.spelling import quoted
+from ld50.data.files.patterns import quoted
+from ld50.data.files.selection import is_time
 from ld50.data.series import benchmarks
 from ld50.data.series.features import SeriesFeatures
 

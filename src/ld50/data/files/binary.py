@@ -5,8 +5,8 @@ from typing import Any
 import pyarrow as pa
 
 from ld50.data.files.content import parsing
-from ld50.data.files.grid import Grid, Request, numbered
 from ld50.data.files.limits import check_bytes, check_shape
+from ld50.data.files.raw import Grid, Request, numbered
 
 
 def read_parquet(request: Request, data: bytes) -> Grid:

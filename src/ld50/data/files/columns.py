@@ -15,9 +15,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ld50.core.arrays import Mask
-from ld50.data.files import spelling
+from ld50.data.files import patterns
 from ld50.data.files.casts import is_number, parsed_numbers, parsed_times, widened, with_point
-from ld50.data.files.spelling import looks, matching, quoted
+from ld50.data.files.patterns import looks, matching, quoted
 from ld50.data.files.words import Words, words_of
 
 _SKIP = "Leave the column out with --drop, or such rows with --skip-invalid."
@@ -73,18 +73,18 @@ class Cells:
 
     def _kind_of_words(self) -> str:
         words = self.words
-        for kind, pattern in (("address", spelling.ADDRESS), ("time", spelling.TIMESTAMP)):
+        for kind, pattern in (("address", patterns.ADDRESS), ("time", patterns.TIMESTAMP)):
             if words.mostly_like(pattern):
                 return kind
         if self.declared_text:
             return "text"
-        if words.mostly_like(spelling.NUMERIC) or self._has_one_unit():
+        if words.mostly_like(patterns.NUMERIC) or self._has_one_unit():
             return "number"
-        return "boolean" if words.mostly_like(spelling.BOOLEAN) else "text"
+        return "boolean" if words.mostly_like(patterns.BOOLEAN) else "text"
 
     def _has_one_unit(self) -> bool:
         """Such as "3 packets" and "17 packets", but not "200 OK" and "404 Not Found"."""
-        found = matching(self.words.distinct, spelling.WITH_WORD)
+        found = matching(self.words.distinct, patterns.WITH_WORD)
         units = pc.replace_substring_regex(self.words.distinct.filter(found), r"^\S+|s$", "")
         return found.sum() > 1 and len(units.unique()) == 1 and self.words.mostly(found)
 
@@ -120,14 +120,14 @@ class Cells:
     def _numbers_from_words(self) -> Values:
         words = self.words
         plain = with_point(words.distinct, self.decimal, self.thousands)
-        valid = matching(plain, spelling.NUMBER)
+        valid = matching(plain, patterns.NUMBER)
         cells = pc.utf8_ltrim(pc.if_else(valid, plain, "0"), "+")
         try:
             numbers = cells.cast(pa.int64()).to_numpy()
         except pa.ArrowInvalid:
             numbers = cells.cast(pa.float64()).to_numpy()
-        dressed = ~valid & matching(words.distinct, spelling.NUMERIC)
-        dressed = (dressed & ~matching(words.distinct, spelling.INFINITE))[words.codes]
+        dressed = ~valid & matching(words.distinct, patterns.NUMERIC)
+        dressed = (dressed & ~matching(words.distinct, patterns.INFINITE))[words.codes]
         return Values(
             numbers[words.codes],
             ~(valid & np.isfinite(numbers))[words.codes],
@@ -144,13 +144,13 @@ class Cells:
         return f"Leave such rows out with --skip-invalid, or make it a category: {self._as_text}."
 
     def _not_a_number(self, cell: str) -> str:
-        if looks(cell, spelling.MISSING):
+        if looks(cell, patterns.MISSING):
             return f"the value is missing{f' ({cell})' if cell else ''}. {_SKIP}"
-        if looks(cell, spelling.INFINITE) or (
-            looks(cell, spelling.NUMBER) and np.isinf(float(cell))
+        if looks(cell, patterns.INFINITE) or (
+            looks(cell, patterns.NUMBER) and np.isinf(float(cell))
         ):
             return f"{cell} is not a finite number. {_SKIP}"
-        if not looks(cell, spelling.NUMERIC):
+        if not looks(cell, patterns.NUMERIC):
             return f"{quoted(cell)} is not a number, in a column of numbers. {self._skip_or_text}"
         if looks(cell, r"[+-]?[0-9]+([,.'\s][0-9]+)+(e[+-]?[0-9]+)?"):
             return (

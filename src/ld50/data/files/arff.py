@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from ld50.core.errors import InputError
 from ld50.data.files.content import parsing
 from ld50.data.files.delimited import read_cells
-from ld50.data.files.grid import Grid, Request, no_rows
-from ld50.data.files.layout import head_of, layout_under
+from ld50.data.files.header import head_of, layout_under
+from ld50.data.files.raw import Grid, Request, no_rows
 from ld50.data.files.text import Text
 
 ZEEK = rb"#separator \S"

@@ -9,15 +9,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ld50.core.errors import InputError
-from ld50.data.files.grid import Request, no_rows
 from ld50.data.files.limits import check_shape
 from ld50.data.files.names import folded
-from ld50.data.files.spelling import (
+from ld50.data.files.patterns import (
     MISSING,
     NUMERIC,
     WHOLE,
     looks,
 )
+from ld50.data.files.raw import Request, no_rows
 
 Row = list[str]
 Record = tuple[int, Row]

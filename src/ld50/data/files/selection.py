@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ld50.core.schema import MOST_CATEGORIES
-from ld50.data.files.spelling import matching
-from ld50.data.files.values import Cells
+from ld50.data.files.columns import Cells
+from ld50.data.files.patterns import matching
 
 # Among fewer rows, any category may happen to be unique.
 _FEWEST_ROWS_TO_JUDGE = 20

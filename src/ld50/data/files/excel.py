@@ -9,10 +9,10 @@ from typing import Any
 
 from ld50.core.errors import InputError
 from ld50.data.files.content import ZIP, parsing, pick
-from ld50.data.files.grid import Grid, Request
-from ld50.data.files.layout import Record, find_layout, head_of
+from ld50.data.files.header import Record, find_layout, head_of
 from ld50.data.files.limits import MOST_SHEET_CELLS, check_shape
 from ld50.data.files.marks import given_decimal
+from ld50.data.files.raw import Grid, Request
 from ld50.data.files.rows import gather, mark_total
 
 

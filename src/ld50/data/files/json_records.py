@@ -14,9 +14,9 @@ from pyarrow.json import ParseOptions
 from pyarrow.json import read_json as read_arrow_json
 
 from ld50.core.errors import InputError
-from ld50.data.files.columnar import grid_of
-from ld50.data.files.grid import Grid, Request
+from ld50.data.files.binary import grid_of
 from ld50.data.files.limits import MOST_CELLS, MOST_COLUMNS, check_shape
+from ld50.data.files.raw import Grid, Request
 
 JSON = rb'\s*(//[^\n]*\n\s*|```\w*\s*)?(\{\s*["\'}]|\[\s*[\[{\]]|\[[-0-9][^\]\n]*,[^\]\n]*\]\s*\n)'
 
