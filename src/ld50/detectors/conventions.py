@@ -15,6 +15,7 @@ from sklearn.frozen import FrozenEstimator
 
 from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.errors import InputError
+from ld50.detectors.density.repeats import fit_distinct, is_plain_dbscan
 
 MOST_TREE_FEATURES = 15
 """With more, scikit-learn searches for neighbours by brute force."""
@@ -102,6 +103,8 @@ def fitted_labels(model: Any, features: Any) -> Ints:
         return -_checked_flags(model, "fit_flags", features).astype(np.int64)
     if comes_from("pyod", model):
         return -np.asarray(model.fit(features).labels_, np.int64)
+    if is_plain_dbscan(model):
+        return np.asarray(fit_distinct(model, features).labels_, np.int64)
     labels = np.asarray(model.fit_predict(features), np.int64).ravel()
     if not is_clusterer(model) and labels.min() >= 0 and (labels != 1).any():
         raise InputError(

@@ -23,6 +23,7 @@ from ld50.detectors.density.sweeps import NONE
 from ld50.detectors.density.tiles import cut_tiles, new_scratch
 
 _BRUTE_BATCH, _TREE_BATCH = 256, 1024  # rows; the first as in scikit-learn's brute force
+_MOST_FOUND = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +132,9 @@ class _Fitter:
         features, search, place_of = self._real_search
         rows = np.sort(self._geometries.first[self._tree.order[marked]])
         brute = self._geometries.clean.algorithm == "brute"
-        size = min(_BRUTE_BATCH if brute else _TREE_BATCH, len(place_of))
+        # Where rows repeat, each query may find most of the data.
+        tree_batch = min(_TREE_BATCH, max(16, _MOST_FOUND // int(self._tree.weights.max())))
+        size = min(_BRUTE_BATCH if brute else tree_batch, len(place_of))
         for start in range(0, len(rows), size):
             batch = rows[start : start + size]
             # BLAS rounds a small product differently, so a short batch is filled up.

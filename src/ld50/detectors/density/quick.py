@@ -9,6 +9,7 @@ from sklearn.utils.validation import validate_data
 
 from ld50.core.schema import LARGEST_VALUE
 from ld50.data.inputs import prepare
+from ld50.detectors.density.repeats import fit_distinct
 
 WORTH_KERNELS = 2000
 """With fewer, loading the kernels takes longer than scikit-learn does."""
@@ -17,7 +18,7 @@ WORTH_KERNELS = 2000
 def fit_quickly(dbscan: Any, features: Any) -> Any:
     """The same DBSCAN, with the attributes that its own `fit` would set."""
     if type(dbscan) is not DBSCAN or sparse.issparse(features) or len(features) < WORTH_KERNELS:
-        return dbscan.fit(features)
+        return fit_distinct(dbscan, features)
     from ld50.detectors.density.fit import fit_clean
     from ld50.detectors.density.geometry import Geometries, is_euclidean
 
@@ -25,10 +26,10 @@ def fit_quickly(dbscan: Any, features: Any) -> Any:
     given = validate_data(dbscan, features)
     rows = given if given.dtype == np.float32 else np.asarray(given, float)
     if not is_euclidean(dbscan) or float(np.abs(rows).max()) > LARGEST_VALUE:
-        return dbscan.fit(features)
+        return fit_distinct(dbscan, features)
     geometries = Geometries(dbscan, prepare(rows).training)
     if not geometries.clean.is_sharp(geometries.clean.tree.points).all():
-        return dbscan.fit(features)
+        return fit_distinct(dbscan, features)
     fit = fit_clean(geometries)
     dbscan.labels_ = fit.labels[geometries.groups]
     dbscan.core_sample_indices_ = np.flatnonzero(fit.core[geometries.groups])

@@ -13,6 +13,7 @@ from ld50.core.records import Records
 from ld50.detectors.density.crowd import noise
 from ld50.detectors.density.fit import CleanFit, fit_clean
 from ld50.detectors.density.geometry import Geometries, Geometry
+from ld50.detectors.density.repeats import fit_distinct
 from ld50.detectors.pipelines import Mobility, split
 from ld50.families.dbscan.replay import Replay, RowOrders, crowd_of
 from ld50.families.dbscan.survey import Destination
@@ -83,7 +84,7 @@ class DbscanSubject(Subject):
             return False
         geometry = self.geometries.with_records(added)
         features = geometry.features(np.vstack([training.rows, added.rows]))
-        labels = clone(geometry.dbscan).fit_predict(features)
+        labels = fit_distinct(clone(geometry.dbscan), features).labels_
         return bool(labels[-1 if question.position is None else question.position] < 0)
 
     def why_unflagged(self, question: Question) -> str:
