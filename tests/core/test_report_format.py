@@ -26,7 +26,7 @@ def test_reports_fit_the_published_schema():
     for text in (VERSION_1.read_bytes(), full_report(2).model_dump_json()):
         jsonschema.validate(json.loads(text), SCHEMA)
     with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate(json.loads(text) | {"format_version": 2}, SCHEMA)
+        jsonschema.validate(json.loads(text) | {"format_version": 3}, SCHEMA)
 
 
 def test_a_version_1_report_opens_with_nothing_lost():
@@ -34,6 +34,6 @@ def test_a_version_1_report_opens_with_nothing_lost():
     assert report.model_dump(mode="json", exclude_unset=True) == stored
     assert [finding.label for finding in report.findings] == ["slow", "flood"]
     assert list(report.weakest.poison.columns) == ["seconds", "packets", "protocol"]
-    assert poison_csv(report).count("\n") == 1 + sum(f["at_most"] for f in stored["findings"])
+    assert len(list(poison_csv(report))) == 1 + sum(f["at_most"] for f in stored["findings"])
     for view in (str(report), report.to_markdown(), report.to_html()):
         assert "Half of the 2 targets" in view

@@ -11,8 +11,8 @@ from ld50.core.schema import Column, Schema
 from ld50.render.poison import poison_csv
 
 
-def read(text):
-    return list(csv.reader(io.StringIO(text, newline="")))
+def read(lines):
+    return list(csv.reader(io.StringIO("".join(lines), newline="")))
 
 
 def report_holding(columns, rows, container="pandas"):
@@ -38,7 +38,7 @@ def test_each_record_is_a_line_that_names_its_target():
     assert [line[0] for line in read(poison_csv(report))] == ["target", "row 0", "row 0", "row 3"]
     assert [len(read(poison_csv(report, only))) for only in ("0", "row 1", "weakest")] == [3, 1, 2]
     with pytest.raises(InputError, match='no target is called "9"'):
-        poison_csv(report, "9")
+        read(poison_csv(report, "9"))
 
 
 def test_only_formulas_are_escaped():

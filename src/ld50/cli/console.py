@@ -4,8 +4,8 @@ import gc
 import os
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, redirect_stdout
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 from typing import TYPE_CHECKING
 
 from ld50.core.progress import Progress, silent
@@ -19,17 +19,28 @@ SECONDS_BETWEEN_LOG_LINES = 15
 
 
 def say(message: str) -> None:
-    print(printable(message), file=sys.stderr)
+    try:
+        print(printable(message), file=sys.stderr)
+    except OSError:  # a log that cannot be written must not change the exit code
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
 
-def emit(text: str, encoding: str | None = None) -> None:
-    """Write a result. A reader that leaves early, as `head` does, changes no exit code."""
+def emit(text: str) -> None:
+    """Print a result. A reader that leaves early, as `head` does, changes no exit code."""
+    with suppress(BrokenPipeError):
+        write_out([text.encode(sys.stdout.encoding, "backslashreplace")])
+
+
+def write_out(pieces: Iterable[bytes]) -> None:
+    """Write to standard output, or raise OSError."""
     try:
         sys.stdout.flush()
-        sys.stdout.buffer.write(text.encode(encoding or sys.stdout.encoding, "backslashreplace"))
+        sys.stdout.buffer.writelines(pieces)
         sys.stdout.buffer.flush()
-    except BrokenPipeError:
+    except OSError:
+        # Python would flush it again at exit, and then replace the exit code with its own.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
 
 
 def show(document: "Document", verbose: bool = False) -> None:

@@ -37,7 +37,7 @@ class HardenOptions:
     seed: Annotated[int, option(_SEARCH, "The same seed gives the same result.", metavar="N")] = 0
 
 
-@dataclass(frozen=True)
+@dataclass
 class HardenOutputs(Outputs):
     code: Annotated[
         Path | None, option(OUTPUT, "Write the Python that builds the best option.", metavar="FILE")
@@ -70,12 +70,13 @@ def harden(
             with importing():
                 from ld50.data.inputs import prepare
                 from ld50.defence.hardening import harden_with
-                from ld50.render.hardening import document_of
+                from ld50.render.hardening import document_of, headline
             targets = files.targets and files.targets.frame
             inputs = prepare(files.data.frame, targets, files.data.label, data.normal or ())
             workers = run.enter_context(running.started(advance, began))
             result = harden_with(workers, model, inputs, threat, **vars(search))
         result = result.with_notes(files.data, files.targets)
-        code = _NO_OPTION if result.best is None else f"{result.best.code}\n"
-        outputs.deliver(document_of(result), {"json": result.to_json, "code": lambda: code})
-    return INCOMPLETE if not result.complete else FAILED if result.best is None else DONE
+        source = _NO_OPTION if result.best is None else f"{result.best.code}\n"
+        code = INCOMPLETE if not result.complete else FAILED if result.best is None else DONE
+        contents = {"json": result.to_json, "code": lambda: source}
+        return outputs.deliver(code, headline(result), lambda: document_of(result), contents)

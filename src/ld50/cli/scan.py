@@ -1,6 +1,7 @@
 """`ld50 scan`."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -75,7 +76,7 @@ def scan(
             from ld50.data.files import write_without
             from ld50.data.reading import read_inputs
             from ld50.defence import scanning
-            from ld50.render.scanning import document_of
+            from ld50.render.scanning import document_of, headline
         trusted, batch = read_inputs(options.trusted, options.batch, how)
         assert batch is not None
         targets = read_inputs(options.trusted, options.targets, how)[1] if options.targets else None
@@ -91,9 +92,13 @@ def scan(
             normal=reading.normal or (),
             seed=options.seed,
         ).with_notes(trusted, batch, targets)
-    outputs.deliver(document_of(result), {"json": result.to_json})
-    if options.cleaned is not None:
-        # A row that could not be read was not scanned, so it must not pass as cleaned.
-        left_out = [*batch.frame.index[result.suspects], *batch.skipped]
-        write_without(batch, left_out, options.cleaned)
-    return FAILED if result.alarm else DONE
+    # A row that could not be read was not scanned, so it must not pass as cleaned.
+    left_out = [*batch.frame.index[result.suspects], *batch.skipped]
+    cleaned = options.cleaned
+    return outputs.deliver(
+        FAILED if result.alarm else DONE,
+        headline(result),
+        partial(document_of, result),
+        {"json": result.to_json},
+        {cleaned: partial(write_without, batch, left_out, cleaned)} if cleaned else None,
+    )

@@ -1,32 +1,61 @@
 """Writing files so that a failure never leaves one half written, and no input is overwritten."""
 
 import os
-import shutil
+import stat
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ld50.core.errors import InputError
+from ld50.core.permissions import OWNER, allowed_mode
 
 FilePath = str | os.PathLike[str]
+Content = str | bytes | Iterable[str | bytes]
+"""What a file holds, whole or in pieces. Text is written as UTF-8."""
 
 
-def write_atomically(path: FilePath, content: str | bytes) -> None:
-    payload = content.encode() if isinstance(content, str) else content
-    with _blaming(path):
+def write_atomically(
+    path: FilePath, content: Content, inputs: Iterable[FilePath] = (), private: bool = False
+) -> None:
+    """Write a file whole or not at all.
+
+    At no moment can it be read by anyone who cannot read the `inputs`, or the file that it
+    replaces. If it is `private`, only its owner can read it.
+    """
+    with blaming(path):
         if _is_stream(Path(path)):
-            Path(path).write_bytes(payload)
+            with Path(path).open("wb") as stream:
+                stream.writelines(pieces_of(content))
             return
         destination = Path(os.path.realpath(path))
-        with _draft_of(destination) as draft:
-            if destination.is_file():
-                shutil.copymode(destination, draft)  # a private file stays private
-            with draft.open("wb") as file:
-                file.write(payload)
-                file.flush()
-                os.fsync(file.fileno())
+        with _draft_of(destination, 0o600) as draft, draft.open("wb") as file:
+            _set_permissions(draft, destination, list(map(Path, inputs)), private)
+            file.writelines(pieces_of(content))
+            file.flush()
+            os.fsync(file.fileno())
+            file.close()
             draft.replace(destination)
+
+
+def pieces_of(content: Content) -> Iterator[bytes]:
+    for piece in [content] if isinstance(content, str | bytes) else content:
+        yield piece.encode(errors="backslashreplace") if isinstance(piece, str) else piece
+
+
+def _set_permissions(draft: Path, destination: Path, inputs: list[Path], private: bool) -> None:
+    """Give the draft the mode of the file that it replaces, or of a new one, as far as allowed."""
+    if destination.is_file():
+        usual, inputs = destination.stat(), [*inputs, destination]
+        with suppress(OSError):  # without its group, the group's rights are dropped below
+            if hasattr(os, "chown"):
+                os.chown(draft, -1, usual.st_gid)
+    else:
+        with _draft_of(destination) as empty:  # the umask cannot be read without changing it
+            usual = empty.stat()
+    allowed = OWNER if private else allowed_mode(destination, draft.stat().st_gid, inputs)
+    with suppress(PermissionError):  # some file systems have no modes
+        draft.chmod(stat.S_IMODE(usual.st_mode) & allowed)
 
 
 def check_outputs(outputs: Mapping[str, FilePath], inputs: Iterable[FilePath]) -> None:
@@ -36,7 +65,7 @@ def check_outputs(outputs: Mapping[str, FilePath], inputs: Iterable[FilePath]) -
     """
     taken = {_identity(Path(path)): f"the input {path}" for path in inputs}
     for option, path in outputs.items():
-        with _blaming(path):
+        with blaming(path):
             if _is_stream(Path(path)):
                 continue
             identity = _identity(Path(path))
@@ -53,7 +82,7 @@ def check_outputs(outputs: Mapping[str, FilePath], inputs: Iterable[FilePath]) -
 
 def check_folder(folder: Path, private: bool = False) -> None:
     """Make it if need be, and refuse it if it cannot be written."""
-    with _blaming(f"to the folder {folder}"):
+    with blaming(f"to the folder {folder}"):
         folder.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
         with _draft_of(folder / "any"):
             pass
@@ -74,9 +103,9 @@ def _is_stream(path: Path) -> bool:
 
 
 @contextmanager
-def _draft_of(destination: Path) -> Iterator[Path]:
+def _draft_of(destination: Path, mode: int = 0o666) -> Iterator[Path]:
     draft = destination.parent / f".{uuid.uuid4().hex}.part"
-    draft.touch(exist_ok=False)
+    draft.touch(mode, exist_ok=False)
     try:
         yield draft
     finally:
@@ -84,7 +113,8 @@ def _draft_of(destination: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _blaming(path: FilePath) -> Iterator[None]:
+def blaming(path: FilePath) -> Iterator[None]:
+    """Turn a failure to write into one line that names the path."""
     try:
         yield
     except FileNotFoundError:

@@ -1,13 +1,13 @@
 """The result of an audit, and its JSON form."""
 
 import json
-from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
 from ld50.core.errors import InputError
 from ld50.core.findings import Bracket, Finding, Summary
+from ld50.core.limited import read_limited
 from ld50.core.model import Model, first_problem
 from ld50.core.options import Options
 from ld50.core.output import FilePath, write_atomically
@@ -19,7 +19,9 @@ from ld50.core.studies import Collusion, Knowledge, Transfer
 from ld50.core.threat import Goal, Threat
 from ld50.core.views import Viewable
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 only adds to version 1, so one model reads both."""
+MOST_REPORT_BYTES = 2 * 1024**3
 
 Mode = Literal["transductive", "inductive", "stream"]
 Refitting = Literal["none", "frozen", "refitted"]
@@ -83,7 +85,7 @@ class Report(Viewable, Model):
 
     story: ClassVar[str] = "story"
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     complete: bool = True
     """False if the run was interrupted, or if a limit on refits or time ended a search."""
     detector: DetectorInfo
@@ -161,23 +163,28 @@ class Report(Viewable, Model):
         return self.model_dump_json() + "\n"
 
     def save(self, path: FilePath) -> None:
-        write_atomically(path, self.to_json())
+        """Write the JSON to a file that only its owner can read, since it holds records."""
+        write_atomically(path, self.to_json(), private=True)
 
 
 def load_report(path: FilePath) -> Report:
     """Open a saved report. It is plain data: nothing that it names is imported or run."""
     try:
-        stored = json.loads(Path(path).read_bytes())
+        stored = json.loads(read_limited(path, MOST_REPORT_BYTES, "a report"))
         version = stored["format_version"]
-        if version == FORMAT_VERSION:
+        if version in range(1, FORMAT_VERSION + 1):
             return report_from(stored)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}.") from None
+    except InputError:
+        raise
     except ValidationError as error:
         raise InputError(f"{path} is damaged: {first_problem(error)}.") from None
-    except (ValueError, KeyError, TypeError):
+    except MemoryError:
+        raise InputError(f"{path} is too large to open in this machine's memory.") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply to be an ld50 report.") from None
+    except (ValueError, KeyError, TypeError, OverflowError):
         raise InputError(f"{path} is not an ld50 report. Write one with --json.") from None
-    raise InputError(f"{path} has format version {version}. Upgrade ld50 to open it.")
+    raise InputError(f"{path} has format version {version!s:.20}. Upgrade ld50 to open it.")
 
 
 def report_from(stored: Any) -> Report:

@@ -41,4 +41,5 @@ class Result(Viewable, ABC):
         return json.dumps({"format_version": FORMAT_VERSION, **self.to_dict()}) + "\n"
 
     def save(self, path: FilePath) -> None:
-        write_atomically(path, self.to_json())
+        """Write the JSON to a file that only its owner can read."""
+        write_atomically(path, self.to_json(), private=True)

@@ -40,7 +40,7 @@ def document_of(result: Hardening) -> Document:
         title="Hardening",
         subject=f"{report.detector.description} on {counted(report.data.rows, 'row')}; "
         f"poison: {report.threat.describe()}",
-        headline=_headline(result),
+        headline=headline(result),
         lead=list(_lead(result)),
         alerts=list(_alerts(result)),
         tiles=[] if best is None else _tiles(before, best),
@@ -63,7 +63,7 @@ def _alerts(result: Hardening) -> Iterator[Alert]:
     yield from (Alert(text, "doubt") for text in report.alerts)
 
 
-def _headline(result: Hardening) -> str:
+def headline(result: Hardening) -> str:
     before = dose_of(result.unchanged)
     if result.best is not None:
         return f"The best option raises the LD50 from {before} to {dose_of(result.best)}."

@@ -35,7 +35,7 @@ def document_of(result: Scan) -> Document:
         subject=f"{counted(len(result.names), 'new row')} against "
         f"{counted(result.trusted_rows, 'trusted row')}; "
         f"set for {percent(result.false_alarms)} false alarms",
-        headline=_headline(result),
+        headline=headline(result),
         lead=[
             "Do not retrain on this batch until you know why. A benign change can look the same."
             if result.alarm
@@ -45,7 +45,7 @@ def document_of(result: Scan) -> Document:
     )
 
 
-def _headline(result: Scan) -> str:
+def headline(result: Scan) -> str:
     if not result.alarm:
         return "No alarm."
     causes = ", ".join(check.name for check in result.checks if check.alarm)

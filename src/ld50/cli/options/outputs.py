@@ -1,23 +1,30 @@
 """Where results go."""
 
+import os
+import traceback
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from ld50.cli.console import emit, show
+import typer
+
+from ld50.cli.console import BAD_INPUT, DONE, INCOMPLETE, say, show, write_out
 from ld50.cli.grouping import option
-from ld50.core.errors import InputError
-from ld50.core.output import check_outputs, write_atomically
+from ld50.core.errors import InputError, first_line
+from ld50.core.output import Content, blaming, check_outputs, pieces_of, write_atomically
 
 if TYPE_CHECKING:
     from ld50.render.document import Document
 
 OUTPUT = 'Output (a FILE of "-" is standard output)'
 _STANDARD_OUTPUT = (Path("-"), Path("/dev/stdout"))
+_PAGES = ("html", "markdown", "junit")
+"""These hold no rows, so they may be shared more widely than the inputs."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Outputs:
     """Every field that holds a path is an output, also in a subclass."""
 
@@ -43,29 +50,68 @@ class Outputs:
         files = {name: path for name, path in paths.items() if path not in _STANDARD_OUTPUT}
         if len(piped := [name for name in paths if name not in files]) > 1:
             raise InputError(f"{' and '.join(piped)} cannot share standard output. Name a file.")
-        check_outputs(files, filter(None, inputs))
+        given = list(filter(None, inputs))
+        check_outputs(files, given)
+        self._inputs = list(filter(os.path.exists, given))
 
-    def deliver(self, document: "Document", contents: Mapping[str, Callable[[], str]]) -> None:
-        """Write the files and print the summary. `contents` makes all but HTML and Markdown."""
-        makers = {"html": lambda: _html(document), "markdown": lambda: _markdown(document)}
+    def deliver(
+        self,
+        code: int,
+        verdict: str,
+        document: Callable[[], "Document"],
+        contents: Mapping[str, Callable[[], Content]],
+        other_writes: Mapping[Path, Callable[[], None]] | None = None,
+    ) -> int:
+        """Print the summary and write every file, even if some of that fails.
+
+        Args:
+            code: The exit code of the result. A failed write replaces only that of success.
+            verdict: The result in one line, for standard error if anything fails.
+            document: Makes the summary, the page and the Markdown.
+            contents: Makes each other output, by its field.
+            other_writes: Each writes one more file.
+        """
+        document = cache(document)
+        makers = {"html": lambda: _html(document()), "markdown": lambda: _markdown(document())}
+        makers_by_field = {**makers, **contents}
         failures = []
-        for name, path in self._paths.items():
-            try:
-                content = {**makers, **contents}[name]()
-                if path in _STANDARD_OUTPUT:
-                    emit(content, "utf-8")
-                else:
-                    write_atomically(path, content)
-            except InputError as error:  # the other files still save the work
-                failures.append(error)
+        # The summary goes first, in case the system kills a write that takes too much memory.
         if not self.quiet and not set(self._paths.values()) & set(_STANDARD_OUTPUT):
-            show(document, self.verbose)
-        if failures:
-            raise failures[0]
+            failures.append(_attempt("the summary", lambda: show(document(), self.verbose)))
+        for name, path in self._paths.items():
+            failures.append(_attempt(path, partial(self._write, name, makers_by_field[name])))
+        failures += [_attempt(path, write) for path, write in (other_writes or {}).items()]
+        if any(failures):
+            say(verdict)
+            raise typer.Exit(code or max(failures))  # raised, so that the run's journal is kept
+        return code
+
+    def _write(self, name: str, make: Callable[[], Content]) -> None:
+        if self._paths[name] in _STANDARD_OUTPUT:
+            write_out(pieces_of(make()))
+        else:
+            write_atomically(self._paths[name], make(), () if name in _PAGES else self._inputs)
 
     @property
     def _paths(self) -> dict[str, Path]:
         return {name: path for name, path in vars(self).items() if isinstance(path, Path)}
+
+
+def _attempt(output: Path | str, write: Callable[[], None]) -> int:
+    """Write one output, and give an exit code. A failure is told in one line."""
+    try:
+        with blaming(output):
+            write()
+    except InputError as error:
+        say(f"Error: {error}")
+        return BAD_INPUT
+    except Exception as error:
+        if os.environ.get("LD50_DEBUG"):
+            traceback.print_exc()
+        cause = "out of memory" if isinstance(error, MemoryError) else first_line(error)
+        say(f"Error: Cannot write {output}: {cause.rstrip('.')}.")
+        return INCOMPLETE
+    return DONE
 
 
 def _html(document: "Document") -> str:

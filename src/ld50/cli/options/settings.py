@@ -1,11 +1,17 @@
 """Options from a TOML file, so that an audit can live in a repository."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from ld50.core.errors import InputError
+from ld50.core.limited import read_limited
+
+_MOST_BYTES = 2**20
+# tomllib needs memory that grows with the square of the parts of a key such as a.b.c.
+_DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
 
 
 def _load(ctx: typer.Context, path: Path | None) -> Path | None:
@@ -46,12 +52,16 @@ Config = Annotated[
 def _read(path: Path) -> dict[str, Any]:
     import tomllib
 
+    content = read_limited(path, _MOST_BYTES, "a settings file")
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}.") from None
+        text = content.decode("utf-8-sig")
+        if _DEEP_KEY.search(text):
+            raise RecursionError
+        return tomllib.loads(text)
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply. Settings are options by name.") from None
     except ValueError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
+        raise InputError(f"{path} is not valid TOML: {error!s:.200}.") from None
 
 
 def _parameters(command: Any) -> dict[str, Any]:
@@ -69,9 +79,9 @@ def _check_keys(settings: dict[str, Any], known: set[str], place: str) -> None:
     known = known - {"config"}
     for key in settings:
         if _key(key) not in known:
-            close = get_close_matches(key, sorted(known), n=1)
+            close = get_close_matches(key[:80], sorted(known), n=1)
             mend = f'Did you mean "{close[0]}"?' if close else "Keys are the long options."
-            raise InputError(f'{place}: there is no setting "{key}". {mend}')
+            raise InputError(f'{place}: there is no setting "{key:.80}". {mend}')
 
 
 def _as_typed(key: str, value: Any, parameter: Any, path: Path) -> Any:

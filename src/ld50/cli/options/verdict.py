@@ -1,7 +1,8 @@
 """An audit's outputs: those of any result, and the poison and the gate."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +10,7 @@ from ld50.cli.console import DONE, FAILED, INCOMPLETE
 from ld50.cli.grouping import option
 from ld50.cli.options.outputs import OUTPUT, Outputs
 from ld50.core.errors import InputError
+from ld50.core.output import Content
 
 if TYPE_CHECKING:
     from ld50.core.report import Report
@@ -16,11 +18,15 @@ if TYPE_CHECKING:
 _GATE = "Gate"
 
 
-@dataclass(frozen=True)
+@dataclass
 class AuditOutputs(Outputs):
     poison: Annotated[
         Path | None,
-        option(OUTPUT, "Write every attack as CSV, with its target's name.", metavar="FILE"),
+        option(
+            OUTPUT,
+            "Write every attack, with its target's name: as CSV, or exactly as FILE.parquet.",
+            metavar="FILE",
+        ),
     ] = None
     poison_for: Annotated[
         str | None,
@@ -54,17 +60,20 @@ class AuditOutputs(Outputs):
         """Deliver the report, and give the exit code."""
         from ld50.render.gating import gate
         from ld50.render.junit import junit_of
-        from ld50.render.poison import poison_csv
+        from ld50.render.opening import headline, subject
+        from ld50.render.poison import poison_csv, poison_parquet
         from ld50.render.story import document_of
 
-        contents = {
+        exact = self.poison is not None and self.poison.suffix.lower() in (".parquet", ".pq")
+        contents: dict[str, Callable[[], Content]] = {
             "json": report.to_json,
-            "poison": lambda: poison_csv(report, self.poison_for),
+            "poison": partial(poison_parquet if exact else poison_csv, report, self.poison_for),
         }
         if self.fail_under is None:
-            self.deliver(document_of(report), contents)
-            return DONE if report.complete else INCOMPLETE
+            code = DONE if report.complete else INCOMPLETE
+            return self.deliver(code, headline(report), partial(document_of, report), contents)
         verdict = gate(report, self.fail_under, allow_missed=self.allow_missed)
-        document = document_of(report, verdict)
-        self.deliver(document, contents | {"junit": lambda: junit_of(verdict, document.subject)})
-        return DONE if verdict.passed else FAILED if verdict.failed else INCOMPLETE
+        contents["junit"] = lambda: junit_of(verdict, subject(report))
+        code = DONE if verdict.passed else FAILED if verdict.failed else INCOMPLETE
+        line = f"{headline(report)} {verdict}"
+        return self.deliver(code, line, partial(document_of, report, verdict), contents)
