@@ -26,7 +26,6 @@ def check_seed(family, seed, targets=16, audit=ld50.audit):
     rng, tally = np.random.default_rng([seed, *family.encode()]), Tally()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        warnings.filterwarnings("error", "The proof", RuntimeWarning)
         judge = FAMILIES[family](rng, targets)
         share = rng.choice([1, 1, 1, 1, 0.5, 0.8]) if isinstance(judge, Stream) else 1
         in_range = rng.random() < (0.8 if family == "HBOS" else 0.1)
@@ -43,6 +42,7 @@ def check_seed(family, seed, targets=16, audit=ld50.audit):
             for bracket, poison in own:
                 limits = Limits(judge.tables, bracket.threat, target)
                 faults = [*_claim_faults(judge, target, bracket, poison, limits, tally.counts)]
+                faults += _wider_needs_more(bracket, own)
                 if bracket.at_least > 1:
                     tally.counts["proofs"] += 1
                     faults += _beaten_by_ld50(bracket, limits, own)
@@ -79,6 +79,8 @@ def _poison(judge, bracket):
 def _claim_faults(judge, target, bracket, poison, limits, counts):
     counts["cases"] += 1
     counts[bracket.status] += 1
+    if bracket.refuted:
+        yield f"{bracket.refuted} is above ld50's own {bracket.at_most}"
     if bracket.status == "unstable":
         return
     missed = judge.verdicts(target, poison[:0], bracket.goal, bracket.threat)
@@ -90,6 +92,15 @@ def _claim_faults(judge, target, bracket, poison, limits, counts):
         yield "the attack is not valid"
     if not all(judge.verdicts(target, poison, bracket.goal, bracket.threat)):
         yield f"the attack of {bracket.at_most} by {bracket.routes[0].name} fails"
+
+
+def _wider_needs_more(bracket, own):
+    """Than the same threat in range, in this audit or the other. Limits on refits excuse it."""
+    in_range = bracket.threat.model_copy(update={"in_range": True})
+    for other, _ in own:
+        comparable = (other.goal, other.threat) == (bracket.goal, in_range) and other.at_most
+        if comparable and not bracket.cut_short and other.at_most < (bracket.at_most or np.inf):
+            yield f"it needs {bracket.at_most}, but {other.at_most} in range"
 
 
 def _beaten_by_ld50(bracket, limits, own):

@@ -17,6 +17,7 @@ _ATTACKERS = 24
 def rivals(rng, judge, target, bracket, limits, known):
     """By name. `known` holds ld50's attacks on this target, and then those on the others."""
     count, tables = min(bracket.at_least - 1, MOST_RECORDS), judge.tables
+    yield "copies", np.tile(target, (count, 1))
     if type(judge.detector) is DBSCAN:
         yield "fullest ball", _best_stack(rng, judge, target, bracket, limits, count)
     if type(judge.detector) is OnlineCentroid and bracket.threat.share == 1 and count <= 12:

@@ -5,6 +5,9 @@ from cross_checks import check_seed
 from random_detectors import FAMILIES
 
 import ld50
+from ld50.families.centroid.case import CentroidCase
+from ld50.families.dbscan.case import DbscanCase
+from ld50.families.generic.family import GenericCase
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -50,6 +53,23 @@ def _missed(bracket):
 def test_a_false_bracket_is_caught(family, change, fault):
     tallies = (check_seed(family, seed, 6, _lying(change)) for seed in range(8))
     assert any(fault in found for tally in tallies for found in tally.faults)
+
+
+@pytest.mark.parametrize(
+    ("family", "case"),
+    [("DBSCAN", DbscanCase), ("centroid, oldest", CentroidCase), ("KNN", GenericCase)],
+)
+def test_a_false_proof_is_caught(family, case, monkeypatch):
+    """KNN is audited with a limit on refits."""
+    prove = case.prove
+
+    def one_too_many(self, enough):
+        proof = prove(self, enough)
+        return proof and proof.model_copy(update={"at_least": proof.at_least + 1})
+
+    monkeypatch.setattr(case, "prove", one_too_many)
+    faults = (fault for seed in range(8) for fault in check_seed(family, seed, 6).faults)
+    assert any("is above ld50's own" in fault for fault in faults)
 
 
 @pytest.mark.parametrize(

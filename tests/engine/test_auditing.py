@@ -9,13 +9,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import ld50
-from ld50.core.findings import Proof
 from ld50.core.options import Options
 from ld50.core.records import Records
 from ld50.engine.auditing import AuditInterrupted
 from ld50.engine.beginning import begin
 from ld50.engine.jobs.workers import RunSettings
-from ld50.families.generic.family import GenericCase
 
 TARGETS = stacked(FAR, -FAR, FAR * 2)
 
@@ -75,14 +73,6 @@ def test_targets_share_the_refits_that_do_not_depend_on_them():
 
     report = ld50.audit(Counting(), blob(), FAR + blob(rows=10) * 0.1)
     assert len(fits) < sum(finding.refits for finding in report.findings) / 2
-
-
-def test_a_proof_that_an_attack_contradicts_is_dropped(monkeypatch):
-    wrong = Proof(name="wrong", at_least=50, assumptions=())
-    monkeypatch.setattr(GenericCase, "prove", lambda self, enough: wrong)
-    with pytest.warns(RuntimeWarning, match="dropped"):
-        finding = ld50.audit(Lonely(), blob(), FAR).findings[0]
-    assert (finding.at_least, finding.proof) == (1, None)
 
 
 def test_an_interrupted_audit_keeps_the_finished_targets():

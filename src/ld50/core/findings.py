@@ -72,6 +72,8 @@ class Bracket(Model):
     runs: Records | None = Field(default=None, alias="poison")
     routes: tuple[Route, ...] = ()
     proof: Proof | None = None
+    refuted: Proof | None = None
+    """A proof that the replayed attack contradicts, which is a fault in ld50."""
     searched: int = 0
     """The most records that any route tried: the N of "not found within N"."""
     refits: int = 0

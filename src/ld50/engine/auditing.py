@@ -14,6 +14,7 @@ from ld50.core.threat import Goal, Threat
 from ld50.engine.beginning import Begun, begin
 from ld50.engine.jobs.workers import Workers
 from ld50.engine.picturing import picture_of
+from ld50.engine.refutation import distrusting_refuted
 from ld50.engine.replay import attempt
 from ld50.engine.selection import Target
 from ld50.engine.solving import Solver
@@ -137,6 +138,7 @@ def finish(begun: Begun, workers: Workers | None = None) -> Report:
     if workers.stopped:
         kept = tuple(finished[place] for place in sorted(finished))
         report = report.model_copy(update={"findings": kept, "complete": False})
+    report = distrusting_refuted(report)
     if workers.interrupted:
         raise AuditInterrupted(report)
     return report

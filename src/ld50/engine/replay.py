@@ -50,6 +50,7 @@ class Ledger:
         self._routes: dict[str, Route] = {}
         self._verdicts: dict[bytes, bool] = {}
         self._foreseen: dict[bytes, float] = {}
+        self._tried: set[bytes] = set()
         self._crash = ""
         self.best: Records | None = None
         self.searched = 0
@@ -61,7 +62,7 @@ class Ledger:
 
     @property
     def refits(self) -> int:
-        return len(self._verdicts) + len(self._foreseen)
+        return len(self._tried)
 
     @property
     def spent(self) -> bool:
@@ -73,6 +74,19 @@ class Ledger:
     def routes(self) -> tuple[Route, ...]:
         """Cheapest first. Among equals, the first offered leads, as its poison is the best's."""
         return tuple(sorted(self._routes.values(), key=lambda route: route.count or math.inf))
+
+    def fresh(self, question: Question) -> "Ledger":
+        """An empty ledger for another question, which spends this one's refits and time."""
+        other = Ledger(self._subject, question)
+        other._tried = self._tried
+        other._most_refits, other._deadline = self._most_refits, self._deadline
+        return other
+
+    def adopt(self, other: "Ledger") -> None:
+        """Offer the best attack on another question, if it is valid here and smaller."""
+        best = other.best
+        if best is not None and len(best) <= self.limit and self.question.valid.allows(best):
+            self.offer(other.routes[0].name, best, other.routes[0].note)
 
     def hides(self, poison: Records | None) -> bool:
         return self._foreseen_failure(poison) is None and self._replayed(poison)
@@ -112,6 +126,7 @@ class Ledger:
             margin = attempt(lambda: self._subject.foreseen_failure(self.question, poison))[0]
             if margin is not None:
                 self._foreseen[key] = margin
+                self._tried.add(key)
         return self._foreseen.get(key)
 
     def _replayed(self, poison: Records | None) -> bool:
@@ -121,7 +136,7 @@ class Ledger:
         if key not in self._verdicts:
             hidden = self._guarded(poison, lambda: replay(self._subject, self.question, poison))
             self._verdicts[key] = bool(hidden)
-            self._foreseen.pop(key, None)
+            self._tried.add(key)
         return self._verdicts[key]
 
     def _guarded(self, poison: Records, ask: Callable[[], Answer]) -> Answer | None:

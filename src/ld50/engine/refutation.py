@@ -1,0 +1,47 @@
+"""What becomes of a report in which a replayed attack contradicts a proof."""
+
+from typing import TypeVar
+
+from ld50.core.findings import Bracket, Finding, Proof
+from ld50.core.report import Report
+from ld50.core.words import counted
+
+AnyBracket = TypeVar("AnyBracket", bound=Bracket)
+
+
+def refutation(proof: Proof, at_most: int) -> str:
+    return (
+        f'The proof "{proof.name}" demands {proof.at_least:,} records, but an attack of '
+        f"{counted(at_most, 'record')} works. Please report this as a bug in ld50."
+    )
+
+
+def distrusting_refuted(report: Report) -> Report:
+    """The report as it is or, if any proof was refuted, with its attacks but no lower bound.
+
+    The other targets' bounds come from the same code, and their searches stopped at those bounds.
+    So the report is also incomplete, and no gate passes it.
+    """
+    for finding in report.findings:
+        for bracket in finding.brackets:
+            if bracket.refuted is not None:
+                cause = refutation(bracket.refuted, bracket.at_most or 0)
+                alert = f"Every lower bound is withdrawn, because of {finding.name}. {cause}"
+                findings = tuple(map(_without_proofs, report.findings))
+                alerts = (alert, *report.alerts)
+                update = {"findings": findings, "alerts": alerts, "complete": False}
+                return report.model_copy(update=update)
+    return report
+
+
+def _without_proofs(finding: Finding) -> Finding:
+    brackets = tuple(map(_without_proof, finding.brackets))
+    return _without_proof(finding).model_copy(update={"brackets": brackets})
+
+
+def _without_proof(bracket: AnyBracket) -> AnyBracket:
+    """Counts that a proof ruled out were not searched."""
+    if bracket.proof is None:
+        return bracket
+    update = {"proof": None, "at_least": 1, "searched": bracket.at_most or 0}
+    return bracket.model_copy(update=update)

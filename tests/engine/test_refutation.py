@@ -1,0 +1,66 @@
+"""False proofs are planted here, and each must be exposed."""
+
+import warnings
+
+import pytest
+from refitting import FAR, IN_RANGE, Lonely, blob, stacked
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import ld50
+from ld50.core.findings import Proof
+from ld50.families.generic.family import GenericCase
+
+
+def plant(monkeypatch, at_least):
+    """The search believes the proof too. `at_least` takes the question, and may give None."""
+
+    def proof(case):
+        count = at_least(case._question)
+        return count and Proof(name="planted", at_least=count, assumptions=())
+
+    monkeypatch.setattr(GenericCase, "_proof", property(proof))
+
+
+def refuted(*given, **settings):
+    with pytest.warns(RuntimeWarning, match="planted"):
+        return ld50.audit(*given, **settings)
+
+
+def test_any_test_that_meets_a_false_proof_fails(monkeypatch):
+    plant(monkeypatch, lambda question: 50)
+    with pytest.raises(RuntimeWarning, match="planted"):
+        ld50.audit(Lonely(), blob(), FAR)
+
+
+def test_the_attacks_are_kept_but_no_bound_is_claimed_and_no_gate_passes(monkeypatch, tmp_path):
+    plant(monkeypatch, lambda question: 50 if question.target[0] > 0 else 4)
+    with warnings.catch_warnings(action="ignore"):
+        ld50.audit(Lonely(), blob(), stacked(FAR, -FAR)).save(tmp_path / "report.json")
+    report = ld50.load_report(tmp_path / "report.json")
+    assert [bool(finding.refuted) for finding in report.findings] == [True, False]
+    for finding in report.findings:
+        for bracket in finding, *finding.brackets:
+            assert (bracket.at_least, bracket.at_most, bracket.proof) == (1, 4, None)
+    assert "planted" in report.alerts[0]
+    assert not any(ld50.gate(report, fail_under) for fail_under in (1, 2, 4))
+
+
+@pytest.mark.parametrize("max_refits", [None, 1])
+def test_copies_expose_a_proof_that_stopped_the_search(monkeypatch, max_refits):
+    plant(monkeypatch, lambda question: 21)
+    report = refuted(Lonely(), blob(), FAR, threat=ld50.Threat(budget=20), max_refits=max_refits)
+    assert report.findings[0].routes[0].name == "copies"
+
+
+def test_an_attack_under_another_threat_exposes_a_proof_in_any_bracket(monkeypatch):
+    """The in-range search does not start, and the replay of copies is out of the way."""
+    plant(monkeypatch, lambda question: 21 if question.threat.in_range else None)
+    monkeypatch.setattr("ld50.engine.solving.REFIT_BUDGET", 0)
+    monkeypatch.setattr("ld50.routes.stretch.leaves_range", lambda *_: False)
+    data = stacked(blob(), [[9, 0, 0], [0, 9, 0]])
+    detector = make_pipeline(StandardScaler(), Lonely(1))
+    report = refuted(detector, data, FAR, threat=ld50.Threat(budget=20))
+    wide, narrow = report.findings[0].brackets
+    assert narrow.threat == IN_RANGE.model_copy(update={"budget": 20})
+    assert (wide.refuted, narrow.refuted.at_least, narrow.at_most) == (None, 21, 1)
