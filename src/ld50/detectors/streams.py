@@ -23,11 +23,14 @@ class Watched:
     def __init__(self, stream: Stream, traffic: Traffic) -> None:
         self.stream, self._traffic, self._sent = stream, traffic, 0
 
+    def wait(self) -> None:
+        """Let the benign records arrive that are due before the attacker's next."""
+        for row in self._traffic.benign(self._sent):
+            self.stream.learn(row)
+
     def send(self, row: Floats) -> None:
-        alone = self._traffic.share == 1
-        for block in [row[None]] if alone else self._traffic.mixed(row[None], self._sent):
-            for arriving in block:
-                self.stream.learn(arriving)
+        """Offer the attacker's next record. Call `wait` first."""
+        self.stream.learn(row)
         self._sent += 1
 
     def accepts(self, row: Floats) -> bool:
@@ -80,5 +83,6 @@ class StreamSubject(RefitSubject):
             return self.unpoisoned(variant)
         watched = self.watched(question, variant)
         for row in poison.expanded():
+            watched.wait()
             watched.send(row)
         return watched.stream

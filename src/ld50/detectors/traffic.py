@@ -22,6 +22,12 @@ class Traffic(NamedTuple):
         """The records of the stream up to and including this much poison."""
         return poison + benign_before(self.share, poison)
 
+    def benign(self, sent: int) -> Iterator[Floats]:
+        """The benign records that arrive between `sent` records of poison and the next."""
+        if self.share < 1:
+            first, end = (benign_before(self.share, count) for count in (sent, sent + 1))
+            yield from (self.rows[place] for place in _draws(self, first, end - first))
+
     def mixed(self, poison: Floats, sent: int = 0) -> Iterator[Floats]:
         """The stream in blocks, up to the last of `poison`, which follows `sent` earlier records.
 

@@ -4,17 +4,20 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
 from ld50.core.arrays import Floats
 from ld50.core.contract import Question, Trial
 from ld50.core.records import Training
 from ld50.detectors.refits import RefitSubject
 from ld50.detectors.streams import StreamSubject
+from ld50.routes.columns import offer_one_column, telltale_columns, telltale_rows, with_values
 from ld50.routes.copies import copies, offer_copies
 from ld50.routes.decoys import Decoys
 from ld50.routes.layout import layout_of
 from ld50.routes.nearby import bridge, cloud
 from ld50.routes.pruning import offer_pruned
-from ld50.routes.search import Series, first_of, mixed, search
+from ld50.routes.search import SCANNED, Series, first_of, mixed, search
 from ld50.routes.stretch import far_corner, ladder, leaves_range, offer_overflow, offer_stretch
 from ld50.routes.tuning import offer_tuned
 from ld50.routes.walking import offer_in_turn, offer_walk
@@ -23,6 +26,7 @@ Step = Callable[[], object]
 
 PRUNING_REFITS = 6
 TUNING_REFITS = 48
+_TELLTALE = "odd columns"
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,18 +37,22 @@ class Portfolio:
 
     def steps(self, trial: Trial, normal: Floats) -> Iterator[Step]:
         """`normal` holds the clean rows that the target should come to resemble."""
-        subject, training = self.subject, self.training
-        anchor = partial(layout_of(training).nearest, trial.question.target, normal)
-        if not isinstance(subject, StreamSubject):
-            yield from self._by_refit(trial, anchor)
-        else:
-            if subject.learns_from_rejected:
-                yield partial(offer_stretch, trial, training)
-                yield partial(offer_in_turn, trial, subject, "copies", trial.question.target[None])
-                yield partial(offer_in_turn, trial, subject, "decoys", self._decoys(trial))
-                yield partial(offer_overflow, trial, training)
-            yield partial(offer_walk, trial, subject, anchor())
+        subject, anchor = (
+            self.subject,
+            layout_of(self.training).nearest(trial.question.target, normal),
+        )
+        is_stream = isinstance(subject, StreamSubject)
+        yield from (
+            self._in_stream(trial, subject, anchor)
+            if isinstance(subject, StreamSubject)
+            else self._by_refit(trial, anchor)
+        )
         yield partial(offer_pruned, trial, PRUNING_REFITS)
+        best = trial.best
+        yield from self._by_column(trial, anchor, normal)
+        if trial.best is not best:
+            yield from () if is_stream else self._tuning(trial)
+            yield partial(offer_pruned, trial, PRUNING_REFITS)
 
     def series(self, question: Question, anchor: Floats) -> Iterator[tuple[str, Series, str]]:
         """Beside copies, each route that is searched over counts: its name, poison and note."""
@@ -66,12 +74,45 @@ class Portfolio:
             yield "stretch", edge, "copies of a record that is extreme where the target is odd"
             yield "copies and stretch", mixed(copies(question), edge, share=0.75), ""
 
-    def _by_refit(self, trial: Trial, anchor: Callable[[], Floats]) -> Iterator[Step]:
+    def _by_refit(self, trial: Trial, anchor: Floats) -> Iterator[Step]:
         yield partial(offer_stretch, trial, self.training)
         yield partial(offer_copies, trial)
         yield partial(offer_overflow, trial, self.training)
-        for route, series, note in self.series(trial.question, anchor()):
+        for route, series, note in self.series(trial.question, anchor):
             yield partial(search, trial, route, series, note)
+        yield from self._tuning(trial)
+
+    def _in_stream(self, trial: Trial, subject: StreamSubject, anchor: Floats) -> Iterator[Step]:
+        if subject.learns_from_rejected:
+            yield partial(offer_stretch, trial, self.training)
+            yield partial(offer_in_turn, trial, subject, "copies", trial.question.target[None])
+            yield partial(offer_in_turn, trial, subject, "decoys", self._decoys(trial))
+            yield partial(offer_overflow, trial, self.training)
+        yield partial(offer_walk, trial, subject, anchor)
+        yield partial(offer_walk, trial, subject, anchor, fine=False)
+
+    def _by_column(self, trial: Trial, anchor: Floats, normal: Floats) -> Iterator[Step]:
+        """The routes that change one column, or those that give the target away."""
+        subject, question = self.subject, trial.question
+        if not isinstance(subject, StreamSubject):
+            yield partial(offer_one_column, trial, self.training)
+        elif subject.learns_from_rejected:
+            yield partial(offer_one_column, trial, self.training, SCANNED)
+        if trial.limit < 1 or trial.spent:
+            return
+        columns = telltale_columns(subject, question.target, anchor)
+        blends = telltale_rows(question, self.training, anchor, normal, columns)
+        if not isinstance(subject, StreamSubject):
+            for rows, note in blends:
+                yield partial(search, trial, _TELLTALE, first_of(question, rows), note)
+            return
+        start = with_values(question.target, anchor, columns)
+        if not np.array_equal(start, anchor, equal_nan=True):
+            yield partial(offer_walk, trial, subject, start, "in the target's odd columns only")
+        for rows, note in blends if subject.learns_from_rejected else ():
+            yield partial(offer_in_turn, trial, subject, _TELLTALE, rows, note)
+
+    def _tuning(self, trial: Trial) -> Iterator[Step]:
         if patience := self._patience():
             yield partial(offer_tuned, trial, self.training, self._decoys(trial), patience)
 

@@ -1,0 +1,115 @@
+"""Attacks that change few columns: any one of the target's, or those that give it away."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from ld50.core.arrays import Floats, Ints
+from ld50.core.contract import Question, Trial
+from ld50.core.records import Training
+from ld50.detectors.refits import RefitSubject
+from ld50.routes.layout import affordable, layout_of, span_of
+from ld50.routes.search import bisected, first_of, give_up, most_records, search
+
+MOST_CHANGES = 40
+"""So many changes of one column are tried, at a refit each."""
+MOST_ASKED = 16
+"""Up to so many telltale columns are each put to the detector, to see whether they matter."""
+ORDINARY_ROWS = 256
+_ONE_COLUMN = "one column"
+
+
+def offer_one_column(trial: Trial, training: Training, most: int | None = None) -> None:
+    """Copies of the target with one column changed, such as a count that weights the record."""
+    question, tried = trial.question, 0
+    for column, values in islice(_changes(question, training), MOST_CHANGES):
+        for value in values:
+            count = min(most_records(trial), most or trial.limit)
+            if count < 1 or trial.spent:
+                return
+            record = question.target.copy()
+            record[column], tried = value, count
+            series = first_of(question, record[None])
+            if not trial.hides(series(count)):
+                break
+            note = f"the target with another {training.schema.columns[column].name}"
+            trial.offer(_ONE_COLUMN, series(count), note)
+            search(trial, _ONE_COLUMN, series, note, climb=True)
+    if tried:
+        give_up(trial, _ONE_COLUMN, tried)
+
+
+def telltale_columns(subject: RefitSubject, target: Floats, ordinary: Floats) -> Ints:
+    """A few columns in which the target must take an ordinary row's values to pass unflagged.
+
+    If the detector raises on such a blend, the result is the one column that is oddest.
+    """
+    rows, columns = layout_of(subject.training).rows, np.flatnonzero(target != ordinary)
+    columns = columns[~(np.isnan(target) & np.isnan(ordinary))[columns]]
+    columns = columns[np.argsort(_company(subject.training, rows, target)[columns], kind="stable")]
+
+    def passes(changed: Ints) -> bool:
+        return not subject.flags(with_values(target, ordinary, changed)[None])[0]
+
+    try:
+        columns = columns[: bisected(lambda count: passes(columns[:count]), 0, len(columns))]
+        for column in columns[:-1][::-1][:MOST_ASKED]:
+            fewer = columns[columns != column]
+            columns = fewer if passes(fewer) else columns
+    except Exception:  # the user's detector may raise anything
+        return columns[:1]
+    return columns
+
+
+def telltale_rows(
+    question: Question, training: Training, ordinary: Floats, normal: Floats, columns: Ints
+) -> Iterator[tuple[Floats, str]]:
+    """Records that differ from a normal row, or from the target, only in these columns."""
+    target, layout = question.target, layout_of(training)
+    drawn = question.rng().choice(len(normal), affordable(ORDINARY_ROWS, len(target)))
+    yield with_values(ordinary, target, columns)[None], "a normal row with the target's odd values"
+    yield with_values(normal[drawn], target, columns), "normal rows with the target's odd values"
+    numeric = columns[layout.numeric[columns]]
+    if 0 < len(numeric) < len(columns):
+        moved = with_values(target, ordinary, numeric)
+        yield moved[None], "the target with its odd categories, but ordinary numbers"
+    for factor in (0.5, 1.5, 4, 100) if len(numeric) else ():
+        moved = layout.moved(target, (factor - 1) * np.nan_to_num(target - ordinary))
+        note = f"the target, {factor} times as far out in its odd columns"
+        yield with_values(target, moved, numeric)[None], note
+
+
+def with_values(rows: Floats, source: Floats, columns: Ints) -> Floats:
+    """A copy of the rows that has the source's values in these columns.
+
+    >>> with_values(np.zeros(3), np.array([4.0, 5.0, 6.0]), np.array([1]))
+    array([0., 5., 0.])
+    """
+    changed = rows.copy()
+    changed[..., columns] = source[columns]
+    return changed
+
+
+def _company(training: Training, rows: Floats, target: Floats) -> Floats:
+    """For each column, the share of the rows that resemble the target in it."""
+    gaps = np.minimum(10 * np.abs(rows - target) / layout_of(training).spread, 1e100)
+    alike = np.where(training.schema.categorical, rows == target, 1 / (1 + gaps**2))
+    alike = np.where(np.isnan(target), np.isnan(rows), np.nan_to_num(alike))
+    return np.asarray(alike.mean(axis=0))
+
+
+def _changes(question: Question, training: Training) -> Iterator[tuple[int, Floats]]:
+    """Each column and its valid new values, the mildest first. Raised columns come first."""
+    target, layout, valid = question.target, layout_of(training), question.valid
+    start, own = np.where(np.isnan(target), layout.middle, target), valid.snap(target)
+    steps = np.outer([10, 1e4], span_of(question, training))
+    columns = layout.oddest_first(target)
+    # A count or a weight is positive, and a wide table does not get every column tried.
+    columns = columns[np.argsort(training.low[columns] <= 0, kind="stable")]
+    for side in (1, -1):
+        values = valid.snap(layout.moved(start, side * steps))
+        yield from ((c, values[:, c]) for c in columns.tolist() if values[0, c] != own[c])
+    for column, allowed in valid.categories.items():
+        for other in allowed[allowed != own[column]][:1]:
+            yield column, np.array([other])
