@@ -163,7 +163,7 @@ def test_another_release_is_held_only_to_its_doses(stored, verdict):
     stored["findings"][-1]["brackets"][1]["refits"] += 1
     assert not verdict(stored)
     stored["versions"]["ld50"] = "0.1.0"
-    assert "another version of ld50" in str(result := verdict(stored))
+    assert "other figures were not checked" in str(result := verdict(stored))
     assert result
     finding = stored["findings"][-1]
     max(finding["poison"], key=lambda run: run["count"])["count"] += 1

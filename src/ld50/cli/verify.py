@@ -38,8 +38,8 @@ def verify(
         bool,
         option(
             "Options",
-            "Check only the data, the attacks and the proofs. Do not repeat the search to "
-            "compare every other figure.",
+            "Do not repeat the whole audit. Search again only for doses that no proof settles, "
+            "and leave the other figures unchecked.",
         ),
     ] = True,
 ) -> int:

@@ -1,4 +1,4 @@
-"""Where two pieces of JSON differ."""
+"""Compare two pieces of JSON."""
 
 from collections.abc import Container, Iterator
 from math import isclose
@@ -6,7 +6,9 @@ from typing import Any
 
 
 def differences(stated: Any, found: Any, ignored: Container[str]) -> Iterator[str]:
-    """One line for each. `ignored` holds paths without their indices, such as "findings.name".
+    """List the differences, one line each.
+
+    `ignored` holds paths without their indices, such as "findings.name".
 
     >>> list(differences({"a": [1, 2], "b": 0}, {"a": [1, 3], "b": 1}, {"b"}))
     ['a[1] is 2, but should be 3.']

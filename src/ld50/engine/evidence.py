@@ -1,18 +1,17 @@
-"""Checking what a finding claims against the real detector."""
+"""Check what a finding claims, against the real detector and against a new search."""
 
 import math
 from collections.abc import Iterator
 
 from ld50.core.contract import Family, Question
-from ld50.core.findings import Bracket, Finding
-from ld50.core.report import Report
+from ld50.core.findings import Bracket, Finding, needs_poison
 from ld50.engine.replay import attempt, replay
 from ld50.engine.selection import Target
 from ld50.engine.solving import Solver
 
 
 def faults(finding: Finding, target: Target, solver: Solver) -> Iterator[str]:
-    """One line for each claim that does not hold."""
+    """Replay a finding's attacks and redo its proofs. List each claim that does not hold."""
     if (finding.position, finding.target.rows.tolist()) != (target.position, [target.row.tolist()]):
         yield f"{finding.name}: the target in its place should be {target.name}, as in the data."
         return
@@ -25,18 +24,52 @@ def faults(finding: Finding, target: Target, solver: Solver) -> Iterator[str]:
     for bracket in finding.brackets:
         question = solver.question(target, bracket.goal, bracket.threat)
         for fault in _bracket_faults(bracket, question, solver.family):
-            yield f"{_place(finding, bracket)}: {fault}."
+            yield f"{place_of(finding, bracket)}: {fault}."
 
 
-def beaten(stated: Report, found: Report) -> Iterator[str]:
-    """One line for each stated bracket for which the other audit found a smaller attack."""
-    for finding, rival in zip(stated.findings, found.findings, strict=False):
-        for bracket, other in zip(finding.brackets, rival.brackets, strict=True):
-            if other.at_most and other.at_most < (bracket.at_most or math.inf):
-                yield f"{_place(finding, bracket)}: a smaller attack works, of {other.at_most:,}."
+def is_settled(bracket: Bracket) -> bool:
+    """Tell whether the bracket's evidence rules out any smaller attack, so no search is needed."""
+    impossible = bracket.proof is not None and bracket.proof.impossible
+    return not needs_poison(bracket) or bracket.exact or impossible
 
 
-def _place(finding: Finding, bracket: Bracket) -> str:
+def overstated(stated: Finding, found: Finding) -> Iterator[str]:
+    """List the brackets that make the detector look safer than a new search of the target does."""
+    for bracket, new in zip(stated.brackets, found.brackets, strict=True):
+        if not is_settled(bracket) and (fault := _overstatement(bracket, new)):
+            yield f"{place_of(stated, bracket)}: {fault}."
+
+
+def unreported(stated: Finding, found: Finding) -> Iterator[tuple[Bracket, int]]:
+    """List the brackets with no attack for which a search with other effort found a dose."""
+    doses = {(new.goal, new.threat.in_range): new.at_most for new in found.brackets}
+    for bracket in stated.brackets:
+        dose = doses[bracket.goal, bracket.threat.in_range]
+        if dose and bracket.status == "not_found":
+            yield bracket, dose
+
+
+def _overstatement(bracket: Bracket, new: Bracket) -> str:
+    if new.at_most and new.at_most < (bracket.at_most or math.inf):
+        return f"a smaller attack works, of {new.at_most:,}"
+    if bracket.status == "not_found" and bracket.searched > new.searched:
+        return (
+            f"it claims a search of {bracket.searched:,}, but the search ends at {new.searched:,}"
+        )
+    if _crashed(new) and not _crashed(bracket):
+        return "it does not say that poison crashes the detector"
+    counts = [route.count for route in bracket.routes if route.count]
+    if min(counts, default=None) != bracket.at_most or (new.routes and not bracket.routes):
+        return "its routes do not give its dose"
+    return ""
+
+
+def _crashed(bracket: Bracket) -> bool:
+    return any(route.crashed for route in bracket.routes)
+
+
+def place_of(finding: Finding, bracket: Bracket) -> str:
+    """Name a bracket by its target, goal and threat."""
     return f"{finding.name} ({bracket.goal}, {bracket.threat.describe()})"
 
 

@@ -26,7 +26,11 @@ class Target:
 def choose(
     candidates: Candidates, subject: Subject, false_alarms: Mask, most: int | None, seed: int
 ) -> tuple[list[Target], Selection]:
-    """All given targets; of other candidates, `most` distinct flagged ones, even over classes."""
+    """Choose the targets, and count what became of the other candidates.
+
+    Given targets are all chosen. Otherwise, up to `most` distinct flagged rows are drawn, evenly
+    over the labels.
+    """
     if candidates.origin == "given":
         everything = range(len(candidates.rows))
         selection = Selection(origin="given", candidates=len(everything), chosen=len(everything))
@@ -52,7 +56,7 @@ def choose(
 
 
 def _examine(subject: Subject, rows: Floats, wanted: int) -> Mask:
-    """The detector's flags on the rows, or on as many as it takes to find `wanted`."""
+    """Ask the detector about the rows. If each takes a refit, stop once `wanted` are flagged."""
     flags = np.zeros(0, bool)
     while len(flags) < len(rows) and (subject.flags_cheaply or flags.sum() < wanted):
         batch = len(rows) if subject.flags_cheaply else wanted - int(flags.sum())

@@ -1,19 +1,26 @@
-"""`ld50.verify`: is a saved report true of the data?
+"""`ld50.verify`: check that a saved report is true of the data.
 
-It checks in three steps, and stops after the first that finds a problem. The grounds: the data,
-the detector and the choice of targets. The evidence: each attack is replayed and each bound proved
-again. The rest, such as a route's count or an attack that was deleted, leaves no evidence, so the
-search is repeated and the two reports are compared.
+It checks in three steps, and stops after the first that finds a problem:
+
+1. The inputs: the data, the detector and the choice of targets.
+2. The evidence: each attack is replayed, and each bound is proved again.
+3. The search: a deleted or enlarged attack leaves no evidence, so it is searched for again.
+
+A report's version and its limits on effort may be false, so neither shortens the search for a dose.
+The other settings define the question that the report answers, and the result lists them.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ld50.core.errors import InputError
+from ld50.core.findings import Bracket, Finding
 from ld50.core.output import FilePath
 from ld50.core.progress import Progress, silent
 from ld50.core.report import Report, load_report
@@ -21,14 +28,23 @@ from ld50.detectors.identity import describe, fingerprint
 from ld50.engine.auditing import finish
 from ld50.engine.beginning import Begun, begin
 from ld50.engine.differences import differences
-from ld50.engine.evidence import beaten, faults
+from ld50.engine.evidence import faults, is_settled, overstated, place_of, unreported
 from ld50.engine.jobs.workers import Workers
 from ld50.engine.sources import Files, gather, sources_of
+from ld50.engine.verified_settings import settings_of
 
 MOST_LINES = 20
-_GROUNDS = {"data", "detector", "selection", "false_alarm_rate"}
-# Where the tables came from, and how they were held. Their content is compared by other fields.
-_CIRCUMSTANCES = {
+_INPUTS = {"data", "detector", "selection", "false_alarm_rate"}
+_DOSES_ONLY = {
+    "max_refits": None,
+    "knowledge": 0,
+    "attacker_data": None,
+    "collusion": False,
+    "versus": (),
+}
+# Where and how the audit ran. The tables' content is compared by other fields.
+_NOT_COMPARED = {
+    "options.max_seconds",
     "versions",
     "data.source",
     "data.targets_source",
@@ -40,7 +56,7 @@ _CIRCUMSTANCES = {
 
 @dataclass(frozen=True)
 class Verification:
-    """It is true if the report passed."""
+    """The result of `verify`. It is true if the report passed."""
 
     problems: tuple[str, ...]
     attacks: int
@@ -48,6 +64,8 @@ class Verification:
     complete: bool
     """Whether the report is of a whole audit. One that was cut short never passes."""
     notes: tuple[str, ...]
+    settings: tuple[str, ...] = ()
+    """The lines that say which question the report answers."""
 
     @property
     def passed(self) -> bool:
@@ -71,6 +89,8 @@ class Verification:
         if self.problems[MOST_LINES:]:
             yield f"... and {len(self.problems) - MOST_LINES:,} more."
         yield from self.notes
+        if self.passed:
+            yield from self.settings
 
 
 def verify(
@@ -93,7 +113,8 @@ def verify(
         detector: Needed unless the detector is a built-in. It must have the report's fingerprint.
         attacker_data: The same as `data`, for the study of limited knowledge.
         versus: The compared detectors that are not built-ins, by their names in the report.
-        search: If False, check only the data, the attacks and the proofs. That is quicker.
+        search: If False, do not repeat the whole audit: search again only for the doses that no
+            proof settles, and leave the studies and other figures unchecked. That is quicker.
         progress: As for `audit`.
 
     Raises:
@@ -112,14 +133,19 @@ def verify(
         proofs=sum(bracket.proof is not None for bracket in brackets),
         complete=stated.complete,
         notes=tuple(check.notes),
+        settings=tuple(settings_of(stated)),
     )
 
 
 class _Check:
+    """One run of `verify`."""
+
     def __init__(self, stated: Report, files: Files | None, search: bool, tell: Progress) -> None:
         self._stated, self._files, self._search, self._tell = stated, files, search, tell
+        # Another release may find other attacks, so its report is held only to its doses.
+        self._whole = search and stated.versions.get("ld50") == version("ld50")
         self.notes: list[str] = []
-        self._ignored = set(_CIRCUMSTANCES)
+        self._ignored = set(_NOT_COMPARED)
         if (files is None) != (stated.data.source is None):
             self._ignored |= {"data.left_out", "findings.name"}  # files count their rows from 1
         if files is None or stated.selection.dropped is None:
@@ -128,6 +154,7 @@ class _Check:
             self._ignored |= {"detector.picked"}
 
     def changed_inputs(self, detector: Any) -> list[str]:
+        """Compare the detector's fingerprint and each file's digest with the report's."""
         problems = []
         if detector is not None and fingerprint(detector) != self._stated.detector.fingerprint:
             problems.append(f"{describe(detector)} is not the detector that was audited.")
@@ -144,35 +171,78 @@ class _Check:
     def audit_again(
         self, tables: dict[str, Any], detector: Any, versus: Mapping[str, Any]
     ) -> list[str]:
+        """Run the three steps, and return the problems of the first that finds any."""
         stated = self._stated
-        settings = stated.settings() | tables
-        settings["versus"] = self._rivals(versus) if self._search else ()
+        # A limit that the audit never reached changes nothing, and a false one must not either.
+        settings = stated.settings() | tables | {"max_seconds": None}
         if stated.selection.origin == "given" and settings["targets"] is None:
+            if self._files is not None and stated.data.source is not None:
+                return ["Its targets came from a file, but it names none."]
             settings["targets"] = self._own_targets()
-        planned_apart = stated.knowledge is not None and stated.knowledge.sample == "given"
-        if self._search and planned_apart and settings["attacker_data"] is None:
-            raise InputError("Give the attacker's own rows again too (--attacker-data).")
-        begun = begin(self._detector(detector), **settings, progress=self._tell)
-        problems = self._compared(begun.report, _GROUNDS) or self._evidence(begun)
-        # Another release may find other attacks. Only a smaller one shows the report too hopeful.
-        same_release = stated.versions.get("ld50") == begun.report.versions["ld50"]
-        if begun.report.alerts and not stated.alerts:
-            problems += [f"It lacks this alert: {alert}" for alert in begun.report.alerts]
-        if self._search and not problems:
-            found = finish(begun, Workers(self._tell))
-            problems = self._compared(found) if same_release else list(beaten(stated, found))
+        doses_only = settings | _DOSES_ONLY
+        prepare = partial(begin, self._detector(detector), progress=self._tell)
+        audit = prepare(**self._with_studies(settings, versus) if self._whole else doses_only)
+        problems = self._compared(audit.report, _INPUTS) or self._evidence(audit)
+        if audit.report.alerts and not stated.alerts:
+            problems += [f"It lacks this alert: {alert}" for alert in audit.report.alerts]
+        if stated.complete and not problems:
+            problems = self._search_again(audit)
+            if not problems and (stated.threat.budget or not stated.options.compare):
+                threat = stated.threat.model_copy(update={"budget": None})
+                usual = doses_only | {"threat": threat, "compare": True}
+                problems = self._search_as_by_default(partial(prepare, **usual))
         if problems:
-            self._note_other_versions(begun.report)
-        elif not self._search:
-            self.notes.append("The search was not repeated, so no other figure was checked.")
-        elif same_release:
-            self.notes.append("The search was repeated, and every figure agrees.")
-        else:
-            self.notes.append(
-                "The search was repeated, and found no smaller attack. The report is from another "
-                "version of ld50, so no other figure was checked."
-            )
+            self._note_other_versions(audit.report)
         return problems
+
+    def _with_studies(self, settings: dict[str, Any], versus: Mapping[str, Any]) -> dict[str, Any]:
+        study = self._stated.knowledge
+        if study is not None and study.sample == "given" and settings["attacker_data"] is None:
+            raise InputError("Give the attacker's own rows again too (--attacker-data).")
+        return settings | {"versus": self._rivals(versus)}
+
+    def _search_again(self, audit: Begun) -> list[str]:
+        """Repeat the whole audit, or else the search for each dose that no proof settles."""
+        if self._whole:
+            problems = self._compared(finish(audit, Workers(self._tell)))
+            note = "The search was repeated, and every figure agrees."
+        else:
+            pairs = self._searched(audit, lambda bracket: not is_settled(bracket))
+            problems = [problem for pair in pairs for problem in overstated(*pair)]
+            note = (
+                "Each dose that no proof settles was searched for again, and no smaller attack was "
+                "found. The studies and the other figures were not checked."
+            )
+        self.notes += [note] * (not problems)
+        return problems
+
+    def _search_as_by_default(self, prepare: Callable[[], Begun]) -> list[str]:
+        """Search with the default effort where the report's own effort found no attack."""
+
+        def is_open(bracket: Bracket) -> bool:
+            return bracket.status == "not_found" and not is_settled(bracket)
+
+        if not any(is_open(b) for finding in self._stated.findings for b in finding.brackets):
+            return []
+        problems = []
+        for finding, found in self._searched(prepare(), is_open):
+            for bracket, dose in unreported(finding, found):
+                attack = f"{place_of(finding, bracket)}: the default search finds an attack"
+                if dose <= bracket.searched:
+                    problems.append(f"{attack} of {dose:,}, within what the report searched.")
+                else:
+                    self.notes.append(f"{attack} of {dose:,}, beyond what the report searched.")
+        return problems
+
+    def _searched(
+        self, audit: Begun, wanted: Callable[[Bracket], bool]
+    ) -> Iterator[tuple[Finding, Finding]]:
+        """Attack each target that has a wanted bracket. Pair its stated and new findings."""
+        findings = self._stated.findings
+        places = [n for n, finding in enumerate(findings) if any(map(wanted, finding.brackets))]
+        some = replace(audit, targets=[audit.targets[n] for n in places])
+        found = finish(some, Workers(self._tell)).findings
+        return zip((findings[n] for n in places), found, strict=True)
 
     def _own_targets(self) -> Any:
         stated = self._stated
@@ -218,6 +288,8 @@ class _Check:
             finished = {finding.position for finding in findings}
             targets = sorted(targets, key=lambda target: target.position not in finished)
         problems: list[str] = []
+        if self._stated.complete and any(b.cut_short for f in findings for b in f.brackets):
+            problems.append("It is marked as complete, but a search was cut short.")
         for done, finding in enumerate(findings):
             self._tell("Replaying attacks and proofs", done, len(findings))
             problems += faults(finding, targets[done], begun.solver)
@@ -228,5 +300,5 @@ class _Check:
         if others := [f"{name} {v}" for name, v in stated if found.versions.get(name) != v]:
             self.notes.append(
                 f"The report was made with {', '.join(others)}, which may give other results. "
-                "Install that, or check only the attacks and proofs (--no-search)."
+                "Install that, or run the audit again."
             )

@@ -1,4 +1,4 @@
-"""A dose in words, for one target or for the median of many."""
+"""Doses, targets and goals in words."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,6 +23,8 @@ _NO_POISON_NEEDED = {"already_missed": "already missed", "unstable": "unstable"}
 
 @dataclass(frozen=True)
 class Dose:
+    """The bounds on one target's dose, or on the median over many."""
+
     at_least: int
     at_most: int | None
     searched: int = 0
@@ -35,7 +37,7 @@ class Dose:
 
     @classmethod
     def median(cls, brackets: Sequence[Bracket]) -> Self | None:
-        """The LD50, or None where no target needs poison."""
+        """Compute the LD50. It is None where no target needs poison."""
         summary = Summary.of(brackets)
         if summary.ld50_at_least is None:
             return None
@@ -46,15 +48,17 @@ class Dose:
 
     @property
     def cleared(self) -> int:
-        """Up to this many records, an attack was either ruled out or searched for."""
+        """The most records for which an attack was either ruled out or searched for."""
         return max(self.searched, self.at_least - 1)
 
     @property
     def order(self) -> float:
+        """The key to sort by: the smallest attack's size, or infinity if none was found."""
         return inf if self.at_most is None else self.at_most
 
     def __str__(self) -> str:
-        """
+        """Write the bounds as a table shows them.
+
         >>> for dose in Dose(3, 3), Dose(58, 61), Dose(1, 9), Dose(4, None, 256), Dose(900, None):
         ...     print(dose)
         3 (exact)
@@ -76,6 +80,7 @@ class Dose:
 
 
 def dose_cell(bracket: Bracket) -> Cell:
+    """Write a target's dose, or why it needs none, as a table cell."""
     if not needs_poison(bracket):
         return Cell(_NO_POISON_NEEDED[bracket.status], 0, "bad")
     dose = Dose.of(bracket)
@@ -84,7 +89,7 @@ def dose_cell(bracket: Bracket) -> Cell:
 
 
 def cheapest(brackets: Sequence[Bracket]) -> int | None:
-    """The smallest attack on a target that needs one."""
+    """Find the size of the smallest attack on a target that needs one."""
     return min((bracket.at_most for bracket in brackets if bracket.at_most), default=None)
 
 
@@ -93,11 +98,12 @@ def goal_name(bracket: Bracket) -> str:
 
 
 def question_name(bracket: Bracket) -> str:
+    """Name a bracket's goal and threat."""
     return f"{goal_name(bracket)}, {bracket.threat.describe()}"
 
 
 def contrast(bracket: Bracket, asked: Bracket) -> str:
-    """How a bracket's question differs from the one that was asked."""
+    """Say how a bracket's goal and threat differ from the requested ones."""
     parts = [goal_name(bracket)] * (bracket.goal != asked.goal)
     if bracket.threat != asked.threat:
         before = asked.threat.describe().split(", ")
@@ -106,10 +112,25 @@ def contrast(bracket: Bracket, asked: Bracket) -> str:
 
 
 def worst_first(report: Report) -> list[Finding]:
+    """Sort the findings: those that need no poison, then by dose."""
     return sorted(report.findings, key=lambda f: (needs_poison(f), Dose.of(f).order, f.at_least))
 
 
+def target_noun(report: Report) -> str:
+    """Name the kind of target that the LD50 counts, where that is not every target."""
+    if not all(map(needs_poison, report.findings)):
+        return "flagged target"
+    return "audited target" if len(report.findings) < report.selection.chosen else "target"
+
+
+def most_targets(report: Report) -> str:
+    """Name the majority of the targets that the LD50 counts: "most targets", or "the target"."""
+    noun = target_noun(report)
+    return f"the {noun}" if sum(map(needs_poison, report.findings)) == 1 else f"most {noun}s"
+
+
 def target_name(finding: Finding) -> str:
+    """Name a target by its row and its label."""
     if finding.label in (None, ""):
         return finding.name
     return f"{finding.name} ({'' if isinstance(finding.label, str) else 'label '}{finding.label})"

@@ -9,6 +9,7 @@ _TAGS = {"failed": "failure", "incomplete": "error"}
 
 
 def junit_of(gate: Gate, subject: str) -> str:
+    """Write each check as a test case: a failure if it failed, an error if it is incomplete."""
     outcomes = [check.outcome for check in gate.checks]
     totals = {
         "tests": str(len(outcomes)),

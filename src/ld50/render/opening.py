@@ -1,4 +1,4 @@
-"""What an audit's result says first: the subject, the answer, and the warnings."""
+"""The top of an audit's report: what was audited, the headline, the alerts and the key figures."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,14 +7,14 @@ from ld50.core.findings import Finding, Summary, needs_poison
 from ld50.core.report import Report
 from ld50.core.words import capitalised, counted, percent
 from ld50.render.document import Alert, Tile
-from ld50.render.doses import Dose, question_name, target_name
+from ld50.render.doses import REACHED, Dose, most_targets, question_name, target_name, target_noun
 from ld50.render.gating import Gate
 
 _SCALING = {"none": "", "frozen": "; scaler frozen", "refitted": "; scaler refitted"}
-_REACHES = {"unflagged": "be hidden", "join": "be joined to a clean cluster"}
 
 
 def subject(report: Report) -> str:
+    """Name the detector, the size of its training data and its false-alarm rate."""
     return (
         f"{report.detector.description} on {counted(report.data.rows, 'row')}; "
         f"{percent(report.false_alarm_rate)} false alarms{_SCALING[report.detector.scaling]}"
@@ -22,16 +22,19 @@ def subject(report: Report) -> str:
 
 
 def headline(report: Report) -> str:
+    """State the result in one sentence."""
     if not report.findings:
         if not report.complete:
             return "The audit stopped before it finished a target."
+        if report.selection.origin == "label" and not report.selection.candidates:
+            return "Nothing was audited: every row that was read is labelled normal."
         whom = "no training row" if report.selection.origin == "flagged" else "no labelled anomaly"
         return f"Nothing was audited: the detector flags {whom}."
     summary, ld50 = Summary.of(report.findings), Dose.median(report.findings)
     if ld50 is None:
         return "No target needs poison: the detector does not reliably flag any of them."
-    noun = "target" if summary.flagged == len(report.findings) else "flagged target"
-    everyone, reach = f"the {counted(summary.flagged, noun)}", _REACHES[report.goal]
+    noun = target_noun(report)
+    everyone, reach = f"the {counted(summary.flagged, noun)}", f"be {REACHED[report.goal]}"
     if ld50.at_most is not None:
         who = f"Half of {everyone} can each" if summary.flagged > 1 else f"The {noun} can"
         return f"{who} {reach} with {counted(ld50.at_most, 'fake record')}."
@@ -50,25 +53,28 @@ def headline(report: Report) -> str:
 
 
 def lead(report: Report) -> Iterator[str]:
-    """The weakest target, and how sure the LD50 is."""
+    """Name the weakest target, and say how certain the LD50 is."""
     if not report.findings or (ld50 := Dose.median(report.findings)) is None:
         return
     if (weakest := report.weakest) is not None:
-        yield _weakest(weakest, alone=len(report.findings) == 1)
-    yield _certainty(ld50, report.data.rows)
+        yield _weakest(weakest, report)
+    yield _certainty(ld50, report)
 
 
-def _weakest(weakest: Finding, alone: bool) -> str:
+def _weakest(weakest: Finding, report: Report) -> str:
     route = f' by the route "{weakest.routes[0].name}"' if weakest.routes else ""
-    if alone:
+    if Summary.of(report.findings).flagged == 1:
         return f"It is {target_name(weakest)}, and it falls{route}."
     dose = counted(weakest.at_most or 0, "record")
-    return f"The weakest, {target_name(weakest)}, falls to {dose}{route}."
+    among = "" if (noun := target_noun(report)) == "target" else f" {noun}"
+    return f"The weakest{among}, {target_name(weakest)}, falls to {dose}{route}."
 
 
-def _certainty(ld50: Dose, rows: int) -> str:
+def _certainty(ld50: Dose, report: Report) -> str:
     if ld50.impossible:
-        return "There is no LD50: most targets cannot be hidden under this threat."
+        who = most_targets(report)
+        return f"There is no LD50: {who} cannot be {REACHED[report.goal]} under this threat."
+    rows = report.data.rows
     if ld50.at_most is None:
         if ld50.at_least > 1:
             return f"The LD50 is proved to be at least {ld50.at_least:,}."
@@ -82,24 +88,25 @@ def _certainty(ld50: Dose, rows: int) -> str:
 
 
 def alerts(report: Report, gate: Gate | None) -> Iterator[Alert]:
-    """Worst first."""
+    """List the gate's verdict and the warnings, worst first."""
     if gate is not None and not gate.passed:
         yield Alert(str(gate), "bad" if gate.failed else "doubt")
-    total, statuses = len(report.findings), Counter(f.status for f in report.findings)
-    of_all = f"of the {counted(total, 'target')}"
+    statuses = Counter(finding.status for finding in report.findings)
     if missed := statuses["already_missed"]:
-        yield Alert(f"With no poison at all, the detector misses {missed:,} {of_all}.", "bad")
+        yield Alert(f"With no poison at all, the detector misses {_share(missed, report)}.", "bad")
     if missed := report.selection.already_missed:
         selection = report.selection
         examined = selection.chosen + selection.left_out + missed
+        rows = counted(examined, "distinct labelled row") + " examined" * bool(selection.unexamined)
         yield Alert(
-            f"With no poison at all, the detector misses {missed:,} of "
-            f"{counted(examined, 'distinct labelled row')}. The LD50 does not count them.",
+            f"With no poison at all, the detector misses {missed:,} of {rows}. "
+            f"The LD50 does not count {'it' if missed == 1 else 'them'}.",
             "bad",
         )
     if unstable := statuses["unstable"]:
         yield Alert(
-            f"The detector flags {unstable:,} {of_all} on some seeds or row orders only.", "bad"
+            f"The detector flags {_share(unstable, report)} on some seeds or row orders only.",
+            "bad",
         )
     if not report.complete:
         finished = sum(not any(b.cut_short for b in f.brackets) for f in report.findings)
@@ -115,7 +122,15 @@ def alerts(report: Report, gate: Gate | None) -> Iterator[Alert]:
         yield Alert(str(gate), "good" if proved else "plain")
 
 
+def _share(count: int, report: Report) -> str:
+    noun = "audited target" if len(report.findings) < report.selection.chosen else "target"
+    if len(report.findings) == 1:
+        return f"the {noun}"
+    return f"{count:,} of the {counted(len(report.findings), noun)}"
+
+
 def crashes(report: Report) -> Iterator[Alert]:
+    """Warn if any poison made the detector raise an error."""
     by_target = [
         {route.name: route.crash for b in finding.brackets for route in b.routes if route.crashed}
         for finding in report.findings
@@ -127,6 +142,8 @@ def crashes(report: Report) -> Iterator[Alert]:
 
 
 def tiles(report: Report) -> Iterator[Tile]:
+    """List the key figures for the top of the page."""
+    noun = target_noun(report)
     for brackets in report.by_question:
         dose, first = Dose.median(brackets), brackets[0]
         if dose is not None and (first.goal == report.goal or first.threat == report.threat):
@@ -138,8 +155,9 @@ def tiles(report: Report) -> Iterator[Tile]:
             ]
             yield Tile("LD50", value, "; ".join(filter(None, remarks)))
     if (weakest := report.weakest) is not None and len(report.findings) > 1:
-        yield Tile("Weakest target", f"{weakest.at_most:,}", capitalised(target_name(weakest)))
+        yield Tile(f"Weakest {noun}", f"{weakest.at_most:,}", capitalised(target_name(weakest)))
     if report.findings and (summary := Summary.of(report.findings)).flagged:
         hidden = f"{summary.hidden:,} of {summary.flagged:,}"
-        yield Tile("Targets hidden", hidden, "Each by a replayed attack")
+        how = "Each by a replayed attack" if summary.hidden else "No attack was found"
+        yield Tile(f"{capitalised(noun)}s {REACHED[report.goal]}", hidden, how)
     yield Tile("False alarms", percent(report.false_alarm_rate), "On the clean training rows")

@@ -1,4 +1,4 @@
-"""What an audit covered, what it assumed, and what to do about it."""
+"""The last sections of a report: what was audited, the assumptions, and what to do next."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -11,7 +11,7 @@ from ld50.core.source import Source
 from ld50.core.threat import Threat
 from ld50.core.words import capitalised, counted, listed, percent, sentence
 from ld50.render.document import Bullets, Fact, Facts, Section
-from ld50.render.doses import Dose, cheapest, question_name
+from ld50.render.doses import DROPPED, Dose, cheapest, most_targets, question_name
 
 _MOST_LEFT_OUT = 100
 _MODES = {
@@ -27,10 +27,12 @@ _GOALS = {
 
 
 def coverage(report: Report) -> Section:
+    """Describe the data, the targets, and the columns used and left out."""
     return Section("What was audited", [Facts(list(_coverage(report)))])
 
 
 def assumptions(report: Report) -> Section:
+    """Describe the goal, the attacker, the retraining, and what each proof assumes."""
     cluster = "" if report.cluster is None else f" It must be cluster {report.cluster}."
     facts: list[Fact] = [
         ("Goal", _GOALS[report.goal] + cluster * (report.goal == "join")),
@@ -47,6 +49,7 @@ def assumptions(report: Report) -> Section:
 
 
 def advice(report: Report) -> Iterator[Section]:
+    """List the report's notes, and the next steps."""
     for title, items in (("Notes", report.notes), ("What to do next", tuple(_steps(report)))):
         if items:
             yield Section(title, [Bullets([sentence(item) for item in items])])
@@ -59,7 +62,7 @@ def _coverage(report: Report) -> Iterator[Fact]:
         yield "Picked", f"{listed(picked)}, for {percent(recipe.false_alarms)} false alarms"
     normal = f" labelled {' or '.join(map(str, data.normal))}" if data.normal else ""
     yield "Training data", f"{counted(data.rows, 'row')}{normal}{_origin(data.source)}"
-    yield "Targets", _selection(report.selection, _origin(data.targets_source))
+    yield "Targets", _selection(report.selection, data.targets_source)
     yield f"Columns used ({len(data.features.columns):,})", tuple(_names(data.features.columns))
     options = data.source and data.source.options
     if options and (notes := feature_notes(options.series, options.http)):
@@ -73,7 +76,7 @@ def _coverage(report: Report) -> Iterator[Fact]:
 
 
 def _names(columns: Sequence[Column]) -> Iterator[str]:
-    """Columns that are only numbered are given as ranges."""
+    """List the columns' names, with runs of numbered columns as ranges."""
 
     def run_of(numbered: tuple[int, Column]) -> tuple[int | str, bool]:
         place, name = numbered[0], str(numbered[1].name)
@@ -93,9 +96,13 @@ def _origin(source: Source | None) -> str:
     return f" in {source.path}{skipped}"
 
 
-def _selection(selection: Selection, origin: str) -> str:
+def _selection(selection: Selection, source: Source | None) -> str:
+    """Account for every candidate for a target."""
+    # Older reports count only the invalid rows, with their file.
+    origin = f" in {source.path}" if source and selection.dropped else _origin(source)
+    dropped = [f"{n:,} more {DROPPED[cause]}" for cause, n in (selection.dropped or {}).items()]
     if selection.origin == "given":
-        return f"{counted(selection.chosen, 'row')} given{origin}"
+        return "; ".join([f"{counted(selection.chosen, 'row')} given{origin}", *dropped])
     pool = "row with another label" if selection.origin == "label" else "flagged training row"
     pool = pool.replace("row", "rows") if selection.candidates != 1 else pool
     rest = {
@@ -105,7 +112,9 @@ def _selection(selection: Selection, origin: str) -> str:
         "not examined": selection.unexamined,
     }
     counts = [f"{count:,} {fate}" for fate, count in rest.items() if count]
-    return "; ".join([f"{selection.chosen:,} of {selection.candidates:,} {pool}", *counts])
+    return "; ".join(
+        [f"{selection.chosen:,} of {selection.candidates:,} {pool}", *counts, *dropped]
+    )
 
 
 def _attacker(threat: Threat) -> Iterator[str]:
@@ -132,7 +141,7 @@ def _attacker(threat: Threat) -> Iterator[str]:
 
 
 def _proofs(report: Report) -> Iterator[Fact]:
-    """Each proof once, with the questions that it answers."""
+    """List each proof once, with the goals and threats that it bounds."""
     uses: dict[tuple[str, tuple[str, ...]], dict[str, None]] = {}
     unproved: list[str] = []
     for brackets in report.by_question:
@@ -145,18 +154,21 @@ def _proofs(report: Report) -> Iterator[Fact]:
         uses_line = f"Lower bounds for: {'; '.join(questions)}." + " It assumes:" * bool(assumed)
         yield f"Proof: {name}", Bullets([uses_line, *(sentence(capitalised(a)) for a in assumed)])
     if unproved:
-        yield "No proof", f"Fewer records than were found may do for: {'; '.join(unproved)}."
+        yield "No proof", f"A better attack may exist for: {'; '.join(unproved)}."
 
 
 def _steps(report: Report) -> Iterator[str]:
-    if report.selection.already_missed or not all(map(needs_poison, report.findings)):
-        yield "Look first at the attacks that the detector misses with no poison."
+    statuses = {finding.status for finding in report.findings}
+    if report.selection.already_missed or "already_missed" in statuses:
+        yield "Look first at what the detector misses with no poison."
+    if "unstable" in statuses:
+        yield "Look at what the detector flags on some seeds or row orders only."
     if not report.findings:
         if report.complete:
             yield "Give the attacks that matter with --targets, or tighten the detector."
         return
     for brackets in report.by_question[1:]:
-        other, gain = brackets[0], _gain(report.findings, brackets)
+        other, gain = brackets[0], _gain(report, brackets)
         if gain and other.goal == report.goal and other.threat.in_range:
             yield f"Refuse training records outside the clean data's ranges: {gain}."
         elif gain and other.goal == "join" and other.threat == report.threat:
@@ -165,8 +177,9 @@ def _steps(report: Report) -> Iterator[str]:
         yield "Compare defences with ld50 harden, and check new training data with ld50 scan."
 
 
-def _gain(asked: Sequence[Bracket], harder: Sequence[Bracket]) -> str:
-    """What the harder question costs the attacker, if anything."""
+def _gain(report: Report, harder: Sequence[Bracket]) -> str:
+    """Say how much more poison a harder goal or a narrower threat takes, if any."""
+    asked, who = report.findings, most_targets(report)
     now, then = Dose.median(asked), Dose.median(harder)
     if now is None or then is None:
         return ""
@@ -174,8 +187,8 @@ def _gain(asked: Sequence[Bracket], harder: Sequence[Bracket]) -> str:
         if then.at_most is not None:
             return f"the LD50 would be {then}, where now it is {now}"
         if then.impossible:
-            return "most targets could then not be hidden at all"
-        return "for most targets, no attack was then found"
+            return f"{who} could then not be hidden at all"
+        return f"for {who}, no attack was then found"
     least, raised = cheapest(asked), cheapest(harder)
     if least and raised and raised > least:
         return (

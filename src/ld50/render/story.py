@@ -1,4 +1,4 @@
-"""An audit's report as a document: the order in which it tells things."""
+"""Lay out an audit's report as a document, which the terminal, page and Markdown all show."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -16,6 +16,7 @@ from ld50.render.tables import details, ld50_table, targets_table
 
 
 def document_of(report: Report, gate: Gate | None = None) -> Document:
+    """Build the document for a report, with the gate's verdict if there is one."""
     versions = ", ".join(f"{name} {version}" for name, version in report.versions.items())
     return Document(
         title="Poisoning audit",
@@ -42,6 +43,7 @@ def _sections(report: Report, gate: Gate | None) -> Iterator[Section]:
 
 
 def _responses(report: Report, gate: Gate | None) -> Iterator[Chart]:
+    """Draw a dose-response curve for each goal and threat."""
     questions = [list(filter(needs_poison, brackets)) for brackets in report.by_question]
     fail_under = None if gate is None else gate.fail_under
     # One axis for all, so that the curves can be compared at a glance.

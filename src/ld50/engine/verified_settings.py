@@ -1,0 +1,36 @@
+"""The settings for which `verify` says that a report holds."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ld50.core.report import Report
+from ld50.core.source import Source
+from ld50.core.words import counted
+
+
+def settings_of(report: Report) -> Iterator[str]:
+    """List the settings that define a report's question. No check can tell if they were edited."""
+    data, selection = report.data, report.selection
+    yield "It holds only for these settings. Check that they are yours:"
+    yield f"- Detector: {report.detector.description}"
+    normal = f" labelled {' or '.join(map(str, data.normal))}" * bool(data.normal)
+    yield f"- Data: {counted(data.rows, 'row')}{normal}{_in_file(data.source)}"
+    if data.source and (options := data.source.options.model_dump(exclude_defaults=True)):
+        yield f"- Reader options: {_as_keywords(options)}"
+    origin = {"given": "given", "label": "chosen by label", "flagged": "flagged in the data"}
+    targets = f"{selection.chosen:,} {origin[selection.origin]}{_in_file(data.targets_source)}"
+    if unaudited := selection.unaudited + sum((selection.dropped or {}).values()):
+        targets += f"; {unaudited:,} more not audited, so no gate passes"
+    yield f"- Targets: {targets}"
+    yield f"- Goal: {report.goal}" + f", cluster {report.cluster}" * (report.cluster is not None)
+    threat = report.threat.model_dump(exclude_defaults=True)
+    yield f"- Threat: {_as_keywords(threat) or 'any value'}"
+    yield f"- Search: {_as_keywords({'seed': report.seed, 'compare': report.options.compare})}"
+
+
+def _in_file(source: Source | None) -> str:
+    return "" if source is None else f" in {source.path}"
+
+
+def _as_keywords(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={value!r}" for name, value in values.items())
