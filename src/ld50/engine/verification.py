@@ -213,7 +213,7 @@ class _Check:
                 "Each dose that no proof settles was searched for again, and no smaller attack was "
                 "found. The studies and the other figures were not checked."
             )
-        self.notes += [note] * (not problems)
+        self.notes.append("The report's own attacks and proofs hold." if problems else note)
         return problems
 
     def _search_as_by_default(self, prepare: Callable[[], Begun]) -> list[str]:

@@ -42,12 +42,12 @@ class Dose:
         if summary.ld50_at_least is None:
             return None
         unhidden = [cls.of(bracket) for bracket in brackets if bracket.status == "not_found"]
-        searched = min((dose.cleared for dose in unhidden), default=0)
+        searched = min((dose.covered for dose in unhidden), default=0)
         impossible = 2 * sum(dose.impossible for dose in unhidden) > summary.flagged
         return cls(summary.ld50_at_least, summary.ld50, searched, impossible)
 
     @property
-    def cleared(self) -> int:
+    def covered(self) -> int:
         """The most records for which an attack was either ruled out or searched for."""
         return max(self.searched, self.at_least - 1)
 

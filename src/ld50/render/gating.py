@@ -159,7 +159,7 @@ def _judge(finding: Finding, fail_under: int) -> tuple[Outcome, str]:
         return "proved", f"proved to need at least {limit}"
     if finding.cut_short:
         return "incomplete", "with a search cut short (see --max-refits and --max-seconds)"
-    if dose.cleared < fail_under - 1:
+    if dose.covered < fail_under - 1:
         return "incomplete", "not searched that far (see --budget)"
     if any(route.crashed for route in finding.routes):
         mend = "refuse such records before training, and say so with --range or --in-range"

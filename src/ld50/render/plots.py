@@ -23,7 +23,7 @@ _FARTHEST_SHOWN = 10**7
 
 def widest_dose(brackets: Sequence[Bracket]) -> float:
     """The most records that a dose-response chart of these brackets has to show."""
-    doses = [d.at_most or d.cleared + 1 for d in map(Dose.of, brackets) if not d.impossible]
+    doses = [d.at_most or d.covered + 1 for d in map(Dose.of, brackets) if not d.impossible]
     return min(max([*doses, *paper_estimates(brackets), 10]), _FARTHEST_SHOWN)
 
 

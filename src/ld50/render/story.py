@@ -65,6 +65,7 @@ def _responses(report: Report, gate: Gate | None) -> Iterator[Chart]:
 
 
 def _cheapest_attack(report: Report) -> Section:
+    """Show the cheapest attack in detail, or the weakest target where none was found."""
     finding = report.weakest or worst_first(report)[0]
     blocks: list[Block] = []
     if report.weakest is not None and report.picture is not None:
@@ -97,6 +98,7 @@ def _caption(picture: Picture) -> str:
 
 
 def _false_alarms(report: Report) -> str:
+    """Compare the false-alarm rates before and after the cheapest attack."""
     before, after = report.false_alarm_rate, report.false_alarm_rate_after
     text = f"With no poison, the detector flags {percent(before)} of the training rows."
     if after is None:
