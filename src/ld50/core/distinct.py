@@ -14,12 +14,19 @@ def row_hashes(rows: Floats) -> NDArray[np.uint64]:
     hashes = np.empty(len(rows), np.uint64)
     block = max(1, 2**15 // rows.shape[1])  # stays in the processor's cache
     for start in range(0, len(rows), block):
-        bits = (rows[start : start + block] + 0.0).view(np.uint64)  # adding 0 turns -0 into 0
+        bits = _bits(rows[start : start + block])
         bits ^= bits >> np.uint64(32)
         bits *= multipliers
         bits ^= bits >> np.uint64(29)
         hashes[start : start + block] = bits @ multipliers
     return hashes
+
+
+def _bits(rows: Floats) -> NDArray[np.uint64]:
+    """A copy in which equal values, and all missing ones, have the same bits."""
+    values = rows + 0.0  # turns -0 into 0
+    values[np.isnan(values)] = np.nan
+    return values.view(np.uint64)
 
 
 @lru_cache(maxsize=8)
@@ -39,9 +46,11 @@ def distinct_rows(rows: Floats) -> tuple[Ints, Ints]:
     first = np.flatnonzero(np.diff(np.maximum.accumulate(groups), prepend=-1))
     repeats = np.flatnonzero(first[groups] != np.arange(len(rows)))
     for block in np.array_split(repeats, 1 + rows.size // 2**18):
-        if not np.array_equal(rows[block], rows[first[groups[block]]]):
+        if not np.array_equal(_bits(rows[block]), _bits(rows[first[groups[block]]])):
             # Two rows share a hash.
-            _, first, groups = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+            _, first, groups = np.unique(
+                _bits(rows), axis=0, return_index=True, return_inverse=True
+            )
             order = np.argsort(first)
             return first[order], np.argsort(order)[groups]
     return first, groups

@@ -11,14 +11,14 @@ from pydantic import GetCoreSchemaHandler, ValidationInfo
 from pydantic_core import CoreSchema, core_schema
 from typing_extensions import TypedDict
 
-from ld50.core.arrays import Floats, Ints, Mask
-from ld50.core.distinct import row_hashes
+from ld50.core.arrays import Floats, Ints, Mask, thinned
+from ld50.core.distinct import distinct_rows, row_hashes
 from ld50.core.schema import Cell, Schema
 
 
 class Run(TypedDict):
-    row: list[Cell] | dict[str, float]
-    """Every value or, for sparse data, those that are not 0 by their position."""
+    row: list[Cell | None] | dict[str, float | None]
+    """Every value or, for sparse data, those that are not 0 by their position. None is missing."""
     count: int
 
 
@@ -46,7 +46,7 @@ class Records:
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, Records)
-            and np.array_equal(self.rows, other.rows)
+            and np.array_equal(self.rows, other.rows, equal_nan=True)
             and np.array_equal(self.counts, other.counts)
         )
 
@@ -66,12 +66,10 @@ class Records:
 
     def to_runs(self) -> list[Run]:
         if self.schema.container == "sparse":
-            return [
-                Run(row={str(place): row[place] for place in np.flatnonzero(row)}, count=int(n))
-                for row, n in zip(self.rows, self.counts, strict=True)
-            ]
-        rows = self.schema.cells(self.rows)
-        return [Run(row=list(row), count=int(n)) for row, n in zip(rows, self.counts, strict=True)]
+            rows: list[Any] = [_stored_values(row) for row in self.rows]
+        else:
+            rows = [list(row) for row in self.schema.cells(self.rows)]
+        return [Run(row=row, count=int(n)) for row, n in zip(rows, self.counts, strict=True)]
 
     @classmethod
     def from_runs(cls, schema: Schema, runs: list[Run]) -> Self:
@@ -98,11 +96,15 @@ class Records:
 
 def as_runs(rows: Floats, counts: ArrayLike = 1) -> tuple[Floats, Ints]:
     """The rows and their counts, with equal rows that follow each other merged."""
-    starts = np.flatnonzero(np.diff(rows, axis=0, prepend=np.nan).any(axis=1))
+    starts = np.flatnonzero(np.diff(distinct_rows(rows)[1], prepend=-1))
     return rows[starts], np.add.reduceat(np.broadcast_to(counts, len(rows)), starts)
 
 
-def _encoded(schema: Schema, cells: list[Cell] | dict[str, float]) -> Floats:
+def _stored_values(row: Floats) -> dict[str, float | None]:
+    return {str(at): None if np.isnan(row[at]) else row[at] for at in np.flatnonzero(row)}
+
+
+def _encoded(schema: Schema, cells: list[Cell | None] | dict[str, float | None]) -> Floats:
     row = np.zeros(len(schema.columns))
     if isinstance(cells, dict) and all(0 <= int(place) < len(row) for place in cells):
         row[[int(place) for place in cells]] = list(cells.values())
@@ -111,7 +113,21 @@ def _encoded(schema: Schema, cells: list[Cell] | dict[str, float]) -> Floats:
         row[:] = [c.categories.index(cell) if c.kind == "category" else cell for c, cell in pairs]
     else:
         raise ValueError("a run needs one value for each column")
+    if (np.isnan(row) & ~schema.gaps).any():
+        raise ValueError("a run lacks a value in a column that has no missing values")
     return row
+
+
+@dataclass(frozen=True)
+class Gap:
+    """The first missing value in one column of the data, or of the targets."""
+
+    place: str
+    """The table, row and column, for a message."""
+    column: int
+    value: float
+    """As a matrix holds it: NaN, or the code of a category."""
+    in_data: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,17 +136,33 @@ class Training:
 
     schema: Schema
     rows: Floats
+    first_gaps: tuple[Gap, ...] = ()
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @cached_property
     def low(self) -> Floats:
-        return np.asarray(self.rows.min(axis=0))
+        """Each column's least value; 0 if all are missing."""
+        return np.asarray(np.nan_to_num(np.fmin.reduce(self.rows)))
 
     @cached_property
     def high(self) -> Floats:
-        return np.asarray(self.rows.max(axis=0))
+        return np.asarray(np.nan_to_num(np.fmax.reduce(self.rows)))
+
+    @cached_property
+    def missing_share(self) -> Floats:
+        """Of each column's numbers."""
+        if not self.schema.gaps.any():
+            return np.zeros(len(self.schema.columns))
+        return np.asarray(np.isnan(self.rows).mean(axis=0))
+
+    @cached_property
+    def filling(self) -> Floats:
+        """An ordinary value of each column, for a record that may not leave it out."""
+        sample = np.sort(np.vstack([thinned(self.rows, 1000), self.low]), axis=0)  # NaN sorts last
+        middle = (~np.isnan(sample)).sum(axis=0) // 2
+        return np.asarray(sample[middle, np.arange(sample.shape[1])])
 
     @cached_property
     def seen_categories(self) -> dict[int, Floats]:
@@ -139,8 +171,9 @@ class Training:
 
     @cached_property
     def outline(self) -> Floats:
-        """A few rows that hold every column's extremes and every category."""
+        """A few rows that hold every column's extremes, every category and each column's gap."""
         extremes = [(self.rows == limit).argmax(axis=0) for limit in (self.low, self.high)]
+        extremes.append(np.isnan(self.rows[:, self.missing_share > 0]).argmax(axis=0))
         firsts = [np.unique(self.rows[:, c], return_index=True)[1] for c in self.seen_categories]
         return np.asarray(self.rows[np.unique(np.concatenate(extremes + firsts))])
 

@@ -9,9 +9,11 @@ import numpy as np
 from ld50.core.arrays import Floats, Mask
 from ld50.core.errors import InputError
 from ld50.core.model import Model
+from ld50.core.storage import Array, Storage, objects_of
+from ld50.core.storage import Cell as Cell
 
-Cell = bool | int | float | str
-Container = Literal["array", "sparse", "pandas", "polars"]
+Container = Literal["array", "sparse", "pandas", "polars", "dicts", "sequence"]
+"""A sequence is one column with no table around it, such as the texts that a vectoriser takes."""
 
 MOST_CATEGORIES = 1000
 """One-hot features are dense, and a column with more different texts is an identifier."""
@@ -23,19 +25,64 @@ class Column(Model):
     name: int | str
     kind: Literal["float", "integer", "category"]
     dtype: str
-    """A NumPy type for numbers and booleans. For categories: "category", "object" or "str"."""
-    categories: tuple[Cell, ...] = ()
-    """In a matrix, a category is its position in this list."""
+    """A NumPy type for the numbers of the data and the targets; or "category", "object", "str"."""
+    categories: tuple[Cell | None, ...] = ()
+    """In a matrix, a category is its position in this list. None is a missing value."""
+    gaps: bool = False
+    """Whether the data or a target has a missing value here. In a matrix, such a number is NaN."""
+    storage: Storage | None = None
 
-    def decode(self, values: Floats) -> np.ndarray[Any, Any]:
+    def decode(self, values: Floats) -> Array:
+        """Numbers in `dtype`, or as floats if one is missing; categories as the user's objects."""
         if self.kind == "category":
-            return np.array(self.categories, dtype=object)[values.astype(np.int64)]
-        return values.astype(self.dtype)
+            return self._objects[values.astype(np.int64)]
+        is_float = self.kind == "integer" and np.isnan(values).any()
+        return values.astype(np.float64 if is_float else self.dtype)
+
+    def codes(self, cells: Any) -> Floats:
+        """The code of each of the user's categories, or -1 for one that the column lacks."""
+        import pandas as pd
+
+        gap = self.categories.index(None) if self.gaps else None
+        known = pd.Index(self._objects[:gap], dtype=object, tupleize_cols=False)
+        codes = known.get_indexer(objects_of(list(cells)))
+        return np.where(pd.isna(cells), -1 if gap is None else gap, codes).astype(np.float64)
+
+    def cells(self, values: Floats) -> list[Cell | None]:
+        """As JSON holds them."""
+        if self.kind == "category":
+            return [self.categories[code] for code in values.astype(np.int64).tolist()]
+        gaps = np.isnan(values)
+        cells = np.where(gaps, 0, values).astype(self.dtype).astype(object)
+        cells[gaps] = None
+        return list(cells)
+
+    def to_pandas(self, values: Floats) -> Any:
+        cells = self.decode(values)
+        if self.kind == "category":
+            return self._storage.pandas_categories(cells, self.categories)
+        return cells if self.storage is None else self.storage.pandas_numbers(values, cells)
+
+    def to_polars(self, values: Floats) -> Any:
+        cells = self.decode(values)
+        if self.kind == "category":
+            return self._storage.polars_categories(cells)
+        return cells if self.storage is None else self.storage.polars_numbers(values, cells)
+
+    @property
+    def _storage(self) -> Storage:
+        return self.storage or Storage(name=self.dtype)
+
+    @property
+    def _objects(self) -> Array:
+        return self._storage.categories(self.categories)
 
 
 class Schema(Model):
     container: Container
     columns: tuple[Column, ...]
+    storage: Storage | None = None
+    """Of a matrix or a sequence as a whole."""
 
     @cached_property
     def categorical(self) -> Mask:
@@ -48,7 +95,37 @@ class Schema(Model):
 
     @cached_property
     def single_precision(self) -> Mask:
-        return np.array([column.dtype == "float32" for column in self.columns])
+        """Columns of float32, or of less."""
+        return np.array([column.dtype in ("float32", "float16") for column in self.columns])
+
+    @cached_property
+    def half_precision(self) -> Mask:
+        return np.array([column.dtype == "float16" for column in self.columns])
+
+    @cached_property
+    def gaps(self) -> Mask:
+        return np.array([column.gaps for column in self.columns])
+
+    @cached_property
+    def widened(self) -> set[str]:
+        """The data's number types that a target's value does not fit, so that poison may not."""
+        pairs = ((column, column.storage or self.storage) for column in self.columns)
+        own = ((column, (stored and stored.numbers) or column.dtype) for column, stored in pairs)
+        return {name for c, name in own if name != c.dtype or (c.gaps and c.kind == "integer")}
+
+    @property
+    def has_exact_geometry(self) -> bool:
+        """Whether each row is a point, known to at least single precision."""
+        return not (self.gaps.any() or self.half_precision.any() or "float16" in self.widened)
+
+    def rounded(self, rows: Floats) -> Floats:
+        """A copy in which each float is the nearest that its column's type can hold."""
+        rows = rows.copy()
+        for narrow, dtype in (self.single_precision, np.float32), (self.half_precision, np.float16):
+            if narrow.any():
+                with np.errstate(over="ignore"):
+                    rows[..., narrow] = rows[..., narrow].astype(dtype)
+        return rows
 
     @cached_property
     def limits(self) -> tuple[Floats, Floats]:
@@ -71,47 +148,66 @@ class Schema(Model):
 
         Always a copy: a step with copy=False would otherwise overwrite the user's data.
         """
-        if self.container in ("array", "sparse"):
-            array = values.astype(self.columns[0].dtype)
-            if self.container == "array":
-                return array
-            from scipy.sparse import csr_matrix
+        if self.container == "pandas":
+            return self.to_pandas(values)
+        if self.container == "polars":
+            import polars as pl
 
-            return csr_matrix(array)
-        return self._to_polars(values) if self.container == "polars" else self.to_pandas(values)
+            return pl.DataFrame({str(c.name): c.to_polars(v) for c, v in self._by_column(values)})
+        if self.container == "dicts":
+            return self.to_dicts(values)
+        return self._sequence(values) if self.container == "sequence" else self._matrix(values)
 
-    def cells(self, values: Floats) -> Iterator[tuple[Cell, ...]]:
-        """Each row as plain Python values, in the user's units."""
-        columns = zip(self.columns, values.T, strict=True)
-        return zip(*(column.decode(cells).tolist() for column, cells in columns), strict=True)
+    def cells(self, values: Floats) -> Iterator[tuple[Cell | None, ...]]:
+        """Each row as plain Python values, in the user's units. A missing value is None."""
+        return zip(*(column.cells(cells) for column, cells in self._by_column(values)), strict=True)
 
     def to_pandas(self, values: Floats) -> Any:
         import pandas as pd
 
-        def series(column: Column, cells: Floats) -> Any:
-            if column.dtype == "category":
-                return pd.Categorical.from_codes(cells.astype(np.int64), column.categories)
-            if column.kind == "category":
-                return pd.Series(column.decode(cells), dtype=column.dtype)
-            return column.decode(cells)
+        columns = self._by_column(values)
+        if "polars" in (self.container, self.storage and self.storage.name):
+            columns = ((c.model_copy(update={"storage": None}), cells) for c, cells in columns)
+        return pd.DataFrame({column.name: column.to_pandas(cells) for column, cells in columns})
 
-        return pd.DataFrame(
-            {c.name: series(c, cells) for c, cells in zip(self.columns, values.T, strict=True)}
-        )
+    def to_dicts(self, values: Floats) -> list[dict[int | str, Any]]:
+        """Each row by its columns' names. If the user gave dicts, a missing value has no key."""
+        names = [column.name for column in self.columns]
+        if self.container == "dicts":
+            rows = (zip(names, row, strict=True) for row in self.cells(values))
+            return [{name: cell for name, cell in row if cell is not None} for row in rows]
+        columns = (column.decode(cells).tolist() for column, cells in self._by_column(values))
+        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
-    def _to_polars(self, values: Floats) -> Any:
-        import narwhals as nw
+    def _by_column(self, values: Floats) -> Iterator[tuple[Column, Floats]]:
+        return zip(self.columns, values.T, strict=True)
 
-        def series(column: Column, cells: Floats) -> Any:
-            decoded = column.decode(cells)
-            if column.kind != "category":
-                return nw.new_series("", decoded, backend="polars")
-            dtype = nw.Categorical() if column.dtype == "category" else nw.String()
-            return nw.new_series("", decoded.tolist(), dtype, backend="polars")
+    def _matrix(self, values: Floats) -> Any:
+        stored, first = self.storage, self.columns[0]
+        if self.categorical.any():
+            columns = [objects_of(c.to_pandas(v).tolist()) for c, v in self._by_column(values)]
+            return np.column_stack(columns).astype(stored.name if stored else object)
+        if stored and stored.numbers and stored.holds(values):
+            matrix = values.astype(stored.numbers)
+        else:
+            is_float = first.kind == "integer" and np.isnan(values).any()
+            matrix = values.astype(np.float64 if is_float else first.dtype)
+        if self.container == "array":
+            return matrix.astype(object) if stored and stored.name == "object" else matrix
+        from scipy import sparse
 
-        return nw.from_dict(
-            {str(c.name): series(c, cells) for c, cells in zip(self.columns, values.T, strict=True)}
-        ).to_native()
+        layout, _, kind = (stored.name if stored else "csr_matrix").partition("_")
+        return (sparse.csr_array if kind == "array" else sparse.csr_matrix)(matrix).asformat(layout)
+
+    def _sequence(self, values: Floats) -> Any:
+        column, cells = self.columns[0], values[:, 0]
+        form = self.storage.name if self.storage else "list"
+        if form == "pandas":
+            return column.to_pandas(cells).rename(column.name or None)
+        if form == "polars":
+            return column.to_polars(cells).rename(column.name or "")
+        texts = column.decode(cells)
+        return texts.tolist() if form == "list" else texts.astype(form)
 
     def __eq__(self, other: object) -> bool:
         # The default would compare the cached arrays too.

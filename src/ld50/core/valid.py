@@ -17,6 +17,7 @@ class ValidRecords:
     """A box from `low` to `high`, with whole numbers in the `whole` columns.
 
     A category is valid if the training data holds it or, with no range check, the target does.
+    So is a missing value: it is valid in the `gaps` columns, and the only one in `only_gaps`.
     """
 
     def __init__(self, training: Training, threat: Threat, target: Floats) -> None:
@@ -36,8 +37,13 @@ class ValidRecords:
             column: seen if threat.in_range else np.union1d(seen, target[column])
             for column, seen in training.seen_categories.items()
         }
+        missing = np.isnan(target)
+        self.gaps = (training.missing_share > 0) | (missing & (not threat.in_range))
+        self.only_gaps = (training.missing_share == 1) & threat.in_range
         for column in map(schema.position, threat.fixed):
-            self.low[column] = self.high[column] = target[column]
+            value = training.low[column] if missing[column] else target[column]
+            self.low[column] = self.high[column] = value
+            self.gaps[column] = self.only_gaps[column] = missing[column]
             self.whole[column] = schema.whole[column]
             if column in self.categories:
                 self.categories[column] = target[[column]]
@@ -48,20 +54,21 @@ class ValidRecords:
             )
 
     def snap(self, rows: Floats) -> Floats:
-        """The nearest valid record to each row. An invalid category becomes a valid one."""
-        snapped = np.clip(rows, self.low, self.high)
-        snapped = np.where(self.whole, np.round(snapped), snapped) + 0.0
-        single = self.schema.single_precision
-        if single.any():
-            snapped[..., single] = snapped[..., single].astype(np.float32)
+        """The nearest valid record to each row. An invalid category or gap gets a valid value."""
+        missing = np.isnan(rows)
+        filled = np.where(missing, self._training.filling, rows) if missing.any() else rows
+        snapped = np.clip(filled, self.low, self.high)
+        snapped = self.schema.rounded(np.where(self.whole, np.round(snapped), snapped)) + 0.0
         for column, allowed in self.categories.items():
             codes = snapped[..., column]
             nearest = np.minimum(np.searchsorted(allowed, codes), len(allowed) - 1)
             snapped[..., column] = allowed[nearest]
+        if self.gaps.any():
+            snapped[(missing & self.gaps) | self.only_gaps] = np.nan
         return snapped
 
     def allows(self, poison: Records) -> bool:
-        if not np.array_equal(self.snap(poison.rows), poison.rows):
+        if not np.array_equal(self.snap(poison.rows), poison.rows, equal_nan=True):
             return False
         return self.duplicates or not len(poison) or not self._has_duplicates(poison)
 
@@ -113,12 +120,13 @@ class ValidRecords:
         """A step in each of the few columns where a step matters least."""
         spread = self._training.high - self._training.low
         size = np.abs(row) + np.where(spread > 0, spread, 1)
+        precision = [self.schema.half_precision, self.schema.single_precision]
         # Large enough to survive any CSV parser, too small to matter to a detector.
-        fine = np.where(self.schema.single_precision, 3e-7, 1e-12) * size
+        fine = np.select(precision, [2e-3, 3e-7], 1e-12) * size
         # A large whole number is not changed by adding 1.
-        spacing = np.spacing(np.abs(row)) * np.where(self.schema.single_precision, 2.0**29, 1)
+        spacing = np.spacing(np.abs(row)) * np.select(precision, [2.0**42, 2.0**29], 1)
         steps = np.where(self.whole, np.maximum(2 * spacing, 1.0).round(), fine)
-        free = np.flatnonzero((self.high > self.low) & ~self.schema.categorical)
+        free = np.flatnonzero((self.high > self.low) & ~self.schema.categorical & ~np.isnan(row))
         harm = steps[free] / np.maximum(spread[free], steps[free] * ~self.whole[free] + 1e-300)
         by_harm = np.argsort(harm, kind="stable")
         columns = free[by_harm[harm[by_harm] <= 8 * harm.min(initial=np.inf)][:4]]
@@ -129,8 +137,10 @@ class ValidRecords:
     def _inward(self, limit: Floats, direction: int) -> Floats:
         """The limit moved inward to a value that the column's type can hold."""
         limit = np.where(self.whole, direction * np.ceil(direction * limit), limit)
-        single = self.schema.single_precision
-        cast = limit[single].astype(np.float32)
-        outside = direction * (cast - limit[single]) < 0
-        limit[single] = np.where(outside, np.nextafter(cast, direction * np.inf), cast)
+        schema = self.schema
+        for narrow, dtype in (schema.single_precision, "f4"), (schema.half_precision, "f2"):
+            with np.errstate(over="ignore"):
+                cast = limit[narrow].astype(dtype)
+                outside = direction * (cast - limit[narrow]) < 0
+                limit[narrow] = np.where(outside, np.nextafter(cast, direction * np.inf), cast)
         return limit

@@ -1,6 +1,6 @@
 """Column types, and the user's rows as a float matrix with categories as codes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,104 +9,162 @@ from pandas.api.types import infer_dtype
 
 from ld50.core.arrays import Floats
 from ld50.core.errors import InputError
-from ld50.core.schema import LARGEST_VALUE, Column, Container, Schema
+from ld50.core.records import Gap, Training
+from ld50.core.schema import LARGEST_VALUE, Cell, Column, Container, Schema
+from ld50.data.dtypes import column_storage, number_dtype, polars_columns, table_storage
 from ld50.data.labels import plain
 
+_TIMES = ("datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period")
+_CATEGORIES = ("string", "bytes", "categorical", "interval", "empty", *_TIMES)
 
-def encode(data: Any, others: Any, container: Container) -> tuple[Schema, Floats, Floats]:
-    """The schema, `data`'s rows and `others`' rows. Both are frames or both arrays, alike."""
-    if container in ("array", "sparse"):
-        dtype = _number_type(data.dtype, others)
-        columns = [_number_column(place, dtype) for place in range(data.shape[1])]
-        rows = np.ascontiguousarray(data, dtype=np.float64)
-        extra = np.ascontiguousarray(others, dtype=np.float64)
-        row_names: Sequence[Any] = (range(len(rows)), range(len(extra)))
-    else:
+
+def encode(data: Any, others: Any, container: Container, given: Any) -> tuple[Training, Floats]:
+    """`data` and `others` as matrices. Both are frames or both arrays, made from `given`."""
+    if isinstance(data, pd.DataFrame):
         rows, extra = np.empty(data.shape), np.empty(others.shape)
-        columns = []
+        columns, originals = [], polars_columns(given)
         for place, name in enumerate(data.columns):
             column, rows[:, place], extra[:, place] = _encode_column(
-                name, data.iloc[:, place], others.iloc[:, place]
+                name, data.iloc[:, place], others.iloc[:, place], originals.get(name or "")
             )
             columns.append(column)
-        row_names = (data.index, others.index)
-    schema = Schema(container=container, columns=tuple(columns))
-    _check_finite(rows, row_names[0], schema, "The data")
-    _check_finite(extra, row_names[1], schema, "The targets")
-    if (single := schema.single_precision).any():
-        extra = extra.copy()
-        with np.errstate(over="ignore"):
-            extra[:, single] = extra[:, single].astype(np.float32)
-        _check_finite(extra, row_names[1], schema, "The targets, as float32 like the data")
-    return schema, rows, extra
+        names: Sequence[Any] = (data.index, others.index)
+    else:
+        rows = np.ascontiguousarray(data, dtype=np.float64)
+        extra = np.ascontiguousarray(others, dtype=np.float64)
+        dtype = _number_type(data.dtype, extra)
+        gaps = np.isnan(rows).any(axis=0) | np.isnan(extra).any(axis=0)
+        columns = [_number_column(place, dtype, gap) for place, gap in enumerate(gaps.tolist())]
+        names = (range(len(rows)), range(len(extra)))
+    storage = table_storage(given, data, container, columns[0].dtype)
+    schema = Schema(container=container, columns=tuple(columns), storage=storage)
+    _check_finite(rows, names[0], schema, "The data")
+    _check_finite(extra, names[1], schema, "The targets")
+    if schema.single_precision.any():
+        extra = schema.rounded(extra)
+        _check_finite(extra, names[1], schema, "The targets, as float32 like the data")
+    if schema.gaps.any():  # NaN has many bit patterns, and the digest must not depend on which
+        rows, extra = (np.where(np.isnan(matrix), np.nan, matrix) for matrix in (rows, extra))
+    first_gaps = (
+        *_first_gaps(rows, names[0], schema, in_data=True),
+        *_first_gaps(extra, names[1], schema, in_data=False),
+    )
+    return Training(schema, rows, first_gaps), extra
 
 
-def _encode_column(name: Any, cells: Any, others: Any) -> tuple[Column, Any, Any]:
+def _encode_column(name: Any, cells: Any, others: Any, original: Any) -> tuple[Column, Any, Any]:
     name = name if isinstance(name, str) else plain(name)
     if not isinstance(name, str | int):
         raise InputError(f"The column name {name!r} is neither text nor a whole number. Rename it.")
-    stored_as_objects, cells = cells.dtype == object, cells.infer_objects()
-    if cells.dtype.kind in "biuf":
-        values = pd.to_numeric(others.astype(object), errors="coerce")
-        if (text := values.isna() & others.notna()).any():
-            raise InputError(
-                f'The targets, row {others.index[text.argmax()]}, column "{name}": '
-                f"{others[text].iloc[0]!r} is not a number, but the data's column holds numbers."
-            )
-        values = values.to_numpy(np.float64, na_value=np.nan)
-        dtype = _number_type(getattr(cells.dtype, "numpy_dtype", cells.dtype), values)
-        return _number_column(name, dtype), cells.to_numpy(np.float64, na_value=np.nan), values
-    is_categorical = isinstance(cells.dtype, pd.CategoricalDtype)
-    if not is_categorical and infer_dtype(cells) not in ("string", "empty"):
+    present = cells.dropna()
+    if present.empty and (cells.dtype == object or others.dtype == object):
+        present = others.dropna()  # only the targets can say what the column holds
+    own = number_dtype(present.infer_objects().dtype)
+    if own is None:
+        return _encode_categories(name, cells, others, original)
+    extra = pd.to_numeric(others.astype(object).where(others.notna(), np.nan), errors="coerce")
+    if (text := extra.isna() & others.notna()).any():
         raise InputError(
-            f'Column "{name}" holds {infer_dtype(cells)} values, not only numbers or only text. '
+            f'The targets, row {others.index[text.argmax()]}, column "{name}": '
+            f"{others[text].iloc[0]!r} is not a number, but the data's column holds numbers."
+        )
+    values, extra = (part.to_numpy(np.float64, na_value=np.nan) for part in (cells, extra))
+    dtype, gaps = _number_type(own, extra), bool(np.isnan(values).any() or np.isnan(extra).any())
+    storage = column_storage(cells, original, numbers=own)
+    is_plain = storage.name == dtype.name
+    column = _number_column(name, dtype, gaps, storage=None if is_plain else storage)
+    return column, values, extra
+
+
+def _encode_categories(
+    name: int | str, cells: Any, others: Any, original: Any
+) -> tuple[Column, Any, Any]:
+    is_categorical = isinstance(cells.dtype, pd.CategoricalDtype)
+    listed = is_categorical or isinstance(cells.dtype, pd.ArrowDtype)
+    if (kind := infer_dtype(cells.dropna().astype(object))) not in _CATEGORIES and not listed:
+        raise InputError(
+            f'Column "{name}" holds {kind} values, not only numbers, only text or only times. '
             "Convert it or drop it."
         )
-    known = pd.Index(cells.astype("category").cat.categories.tolist(), dtype=object)
-    new = pd.Index(others.dropna().unique().tolist(), dtype=object).difference(known, sort=False)
-    if len(new) and infer_dtype(known.append(new)) != infer_dtype(known):
+    known = _index((cells if is_categorical else cells.astype(object)).astype("category").cat)
+    new = _index(others.dropna().astype(object).unique())
+    new = new[known.get_indexer(new) < 0]
+    values, markers = _index([*known, *new]), dict[str, Any]()
+    if len(known) and infer_dtype(values) != infer_dtype(known):
         raise InputError(
             f'Column "{name}" holds categories such as {known[0]!r} in the data, '
             f"but {new[0]!r} in the targets. Give both the same type."
         )
-    categories = known.append(new)
+    # An imputer or an encoder tells None from NaN, where the column's type keeps both.
+    keeps_markers = cells.dtype == object and original is None
+    codes, extra = (_codes(part, values, markers, keeps_markers) for part in (cells, others))
+    names: list[Cell | None] = [plain(value) for value in values]
+    names += [None, *list(markers)[1:]][: len(markers)]
     column = Column(
         name=name,
         kind="category",
-        dtype="category" if is_categorical else "object" if stored_as_objects else "str",
-        categories=tuple(plain(category) for category in categories),
+        dtype="category" if is_categorical else "object" if cells.dtype == object else "str",
+        categories=tuple(names),
+        gaps=bool(markers),
+        storage=column_storage(cells, original, [*values, *markers.values()]),
     )
-    return column, _codes(cells, categories), _codes(others, categories)
+    return column, codes, extra
 
 
-def _codes(cells: Any, categories: Any) -> Floats:
-    codes, found = pd.factorize(cells)
-    return np.asarray(np.r_[categories.get_indexer(found.tolist()), np.nan][codes])
+def _index(values: Any) -> Any:
+    return pd.Index(list(getattr(values, "categories", values)), dtype=object, tupleize_cols=False)
 
 
-def _number_type(dtype: Any, others: Any) -> np.dtype[Any]:
+def _codes(cells: Any, values: Any, markers: dict[str, Any], keeps_markers: bool) -> Floats:
+    """Positions in `values`, and then in `markers`, which gains each new kind of missing value."""
+    found, distinct = pd.factorize(cells)
+    codes = np.r_[values.get_indexer(_index(distinct.tolist())), np.nan][found]
+    gaps = np.flatnonzero(found < 0)
+    for row, marker in zip(gaps, cells.iloc[gaps] if keeps_markers else gaps * np.nan, strict=True):
+        markers.setdefault(str(marker), marker)
+        codes[row] = len(values) + list(markers).index(str(marker))
+    return np.asarray(codes)
+
+
+def _number_type(dtype: np.dtype[Any], others: Floats) -> np.dtype[Any]:
     """The data's type, widened if a target shows that the column holds more than it allows."""
-    dtype = np.dtype(getattr(dtype, "subtype", dtype))
-    if dtype.kind == "f":
-        return np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
-    with np.errstate(invalid="ignore"):
-        fitting = (t for t in (dtype, np.int64) if np.array_equal(others.astype(t), others))
-        return np.dtype(next(fitting, np.float64))
+    if dtype.kind == "f" and dtype.itemsize > 2:
+        return np.dtype(np.float32 if dtype.itemsize == 4 else np.float64)
+    others = others[~np.isnan(others)]
+    choices = (dtype, np.float32) if dtype.kind == "f" else (dtype, np.int64, np.float64)
+    with np.errstate(all="ignore"):
+        fitting = (t for t in choices if np.array_equal(others.astype(t), others))
+        return np.dtype(next(fitting, choices[-1]))
 
 
-def _number_column(name: int | str, dtype: np.dtype[Any]) -> Column:
-    return Column(name=name, kind="float" if dtype.kind == "f" else "integer", dtype=dtype.name)
+def _number_column(name: int | str, dtype: np.dtype[Any], gaps: bool, **more: Any) -> Column:
+    is_float = dtype.kind == "f"
+    return Column(
+        name=name, kind="float" if is_float else "integer", dtype=dtype.name, gaps=gaps, **more
+    )
 
 
 def _check_finite(rows: Floats, names: Sequence[Any], schema: Schema, what: str) -> None:
     if not rows.size or (rows.min() >= -LARGEST_VALUE and rows.max() <= LARGEST_VALUE):
         return
-    row, column = np.argwhere(~(np.abs(rows) <= LARGEST_VALUE))[0]
-    value = rows[row, column]
-    problem = "the value is missing" if np.isnan(value) else f"{value} is not a finite number"
-    if np.isfinite(value):
-        problem = f"{value:g} is too large to measure distances with"
-    raise InputError(
-        f'{what}, row {names[row]}, column "{schema.columns[column].name}": {problem}. '
-        "Drop the row or the column, or fill the value in."
-    )
+    for row, column in np.argwhere(np.abs(rows) > LARGEST_VALUE)[:1]:
+        value = rows[row, column]
+        problem = (
+            "too large to measure distances with" if np.isfinite(value) else "not a finite number"
+        )
+        raise InputError(
+            f'{what}, row {names[row]}, column "{schema.columns[column].name}": {value:g} is '
+            f"{problem}. Drop the row or the column, or replace the value."
+        )
+
+
+def _first_gaps(rows: Floats, names: Sequence[Any], schema: Schema, in_data: bool) -> Iterator[Gap]:
+    for place in np.flatnonzero(schema.gaps).tolist():
+        column, cells = schema.columns[place], rows[:, place]
+        is_category = column.kind == "category"
+        missing = cells >= column.categories.index(None) if is_category else np.isnan(cells)
+        for row in np.flatnonzero(missing)[:1].tolist():
+            where = (
+                f'The {"data" if in_data else "targets"}, row {names[row]}, column "{column.name}"'
+            )
+            yield Gap(where, place, float(cells[row]), in_data)

@@ -1,22 +1,27 @@
 """Any table in memory as a pandas frame or a NumPy array."""
 
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
+from narwhals.dependencies import is_polars_dataframe, is_polars_series
+from pandas.api.types import infer_dtype
 from scipy import sparse
 
 from ld50.core.errors import InputError
 from ld50.core.schema import Container
 
 MOST_SPARSE_CELLS = 500_000_000
+_TEXTS = ("string", "bytes", "categorical")
 
 
 def as_table(table: Any, what: str) -> tuple[Any, Container]:
     """A pandas frame or an array of numbers, and the kind of table that it was."""
-    if isinstance(table, pd.Series):
-        return table.to_frame().T.infer_objects(), "pandas"
+    if isinstance(table, pd.Series) and infer_dtype(table) in _TEXTS:
+        return table.to_frame(), "sequence"
     if isinstance(table, pd.DataFrame):
         return table, "pandas"
     if sparse.issparse(table):
@@ -26,13 +31,38 @@ def as_table(table: Any, what: str) -> tuple[Any, Container]:
                 f"is {MOST_SPARSE_CELLS:,}. Use fewer rows, or drop the empty columns."
             )
         return table.toarray(), "sparse"
-    frame = nw.from_native(table, pass_through=True)
+    frame = nw.from_native(table, pass_through=True, allow_series=True)
+    if isinstance(frame, nw.Series) and infer_dtype(cells := _pandas_series(frame)) in _TEXTS:
+        return cells.to_frame(frame.name or 0), "sequence"
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()
     if isinstance(frame, nw.DataFrame):
         columns = {series.name: _pandas_series(series) for series in frame.iter_columns()}
         return pd.DataFrame(columns), "polars" if frame.implementation.is_polars() else "pandas"
-    return _number_array(table, what), "array"
+    if isinstance(table, list | tuple) and table and all(isinstance(r, Mapping) for r in table):
+        return _from_dicts(table, what), "dicts"
+    return _from_rows(table, what)
+
+
+def stacked(first: Any, second: Any) -> Any:
+    """The rows of two tables of the same kind, as one such table."""
+    if isinstance(second, list):
+        return [*first, *second]
+    if isinstance(second, pd.DataFrame):
+        return pd.concat([pd.DataFrame(first, columns=second.columns), second], ignore_index=True)
+    if isinstance(second, pd.Series):
+        return pd.concat([pd.Series(first, name=second.name), second], ignore_index=True)
+    if sparse.issparse(second):
+        return sparse.vstack([first, second], second.format)
+    if is_polars_dataframe(second) or is_polars_series(second):
+        import polars as pl
+
+        return pl.concat(
+            [first, second], how="vertical_relaxed" if second.shape[1:] else "vertical"
+        )
+    if isinstance(second, np.ndarray):
+        return np.concatenate([first, second])
+    return nw.concat([nw.from_native(first), nw.from_native(second)]).to_native()
 
 
 def _pandas_series(series: nw.Series[Any]) -> Any:
@@ -41,18 +71,46 @@ def _pandas_series(series: nw.Series[Any]) -> Any:
         return pd.Series(series.to_list(), dtype="category")
     if series.dtype == nw.Decimal:
         series = series.cast(nw.Float64)
+    if series.dtype.is_integer() and series.null_count():
+        return pd.Series(pd.array(series.fill_null(0).to_numpy())).mask(series.is_null().to_numpy())
     return pd.Series(series.to_numpy())
 
 
-def _number_array(table: Any, what: str) -> Any:
-    try:
-        array = np.asarray(table)
-        if array.dtype == object:
-            array = array.astype(np.float64)
-    except (TypeError, ValueError):
-        array = np.asarray("")
-    if array.dtype.kind not in "biuf":
+def _from_dicts(rows: Sequence[Mapping[Any, Any]], what: str) -> Any:
+    """A key that a row lacks is a missing value, so no other value may be one."""
+    frame = pd.DataFrame(list(rows), dtype=object)
+    for row in np.flatnonzero(frame.count(axis=1) != [len(row) for row in rows]).tolist():
+        key = next(key for key in rows[row] if pd.isna(frame.at[row, key]))
         raise InputError(
-            f"The {what} must be a data frame, or an array of numbers with equally long rows."
+            f'The {what}, row {row}, key "{key}": the value is missing. '
+            "Leave the key out of that row, or give a data frame."
         )
-    return array
+    return frame
+
+
+def _from_rows(table: Any, what: str) -> tuple[Any, Container]:
+    """An array, or nested lists."""
+    with suppress(TypeError, ValueError):
+        array = np.asarray(table) if isinstance(table, np.ndarray) else _array_of(table)
+        if array.dtype.kind in "biuf":
+            return array, "array"
+        if array.ndim == 1 and infer_dtype(array) in _TEXTS:
+            return pd.DataFrame(array, dtype=object), "sequence"
+        if array.dtype == object:
+            with suppress(TypeError, ValueError):
+                return np.where(pd.isna(array), np.nan, array).astype(np.float64), "array"
+        if array.ndim == 2 and array.dtype.kind in "OU":
+            return pd.DataFrame(array, dtype=object), "array"
+    raise InputError(
+        f"The {what} must be a data frame, an array with equally long rows, "
+        "or a list of texts or of dicts."
+    )
+
+
+def _array_of(table: Any) -> Any:
+    """NumPy would turn numbers beside text into text, and pad every text to the longest."""
+    if not isinstance(table, list | tuple):
+        return np.asarray(table)
+    objects = np.array(table, dtype=object)
+    has_text = any(isinstance(cell, str | bytes) for cell in objects.flat)
+    return objects if has_text else np.asarray(table)

@@ -1,16 +1,17 @@
 """The user's tables, split into training rows and candidates for the audit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_scalar
 
 from ld50.core.arrays import Floats, Ints
 from ld50.core.errors import InputError
 from ld50.core.records import Training
-from ld50.core.schema import Cell
+from ld50.core.schema import Cell, Container
 from ld50.data.encoding import encode
 from ld50.data.frames import as_table
 from ld50.data.labels import normal_rows
@@ -53,19 +54,39 @@ def prepare(
     whole_width = table.shape[1]
     if label is not None:
         table, labels = _split_off(table, label)
+        if container == "array" and isinstance(table, pd.DataFrame):
+            table = as_table(table.to_numpy(), "data")[0]  # the label may be the only text
         is_normal, normal = normal_rows(labels, label, normal)
         table, others, labels = table[is_normal], table[~is_normal], np.asarray(labels)[~is_normal]
         origin, positions = "label", positions[~is_normal]
         _check_shape(table)
     if targets is not None:
-        others, labels = _aligned(as_table(targets, "targets")[0], table, label, whole_width)
+        others = _target_table(targets, container)
+        if container == "dicts" and isinstance(others, pd.DataFrame):
+            keys = table.columns.union(others.columns.difference([label]), sort=False)
+            table = table.reindex(columns=keys)
+            others = others.reindex(columns=keys.union(others.columns, sort=False))
+        others, labels = _aligned(others, table, label, whole_width)
         names = others.index if isinstance(others, pd.DataFrame) else range(len(others))
         origin, positions = "given", np.arange(len(others))
-    schema, rows, extra = encode(table, others, container)
-    candidates = Candidates(
-        origin, rows if origin == "flagged" else extra, positions, names, labels
-    )
-    return Inputs(Training(schema, rows), candidates, tuple(normal))
+    training, extra = encode(table, others, container, data)
+    rows = training.rows if origin == "flagged" else extra
+    return Inputs(training, Candidates(origin, rows, positions, names, labels), tuple(normal))
+
+
+def _target_table(targets: Any, container: Container) -> Any:
+    """A frame, to be matched by name, or an array, by position. One target may stand alone."""
+    if container == "sequence":
+        table = as_table([targets] if isinstance(targets, str | bytes) else targets, "targets")[0]
+        return np.asarray(table, object).reshape(len(table), -1 if len(table) else 1)
+    if isinstance(targets, pd.Series):
+        return targets.to_frame().T.infer_objects()
+    is_flat = isinstance(targets, list | tuple) and all(map(is_scalar, targets))
+    alone = isinstance(targets, Mapping) or is_flat
+    table, kind = as_table([targets] if alone else targets, "targets")
+    if kind == "sequence":
+        return table.to_numpy().T
+    return np.asarray(table) if kind == "array" else table
 
 
 def _check_shape(table: Any) -> None:
@@ -88,8 +109,10 @@ def _check_names(table: Any, what: str) -> None:
 
 def _split_off(table: Any, label: int | str) -> tuple[Any, Any]:
     if isinstance(table, pd.DataFrame):
-        if label in table.columns:
-            return table.drop(columns=label), table[label]
+        by_position = isinstance(table.columns, pd.RangeIndex) and isinstance(label, int)
+        name = table.shape[1] + int(label) if by_position and int(label) < 0 else label
+        if name in table.columns:
+            return table.drop(columns=name), table[name]
     elif isinstance(label, int) and -table.shape[1] <= label < table.shape[1]:
         return np.delete(table, label, axis=1), table[:, label]
     raise InputError(f"The data has no label column {label!r}.")
@@ -111,7 +134,11 @@ def _aligned(targets: Any, data: Any, label: int | str | None, whole_width: int)
         if label is not None and label in targets.columns:
             labels = targets[label].astype(object).where(targets[label].notna(), "").to_numpy()
         return targets[data.columns], labels
-    targets = np.atleast_2d(as_table(np.asarray(targets), "targets")[0])
+    targets = np.atleast_2d(targets)
+    if not isinstance(data, pd.DataFrame):
+        targets = as_table(targets, "targets")[0]
+        if isinstance(targets, pd.DataFrame):
+            raise InputError("The targets hold text, but the data holds only numbers.")
     if isinstance(label, int) and targets.shape[1:] == (whole_width,):
         targets, labels = _split_off(targets, label)
     if targets.shape[1:] != data.shape[1:]:
@@ -120,5 +147,5 @@ def _aligned(targets: Any, data: Any, label: int | str | None, whole_width: int)
             "columns. Give one row for each target."
         )
     if isinstance(data, pd.DataFrame):
-        return pd.DataFrame(targets, columns=data.columns), labels
+        return pd.DataFrame(targets, columns=data.columns, dtype=targets.dtype), labels
     return targets, labels

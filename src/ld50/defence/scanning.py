@@ -23,7 +23,7 @@ from ld50.detectors.conventions import dense
 from ld50.detectors.density.geometry import indicators
 from ld50.detectors.pipelines import split, traits
 from ld50.detectors.refits import isolated
-from ld50.detectors.wrappers import Learner
+from ld50.detectors.wrappers import Learner, count_of
 from ld50.engine.beginning import check_settings, enter
 from ld50.engine.recipes import check_categories
 
@@ -71,7 +71,7 @@ def scan(
     if detector is not None and targets is None and label is not None:
         others = prepare(trusted, None, label, normal)
         targets = others.training.schema.decode(others.candidates.rows)
-    has_attacks = targets is not None and np.shape(targets)[0] > 0
+    has_attacks = targets is not None and count_of(targets) > 0
     rate = false_alarms * (1 - _ATTACK_SHARE * has_attacks)
     training, rows = inputs.training, inputs.candidates.rows
     known, new, names = _features(training, rows, detector, seed)
@@ -145,12 +145,20 @@ def _features(
             if not traits(learner.steps, schema).linear and np.isfinite(np.r_[known, new]).all():
                 return known, new, [f"feature {n} of the pipeline" for n in range(new.shape[1])]
     check_categories(schema)
-    return indicators(schema, training.rows), indicators(schema, batch), _axis_names(schema)
+    return _axes(training, training.rows), _axes(training, batch), _axis_names(schema)
+
+
+def _axes(training: Training, rows: Floats) -> Floats:
+    """The numbers with gaps filled, the categories' indicators, and an indicator for each gap."""
+    schema, missing = training.schema, np.isnan(rows)
+    filled = indicators(schema, np.where(missing, training.filling, rows))
+    return np.hstack([filled, missing[:, schema.gaps & ~schema.categorical]])
 
 
 def _axis_names(schema: Schema) -> list[str]:
     numbers = [f'column "{c.name}"' for c in schema.columns if c.kind != "category"]
-    return numbers + [f'column "{c.name}"' for c in schema.columns for _ in c.categories]
+    gaps = [f'column "{c.name}"' for c in schema.columns if c.gaps and c.kind != "category"]
+    return numbers + [f'column "{c.name}"' for c in schema.columns for _ in c.categories] + gaps
 
 
 def _notes(crowds: Crowds) -> list[str]:

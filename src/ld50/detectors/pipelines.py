@@ -29,6 +29,8 @@ _ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder)
 _STATELESS = (preprocessing.Normalizer, preprocessing.Binarizer, preprocessing.PolynomialFeatures)
 _REPEATABLE = (PCA, preprocessing.PowerTransformer, VarianceThreshold)
 _RISING = (np.log, np.log1p, np.log2, np.log10, np.sqrt, np.cbrt, np.arcsinh, np.tanh)
+_BROAD_TYPES = (None, np.number, "number", object, "object", "string", "str", "category")
+"""Selecting columns by these does not tell one type of number from another."""
 
 
 class Mobility(IntEnum):
@@ -37,7 +39,7 @@ class Mobility(IntEnum):
     FIXED = 0
     """Nothing changes it."""
     RANGE = 1
-    """It must lie outside the range of the data and the target."""
+    """It must lie outside the range of the data and the target, or have a new category."""
     ANY = 2
     """Any record may."""
 
@@ -54,6 +56,8 @@ class Traits:
     encoded: int = 0
     """How many columns are encoded as categories."""
     learns_categories: bool = False
+    scales_categories: bool = False
+    """A scaler that goes by the range may be given features that are made from categories."""
     imputes: bool = False
     """It learns what to fill in. That matters only after a step that can make a gap."""
     only_scalers_learn: bool = True
@@ -68,6 +72,7 @@ class Traits:
             self.monotone and other.monotone,
             self.encoded + other.encoded,
             self.learns_categories or other.learns_categories,
+            self.scales_categories or other.scales_categories,
             self.imputes or other.imputes,
             self.only_scalers_learn and other.only_scalers_learn,
             self.repeatable and other.repeatable,
@@ -84,10 +89,18 @@ class Traits:
 
     def is_linear_on(self, schema: Schema) -> bool:
         """Linear, with every category encoded. One that is not counts as the number that it is."""
-        return self.linear and self.encoded >= int(schema.categorical.sum())
+        encoded = self.encoded >= int(schema.categorical.sum())
+        return self.linear and encoded and schema.has_exact_geometry
 
     def stays_fixed(self, training: Training, valid: ValidRecords, target: Any) -> bool:
-        """Whether no valid poison changes the preprocessing fitted on the data and the target."""
+        """Whether no valid poison changes the preprocessing fitted on the data and the target.
+
+        A category that neither has changes what an encoder learns, or the range of its output.
+        """
+        if self.learns_categories or self.scales_categories:
+            for column, seen in training.seen_categories.items():
+                if not np.isin(valid.categories[column], np.r_[seen, target[column]]).all():
+                    return False
         if self.mobility != Mobility.RANGE:
             return self.mobility == Mobility.FIXED
         inside = (valid.low >= np.minimum(training.low, target)) & (
@@ -123,21 +136,24 @@ def traits(fitted: Any, schema: Schema, frozen: bool = False) -> Traits:
         return traits(fitted.estimator, schema, frozen=True)
     if type(fitted) not in (Pipeline, ColumnTransformer, FeatureUnion):
         return _step_traits(fitted, schema, frozen)
-    combined = _UNFORESEEABLE if _picks_own_columns(fitted) and not frozen else Traits()
+    combined = _UNFORESEEABLE if _picks_own_columns(fitted, schema) and not frozen else Traits()
     for part in _parts(fitted):
         found = traits(part, schema, frozen)
         combined = combined.then(found) if type(fitted) is Pipeline else combined.beside(found)
     return combined
 
 
-def scaling_of(detector: Any) -> Refitting:
-    """Whether any step that learns numbers is refitted with the detector, or one inside it."""
+def scaling_of(detector: Any, gaps: bool = False) -> Refitting:
+    """Whether any step that learns numbers is refitted with the detector, or one inside it.
+
+    An imputer counts only if there are `gaps` for it to fill.
+    """
     *before, last = _flat_steps(detector)
     while type(last).__module__.startswith("ld50.") and hasattr(last, "detector"):
         *inner, last = _flat_steps(last.detector)
         before += inner
     steps = [leaf for step in before for leaf in leaves(step)]
-    learning = [step for step in steps if type(step) not in _ENCODERS and not _is_stateless(step)]
+    learning = [s for s in steps if type(s) not in _ENCODERS and not _is_stateless(s, gaps)]
     if any(type(step) is not FrozenEstimator for step in learning):
         return "refitted"
     return "frozen" if learning else "none"
@@ -149,10 +165,14 @@ def stream_scaling(detector: Any) -> Refitting:
 
 
 def _step_traits(step: Any, schema: Schema, frozen: bool) -> Traits:
-    kind = type(step)
+    kind, gaps = type(step), bool(schema.gaps.any())
     if kind in SCALERS:
-        mobility = Mobility.RANGE if kind in _RANGE_SCALERS else Mobility.ANY
-        return Traits(Mobility.FIXED if frozen else mobility, not getattr(step, "clip", False))
+        mobility = Mobility.RANGE if kind in _RANGE_SCALERS and not gaps else Mobility.ANY
+        return Traits(
+            Mobility.FIXED if frozen else mobility,
+            linear=not getattr(step, "clip", False),
+            scales_categories=not (frozen or _is_given_only_numbers(step, schema)),
+        )
     if kind in _ENCODERS:
         by_frequency = step.min_frequency is not None or step.max_categories is not None
         closed = _encodes_only_categories(step, schema)
@@ -167,8 +187,10 @@ def _step_traits(step: Any, schema: Schema, frozen: bool) -> Traits:
             learns_categories=not (frozen or listed),
             only_scalers_learn=fixed,
         )
-    if _is_stateless(step):
+    if _is_stateless(step, gaps):
         function = getattr(step, "func", None)
+        if function is not None and _depends_on_widening(schema, function in _RISING):
+            return _UNFORESEEABLE
         identity = kind not in _STATELESS and function is None
         imputes = kind is SimpleImputer and step.strategy != "constant" and not frozen
         return Traits(linear=identity, monotone=identity or function in _RISING, imputes=imputes)
@@ -183,12 +205,27 @@ def _step_traits(step: Any, schema: Schema, frozen: bool) -> Traits:
     )
 
 
-def _is_stateless(step: Any) -> bool:
+def _is_stateless(step: Any, gaps: bool) -> bool:
     if type(step) is preprocessing.FunctionTransformer:
         return step.func is None or isinstance(step.func, np.ufunc)
-    if type(step) is SimpleImputer:  # audited data has no missing values
+    if type(step) is SimpleImputer and not gaps:
         return isinstance(step.missing_values, float) and bool(np.isnan(step.missing_values))
     return type(step) in _STATELESS
+
+
+def _is_given_only_numbers(step: Any, schema: Schema) -> bool:
+    """False also where the step's input has no names to tell by."""
+    numbers = {column.name for column in schema.columns if column.kind != "category"}
+    return numbers.issuperset(getattr(step, "feature_names_in_", [None]))
+
+
+def _depends_on_widening(schema: Schema, same_for_all_numbers: bool) -> bool:
+    """Whether a step may change when poison turns a column of integers into floats.
+
+    NumPy computes on the smallest types in less precision, and pandas counts no bool as a number.
+    """
+    sizes = [np.dtype(name).itemsize for name in schema.widened]
+    return bool(sizes) and (min(sizes) < 4 or not same_for_all_numbers)
 
 
 def _encodes_only_categories(encoder: Any, schema: Schema) -> bool:
@@ -201,12 +238,17 @@ def _encodes_only_categories(encoder: Any, schema: Schema) -> bool:
     )
 
 
-def _picks_own_columns(step: Any) -> bool:
-    """By the user's function, which may look at the values."""
-    return any(
-        callable(columns) and not isinstance(columns, make_column_selector)
-        for _, _, columns in getattr(step, "transformers", ())
-    )
+def _picks_own_columns(step: Any, schema: Schema) -> bool:
+    """By the user's function, which may look at the values, or by a type that poison can change."""
+    for _, _, columns in getattr(step, "transformers", ()):
+        if isinstance(columns, make_column_selector):
+            given = columns.dtype_include, columns.dtype_exclude
+            asked = [kind for kinds in given for kind in np.array(kinds, object).flat]
+            if _depends_on_widening(schema, all(kind in _BROAD_TYPES for kind in asked)):
+                return True
+        elif callable(columns):
+            return True
+    return False
 
 
 def _passes_through(step: Any) -> bool:

@@ -11,7 +11,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
@@ -20,6 +19,7 @@ from sklearn.utils import _safe_indexing
 from ld50.core.arrays import Floats, thinned
 from ld50.core.records import Records, Training
 from ld50.core.schema import Schema
+from ld50.data.frames import stacked
 from ld50.detectors.pipelines import SCALERS, Mobility, leaves, traits
 
 _SAMPLED_ROWS = 1000
@@ -76,13 +76,12 @@ class Preprocessing:
         if self.traits.mobility == Mobility.FIXED or not len(extra):
             return base.steps
         fitted = deepcopy(base.steps)
-        found = _scalers(fitted, extra.decoded())
+        found = _scalers(fitted, self._training.schema.decode(extra.expanded()))
         for place, (scaler, added) in enumerate(found):
             if hasattr(scaler, "partial_fit"):
                 scaler.partial_fit(added)
             else:
-                stack = pd.concat if isinstance(added, pd.DataFrame) else np.vstack
-                scaler.fit(stack([base.scaler_inputs[place], added]))
+                scaler.fit(stacked(base.scaler_inputs[place], added))
         return fitted
 
     def key(self, extra: Records) -> bytes:

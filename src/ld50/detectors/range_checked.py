@@ -12,7 +12,7 @@ from ld50.core.threat import Threat
 from ld50.data.frames import as_table
 from ld50.detectors.conventions import is_inductive
 from ld50.detectors.pipelines import split
-from ld50.detectors.wrappers import Learner, Wrapper, is_frame, rows_of, signs
+from ld50.detectors.wrappers import Learner, Wrapper, count_of, is_frame, rows_of, signs
 
 Ranges = Mapping[Any, tuple[float | None, float | None]]
 
@@ -27,6 +27,8 @@ def ranges_of(trusted: Any, margin: float = 0.25) -> dict[Any, tuple[float, floa
     """
     ranges = {}
     for name, values in _numeric_columns(trusted).items():
+        if np.isnan(values).all():
+            continue
         low, high = float(np.nanmin(values)), float(np.nanmax(values))
         room = margin * (high - low)
         ranges[name] = (max(low - room, 0.0) if low >= 0 else low - room, high + room)
@@ -99,7 +101,7 @@ class RangeChecked(Wrapper):
     def out_of_range(self, X: Any) -> Mask:
         """A missing value is out of range too."""
         columns = {str(name): values for name, values in _numeric_columns(X).items()}
-        inside = np.ones(np.shape(X)[0], bool)
+        inside = np.ones(count_of(X), bool)
         for name, (low, high) in self.limits().items():
             if name not in columns:
                 raise InputError(f'There is a range for "{name}", but no such column of numbers.')
@@ -129,9 +131,8 @@ def _numeric_columns(X: Any) -> dict[Any, Floats]:
     table = as_table(X, "data")[0]
     if not is_frame(table):
         return dict(enumerate(np.asarray(table, np.float64).T))
-    numeric = {name: cells.infer_objects() for name, cells in table.items()}
     return {
         name: cells.to_numpy(np.float64, na_value=np.nan)
-        for name, cells in numeric.items()
-        if cells.dtype.kind in "biuf"
+        for name, cells in table.items()
+        if cells.dropna().infer_objects().dtype.kind in "biuf"
     }

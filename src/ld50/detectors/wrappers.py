@@ -1,6 +1,8 @@
 """What the hardened estimators share: running any library's detector in scikit-learn's terms."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.errors import InputError
+from ld50.data.frames import as_table
 from ld50.detectors.conventions import (
     comes_from,
     deciding_step,
@@ -75,14 +78,30 @@ def is_frame(table: Any) -> bool:
     return hasattr(table, "columns")
 
 
+def _holds_text(table: Any) -> bool:
+    """Texts, dicts, or an array with text in it, which only the detector's own steps can read."""
+    if sparse.issparse(table) or getattr(getattr(table, "dtype", None), "kind", "O") in "biufc":
+        return False
+    with suppress(InputError):
+        return is_frame(as_table(table, "data")[0])
+    return False
+
+
 def matrix_of(table: Any) -> Any:
     return table.to_numpy() if is_frame(table) else table
 
 
 def rows_of(table: Any, chosen: Mask) -> Any:
-    if not is_frame(table):
-        return table[chosen]
-    return table.iloc[chosen] if hasattr(table, "iloc") else table.filter(chosen)
+    if isinstance(table, list):
+        return list(compress(table, chosen))
+    if hasattr(table, "iloc"):
+        return table.iloc[chosen]
+    return table.filter(chosen) if hasattr(table, "filter") else table[chosen]
+
+
+def count_of(table: Any) -> int:
+    """The number of rows."""
+    return int(table.shape[0]) if hasattr(table, "shape") else len(table)
 
 
 def copy_of(table: Any) -> Any:
@@ -103,7 +122,7 @@ def check_count(owner: Any, name: str) -> None:
 
 
 class Wrapper(BaseEstimator):  # type: ignore[misc]
-    """An estimator around the user's `detector`. Frames reach that as they are, text and all."""
+    """An estimator around the user's `detector`. Frames and texts reach that as they are."""
 
     detector: Any
 
@@ -112,14 +131,18 @@ class Wrapper(BaseEstimator):  # type: ignore[misc]
             check_is_fitted(self)
         if is_frame(X):
             return validate_data(self, X, reset=reset, skip_check_array=True)
-        table = validate_data(self, X, reset=reset, accept_sparse="csr")
+        if _holds_text(X):
+            return list(X) if isinstance(X, tuple) else X
+        table = validate_data(
+            self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan"
+        )
         return sparse.csr_matrix(table) if sparse.issparse(table) else table
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:  # noqa: N803
         """Without the trusted rows and the ranges, which would fill a screen."""
         shown = {name: repr(value) for name, value in self.get_params(deep=False).items()}
         if (trusted := getattr(self, "trusted", None)) is not None:
-            shown["trusted"] = f"<{np.shape(trusted)[0]:,} rows>"
+            shown["trusted"] = f"<{count_of(trusted):,} rows>"
         if len(shown.get("ranges", "")) > 60:
             shown["ranges"] = "{...}"
         given = [f"{name}={text}" for name, text in shown.items() if name != "detector"]
@@ -129,6 +152,7 @@ class Wrapper(BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         known = hasattr(self.detector, "__sklearn_tags__")
         tags.input_tags.sparse = known and get_tags(self.detector).input_tags.sparse
+        tags.input_tags.allow_nan = known and get_tags(self.detector).input_tags.allow_nan
         return tags
 
 

@@ -20,6 +20,7 @@ from ld50.core.valid import ValidRecords
 from ld50.data.inputs import prepare
 from ld50.detectors.identity import describe, fingerprint
 from ld50.detectors.pipelines import scaling_of
+from ld50.engine.gaps import fitted_with_gaps
 from ld50.engine.recipes import build, recipe_of
 from ld50.engine.registry import family_for
 from ld50.engine.selection import Target, choose
@@ -166,19 +167,23 @@ def _by_name(versus: Any) -> dict[str, Any]:
 
 
 def enter(given: Any, training: Training, seed: int) -> Entrant:
+    return fitted_with_gaps(lambda rows: _entrant(given, rows, seed), training)
+
+
+def _entrant(given: Any, training: Training, seed: int) -> Entrant:
     detector, recipe, picked = _resolve(given, training, seed)
     family = family_for(detector, training, seed)
     if family.subject.differs_from_fitted:
         warnings.warn(
             "The detector came fitted, and a refit on this data flags other rows than it does. "
             "The audit describes the refit.",
-            stacklevel=4,
+            stacklevel=7,
         )
     info = DetectorInfo(
         description=describe(detector),
         family=family.name,
         mode=family.subject.mode,
-        scaling=family.scaling or scaling_of(detector),
+        scaling=family.scaling or scaling_of(detector, bool(training.schema.gaps.any())),
         fingerprint=fingerprint(detector),
         recipe=recipe,
         picked=picked,

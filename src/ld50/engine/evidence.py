@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ld50.core.contract import Family, Question
 from ld50.core.findings import Bracket, Finding, needs_poison
+from ld50.core.records import Records
 from ld50.engine.replay import attempt, replay
 from ld50.engine.selection import Target
 from ld50.engine.solving import Solver
@@ -12,7 +13,8 @@ from ld50.engine.solving import Solver
 
 def faults(finding: Finding, target: Target, solver: Solver) -> Iterator[str]:
     """Replay a finding's attacks and redo its proofs. List each claim that does not hold."""
-    if (finding.position, finding.target.rows.tolist()) != (target.position, [target.row.tolist()]):
+    own = Records.of(solver.training.schema, target.row)
+    if (finding.position, finding.target) != (target.position, own):
         yield f"{finding.name}: the target in its place should be {target.name}, as in the data."
         return
     if tuple((bracket.goal, bracket.threat) for bracket in finding.brackets) != solver.asked:

@@ -3,26 +3,41 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, RobustScaler, StandardScaler
+from sklearn.preprocessing import (
+    MaxAbsScaler,
+    MinMaxScaler,
+    OneHotEncoder,
+    RobustScaler,
+    StandardScaler,
+)
 
 from ld50.core.arrays import Floats
 from ld50.core.errors import InputError
 from ld50.core.recipe import Parameter, Recipe
 from ld50.core.records import Training
-from ld50.core.schema import MOST_CATEGORIES, Schema
+from ld50.core.schema import MOST_CATEGORIES, Cell, Column, Schema
+from ld50.detectors.conventions import dense
 from ld50.detectors.identity import fingerprint
 from ld50.detectors.pipelines import split
 from ld50.detectors.preprocessing import Preprocessing, sample_of
 from ld50.engine.registry import builder_for, families
 
 _SCALERS = {"minmax": MinMaxScaler, "standard": StandardScaler, "robust": RobustScaler}
+# Shifting a sparse matrix would fill it.
+_SPARSE_SCALERS = {
+    "minmax": MaxAbsScaler,
+    "standard": partial(StandardScaler, with_mean=False),
+    "robust": partial(RobustScaler, with_centering=False),
+}
 
 _BLOCK_ROWS = 50_000
 
@@ -38,6 +53,8 @@ def build(recipe: Recipe, training: Training, seed: int) -> tuple[Any, dict[str,
         fitted = _fitted(steps, training)
         features = _transformed(fitted, training)
         steps = FrozenEstimator(fitted) if recipe.frozen else steps
+    if training.schema.gaps.any():  # they only guide the picks: the detector itself gets the gaps
+        features = np.nan_to_num(features)
     last, picked = builder(recipe.parameters, features, recipe.false_alarms, seed)
     return last if steps is None else make_pipeline(steps, last), picked
 
@@ -55,7 +72,7 @@ def recipe_of(detector: Any, training: Training) -> Recipe | None:
         step = step.transformers[0][1]
     scale = next((name for name, kind in _SCALERS.items() if type(step) is kind), "none")
     for name in _names_of(type(last)) if hasattr(last, "get_params") else ():
-        with suppress(InputError):
+        with suppress(Exception):  # a guess that cannot be built on this data is no match
             recipe = Recipe(name=name, parameters=_plain(last), scale=scale, frozen=frozen)
             # Only a frozen step's fingerprint depends on the rows.
             rows = training if frozen else Training(training.schema, sample_of(training))
@@ -88,7 +105,7 @@ def _fitted(steps: Any, training: Training) -> Any:
 
 def _transformed(fitted: Any, training: Training) -> Floats:
     def features_of(rows: Floats) -> Any:
-        return fitted.transform(training.schema.decode(rows))
+        return dense(fitted.transform(training.schema.decode(rows)))
 
     features = np.empty((len(training), features_of(training.rows[:1]).shape[1]))
     for start in range(0, len(training), _BLOCK_ROWS):
@@ -108,13 +125,19 @@ def check_categories(schema: Schema) -> None:
 
 def _preprocessing(recipe: Recipe, training: Training) -> Any:
     schema = training.schema
-    scaler = _SCALERS[recipe.scale]() if recipe.scale != "none" else None
+    if schema.container in ("sequence", "dicts"):
+        raise InputError(
+            "The built-in detectors take a table. For texts or dicts, give a pipeline that begins "
+            "with a vectoriser, such as TfidfVectorizer or DictVectorizer."
+        )
+    scalers = _SPARSE_SCALERS if schema.container == "sparse" else _SCALERS
+    scaler = scalers[recipe.scale]() if recipe.scale != "none" else None
     if not schema.categorical.any():
         return scaler
     text = [column for column in schema.columns if column.kind == "category"]
     check_categories(schema)
     # Listing the targets' categories too keeps a new one as far from the others as any is.
-    known = [sorted(column.categories) for column in text]
+    known = [_listed(column) for column in text]
     encoder = OneHotEncoder(categories=known, sparse_output=False)
     return ColumnTransformer(
         [
@@ -122,3 +145,15 @@ def _preprocessing(recipe: Recipe, training: Training) -> Any:
             ("categories", encoder, np.flatnonzero(schema.categorical).tolist()),
         ]
     )
+
+
+def _listed(column: Column) -> list[Any]:
+    """The column's categories as an encoder wants them: sorted, with a missing value last."""
+    values = column.decode(np.arange(len(column.categories), dtype=float))
+    missing = pd.isna(values)
+    if not all(isinstance(value, Cell) for value in values[~missing]):
+        raise InputError(
+            f'Column "{column.name}" holds values such as {column.categories[0]}, which are '
+            "neither numbers nor text. Convert it or drop it."
+        )
+    return [*sorted(values[~missing]), *values[missing]]

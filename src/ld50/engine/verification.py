@@ -49,7 +49,9 @@ _NOT_COMPARED = {
     "data.source",
     "data.targets_source",
     "data.features.container",
+    "data.features.storage",
     "data.features.columns.dtype",
+    "data.features.columns.storage",
     "knowledge.source",
 }
 

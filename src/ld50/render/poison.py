@@ -57,8 +57,8 @@ def poison_parquet(report: Report, only: str | None = None) -> Iterator[bytes]:
             frame.insert(0, _target_column(names), name)
         return pa.Table.from_pandas(frame, preserve_index=False)
 
-    # An empty or missing cell does not show its column's type, and a row of zeros does.
-    types, sink = table_of("", np.zeros((1, len(names)))).schema, io.BytesIO()
+    # An empty or missing cell does not show its column's type, and the type's limits do.
+    types, sink = table_of("", np.array(schema.limits, float)).schema, io.BytesIO()
     with parquet.ParquetWriter(sink, types) as writer:
         for name, poison in attacks:
             for block in _blocks(poison):
@@ -99,8 +99,8 @@ def _named(report: Report, name: str) -> list[Finding]:
     raise InputError(f'--poison-for: no target is called "{name}". Give its row, or "weakest".')
 
 
-def _line(cells: Iterable[Cell], changed: set[str]) -> str:
-    def as_text(cell: Cell) -> Cell:
+def _line(cells: Iterable[Cell | None], changed: set[str]) -> str:
+    def as_text(cell: Cell | None) -> Cell | None:
         if isinstance(cell, str) and _FORMULA.match(cell):
             changed.add(cell)
             return f"'{cell}"

@@ -29,14 +29,14 @@ class Layout:
 
     def oddest_first(self, target: Floats) -> Ints:
         """The numeric columns, from the one in which fewest clean rows resemble the target."""
-        gaps = np.abs(self.rows - target) / self.spread
+        gaps = self._distances(target, self.rows)
         company = np.mean(1 / (1 + np.minimum(10 * gaps, 1e100) ** 2), axis=0)
         order = np.argsort(company, kind="stable")
         return np.asarray(order[self.numeric[order]])
 
     def nearest(self, target: Floats, among: Floats) -> Floats:
-        gaps = np.where(self.numeric, (among - target) / self.spread, among != target)
-        return np.asarray(among[np.argmin(np.abs(gaps).sum(axis=1))])
+        gaps = np.where(self.numeric, self._distances(target, among), among != target)
+        return np.asarray(among[np.argmin(gaps.sum(axis=1))])
 
     def moved(self, rows: Floats, offsets: Floats) -> Floats:
         """The rows plus the offsets, in the numeric columns."""
@@ -48,14 +48,20 @@ class Layout:
         low, high = question.valid.low, question.valid.high
         return np.where(high / 2 + low / 2 >= self.middle - 1e-9 * high, high, low)
 
+    def _distances(self, target: Floats, rows: Floats) -> Floats:
+        """Cell by cell, in standard deviations. A missing value is 1 from any that is present."""
+        distances = np.abs(rows - target) / self.spread
+        return np.where(np.isnan(distances), np.isnan(rows) != np.isnan(target), distances)
+
 
 @lru_cache(maxsize=1)
 def layout_of(training: Training) -> Layout:
     rows = thinned(training.rows, MOST_ROWS)
+    filled = np.where(np.isnan(rows), training.filling, rows)
     return Layout(
         rows=rows.copy(),
-        middle=np.median(rows, axis=0),
-        spread=spread_of(rows),
+        middle=np.median(filled, axis=0),
+        spread=spread_of(filled),
         numeric=~training.schema.categorical,
         floor=np.where(training.low >= 0, training.low, -np.inf),
     )
@@ -68,5 +74,5 @@ def affordable(rows: int, width: int) -> int:
 
 def span_of(question: Question, training: Training) -> Floats:
     """Of the data and the target, rounded up to a power of ten so that targets share refits."""
-    span = np.maximum(training.high, question.target) - np.minimum(training.low, question.target)
+    span = np.fmax(training.high, question.target) - np.fmin(training.low, question.target)
     return np.asarray(10 ** np.ceil(np.log10(np.where(span > 0, span, 1))))

@@ -36,7 +36,7 @@ def bridge(question: Question, anchor: Floats, stacks: int | None = None) -> Ser
 
 
 def along(question: Question, anchor: Floats, shares: Floats) -> Floats:
-    """The records at these shares of the way from the target. Categories change halfway."""
+    """The records at these shares of the way from the target. Text and gaps change halfway."""
     between = question.target + shares[:, None] * (anchor - question.target)
     either = np.where(shares[:, None] <= 0.5, question.target, anchor)
-    return np.where(question.valid.schema.categorical, either, between)
+    return np.where(question.valid.schema.categorical | np.isnan(between), either, between)

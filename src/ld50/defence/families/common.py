@@ -46,11 +46,11 @@ def trusted_rows(schema: Schema, trusted: Any) -> Floats:
     for place, column in enumerate(schema.columns):
         cells = table.iloc[:, place]
         if column.kind == "category":
-            rows[:, place] = pd.Index(column.categories, dtype=object).get_indexer(cells.tolist())
+            rows[:, place] = column.codes(cells)
             fits = bool((rows[:, place] >= 0).all())
         else:
-            rows[:, place] = cells
-            fits = np.array_equal(column.decode(rows[:, place]), rows[:, place])
+            rows[:, place] = cells.to_numpy(np.float64, na_value=np.nan)
+            fits = np.array_equal(column.decode(rows[:, place]), rows[:, place], column.gaps)
         if not fits:
             raise InputError(
                 f'The trusted rows hold values that the data\'s column "{column.name}" cannot. '

@@ -125,6 +125,8 @@ class Geometries:
     def __init__(self, detector: Any, training: Training) -> None:
         steps, self._dbscan = split(detector)
         self.training, schema = training, training.schema
+        if not schema.has_exact_geometry:
+            raise ValueError("rows with gaps, or in half precision, have no exact geometry")
         self.first, self.groups = distinct_rows(training.rows)
         """The first position of each distinct row, and each row's number among those."""
         self._weights = np.bincount(self.groups)
@@ -250,7 +252,7 @@ def _transform(steps: Any, schema: Schema, rows: Floats) -> Any:
     table = schema.decode(rows)
     features = table if steps is None else steps.transform(table)
     if sparse.issparse(features):
-        return features
+        return features.tocsr()
     try:
         features = np.asarray(features)
         return features if features.dtype == np.float32 else features.astype(np.float64, copy=False)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ld50.core.errors import InputError
 from ld50.core.records import Training
@@ -34,8 +33,11 @@ def attacker_rows(
     rows, usable = read.candidates.rows.copy(), np.ones(len(read.candidates.rows), bool)
     for place in np.flatnonzero(schema.categorical):
         cells = read.training.schema.columns[place].decode(rows[:, place])
-        rows[:, place] = pd.Index(schema.columns[place].categories, object).get_indexer(cells)
+        rows[:, place] = schema.columns[place].codes(cells)
         usable &= rows[:, place] >= 0  # the real detector has no column for a new category
+    usable &= ~np.isnan(rows[:, ~schema.gaps]).any(axis=1)
     if not usable.any():
-        raise InputError("Every row of the attacker's data has a category that the data lacks.")
+        raise InputError(
+            "Every row of the attacker's data has a category or a gap that the data lacks."
+        )
     return Training(schema, rows[usable])

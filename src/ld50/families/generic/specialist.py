@@ -38,9 +38,7 @@ class Specialist(ABC):
         """Whether no valid poison changes how the clean rows and the target are transformed."""
         inductive = isinstance(self.subject, InductiveSubject)
         fitted_on = self.training.rows[0] if inductive else question.target
-        if not self.traits.stays_fixed(self.training, question.valid, fitted_on):
-            return False
-        return not (self.traits.learns_categories and self.has_new_categories(question))
+        return self.traits.stays_fixed(self.training, question.valid, fitted_on)
 
     def has_new_categories(self, question: Question) -> bool:
         """Whether poison may hold a category that no training row has."""
