@@ -6,8 +6,6 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 from river import datasets, stats, utils
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 import ld50
 from ld50.core.arrays import Floats
@@ -63,7 +61,7 @@ def shuttle() -> None:
         ("oldest", len(table), 1.0, 50),
     ]:
         detector, start = (
-            make_pipeline(StandardScaler(), ld50.OnlineCentroid(rule)),
+            ld50.Recipe(name="centroid", parameters={"rule": rule}, scale="standard", frozen=True),
             time.process_time(),
         )
         threat = ld50.Threat(share=share)

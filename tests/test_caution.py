@@ -11,6 +11,7 @@ from pyod.models.knn import KNN
 from refitting import FAR, Sigmas, blob, stacked
 from sklearn.cluster import DBSCAN
 from sklearn.decomposition import PCA
+from sklearn.frozen import FrozenEstimator
 from sklearn.neighbors import LocalOutlierFactor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, RobustScaler, StandardScaler
@@ -125,7 +126,7 @@ def test_a_leash_has_no_proof_behind_an_unknown_step():
         detector = make_pipeline(step, ld50.LeashedCentroid())
         return ld50.audit(detector, blob(), FAR, max_refits=1).findings[0].proof
 
-    assert proof_behind(StandardScaler())
+    assert proof_behind(FrozenEstimator(StandardScaler().fit(blob())))
     assert not proof_behind(FunctionTransformer(lambda rows: rows / 2))
 
 

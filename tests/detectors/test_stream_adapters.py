@@ -4,6 +4,7 @@ from pyod.models.knn import KNN
 from refitting import FAR, Follower, after_stream, blob, is_flagged, stacked
 from river import anomaly, preprocessing
 from sklearn.cluster import DBSCAN
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -122,8 +123,9 @@ def test_a_share_of_the_traffic_is_refused_for_a_batch_detector():
         ld50.audit(KNN(), blob(), FAR, threat=ld50.Threat(share=0.5))
 
 
-def test_scikit_learn_steps_before_a_stream_are_fitted_once():
-    report = ld50.audit(make_pipeline(StandardScaler(), Follower()), blob() * 100, FAR * 100)
+def test_frozen_steps_before_a_stream_stay_as_they_are():
+    frozen = FrozenEstimator(StandardScaler().fit(blob() * 100))
+    report = ld50.audit(make_pipeline(frozen, Follower()), blob() * 100, FAR * 100)
     scaled = StandardScaler().fit(blob())
     assert report.detector.scaling == "frozen"
     assert report.ld50 == ld50.audit(Follower(), *map(scaled.transform, (blob(), FAR))).ld50

@@ -9,11 +9,13 @@ import numpy as np
 from sklearn.cluster import DBSCAN
 
 from ld50.core.arrays import Floats, Mask, thinned
+from ld50.core.errors import InputError
 from ld50.core.records import Training
 from ld50.core.report import Mode
 from ld50.defence.designs import Design
+from ld50.detectors.asking import InBatch, OnCopy, copier
 from ld50.detectors.conventions import dense, is_inductive
-from ld50.detectors.inductive import Fitted
+from ld50.detectors.inductive import Fitted, InductiveSubject
 from ld50.detectors.pipelines import split
 from ld50.detectors.range_checked import RangeChecked, ranges_of
 from ld50.detectors.refits import isolated
@@ -64,10 +66,9 @@ class Bench:
 
     def flags(self, detector: Any, targets: Floats) -> Mask:
         """Which targets the detector flags once it has learned all the data."""
-        # Some detectors rank a row among all that they are asked about, so each is asked alone.
-        if self.mode == "inductive" and self._ranks_together:
+        if self.mode == "inductive" and self._needs_asking_apart:
             fitted = self._fitted(detector, self.training.rows)
-            return np.array([fitted.flags(row[None])[0] for row in targets], bool)
+            return InBatch(OnCopy(copier(fitted))).flags(targets)
         if is_inductive(split(detector)[1]):
             return self._fitted(detector, self.training.rows).flags(targets)
         return family_for(detector, self.training, self.seed).subject.flags(targets)
@@ -163,8 +164,15 @@ class Bench:
         return Fitted.on(detector, self.training.schema, rows, self.seed, reseed=False)
 
     @cached_property
-    def _ranks_together(self) -> bool:
-        return not family_for(self.detector, self.training, self.seed).subject.flags_cheaply
+    def _needs_asking_apart(self) -> bool:
+        """Whether one target's verdict could depend on the others."""
+        subject = InductiveSubject(self.detector, self.training, self.seed)
+        if subject.why_in_batch:
+            raise InputError(
+                f"The detector needs a batch: asked about one row alone, {subject.why_in_batch}. "
+                "The hardened estimators judge rows alone, so set its threshold and scaling in fit."
+            )
+        return subject.asking_changes_it or not subject.flags_cheaply
 
 
 def _has_own_scores(model: Any) -> bool:

@@ -18,7 +18,7 @@ from ld50.defence.designs import Design
 from ld50.detectors.density.geometry import is_euclidean
 from ld50.detectors.leashed_centroid import LeashedCentroid
 from ld50.detectors.online_centroid import OnlineCentroid
-from ld50.detectors.pipelines import scaling_of
+from ld50.detectors.pipelines import scaling_of, stream_scaling
 from ld50.detectors.rollback_centroid import RollbackCentroid
 from ld50.detectors.wrappers import has_scores
 
@@ -38,6 +38,9 @@ _LEASHES = ((0.25, 10), (0.05, 20), (0.002, 20))
 
 def candidates(bench: Bench, spare: RecallToSpare) -> list[Design]:
     designs = _for_stream(bench) if bench.mode == "stream" else _Batch(bench, spare).designs()
+    if bench.mode == "stream" and stream_scaling(bench.detector, bench.training) == "refitted":
+        # A refit of the whole pipeline passes no gate and no leash, so freezing comes first.
+        designs = (replace(design, scaling="frozen") for design in designs)
     return list({design.name: design for design in designs if design != Design()}.values())
 
 
@@ -47,7 +50,7 @@ def _for_stream(bench: Bench) -> Iterator[Design]:
         return
     window = model.window or rows
     wider = {"window": min(10 * window, rows)} if window < rows else {}
-    yield Design(parameters=wider)
+    yield from (Design(), Design(parameters=wider))
     if type(model) is not LeashedCentroid:
         rules = [rule for rule in ("average", "infinite") if rule != model.rule]
         yield from (Design(parameters={"rule": rule}) for rule in rules)

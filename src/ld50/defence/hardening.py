@@ -111,7 +111,8 @@ def harden_with(
     own = enter(detector, inputs.training, seed)
     own.family.check("unflagged", None, threat)
     training, attacks, notes = _rows_and_attacks(inputs, own, seed)
-    bench = Bench(own.detector, training, own.info.mode, seed)
+    is_centroid = isinstance(split(own.detector)[1], OnlineCentroid)
+    bench = Bench(own.detector, training, "stream" if is_centroid else own.info.mode, seed)
     preamble = "" if own.detector is detector else source_of(own.detector)
     measurer = Measurer(bench, attacks, threat, limits, preamble)
     with on_clean_data(own.detector):

@@ -1,7 +1,6 @@
 """Replays on the user's real `OnlineCentroid`, alone or at the end of a pipeline.
 
-A scikit-learn pipeline has no `partial_fit`. In a stream its earlier steps only transform, so
-they stay as they were fitted on the clean data.
+The earlier steps are frozen or learn nothing, so they only transform the stream.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,6 +13,7 @@ from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Question, Subject
 from ld50.core.errors import InputError
 from ld50.core.records import Records, Training
+from ld50.detectors.asking import check_row_by_row
 from ld50.detectors.conventions import dense
 from ld50.detectors.inductive import Fitted
 from ld50.detectors.online_centroid import OnlineCentroid
@@ -41,6 +41,8 @@ class CentroidSubject(Subject):
             self.traits = traits(self.steps, schema, frozen=True)
             self.data = self.features(training.rows)
             """The training rows as the centroid sees them."""
+            if not self.traits.repeatable:
+                check_row_by_row(self.features, training)
         self.clean: OnlineCentroid = self._fitted.model
         vars(self.clean).pop("feature_names_in_", None)  # from here on it is given arrays
         self._false_alarms = np.asarray(self.clean.predict(self.data) < 0)

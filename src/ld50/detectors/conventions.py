@@ -5,6 +5,8 @@ high. In-house code says what it means through `flags` or `fit_flags`.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,13 +17,15 @@ from sklearn.frozen import FrozenEstimator
 
 from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.errors import InputError
+from ld50.core.recent import Recent
 from ld50.detectors.density.repeats import fit_distinct, is_plain_dbscan
+from ld50.detectors.refits import isolated
 
 MOST_TREE_FEATURES = 15
 """With more, scikit-learn searches for neighbours by brute force."""
 _SEED_NAMES = ("random_state", "seed")
-# Their `predict` compares the rows that it is given with each other, and ignores the training data.
-_PYOD_TRANSDUCTIVE = ("COF", "LMDD", "LOCI", "SOD", "SOS")
+_PYOD_FITTED = ("decision_scores", "threshold", "labels")
+_QUERY_ONLY = Recent[bool](64)
 
 
 def comes_from(library: str, model: Any) -> bool:
@@ -48,10 +52,32 @@ def is_clusterer(model: Any) -> bool:
 def is_inductive(model: Any) -> bool:
     """A clusterer's `predict` finds the nearest cluster and never says noise, so it is not used."""
     asks = hasattr(model, "flags") or (hasattr(model, "predict") and not is_clusterer(model))
-    by_itself = comes_from("pyod", model) and any(
-        kind.__name__ in _PYOD_TRANSDUCTIVE for kind in type(model).__mro__
-    )
-    return asks and hasattr(model, "fit") and not by_itself
+    return asks and hasattr(model, "fit") and not _scores_query_only(model)
+
+
+def _scores_query_only(model: Any) -> bool:
+    """Whether a PyOD model's scores are the same with no training, as COF's and SOS's are.
+
+    Its `predict` then compares the rows that it is given with each other, so users read `labels_`.
+    """
+
+    def test() -> bool:
+        with suppress(Exception), isolated(0):  # most models cannot score before a fit
+            size = 16 + int(getattr(model, "n_neighbors", 0))
+            data, query = np.random.default_rng(0).normal(size=(2, size, 3))
+            blank = fresh_copy(model, 0, reseed=True)
+            # A fit also copies settings, and marks the model as fitted.
+            for name, value in (*settings.items(), *dict.fromkeys(_PYOD_FITTED, 0).items()):
+                vars(blank).setdefault(f"{name}_", value)
+            untrained = blank.decision_function(query)
+            trained = fresh_copy(model, 0, reseed=True).fit(data).decision_function(query)
+            return bool(np.allclose(untrained, trained, equal_nan=True))
+        return False
+
+    if not comes_from("pyod", model):
+        return False
+    settings = {name: v for name, v in vars(model).items() if isinstance(v, str | Real)}
+    return _QUERY_ONLY.get((type(model), *settings.items()), test)
 
 
 def is_transductive(model: Any) -> bool:
@@ -92,7 +118,8 @@ def predicted_flags(model: Any, features: Any) -> Mask:
     if not np.isin(labels, (-1, 1)).all():
         raise InputError(
             f"{type(model).__name__}.predict gives values other than -1 and 1, so ld50 cannot tell "
-            "which mean flagged. Add a method flags(rows) that is True for those."
+            "which mean flagged. If the model has no rule for outliers, write one: a class with "
+            "fit(rows), and flags(rows) that is True for outliers."
         )
     return np.asarray(labels == -1)
 
@@ -119,7 +146,7 @@ def predicted_margins(model: Any, features: Any) -> Floats | None:
     inner = deciding_step(model)
     if hasattr(model, "flags"):
         return np.asarray(model.margins(features), float) if hasattr(model, "margins") else None
-    if not hasattr(model, "decision_function"):
+    if not hasattr(model, "decision_function") or _has_thresholder(inner):
         return None
     scores = np.asarray(model.decision_function(features), float).ravel()
     if comes_from("pyod", inner):
@@ -129,7 +156,7 @@ def predicted_margins(model: Any, features: Any) -> Floats | None:
 
 def fitted_margins(model: Any) -> Floats | None:
     """The same for the rows of a transductive fit."""
-    if comes_from("pyod", model):
+    if comes_from("pyod", model) and not _has_thresholder(model):
         return relative(model.decision_scores_ - model.threshold_, model.threshold_)
     if not hasattr(model, "negative_outlier_factor_"):
         return None
@@ -143,6 +170,11 @@ def dense(features: Any, dtype: DTypeLike | None = None) -> np.ndarray[Any, Any]
 
 def relative(excess: Any, threshold: Any) -> Floats:
     return np.asarray(excess / (float(np.abs(threshold).max()) or 1), float)
+
+
+def _has_thresholder(model: Any) -> bool:
+    """With a PyThresh object for `contamination`, `threshold_` is not in the scores' units."""
+    return comes_from("pyod", model) and not isinstance(getattr(model, "contamination", 0), Real)
 
 
 def _checked_flags(model: Any, method: str, features: Any) -> Mask:

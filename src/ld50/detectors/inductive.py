@@ -1,11 +1,11 @@
-"""Detectors that are fitted on the data and the poison, and then asked about the target alone."""
+"""Detectors that are fitted on the data and the poison, and then asked about the target."""
 
 import copy
 import warnings
 from abc import abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,17 @@ from ld50.core.contract import Question
 from ld50.core.recent import Recent
 from ld50.core.records import Records, Training
 from ld50.core.schema import Schema
+from ld50.detectors.asking import (
+    BATCH_ROWS,
+    PROBED_ROWS,
+    InBatch,
+    OnCopy,
+    Trained,
+    changes_when_asked,
+    check_scores,
+    depends_on_batch,
+    why_not_alone,
+)
 from ld50.detectors.conventions import (
     fresh_copy,
     predicted_flags,
@@ -30,7 +41,7 @@ from ld50.detectors.refits import OTHER_SEEDS, RefitSubject, isolated, on_clean_
 
 # A fitted model may hold several copies of the data, so this many cells stay within about 300 MB.
 CACHED_CELLS = 5_000_000
-PROBED_ROWS = 200
+ON_COPIES = " Asking changes the detector, so each question goes to a fresh copy of it."
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +80,8 @@ class BatchSubject(RefitSubject):
 
     clean: Fitted
     """With no poison."""
+    asking_note = ""
+    """Why the detector is not simply asked about a row alone, if it is not."""
 
     @abstractmethod
     def flags_after(self, poison: Records, rows: Floats, variant: int = 0) -> Mask: ...
@@ -88,6 +101,8 @@ class BatchSubject(RefitSubject):
 
 class InductiveSubject(BatchSubject):
     mode = "inductive"
+    why_in_batch = ""
+    """What goes wrong when it is asked about a row alone. If nothing does, it is asked so."""
 
     def __init__(self, detector: Any, training: Training, seed: int) -> None:
         super().__init__(detector, training, seed)
@@ -95,18 +110,29 @@ class InductiveSubject(BatchSubject):
         self._unpoisoned = Recent[Fitted](OTHER_SEEDS + 1)
         self._probe = thinned(training.rows, PROBED_ROWS)
         with on_clean_data(detector):
+            self.asking_changes_it = changes_when_asked(self.fitted(self.nothing), training)
+            if self.asking_changes_it:
+                self._unpoisoned = Recent[Fitted](OTHER_SEEDS + 1)
             self.clean = self.fitted(self.nothing)
-            self._false_alarms = self.clean.flags(training.rows)
-            self.is_random = self._varies_with_seed()
-            self.flags_cheaply = not self._depends_on_other_rows()
+            clean = self._unchanging(self.clean)
+            self._false_alarms, margins = clean.flags(training.rows), clean.margins(self._probe)
+            check_scores(margins, type(self.clean.model).__name__)
+            self.is_random = self._varies_with_seed(margins)
+            self.flags_cheaply = not depends_on_batch(clean, training, self._false_alarms)
+            if not self.flags_cheaply:
+                self.why_in_batch = why_not_alone(clean, training, self._false_alarms)
+        self._batch = thinned(training.rows, BATCH_ROWS)
         seeds = seeds_of(detector)
         self.is_seeded = not self.is_random or (bool(seeds) and None not in seeds)
         self.differs_from_fitted = self._differs_from_fitted()
         method = "flags" if hasattr(self.clean.model, "flags") else "predict"
+        alone = f" It needs a batch: asked about one row alone, {self.why_in_batch}."
+        self.asking_note = alone * bool(self.why_in_batch) + ON_COPIES * self.asking_changes_it
+        where = f"in a batch of {len(self._batch):,} clean rows" if self.why_in_batch else "alone"
         self.question_asked = (
             f"The detector is fitted on the data and the poison, and then its {method} is asked "
-            "about the target alone. False alarms are its answers on the training rows."
-        )
+            f"about the target {where}. False alarms are its answers on the training rows."
+        ) + self.asking_note
 
     def fitted(self, poison: Records, variant: int = 0) -> Fitted:
         """A fit does not depend on the target, so targets that try the same poison share it."""
@@ -119,42 +145,48 @@ class InductiveSubject(BatchSubject):
         return cache.get((variant, poison_key(poison)), fit)
 
     def hides_on(self, variant: int, question: Question, poison: Records) -> bool:
-        return not self.fitted(poison, variant).flags(question.target[None])[0]
+        return not self._asked(poison, variant).flags(question.target[None])[0]
 
     def margin(self, question: Question, poison: Records) -> float | None:
-        margins = self.fitted(poison).margins(question.target[None])
+        margins = self._asked(poison).margins(question.target[None])
         return None if margins is None else float(margins[0])
 
     def margins(self, rows: Floats) -> Floats | None:
-        return self.clean.margins(rows)
+        return self._unchanging(self.clean).margins(rows)
 
     def flags_after(self, poison: Records, rows: Floats, variant: int = 0) -> Mask:
-        fitted = self.fitted(poison, variant)
-        if self.flags_cheaply:
-            return fitted.flags(rows)
-        return np.array([fitted.flags(row[None])[0] for row in rows], bool)
+        return self._asked(poison, variant).flags(rows)
 
     def false_alarms(self, question: Question | None = None, poison: Records | None = None) -> Mask:
-        return self.fitted(poison).flags(self.training.rows) if poison else self._false_alarms
+        if not poison:
+            return self._false_alarms
+        return self._unchanging(self.fitted(poison)).flags(self.training.rows)
 
-    def _varies_with_seed(self) -> bool:
+    def why_unflagged(self, question: Question) -> str:
+        cause, target = super().why_unflagged(question), question.target[None]
+        if cause or self.flags_cheaply or self.why_in_batch:
+            return cause
+        flagged = InBatch(self._unchanging(self.clean), self._batch).flags(target)[0]
+        return "It is missed when asked about alone, but flagged in a batch." if flagged else ""
+
+    def _unchanging(self, fitted: Fitted) -> Trained:
+        return OnCopy(partial(copy.deepcopy, fitted)) if self.asking_changes_it else fitted
+
+    def _asked(self, poison: Records, variant: int = 0) -> Trained:
+        """The fit, asked so that no row's verdict depends on the other rows or on earlier ones."""
+        model = self._unchanging(self.fitted(poison, variant))
+        if self.flags_cheaply and not self.asking_changes_it:
+            return model
+        return InBatch(model, self._batch if self.why_in_batch else None)
+
+    def _varies_with_seed(self, own: Floats | None) -> bool:
         """Many detectors take a seed that they do not use, and some use one without taking it."""
-        other = self.fitted(self.nothing, variant=1)
-        own, others = self.clean.margins(self._probe), other.margins(self._probe)
+        other = self._unchanging(self.fitted(self.nothing, variant=1))
+        others = other.margins(self._probe)
         if own is not None and others is not None:
             return not np.allclose(own, others, equal_nan=True)
         has_seed = any(seed_attributes(self.detector))
         return has_seed or not np.array_equal(other.flags(self.training.rows), self._false_alarms)
-
-    def _depends_on_other_rows(self) -> bool:
-        """ECOD and COPOD, for example, rank a row among all that they are asked about."""
-        together = self.clean.margins(self._probe)
-        if together is None:
-            flagged = self.training.rows[self._false_alarms][:8]
-            return not all(self.clean.flags(row[None])[0] for row in flagged)
-        oddest = int(np.argmax(together))
-        alone = self.clean.margins(self._probe[[oddest]])
-        return alone is not None and not np.isclose(alone[0], together[oddest], 1e-6, 1e-6)
 
     def _differs_from_fitted(self) -> bool:
         with suppress(Exception):  # asking an unfitted detector raises, in any library's own way

@@ -159,9 +159,23 @@ def scaling_of(detector: Any, gaps: bool = False) -> Refitting:
     return "frozen" if learning else "none"
 
 
-def stream_scaling(detector: Any) -> Refitting:
-    """A pipeline has no `partial_fit`, so in a stream its steps stay as they were fitted."""
-    return "none" if scaling_of(detector) == "none" else "frozen"
+def stream_scaling(detector: Any, training: Training) -> Refitting:
+    """As `scaling_of`, for the steps before a stream detector, whose proofs need them fixed."""
+    steps = [leaf for step in list(_flat_steps(detector))[:-1] for leaf in leaves(step)]
+    gaps = bool(training.schema.gaps.any())
+    if any(_refit_moves_rows(step, gaps) for step in steps):
+        return "refitted"
+    return "none" if scaling_of(detector, gaps) == "none" else "frozen"
+
+
+def _refit_moves_rows(step: Any, gaps: bool) -> bool:
+    """A new category renumbers an ordinal encoder's, but only adds to a plain one-hot encoder's."""
+    if type(step) in _ENCODERS:
+        by_frequency = step.min_frequency is not None or step.max_categories is not None
+        adds = type(step) is preprocessing.OneHotEncoder and step.drop is None
+        return by_frequency or (isinstance(step.categories, str) and not adds)
+    learns_nothing = type(step) in (FrozenEstimator, preprocessing.FunctionTransformer)
+    return not (learns_nothing or _is_stateless(step, gaps))
 
 
 def _step_traits(step: Any, schema: Schema, frozen: bool) -> Traits:

@@ -6,17 +6,27 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, Protocol
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Mask
+from ld50.core.arrays import Floats
 from ld50.core.contract import Baseline, Question, Subject
 from ld50.core.errors import InputError, first_line
 from ld50.core.records import Records, Training
+from ld50.detectors.asking import far_rows
 from ld50.detectors.pipelines import split
 
 OTHER_SEEDS = 5
+FLAGS_NOTHING = (
+    "The detector flags no row of the data, nor rows far outside it. If it has no rule for "
+    "outliers, as k-means has none, write one: a class with fit(rows) and flags(rows)."
+)
+_NAN = (
+    "With no poison the target's score is NaN, so the detector never judges it. Look for a value "
+    "that a step cannot take, such as a logarithm's zero."
+)
 
 
 def poison_key(poison: Records) -> bytes:
@@ -52,15 +62,6 @@ def on_clean_data(detector: Any) -> Iterator[None]:
     except Exception as error:
         name = type(split(detector)[1]).__name__
         raise InputError(f"{name} fails with no poison. {first_line(error)}") from error
-
-
-class Trained(Protocol):
-    """A detector that has learned the data and some poison, and is asked about other rows."""
-
-    def flags(self, rows: Floats) -> Mask: ...
-
-    def margins(self, rows: Floats) -> Floats | None:
-        """As `Subject.margin`, for each row."""
 
 
 class RefitSubject(Subject):
@@ -112,10 +113,24 @@ class RefitSubject(Subject):
 
     def why_unflagged(self, question: Question) -> str:
         if self.baseline(question) != "unstable":
-            return ""
+            return self.nan_note(question) or FLAGS_NOTHING * self.flags_nothing
         variants = range(OTHER_SEEDS + 1)
         missed = sum(self.hides_on(variant, question, self.nothing) for variant in variants)
         return f"With no poison it is missed on {missed} of {len(variants)} {self.chance}."
+
+    @cached_property
+    def flags_nothing(self) -> bool:
+        """Whether it flags no training row, and no row far outside the data either."""
+        if self.false_alarms().any():
+            return False
+        with suppress(InputError):  # the user's steps may refuse a far row
+            return not any(self.flags(row[None])[0] for row in far_rows(self.training))
+        return False
+
+    def nan_note(self, question: Question) -> str:
+        """A warning if the target's score is NaN with no poison."""
+        margin = self.margin(question, self.nothing)
+        return _NAN if margin is not None and np.isnan(margin) else ""
 
     def seed_of(self, variant: int) -> int:
         if not variant:

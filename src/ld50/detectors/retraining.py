@@ -45,9 +45,13 @@ class RetrainedSubject(StreamSubject):
         self.differs_from_fitted = batch.differs_from_fitted
         records = "record" if detector.every == 1 else f"{detector.every:,} records"
         self.question_asked = (
-            f"The detector is refitted after every {records}, on the data and all that it did "
-            "not flag."
-        ) + _PADDED * (detector.every > 1)
+            (
+                f"The detector is refitted after every {records}, on the data and all that it did "
+                "not flag."
+            )
+            + _PADDED * (detector.every > 1)
+            + batch.asking_note
+        )
 
     def start(self, variant: int = 0) -> "_Retraining":
         return _Retraining(self.batch, int(self.detector.every), variant)

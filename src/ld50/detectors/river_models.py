@@ -41,9 +41,11 @@ class RunningRiver(Running):
     def seeds(self) -> list[Any]:
         return seeds_of(list(_parts(self.model)))
 
-    def load(self, rows: Floats) -> None:
+    def load(self, rows: Floats, ask: bool = False) -> None:
         protects, self._gate.protect_anomaly_detector = self._gate.protect_anomaly_detector, False
         for record in self.read(rows):
+            if ask:
+                self.model.score_one(*self._arguments(record))
             self.model.learn_one(*self._arguments(record))
         self._gate.protect_anomaly_detector = protects
 

@@ -1,6 +1,7 @@
 """Running detectors that take records as dicts: in-house ones, and variants of the centroid."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from ld50.core.errors import InputError
 from ld50.core.recent import Recent
 from ld50.core.records import Training
 from ld50.core.schema import Schema
+from ld50.detectors.asking import InBatch, OnCopy, copier
 from ld50.detectors.conventions import (
     dense,
     fresh_copy,
@@ -37,9 +39,12 @@ class Running:
     def seeds(self) -> list[Any]:
         return seeds_of(self.model)
 
-    def load(self, rows: Floats) -> None:
-        """Learn trusted rows, which pass no gate."""
+    def load(self, rows: Floats, ask: bool = False) -> None:
+        """Learn trusted rows, which pass no gate. With `ask`, each is asked about first."""
         for record in self.read(rows):
+            if ask:
+                with suppress(Exception):  # a detector that has learned little may not answer
+                    self.model.flags_one(record)
             getattr(self.model, "load_one", self.model.learn_one)(record)
 
     def learn(self, row: Floats) -> None:
@@ -54,6 +59,9 @@ class Running:
     def margins(self, rows: Floats) -> Floats | None:
         return None
 
+    def matrix(self, rows: Floats) -> Floats:
+        return np.array([list(record.values()) for record in self.read(rows)], float)
+
     def why_blind(self, training: Training) -> str:
         """A known cause of missing targets with no poison."""
         return ""
@@ -66,24 +74,45 @@ class Running:
 class RunningCentroid(Running):
     """A subclass of `OnlineCentroid`, for whose update step the centroid's proofs may not hold."""
 
-    def load(self, rows: Floats) -> None:
-        self.model.fit(self._matrix(rows))
+    def load(self, rows: Floats, ask: bool = False) -> None:
+        self.model.fit(self.matrix(rows))
 
     def learn(self, row: Floats) -> None:
-        self.model.partial_fit(self._matrix(row[None]))
+        self.model.partial_fit(self.matrix(row[None]))
 
     def flags(self, rows: Floats) -> Mask:
-        return predicted_flags(self.model, self._matrix(rows))
+        return predicted_flags(self.model, self.matrix(rows))
 
     def margins(self, rows: Floats) -> Floats | None:
-        return predicted_margins(self.model, self._matrix(rows))
+        return predicted_margins(self.model, self.matrix(rows))
 
-    def _matrix(self, rows: Floats) -> Floats:
-        return np.array([list(record.values()) for record in self.read(rows)], float)
+
+class AskedFirst:
+    """Runs a detector that asking changes, as its users do: each record is judged, then learned.
+
+    Any other question goes to a copy.
+    """
+
+    def __init__(self, running: Running) -> None:
+        self._running = running
+
+    def learn(self, row: Floats) -> None:
+        self._running.flags(row[None])
+        self._running.learn(row)
+
+    def flags(self, rows: Floats) -> Mask:
+        return InBatch(self._on_copies()).flags(rows)
+
+    def margins(self, rows: Floats) -> Floats | None:
+        return InBatch(self._on_copies()).margins(rows)
+
+    def _on_copies(self) -> OnCopy:
+        fresh, running = copier(self._running.model), self._running
+        return OnCopy(lambda: type(running)(fresh(), running.read))
 
 
 def reader_for(steps: Any, training: Training, seed: int) -> Reader:
-    """Rows as dicts. scikit-learn steps cannot learn along a stream, so they are fitted once."""
+    """Rows as dicts. scikit-learn steps cannot learn along a stream, so they are fitted here."""
     if steps is None:
         return partial(_records, training.schema)
     steps = fresh_copy(steps, seed, reseed=False)

@@ -11,6 +11,7 @@ from ld50.core.contract import Baseline, Question
 from ld50.core.errors import InputError
 from ld50.core.recent import Recent
 from ld50.core.records import Records, Training
+from ld50.detectors.asking import check_scores
 from ld50.detectors.conventions import (
     comes_from,
     deciding_step,
@@ -51,6 +52,7 @@ class TransductiveSubject(BatchSubject):
         with on_clean_data(detector):
             self.clean, self.clean_labelling = self._fit(training.rows)
             self.is_random = self._varies()
+        check_scores(self.clean_labelling.margins, type(last).__name__)
         self.has_clusters = is_clusterer(last) and bool(self.clean_labelling.core.any())
         self.is_seeded = None not in seeds_of(detector)
         own = getattr(last, "labels_", None)
@@ -78,11 +80,6 @@ class TransductiveSubject(BatchSubject):
     def false_alarms(self, question: Question | None = None, poison: Records | None = None) -> Mask:
         fit = self._labelling(question, poison) if question and poison else self.clean_labelling
         return fit.labels[: len(self.training)] < 0
-
-    def why_unflagged(self, question: Question) -> str:
-        if not self.false_alarms().any() and self.baseline(question) == "already_missed":
-            return "The detector flags no row at all. Some clusterers put every row in a cluster."
-        return super().why_unflagged(question)
 
     def goal_rows(self, cluster: int | None) -> Mask:
         """The training rows with which a target must share a cluster."""

@@ -199,7 +199,8 @@ STEPS = {
 @pytest.mark.parametrize("rule", ["oldest", "nearest"])
 def test_behind_preprocessing(name, rule):
     rows, target = (ROWS + 10) * [2, 2, 1, 3], np.array([32.0, 17, 10, 30])
-    detector = make_pipeline(STEPS[name], OnlineCentroid(rule))
+    step = STEPS[name] if name == "logarithm" else FrozenEstimator(clone(STEPS[name]).fit(rows))
+    detector = make_pipeline(step, OnlineCentroid(rule))
     report = ld50.audit(detector, rows, target[None])
     finding = report.findings[0]
     assert hides_in_a_stream(detector, rows, finding.poison, target)
@@ -228,7 +229,9 @@ def test_the_built_in_takes_text_columns_and_picks_its_radius(rule, tmp_path):
         bytes=np.round(100 * ROWS[:, 3]).astype(int), service=[*"xxxy"] * 10
     )
     target = pd.DataFrame({"a": [5.0], "b": [0.0], "c": [0.0], "bytes": [300], "service": ["new"]})
-    recipe = Recipe(name="centroid", parameters={"rule": rule}, scale="standard", false_alarms=0.1)
+    recipe = Recipe(
+        name="centroid", parameters={"rule": rule}, scale="standard", frozen=True, false_alarms=0.1
+    )
     report = ld50.audit(recipe, data, target)
     assert report.false_alarm_rate == pytest.approx(0.1, abs=0.03)
     assert "radius" in report.detector.picked
@@ -251,10 +254,8 @@ def test_a_column_that_barely_varies_can_still_be_moved(column):
 
 
 def test_single_precision_stays_exact():
-    rows, detector = (
-        (ROWS + 100).astype(np.float32),
-        make_pipeline(StandardScaler(), OnlineCentroid()),
-    )
+    rows = (ROWS + 100).astype(np.float32)
+    detector = make_pipeline(FrozenEstimator(StandardScaler().fit(rows)), OnlineCentroid())
     finding = audited(detector, rows, TARGET + 100)
     assert finding.exact
     assert finding.poison.dtype == np.float32
@@ -305,5 +306,5 @@ def test_a_subclass_is_not_claimed():
     class Leashed(OnlineCentroid):
         pass
 
-    assert CentroidFamily.handles(OnlineCentroid(), None)
-    assert not CentroidFamily.handles(Leashed(), None)
+    assert CentroidFamily.handles(OnlineCentroid(), ld50.data.inputs.prepare(ROWS).training)
+    assert not CentroidFamily.handles(Leashed(), ld50.data.inputs.prepare(ROWS).training)

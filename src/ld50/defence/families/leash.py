@@ -33,7 +33,7 @@ class LeashFamily(Family):
         self.model: Any = self.subject.clean
         # Records that arrive no faster than `rate` meet the detector that has none.
         self.rate, self.model.rate = self.model.rate, None
-        self.scaling = stream_scaling(detector)
+        self.scaling = stream_scaling(detector, training)
         self.notes = (
             "The detector learns from rejected records too, so copies of the target pull at full "
             "strength. The attacker is patient: a rate costs them time, not records.",
@@ -41,7 +41,8 @@ class LeashFamily(Family):
 
     @classmethod
     def handles(cls, detector: Any, training: Training) -> bool:
-        return type(split(detector)[1]) is LeashedCentroid
+        fixed = stream_scaling(detector, training) != "refitted"
+        return fixed and type(split(detector)[1]) is LeashedCentroid
 
     def case(self, question: Question) -> Case:
         return LeashCase(self, question)

@@ -11,6 +11,7 @@ must turn. With doses of 1 this is Levine and Feizi's certificate for partition 
 """
 
 from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
@@ -58,6 +59,11 @@ class PartitionFamily(WrapperFamily):
         if None in self.model.voters_:
             raise InputError(
                 f"Some of the {self.model.partitions} partitions get no row. Use fewer partitions."
+            )
+        if cause := self.subject.why_in_batch:
+            raise InputError(
+                f"The vote needs a batch: asked about one row alone, {cause}. Partitioned takes a "
+                "detector that judges rows alone, so set its threshold and scaling in fit."
             )
         self._voters: dict[Learner | None, Family] = {}
         self.provable: set[Family] = set()
@@ -123,7 +129,8 @@ class _Front:
 class PartitionCase(Case):
     def __init__(self, family: PartitionFamily, question: Question) -> None:
         self._family, self._question = family, replace(question, position=None)
-        votes = family.model.votes(family.training.schema.decode(question.target[None]))[0]
+        model = deepcopy(family.model) if family.subject.asking_changes_it else family.model
+        votes = model.votes(family.training.schema.decode(question.target[None]))[0]
         self._flagging: list[int] = np.flatnonzero(votes).tolist()
         self._lead = len(self._flagging) - len(votes) // 2
         self._aim = Aim(self._question, family.training, family.partition_of, len(votes))

@@ -33,7 +33,7 @@ class RollbackFamily(Family):
             **{name: getattr(last, name) for name in OnlineCentroid().get_params()}
         )
         self.plain = family_for(make_pipeline(steps, plain), training, seed)
-        self.scaling = stream_scaling(detector)
+        self.scaling = stream_scaling(detector, training)
         self.notes = (
             "The alarm needs benign traffic to be rejected. An attacker who has the stream to "
             "themselves for one burst pays what the plain centroid costs.",
@@ -41,7 +41,8 @@ class RollbackFamily(Family):
 
     @classmethod
     def handles(cls, detector: Any, training: Training) -> bool:
-        return type(split(detector)[1]) is RollbackCentroid
+        fixed = stream_scaling(detector, training) != "refitted"
+        return fixed and type(split(detector)[1]) is RollbackCentroid
 
     def case(self, question: Question) -> Case:
         return RollbackCase(self, question)

@@ -10,7 +10,7 @@ from ld50.core.recipe import Parameter, check_parameter_names
 from ld50.core.records import Training
 from ld50.detectors.centroid_subject import CentroidSubject
 from ld50.detectors.online_centroid import OnlineCentroid
-from ld50.detectors.pipelines import scaling_of, split, stream_scaling
+from ld50.detectors.pipelines import split, stream_scaling
 from ld50.families.centroid.case import CentroidCase
 from ld50.families.centroid.frame import Frame
 from ld50.families.centroid.scaling import Scalings
@@ -52,26 +52,24 @@ class CentroidFamily(Family):
             )
         self._frame = Frame(self.subject.data, clean.window_, clean.radius_)
         self._scalings = Scalings(self.subject, training)
-        self.scaling = stream_scaling(detector)
-        self.notes = tuple(self._notes(detector))
+        self.scaling = stream_scaling(detector, training)
+        self.notes = tuple(self._notes())
 
     @classmethod
     def handles(cls, detector: Any, training: Training) -> bool:
-        """Not subclasses: the proofs rest on this very update step."""
-        return type(split(detector)[1]) is OnlineCentroid
+        """Not subclasses, nor behind refitted steps: the proofs rest on this very update step."""
+        return (
+            type(split(detector)[1]) is OnlineCentroid
+            and stream_scaling(detector, training) != "refitted"
+        )
 
     def case(self, question: Question) -> Case:
         scaling = self._scalings.for_records(question.valid)
         return CentroidCase(self.subject, self._training, self._frame, scaling, question)
 
-    def _notes(self, detector: Any) -> list[str]:
+    def _notes(self) -> list[str]:
         rule = self.subject.clean.rule
         notes = [_CAUSES.get(rule, "The dose grows in step with the window and the distance.")]
-        if scaling_of(detector) == "refitted":
-            notes.append(
-                "A pipeline has no partial_fit, so in the stream its preprocessing stays as fitted "
-                "on the clean data. Fitting it again on traffic passes no gate, and is not audited."
-            )
         if not self.subject.traits.repeatable:
             notes.append("There is no proof, because ld50 does not know a step of the pipeline.")
         return notes

@@ -4,6 +4,8 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from ld50.core.arrays import Floats
 from ld50.core.contract import Case, Family, Question, Remarks, Trial
 from ld50.core.errors import InputError
@@ -13,8 +15,10 @@ from ld50.core.threat import Goal, Threat
 from ld50.detectors.conventions import comes_from, deciding_step, is_inductive, is_transductive
 from ld50.detectors.inductive import BatchSubject, InductiveSubject
 from ld50.detectors.online import OnlineSubject, running_kind
-from ld50.detectors.pipelines import split
-from ld50.detectors.refits import RefitSubject, isolated
+from ld50.detectors.online_centroid import OnlineCentroid
+from ld50.detectors.pipelines import split, stream_scaling
+from ld50.detectors.refits import FLAGS_NOTHING, RefitSubject, isolated
+from ld50.detectors.refitted_streams import FREEZE, RefittedCentroid, RefittedStream
 from ld50.detectors.retraining import Retrained, RetrainedSubject
 from ld50.detectors.transductive import DbscanByRefit, TransductiveSubject
 from ld50.families.generic.builders import BUILDERS
@@ -25,12 +29,19 @@ from ld50.families.generic.neighbours import Neighbours
 from ld50.families.generic.portfolio import Portfolio
 from ld50.families.generic.specialist import Specialist
 from ld50.routes.decoys import Decoys
+from ld50.routes.layout import layout_of
+from ld50.routes.search import first_of, search
+from ld50.routes.stretch import offer_corner
 
 SPECIALISTS: tuple[type[Specialist], ...] = (Neighbours, FrozenNeighbours, Histograms, Chains)
 
 NO_PROOF = (
     "There is no proof for this detector, so a better attack than those found may exist. "
     "A target with no attack found is not known to be safe."
+)
+FLAGS_EVERYTHING = (
+    "The detector flags every row of its own training data, so a target that stays flagged shows "
+    "nothing. Check its threshold, and that its scores are not NaN."
 )
 
 
@@ -50,6 +61,8 @@ class GenericFamily(Family):
             self.goals = ("unflagged", "join")
         if isinstance(detector, Retrained):
             detector = detector.detector
+        elif self._refits_stream:
+            self.scaling = "refitted"
         elif isinstance(subject, OnlineSubject):
             self.scaling = subject.scaling
         last = deciding_step(split(detector)[1])
@@ -62,7 +75,7 @@ class GenericFamily(Family):
         return True
 
     def check(self, goal: Goal, cluster: int | None, threat: Threat) -> None:
-        if threat.share < 1 and self.subject.mode != "stream":
+        if threat.share < 1 and self.subject.mode != "stream" and not self._refits_stream:
             raise InputError(
                 "A share of the traffic applies to detectors that learn along a stream. "
                 "Leave it out, or wrap the detector in ld50.Retrained."
@@ -75,7 +88,7 @@ class GenericFamily(Family):
     def alerts(self, threat: Threat) -> tuple[str, ...]:
         subject = self.subject.batch if isinstance(self.subject, RetrainedSubject) else self.subject
         if not isinstance(subject, DbscanByRefit):
-            return ()
+            return (FLAGS_EVERYTHING,) if subject.false_alarms().all() else ()
         from ld50.detectors.density.geometry import Geometries
         from ld50.detectors.density.overflow import overflow_alerts
 
@@ -97,8 +110,13 @@ class GenericFamily(Family):
         rows, flagged = self.subject.training.rows, self.subject.false_alarms()
         return rows if flagged.all() else rows[~flagged]
 
+    @property
+    def _refits_stream(self) -> bool:
+        return isinstance(self.subject, RefittedCentroid | RefittedStream)
+
     def _caveats(self) -> list[str]:
         notes = [] if self.has_proofs else [NO_PROOF]
+        notes += [FREEZE] * self._refits_stream + [FLAGS_NOTHING] * self.subject.flags_nothing
         if not self.subject.is_seeded and self.subject.is_random:
             notes.append(
                 "The detector is random and has no seed, so it was given the audit's."
@@ -123,6 +141,11 @@ class GenericCase(Case):
             if trial.limit < proved or trial.spent:
                 return
             step()
+        subject = self._family.subject
+        if isinstance(subject, RefittedStream):
+            offer_corner(trial, subject.training)
+        if isinstance(subject, InductiveSubject) and subject.why_in_batch:
+            _offer_copies_beyond(trial, subject.training)
 
     def prove(self, enough: int | None) -> Proof | None:
         return self._proof
@@ -134,7 +157,8 @@ class GenericCase(Case):
             figures["retrains"] = Figure(label="retrains", value=retrains, unit="number")
         unproved = self._family.has_proofs and self._proof is None
         note = "There is no proof under this threat: poison can move the scaling or the arithmetic."
-        return Remarks(figures=figures, notes=(note,) if unproved else ())
+        notes = note * unproved, self._family.subject.nan_note(self._question)
+        return Remarks(figures=figures, notes=tuple(filter(None, notes)))
 
     @cached_property
     def _proof(self) -> Proof | None:
@@ -142,12 +166,26 @@ class GenericCase(Case):
         return max(filter(None, proofs), key=lambda proof: proof.at_least, default=None)
 
 
+def _offer_copies_beyond(trial: Trial, training: Training) -> None:
+    """A step that normalises by its batch draws copies inward, so they must start farther out."""
+    question, middle = trial.question, layout_of(training).middle
+    outward = np.where(training.schema.categorical, 0, question.target - middle)
+    for share in (0.25, 0.5, 1):
+        series = first_of(question, (question.target + share * outward)[None])
+        search(trial, "copies", series, "beyond the target", climb=True)
+
+
 def _subject_for(detector: Any, training: Training, seed: int) -> RefitSubject:
     if isinstance(detector, Retrained):
         return RetrainedSubject(detector, batch_subject(detector.detector, training, seed), seed)
-    if kind := running_kind(split(detector)[1]):
+    last = split(detector)[1]
+    if (kind := running_kind(last)) is None:
+        return batch_subject(detector, training, seed)
+    if stream_scaling(detector, training) != "refitted":
         return OnlineSubject(detector, training, seed, kind)
-    return batch_subject(detector, training, seed)
+    if isinstance(last, OnlineCentroid):
+        return RefittedCentroid(detector, training, seed)
+    return RefittedStream(detector, training, seed, kind)
 
 
 def batch_subject(detector: Any, training: Training, seed: int) -> BatchSubject:

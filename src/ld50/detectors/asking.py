@@ -1,0 +1,203 @@
+"""Tests of how a trained model can be asked about one row, and the ways to ask it.
+
+Most models judge each row by itself and stay as they are. Some judge a row against the batch that
+it comes in, and some learn from each question. Only running a model shows which kind it is.
+"""
+
+import hashlib
+import pickle
+from collections.abc import Callable
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
+from types import FunctionType, SimpleNamespace
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from sklearn.neighbors import BallTree, KDTree
+
+from ld50.core.arrays import Floats, Mask, thinned
+from ld50.core.errors import InputError
+from ld50.core.records import Training
+
+Value = TypeVar("Value")
+
+BATCH_ROWS = 2000
+PROBED_ROWS = 200
+_ORDINARY_ROWS, _FLAGGED_ROWS = 24, 8
+# Rows near a threshold may change sides without making the question meaningless.
+_ORDINARY_CHANGES, _FLAGGED_CHANGES = 0.25, 0.75
+
+
+class Trained(Protocol):
+    """A detector that has learned the data and some poison, and is asked about other rows."""
+
+    def flags(self, rows: Floats) -> Mask: ...
+
+    def margins(self, rows: Floats) -> Floats | None:
+        """As `Subject.margin`, for each row."""
+
+
+@dataclass(frozen=True, eq=False)
+class InBatch:
+    """Asks about each row separately, as the last of a batch. With no `batch`, alone."""
+
+    model: Trained
+    batch: Floats | None = None
+
+    def flags(self, rows: Floats) -> Mask:
+        return np.array([self.model.flags(self._with(row))[-1] for row in rows], bool)
+
+    def margins(self, rows: Floats) -> Floats | None:
+        margins = []
+        for row in rows:
+            if (found := self.model.margins(self._with(row))) is None:
+                return None
+            margins.append(found[-1])
+        return np.array(margins, float)
+
+    def _with(self, row: Floats) -> Floats:
+        if self.batch is None:
+            return row[None]
+        itself = np.flatnonzero(np.isclose(self.batch, row, 0, 0, equal_nan=True).all(axis=1))[:1]
+        return np.vstack([np.delete(self.batch, itself, axis=0), row])
+
+
+@dataclass(frozen=True, eq=False)
+class OnCopy:
+    """Puts each question to a new copy of a model, which `fresh` makes."""
+
+    fresh: Callable[[], Trained]
+
+    def flags(self, rows: Floats) -> Mask:
+        return self.fresh().flags(rows)
+
+    def margins(self, rows: Floats) -> Floats | None:
+        return self.fresh().margins(rows)
+
+
+def copier(value: Value) -> Callable[[], Value]:
+    """A function that gives a new deep copy of the value at each call."""
+    try:  # several times as fast as deepcopy, but not possible with a lambda in the value
+        return partial(pickle.loads, pickle.dumps(value))
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return partial(deepcopy, value)
+
+
+def far_rows(training: Training) -> Floats:
+    """Two rows far outside the data, one above it and one below, as far as the types allow."""
+    schema, reach = training.schema, 5 * np.maximum(training.high - training.low, 1)
+    rows = np.clip([training.high + reach, training.low - reach], *schema.limits)
+    return np.asarray(np.where(schema.categorical | ~np.isfinite(rows), training.rows[0], rows))
+
+
+def changes_when_asked(model: Trained, training: Training) -> bool:
+    """Whether questions leave a trace in the model. If so, this test has spoiled it.
+
+    The same questions are asked twice over, so a cache or the last question's workings, which are
+    the same after both rounds, do not count.
+    """
+    rows = thinned(training.rows, PROBED_ROWS)
+    questions = rows[::2], rows[1::2], np.vstack([rows[::2], far_rows(training)])
+
+    def ask_all() -> tuple[bytes | None, list[Any]]:
+        first, state = _answer(model, questions[0]), _state(model)
+        return state, [first, *(_answer(model, question) for question in questions[1:])]
+
+    before, first_round = _state(model), ask_all()
+    untouched = before is not None and before == _state(model)
+    return not untouched and first_round != ask_all()
+
+
+def depends_on_batch(model: Trained, training: Training, flagged: Mask) -> bool:
+    """Whether the other rows of a question change a row's verdict or score at all.
+
+    `flagged` holds the verdicts on the training rows, asked about together.
+    """
+    batch = thinned(training.rows, PROBED_ROWS)
+    rows = np.vstack([batch[:2], _odd_rows(model, training, flagged, _FLAGGED_ROWS // 2)])
+    both = np.vstack([batch, rows])
+    together, margins = model.flags(both)[len(batch) :], model.margins(both)
+    try:
+        alone = InBatch(model).flags(rows)
+        if not np.array_equal(alone, together) or not np.array_equal(alone, model.flags(rows)):
+            return True
+        own = InBatch(model).margins(rows[[0, -1]])
+    except Exception:  # the user's detector may raise anything on one row
+        return True
+    if own is None or margins is None:
+        return False
+    return not np.allclose(own, margins[[len(batch), -1]], 1e-5, 1e-5, equal_nan=True)
+
+
+def why_not_alone(model: Trained, training: Training, flagged: Mask) -> str:
+    """Why a verdict on one row alone is meaningless. Empty if it is nearly that in a batch."""
+    batch = thinned(training.rows, PROBED_ROWS)
+    ordinary = thinned(np.arange(len(batch)), _ORDINARY_ROWS)
+    odd = _odd_rows(model, training, flagged, _FLAGGED_ROWS)
+    try:
+        alone, odd_alone = InBatch(model).flags(batch[ordinary]), InBatch(model).flags(odd)
+        margins = InBatch(model).margins(batch[:2])
+    except Exception:  # the user's detector may raise anything on one row
+        return "it raises an error"
+    if margins is not None and np.isnan(margins).all():
+        return "its score is NaN"
+    if np.mean(alone != model.flags(batch)[ordinary]) > _ORDINARY_CHANGES:
+        return "it gives ordinary rows other verdicts than in a batch"
+    odd_together = InBatch(model, thinned(training.rows, BATCH_ROWS)).flags(odd)
+    changed = (odd_alone != odd_together)[odd_alone | odd_together]
+    if changed.any() and changed.mean() >= _FLAGGED_CHANGES:
+        return "it gives outliers other verdicts than in a batch"
+    return ""
+
+
+def check_scores(margins: Floats | None, name: str) -> None:
+    """Refuse a model whose margins on the training rows are all NaN."""
+    if margins is not None and np.isnan(margins).all():
+        raise InputError(
+            f"{name} gives the training rows a score or a threshold of NaN, so its verdicts mean "
+            "nothing. Look for a constant or repeated column, and leave it out (--drop)."
+        )
+
+
+def check_row_by_row(features: Callable[[Floats], Floats], training: Training) -> None:
+    """Refuse preprocessing that cannot transform the records of a stream one at a time."""
+    batch = thinned(training.rows, PROBED_ROWS)
+    together = features(batch)[[0, -1]]
+    with suppress(Exception):  # the user's steps may raise anything on one row
+        alone = np.vstack([features(batch[:1]), features(batch[-1:])])
+        if np.allclose(alone, together, 1e-4, 1e-4 * np.nanmax(np.abs(together)), equal_nan=True):
+            return
+    raise InputError(
+        "The steps before the detector transform a row alone otherwise than in a batch, and a "
+        "stream brings one record at a time. Let them learn in fit, and only apply it in transform."
+    )
+
+
+def _odd_rows(model: Trained, training: Training, flagged: Mask, most: int) -> Floats:
+    """Some of the training rows that the model flags, and the far rows that it can take."""
+    batch = thinned(training.rows, _ORDINARY_ROWS * 4)
+    far = [row for row in far_rows(training) if _answer(model, np.vstack([batch, row]))]
+    return np.vstack([training.rows[thinned(np.flatnonzero(flagged), most)], *far])
+
+
+def _answer(model: Trained, rows: Floats) -> bytes | None:
+    with suppress(Exception):  # a far row may be one that the user's steps refuse
+        return model.flags(rows).tobytes()
+    return None
+
+
+class _StatePickler(pickle.Pickler):
+    def persistent_id(self, value: Any) -> int | None:
+        """Code need not be importable, and scikit-learn's trees count their queries."""
+        return id(value) if isinstance(value, type | FunctionType | KDTree | BallTree) else None
+
+
+def _state(model: Trained) -> bytes | None:
+    """A digest of all that the model holds. None if it cannot be pickled."""
+    digest = hashlib.blake2b()
+    with suppress(Exception):  # the user's model may hold anything
+        _StatePickler(SimpleNamespace(write=digest.update), protocol=4).dump(model)
+        return digest.digest()
+    return None
