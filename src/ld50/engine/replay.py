@@ -15,6 +15,9 @@ from ld50.engine.jobs.stopping import stop_if_due
 
 Answer = TypeVar("Answer")
 
+_PRUNABLE = 128
+"""Pruning takes at most about so many records from an attack."""
+
 
 def replay(subject: Subject, question: Question, poison: Records) -> bool:
     """Whether the poison is valid under the threat and reaches the goal on the real detector."""
@@ -45,6 +48,7 @@ class Ledger:
         seconds: float | None = None,
     ) -> None:
         self._subject, self.question = subject, question
+        self._most_records = question.threat.planned_budget
         self._most_refits = math.inf if refits is None else refits
         self._deadline = time.monotonic() + (math.inf if seconds is None else seconds)
         self._routes: dict[str, Route] = {}
@@ -58,7 +62,7 @@ class Ledger:
 
     @property
     def limit(self) -> int:
-        return self.question.threat.planned_budget if self.best is None else len(self.best) - 1
+        return self._most_records if self.best is None else len(self.best) - 1
 
     @property
     def refits(self) -> int:
@@ -80,6 +84,9 @@ class Ledger:
         other = Ledger(self._subject, question)
         other._tried = self._tried
         other._most_refits, other._deadline = self._most_refits, self._deadline
+        if self._subject.mode == "stream" and self.best is not None:
+            # A pass along a stream tries every count, so one far beyond the best gains nothing.
+            other._most_records = min(other._most_records, 2 * len(self.best) + _PRUNABLE)
         return other
 
     def adopt(self, other: "Ledger") -> None:
@@ -87,6 +94,15 @@ class Ledger:
         best = other.best
         if best is not None and len(best) <= self.limit and self.question.valid.allows(best):
             self.offer(other.routes[0].name, best, other.routes[0].note)
+
+    def merge(self, other: "Ledger") -> None:
+        """Take over what a `fresh` ledger met: its best attack, its crashes and the limits."""
+        self.adopt(other)
+        self.cut_short |= other.cut_short
+        for route in other.routes:
+            if route.crashed:
+                self._crash = route.crash
+                self.offer(route.name, None)
 
     def hides(self, poison: Records | None) -> bool:
         return self._foreseen_failure(poison) is None and self._replayed(poison)

@@ -118,8 +118,7 @@ class _Search:
             # From scratch, as an audit of that threat would, so that it finds the same attack.
             ledger = self.ledger.fresh(question)
             self._family.case(question).attack(ledger)
-            self.ledger.adopt(ledger)
-            self.ledger.cut_short |= ledger.cut_short
+            self.ledger.merge(ledger)
 
     def adopt(self, others: Iterable["_Search"]) -> None:
         for other in others:

@@ -1,6 +1,7 @@
 """Attacks that change few columns: any one of the target's, or those that give it away."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ld50.core.arrays import Floats, Ints
 from ld50.core.contract import Question, Trial
 from ld50.core.records import Training
+from ld50.core.valid import ValidRecords
 from ld50.detectors.refits import RefitSubject
 from ld50.routes.layout import affordable, layout_of, span_of
 from ld50.routes.search import bisected, first_of, give_up, most_records, search
@@ -40,14 +42,20 @@ def offer_one_column(trial: Trial, training: Training, most: int | None = None) 
         give_up(trial, _ONE_COLUMN, tried)
 
 
+def nearest_peer(training: Training, target: Floats, normal: Floats) -> Floats:
+    """The nearest of the normal rows that share the most categories with the target."""
+    categorical = training.schema.categorical
+    shared = (normal[:, categorical] == target[categorical]).sum(axis=1)
+    return layout_of(training).nearest(target, normal[shared == shared.max()])
+
+
 def telltale_columns(subject: RefitSubject, target: Floats, ordinary: Floats) -> Ints:
     """A few columns in which the target must take an ordinary row's values to pass unflagged.
 
     If the detector raises on such a blend, the result is the one column that is oddest.
     """
-    rows, columns = layout_of(subject.training).rows, np.flatnonzero(target != ordinary)
-    columns = columns[~(np.isnan(target) & np.isnan(ordinary))[columns]]
-    columns = columns[np.argsort(_company(subject.training, rows, target)[columns], kind="stable")]
+    columns = np.argsort(layout_of(subject.training).company(target), kind="stable")
+    columns = columns[~np.isclose(target, ordinary, 0, 0, equal_nan=True)[columns]]
 
     def passes(changed: Ints) -> bool:
         return not subject.flags(with_values(target, ordinary, changed)[None])[0]
@@ -80,6 +88,27 @@ def telltale_rows(
         yield with_values(target, moved, numeric)[None], note
 
 
+def narrower_questions(
+    question: Question, training: Training, telltale: Ints
+) -> Iterator[tuple[Question, str]]:
+    """The question with no duplicates, or with some columns fixed, and a note that says which.
+
+    A route aims elsewhere under such a limit, and what it finds there is valid without it too.
+    """
+    threat, target = question.threat, question.target
+    names = np.array([str(column.name) for column in training.schema.columns])
+    fixable = np.isclose(question.valid.snap(target), target, 0, 0, equal_nan=True)
+    odd = np.isin(range(len(names)), telltale)
+    limits: dict[str, dict[str, object]] = {"no two alike": {"duplicates": False}}
+    for note, kept in ("keeping the odd columns", odd), ("in the odd columns only", ~odd):
+        if (kept & fixable).any() and not kept.all():
+            limits[note] = {"fixed": (*threat.fixed, *names[kept & fixable].tolist())}
+    for note, limit in limits.items():
+        if (narrower := threat.model_copy(update=limit)) != threat:
+            valid = ValidRecords(training, narrower, target)
+            yield replace(question, threat=narrower, valid=valid), note
+
+
 def with_values(rows: Floats, source: Floats, columns: Ints) -> Floats:
     """A copy of the rows that has the source's values in these columns.
 
@@ -89,14 +118,6 @@ def with_values(rows: Floats, source: Floats, columns: Ints) -> Floats:
     changed = rows.copy()
     changed[..., columns] = source[columns]
     return changed
-
-
-def _company(training: Training, rows: Floats, target: Floats) -> Floats:
-    """For each column, the share of the rows that resemble the target in it."""
-    gaps = np.minimum(10 * np.abs(rows - target) / layout_of(training).spread, 1e100)
-    alike = np.where(training.schema.categorical, rows == target, 1 / (1 + gaps**2))
-    alike = np.where(np.isnan(target), np.isnan(rows), np.nan_to_num(alike))
-    return np.asarray(alike.mean(axis=0))
 
 
 def _changes(question: Question, training: Training) -> Iterator[tuple[int, Floats]]:

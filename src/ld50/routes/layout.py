@@ -27,11 +27,15 @@ class Layout:
         """An ordinary record with the target's categories."""
         return np.where(self.numeric, self.middle, target)
 
+    def company(self, target: Floats) -> Floats:
+        """For each column, the share of the clean rows that resemble the target in it."""
+        gaps = self._distances(target, self.rows)
+        alike = np.where(self.numeric, 1 / (1 + np.minimum(10 * gaps, 1e100) ** 2), gaps == 0)
+        return np.asarray(alike.mean(axis=0))
+
     def oddest_first(self, target: Floats) -> Ints:
         """The numeric columns, from the one in which fewest clean rows resemble the target."""
-        gaps = self._distances(target, self.rows)
-        company = np.mean(1 / (1 + np.minimum(10 * gaps, 1e100) ** 2), axis=0)
-        order = np.argsort(company, kind="stable")
+        order = np.argsort(self.company(target), kind="stable")
         return np.asarray(order[self.numeric[order]])
 
     def nearest(self, target: Floats, among: Floats) -> Floats:

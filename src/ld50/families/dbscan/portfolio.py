@@ -11,7 +11,7 @@ from ld50.families.dbscan.detours import Detours
 from ld50.families.dbscan.proof import empty_space_dose
 from ld50.families.dbscan.view import View, Views
 from ld50.routes.copies import copies
-from ld50.routes.search import search
+from ld50.routes.search import SCANNED, search
 from ld50.routes.stretch import far_corner, offer_corner, offer_stretch
 
 _REPLANS = 3
@@ -34,7 +34,7 @@ class Portfolio:
             return
         self._plan_as_the_space_moves(trial, Records.of(training.schema, []))
         self._retreat(trial, self._views.clean)
-        search(trial, "copies", copies(trial.question))
+        search(trial, "copies", copies(trial.question), climb=trial.limit <= SCANNED)
         offer_corner(trial, training)
         if stretch := self._most_useful_stretch(trial):
             self._plan_as_the_space_moves(trial, stretch)

@@ -11,7 +11,14 @@ from ld50.core.contract import Question, Trial
 from ld50.core.records import Training
 from ld50.detectors.refits import RefitSubject
 from ld50.detectors.streams import StreamSubject
-from ld50.routes.columns import offer_one_column, telltale_columns, telltale_rows, with_values
+from ld50.routes.columns import (
+    narrower_questions,
+    nearest_peer,
+    offer_one_column,
+    telltale_columns,
+    telltale_rows,
+    with_values,
+)
 from ld50.routes.copies import copies, offer_copies
 from ld50.routes.decoys import Decoys
 from ld50.routes.layout import layout_of
@@ -36,23 +43,25 @@ class Portfolio:
     decoys: Decoys
 
     def steps(self, trial: Trial, normal: Floats) -> Iterator[Step]:
-        """`normal` holds the clean rows that the target should come to resemble."""
-        subject, anchor = (
-            self.subject,
-            layout_of(self.training).nearest(trial.question.target, normal),
-        )
-        is_stream = isinstance(subject, StreamSubject)
-        yield from (
-            self._in_stream(trial, subject, anchor)
-            if isinstance(subject, StreamSubject)
-            else self._by_refit(trial, anchor)
-        )
-        yield partial(offer_pruned, trial, PRUNING_REFITS)
-        best = trial.best
-        yield from self._by_column(trial, anchor, normal)
-        if trial.best is not best:
-            yield from () if is_stream else self._tuning(trial)
-            yield partial(offer_pruned, trial, PRUNING_REFITS)
+        """The routes, to be run one by one as they come.
+
+        `normal` holds the clean rows that the target should come to resemble.
+        """
+        subject = self.subject
+        anchor = layout_of(self.training).nearest(trial.question.target, normal)
+        if isinstance(subject, StreamSubject):
+            rounds = (
+                self._in_stream(trial, subject, anchor),
+                self._by_column_in_stream(trial, subject, anchor, normal),
+            )
+        else:
+            rounds = self._by_refit(trial, anchor), self._by_column(trial, normal)
+        refined = None
+        for steps in rounds:
+            yield from steps
+            if trial.best is not refined:
+                yield from self._refinements(trial)
+                refined = trial.best
 
     def series(self, question: Question, anchor: Floats) -> Iterator[tuple[str, Series, str]]:
         """Beside copies, each route that is searched over counts: its name, poison and note."""
@@ -80,7 +89,6 @@ class Portfolio:
         yield partial(offer_overflow, trial, self.training)
         for route, series, note in self.series(trial.question, anchor):
             yield partial(search, trial, route, series, note)
-        yield from self._tuning(trial)
 
     def _in_stream(self, trial: Trial, subject: StreamSubject, anchor: Floats) -> Iterator[Step]:
         if subject.learns_from_rejected:
@@ -89,32 +97,45 @@ class Portfolio:
             yield partial(offer_in_turn, trial, subject, "decoys", self._decoys(trial))
             yield partial(offer_overflow, trial, self.training)
         yield partial(offer_walk, trial, subject, anchor)
+        # Where the gate moves erratically, records a little inside its edge can do better.
         yield partial(offer_walk, trial, subject, anchor, fine=False)
 
-    def _by_column(self, trial: Trial, anchor: Floats, normal: Floats) -> Iterator[Step]:
-        """The routes that change one column, or those that give the target away."""
-        subject, question = self.subject, trial.question
-        if not isinstance(subject, StreamSubject):
-            yield partial(offer_one_column, trial, self.training)
-        elif subject.learns_from_rejected:
-            yield partial(offer_one_column, trial, self.training, SCANNED)
+    def _by_column(self, trial: Trial, normal: Floats) -> Iterator[Step]:
+        """Change one column, or those that give the target away; then keep to narrower threats."""
+        question, training = trial.question, self.training
+        yield partial(offer_one_column, trial, training)
         if trial.limit < 1 or trial.spent:
             return
-        columns = telltale_columns(subject, question.target, anchor)
-        blends = telltale_rows(question, self.training, anchor, normal, columns)
-        if not isinstance(subject, StreamSubject):
-            for rows, note in blends:
-                yield partial(search, trial, _TELLTALE, first_of(question, rows), note)
+        peer = nearest_peer(training, question.target, normal)
+        columns = telltale_columns(self.subject, question.target, peer)
+        for rows, note in telltale_rows(question, training, peer, normal, columns):
+            yield partial(search, trial, _TELLTALE, first_of(question, rows), note)
+        for narrower, limit in narrower_questions(question, training, columns):
+            yield partial(search, trial, "copies", copies(narrower), limit)
+            for route, series, note in self.series(narrower, peer):
+                yield partial(search, trial, route, series, ", ".join(filter(None, [note, limit])))
+
+    def _by_column_in_stream(
+        self, trial: Trial, subject: StreamSubject, anchor: Floats, normal: Floats
+    ) -> Iterator[Step]:
+        question, training = trial.question, self.training
+        if subject.learns_from_rejected:
+            yield partial(offer_one_column, trial, training, SCANNED)
+        if trial.limit < 1 or trial.spent:
             return
-        start = with_values(question.target, anchor, columns)
+        peer = nearest_peer(training, question.target, normal)
+        columns = telltale_columns(subject, question.target, peer)
+        start = with_values(question.target, peer, columns)
         if not np.array_equal(start, anchor, equal_nan=True):
             yield partial(offer_walk, trial, subject, start, "in the target's odd columns only")
-        for rows, note in blends if subject.learns_from_rejected else ():
-            yield partial(offer_in_turn, trial, subject, _TELLTALE, rows, note)
+        if subject.learns_from_rejected:
+            for rows, note in telltale_rows(question, training, peer, normal, columns):
+                yield partial(offer_in_turn, trial, subject, _TELLTALE, rows, note)
 
-    def _tuning(self, trial: Trial) -> Iterator[Step]:
-        if patience := self._patience():
+    def _refinements(self, trial: Trial) -> Iterator[Step]:
+        if not isinstance(self.subject, StreamSubject) and (patience := self._patience()):
             yield partial(offer_tuned, trial, self.training, self._decoys(trial), patience)
+        yield partial(offer_pruned, trial, PRUNING_REFITS)
 
     def _decoys(self, trial: Trial) -> Floats:
         return self.decoys.rows(trial.question)

@@ -1,0 +1,63 @@
+"""A wider threat needs no more records than a narrower one, even in another audit."""
+
+import numpy as np
+import pytest
+from random_detectors import FAMILIES
+from refitting import FAR, Lonely, blob
+
+import ld50
+
+
+def doses(detector, data, targets, goal="unflagged", **limits):
+    threat = ld50.Threat(budget=60, **limits)
+    report = ld50.audit(detector, data, targets, goal=goal, threat=threat, compare=False)
+    return np.array([np.inf if f.at_most is None else f.at_most for f in report.findings])
+
+
+@pytest.mark.parametrize(
+    ("family", "seed", "goal"),
+    [
+        *(
+            (family, seed, "unflagged")
+            for family in ("DBSCAN", "centroid, nearest", "KNN")
+            for seed in range(2)
+        ),
+        # In these, the routes that aim far out lose to those that keep in range or fix a column.
+        ("DBSCAN in a pipeline", 18, "join"),
+        ("DBSCAN in a pipeline", 22, "unflagged"),
+        ("generic", 5, "unflagged"),
+        ("generic", 13, "unflagged"),
+    ],
+)
+def test_no_limit_lowers_a_dose(family, seed, goal):
+    judge = FAMILIES[family](np.random.default_rng([seed, *family.encode()]), 3)
+    tables, first = judge.tables, judge.tables.names[0]
+    given = judge.detector, tables.table(tables.rows), tables.table(tables.targets), goal
+    low, high = np.percentile(tables.rows[:, 0], [20, 80], method="nearest").tolist()
+    widest = doses(*given)
+    for limits in (
+        {"in_range": True},
+        {"duplicates": False},
+        {"fixed": [first]},
+        {"ranges": {first: (low - tables.unit, high + tables.unit)}},
+    ):
+        assert (widest <= doses(*given, **limits)).all(), limits
+
+
+class DistinctTwins:
+    """Flags a row unless three other, different rows all but equal it."""
+
+    def fit_flags(self, rows):
+        distinct = np.unique(rows, axis=0)
+        return (np.linalg.norm(rows[:, None] - distinct, axis=2) < 1e-6).sum(axis=1) < 4
+
+
+def test_an_attacker_who_may_repeat_records_need_not():
+    given = DistinctTwins(), blob(30), FAR
+    assert doses(*given) == doses(*given, duplicates=False) == 3
+
+
+def test_the_search_in_range_shares_the_limit_on_refits():
+    whole = ld50.audit(Lonely(), blob(40), FAR).findings[0]
+    cut = ld50.audit(Lonely(), blob(40), FAR, max_refits=whole.refits - 5).findings[0]
+    assert (cut.refits, cut.cut_short, whole.cut_short) == (whole.refits - 5, True, False)
