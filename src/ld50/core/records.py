@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -13,13 +13,25 @@ from typing_extensions import TypedDict
 
 from ld50.core.arrays import Floats, Ints, Mask, thinned
 from ld50.core.distinct import distinct_rows, row_hashes
+from ld50.core.packing import pack, unpack
 from ld50.core.schema import Cell, Schema
+
+MOST_CELLS = 500_000_000
+"""Of any records in a report, which a few bytes can otherwise claim to be without end."""
+_PLAIN_RUNS, _PLAIN_CELLS = 16, 50_000
 
 
 class Run(TypedDict):
     row: list[Cell | None] | dict[str, float | None]
     """Every value or, for sparse data, those that are not 0 by their position. None is missing."""
     count: int
+
+
+class PackedRuns(TypedDict):
+    """Long poison. The manual's page on reports says how the rows are packed."""
+
+    packed: str
+    counts: list[int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,25 +85,84 @@ class Records:
 
     @classmethod
     def from_runs(cls, schema: Schema, runs: list[Run]) -> Self:
-        if any(run["count"] < 1 for run in runs):
-            raise ValueError("a run needs a count of at least 1")
+        _check_counts(schema, [run["count"] for run in runs])
         rows = [_encoded(schema, run["row"]) for run in runs]
         return cls.of(schema, rows, [run["count"] for run in runs])
 
     @classmethod
     def __get_pydantic_core_schema__(cls, _: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
-        """In JSON, a list of runs in the user's values. Reading needs the Schema as context."""
-        runs = handler.generate_schema(list[Run])
+        """In JSON, a list of runs in the user's values, or packed if there are many.
+
+        Reading needs the Schema as context.
+        """
+        forms = {"runs": list[Run], "packed": PackedRuns}
+        stored = core_schema.tagged_union_schema(
+            {name: handler.generate_schema(form) for name, form in forms.items()},
+            lambda value: "packed" if isinstance(value, dict) else "runs",
+        )
 
         def read(value: Any, parse: Any, info: ValidationInfo) -> Any:
-            if isinstance(value, cls):
+            if isinstance(value, PackedRecords):
                 return value
+            if isinstance(value, cls):
+                long = is_long(value.rows)
+                return (
+                    PackedRecords(value.schema, pack(value.rows), value.counts) if long else value
+                )
             if not isinstance(info.context, Schema):
                 raise ValueError("records can only be read as part of a report")
+            if isinstance(value, dict):
+                return PackedRecords.checked(info.context, parse(value))
             return cls.from_runs(info.context, parse(value))
 
-        write = core_schema.plain_serializer_function_ser_schema(cls.to_runs, return_schema=runs)
-        return core_schema.with_info_wrap_validator_function(read, runs, serialization=write)
+        def write(records: Records) -> list[Run] | PackedRuns:
+            if isinstance(records, PackedRecords):
+                return PackedRuns(packed=records.packed, counts=records.counts.tolist())
+            return records.to_runs()
+
+        writer = core_schema.plain_serializer_function_ser_schema(write, return_schema=stored)
+        return core_schema.with_info_wrap_validator_function(read, stored, serialization=writer)
+
+
+class PackedRecords(Records):
+    """Records as a report keeps long poison, in memory too. The rows are unpacked when used."""
+
+    packed: str
+
+    def __init__(self, schema: Schema, packed: str, counts: Ints) -> None:
+        vars(self).update(schema=schema, packed=packed, counts=counts)
+
+    @classmethod
+    def checked(cls, schema: Schema, stored: PackedRuns) -> Self:
+        """From a report. Raises ValueError unless it holds records of these columns."""
+        _check_counts(schema, stored["counts"])
+        records = cls(schema, stored["packed"], np.array(stored["counts"], np.int64))
+        rows, categorical = records.rows, schema.categorical
+        known = (rows[:, categorical] >= 0) & (
+            rows[:, categorical] <= schema.limits[1][categorical]
+        )
+        if not known.all() or np.isinf(rows).any() or (np.isnan(rows) & ~schema.gaps).any():
+            raise ValueError("the packed records hold a value that their column cannot")
+        return records
+
+    @property
+    def rows(self) -> Floats:  # type: ignore[override]
+        return _unpack_last(self.packed, (len(self.counts), len(self.schema.columns)))
+
+
+_unpack_last = lru_cache(maxsize=1)(unpack)
+
+
+def is_long(rows: Floats) -> bool:
+    """Whether a report packs runs with these rows."""
+    return len(rows) > _PLAIN_RUNS and rows.size > _PLAIN_CELLS
+
+
+def _check_counts(schema: Schema, counts: list[int]) -> None:
+    if any(count < 1 for count in counts):
+        raise ValueError("a run needs a count of at least 1")
+    if len(counts) * len(schema.columns) > MOST_CELLS or sum(counts) >= 2**63:
+        raise ValueError("it holds more records than any audit writes")
 
 
 def as_runs(rows: Floats, counts: ArrayLike = 1) -> tuple[Floats, Ints]:
@@ -101,7 +172,7 @@ def as_runs(rows: Floats, counts: ArrayLike = 1) -> tuple[Floats, Ints]:
 
 
 def _stored_values(row: Floats) -> dict[str, float | None]:
-    return {str(at): None if np.isnan(row[at]) else row[at] for at in np.flatnonzero(row)}
+    return {str(at): None if np.isnan(row[at]) else row.item(at) for at in np.flatnonzero(row)}
 
 
 def _encoded(schema: Schema, cells: list[Cell | None] | dict[str, float | None]) -> Floats:

@@ -160,7 +160,8 @@ class Report(Viewable, Model):
         }
 
     def to_json(self) -> str:
-        return self.model_dump_json() + "\n"
+        # A report of version 1 stays one, without the fields that were added since.
+        return self.model_dump_json(exclude_unset=self.format_version == 1) + "\n"
 
     def save(self, path: FilePath) -> None:
         """Write the JSON to a file that only its owner can read, since it holds records."""

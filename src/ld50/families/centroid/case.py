@@ -1,6 +1,6 @@
 """One target's walk: which attackers run, and how their points become records."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -9,7 +9,7 @@ import numpy as np
 from ld50.core.arrays import Floats, Ints
 from ld50.core.contract import Case, Question, Remarks, Scene, Trial
 from ld50.core.findings import Proof
-from ld50.core.records import Records, Training
+from ld50.core.records import Records, Training, is_long
 from ld50.detectors.centroid_subject import CentroidSubject
 from ld50.detectors.window import NEAREST, OLDEST, RANDOM
 from ld50.families.centroid import remarks
@@ -19,6 +19,7 @@ from ld50.families.centroid.pool import blends, pick
 from ld50.families.centroid.proofs.choice import best_proof
 from ld50.families.centroid.proofs.reach import first_reach
 from ld50.families.centroid.push import push
+from ld50.families.centroid.rounding import ToRows, rounded_rows, with_widest_margin
 from ld50.families.centroid.scaling import Scaling
 from ld50.families.centroid.space import Space
 from ld50.families.centroid.walk import Attack, Attacker, Walk
@@ -29,8 +30,6 @@ _SWEEP_HOPS = (0.6, 0.15, 0.1, 0.07, 0.03)
 _ROOMY_HOP = 0.95
 """In radii. Where hops average this, the cells have room enough, and only greedy does well."""
 _MARKS = 41
-
-ToRows = Callable[[Floats], Floats]
 
 
 class CentroidCase(Case):
@@ -134,16 +133,26 @@ class CentroidCase(Case):
         walk, best = replace(self._walk, out_of_time=lambda: trial.spent), trial.best
         limit = self._budget if route == "greedy" else trial.limit
         for margin in (walk.margin, *(walk.radius * wider for wider in _WIDER_MARGINS)):
-            attack = attacker(replace(walk, margin=margin), limit)
-            poison = (
-                self._records(to_rows(attack.points), attack.counts) if attack.arrived else None
-            )
+            careful = replace(walk, margin=margin)
+            attack, poison = attacker(careful, limit), None
+            if attack.arrived and is_long(attack.points) and len(attack) <= trial.limit:
+                poison = self._rounded(careful, attacker, attack, to_rows)
+            if attack.arrived and (poison is None or not trial.hides(poison)):
+                poison = self._records(to_rows(attack.points), attack.counts)
             if poison is None or trial.hides(poison):
                 break
         if self._offer(trial, route, attack, poison, limit) and route == "greedy":
             self._greedy.append(len(attack))
         if trial.best is not best:
             self._winner = attacker
+
+    def _rounded(
+        self, walk: Walk, attacker: Attacker, attack: Attack, to_rows: ToRows
+    ) -> Records | None:
+        """The attack with fewer digits, and no more records."""
+        attack, margin = with_widest_margin(walk, attacker, attack)
+        rows = rounded_rows(attack.points, margin, walk.radius, to_rows, self._question.valid.whole)
+        return self._records(rows, attack.counts)
 
     def _pick_from_pool(self, trial: Trial) -> None:
         pool = blends(self._training.rows, self._question)
