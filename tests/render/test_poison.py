@@ -2,13 +2,15 @@ import csv
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 from made_reports import bracket, finding, report_of, report_with
 
 from ld50 import InputError
 from ld50.core.records import Records
 from ld50.core.schema import Column, Schema
-from ld50.render.poison import poison_csv
+from ld50.data.inputs import prepare
+from ld50.render.poison import poison_csv, poison_parquet
 
 
 def read(lines):
@@ -61,3 +63,36 @@ def test_sparse_poison_has_every_column():
 def test_a_feature_called_target_keeps_its_name():
     report = report_holding([Column(name="target", kind="float", dtype="float64")], [1.0])
     assert read(poison_csv(report))[0] == ["ld50_target", "target"]
+
+
+def read_parquet(report, only=None):
+    return pd.read_parquet(io.BytesIO(b"".join(poison_parquet(report, only))))
+
+
+def test_parquet_holds_the_datas_own_types_and_values():
+    texts = ["=1+1", "+01:00", "", "NA", "007"]
+    data = pd.DataFrame(
+        {
+            "text": texts,
+            "kind": pd.Categorical(texts),
+            "single": np.float32([0.1, 1e-40, 3, 4, 5]),
+            "port": np.uint16([0, 1, 2, 3, 65535]),
+            "open": [True, False, True, True, False],
+        }
+    )
+    training = prepare(data).training
+    schema, poison = training.schema, Records.of(training.schema, training.rows, 2)
+    attack = bracket(1, 10, schema=schema, runs=poison)
+    report = report_of([finding(n, attack, schema=schema) for n in range(2)], schema=schema)
+    expected = data.loc[data.index.repeat(2)].reset_index(drop=True)
+    pd.testing.assert_frame_equal(read_parquet(report, "1"), expected, check_exact=True)
+    everything = read_parquet(report)
+    assert everything.pop("target").tolist() == ["row 0"] * 10 + ["row 1"] * 10
+    pd.testing.assert_frame_equal(everything[:10], expected, check_exact=True)
+
+
+def test_parquet_is_written_in_blocks_and_may_be_empty(monkeypatch):
+    monkeypatch.setattr("ld50.render.poison._BLOCK_CELLS", 1)
+    report = report_with((5, 5), (1, None))
+    assert np.array_equal(read_parquet(report, "0"), report.findings[0].poison)
+    assert read_parquet(report, "1").shape == (0, len(report.data.features.columns))

@@ -1,22 +1,43 @@
 """A built-in detector as Python, for those who so far know it only by name."""
 
 import inspect
+from math import isfinite
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
+from ld50.core.records import Training
+
+_CATEGORIES = "categories = "
+
 
 def source_of(detector: Any) -> str:
-    """
+    """Python that builds the detector. An encoder's categories get a line of their own.
+
     >>> from sklearn.cluster import DBSCAN
     >>> print(source_of(DBSCAN(eps=0.4)))
     from sklearn.cluster import DBSCAN
     detector = DBSCAN(eps=0.4)
     """
-    imports: set[str] = set()
-    expression = _expression(detector, imports)
-    return "\n".join([*sorted(imports), f"detector = {expression}"])
+    lines: set[str] = set()
+    expression = _expression(detector, lines)
+    return "\n".join([*sorted(lines), f"detector = {expression}"])
+
+
+def without_categories(code: str, trusted: Training) -> str:
+    """The same program for a page: it reads the categories from the rows, and does not list them."""
+    listing = next((line for line in code.splitlines() if line.startswith(_CATEGORIES)), None)
+    if listing is None:
+        return code
+    columns, seen = trusted.schema.columns, trusted.seen_categories
+    rows = "np.asarray(trusted)"
+    if any(len(codes) < len(columns[place].categories) for place, codes in seen.items()):
+        rows = "np.vstack([trusted, targets])"
+    reading = f"{_CATEGORIES}OneHotEncoder().fit({rows}[:, {list(seen)}]).categories_"
+    return with_preamble("import numpy as np", code.replace(listing, reading))
 
 
 def with_preamble(preamble: str, code: str) -> str:
@@ -27,21 +48,35 @@ def with_preamble(preamble: str, code: str) -> str:
     return "\n".join([*ordered, "", *(line for line in lines if line not in imports)]).strip()
 
 
-def _expression(value: Any, imports: set[str]) -> str:
+def _expression(value: Any, lines: set[str]) -> str:
+    """Python for the value. The imports and assignments that it needs are added to `lines`."""
     if isinstance(value, list | tuple):
-        items = ", ".join(_expression(item, imports) for item in value)
+        items = ", ".join(_expression(item, lines) for item in value)
         return f"[{items}]" if isinstance(value, list) else f"({items})"
     if not hasattr(value, "get_params"):
-        return repr(value)
+        return _literal(value.item() if isinstance(value, np.generic) else value, lines)
     if isinstance(value, Pipeline):
-        imports.add("from sklearn.pipeline import make_pipeline")
-        return f"make_pipeline({', '.join(_expression(step, imports) for step in value)})"
+        lines.add("from sklearn.pipeline import make_pipeline")
+        return f"make_pipeline({', '.join(_expression(step, lines) for step in value)})"
     kind = type(value)
     home = "ld50" if kind.__module__.startswith("ld50.") else kind.__module__.split("._")[0]
-    imports.add(f"from {home} import {kind.__name__}")
+    lines.add(f"from {home} import {kind.__name__}")
     if isinstance(value, FrozenEstimator):
-        return f"FrozenEstimator({_expression(value.estimator, imports)}.fit(trusted))"
+        return f"FrozenEstimator({_expression(value.estimator, lines)}.fit(trusted))"
     defaults = inspect.signature(kind).parameters
-    given = value.get_params(deep=False).items()
-    changed = [(name, item) for name, item in given if repr(item) != repr(defaults[name].default)]
-    return f"{kind.__name__}({', '.join(f'{n}={_expression(v, imports)}' for n, v in changed)})"
+    arguments = {
+        name: _expression(item, lines)
+        for name, item in value.get_params(deep=False).items()
+        if repr(item) != repr(defaults[name].default)
+    }
+    if "categories" in arguments:
+        lines.add(_CATEGORIES + arguments["categories"])
+        arguments["categories"] = "categories"
+    return f"{kind.__name__}({', '.join(map('='.join, arguments.items()))})"
+
+
+def _literal(value: Any, lines: set[str]) -> str:
+    if value is pd.NA:
+        lines.add("import pandas as pd")
+        return "pd.NA"
+    return f'float("{value}")' if isinstance(value, float) and not isfinite(value) else repr(value)

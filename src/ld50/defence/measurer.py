@@ -14,7 +14,7 @@ from ld50.core.model import Model
 from ld50.core.options import Options
 from ld50.core.report import Report, report_from
 from ld50.core.threat import Threat
-from ld50.defence.as_python import with_preamble
+from ld50.defence.as_python import with_preamble, without_categories
 from ld50.defence.bench import Bench
 from ld50.defence.designs import Design
 from ld50.defence.options import Option
@@ -87,10 +87,12 @@ class Measurer:
 
     def option(self, design: Design, measured: Measured) -> Option:
         tuned, detector = self._built(design)
+        code = with_preamble(self.preamble, tuned.code(self.bench.detector))
         return Option(
             name=design.name,
             detector=detector,
-            code=with_preamble(self.preamble, tuned.code(self.bench.detector)),
+            code=code,
+            page_code=without_categories(code, self.bench.training),
             cautions=tuple(filter(None, design.changes().values())),
             **dict(measured),
         )

@@ -30,6 +30,8 @@ class Option:
     report: Report = field(repr=False)
     """The audit."""
     cautions: tuple[str, ...] = field(default=(), repr=False)
+    page_code: str = field(default="", repr=False)
+    """The code as pages show it: it reads any categories from the rows, and lists none."""
 
     @property
     def ld50(self) -> int | None:

@@ -23,10 +23,15 @@ from ld50.render.document import (
 from ld50.render.doses import Dose
 from ld50.render.opening import crashes
 from ld50.render.plots import ATTACK, GREY, INK, PROOF
+from ld50.render.withholding import plain_error, without_values
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_NAMES = (
+    "In the code, detector is your detector, trusted the clean rows, and targets the rows to keep "
+    "flagged."
+)
 _RANKING = (
     "Options are ranked by the geometric mean of the proved and the found LD50, so an exact dose "
     'counts in full and a merely found one as its square root. "Not found" counts as the budget '
@@ -35,7 +40,7 @@ _RANKING = (
 
 
 def document_of(result: Hardening) -> Document:
-    before, best, report = result.unchanged, result.best, result.unchanged.report
+    before, best, report = result.unchanged, result.best, without_values(result.unchanged.report)
     return Document(
         title="Hardening",
         subject=f"{report.detector.description} on {counted(report.data.rows, 'row')}; "
@@ -58,7 +63,7 @@ def dose_of(option: Option) -> Dose:
 def _alerts(result: Hardening) -> Iterator[Alert]:
     if not result.complete:
         yield Alert("The search was cut short: doses may be lower.", "doubt")
-    report = (result.best or result.unchanged).report
+    report = without_values((result.best or result.unchanged).report)
     yield from crashes(report)
     yield from (Alert(text, "doubt") for text in report.alerts)
 
@@ -114,11 +119,12 @@ def _sections(result: Hardening) -> Iterator[Section]:
     ]
     yield Section("Options", [_table(result), *charts])
     if (best := result.best) is not None:
-        given = "detector is your detector, and trusted the clean rows."
         cautions = [Bullets(best.cautions)] * bool(best.cautions)
-        yield Section("Build the best option", [given, Code(best.code), *cautions])
+        yield Section("Build the best option", [_NAMES, Code(best.page_code), *cautions])
     yield Section("How it was measured", [Bullets(list(_method(result)))])
-    others = [block for o in result.options if o is not best for block in (o.name, Code(o.code))]
+    others = [
+        block for o in result.options if o is not best for block in (o.name, Code(o.page_code))
+    ]
     if others:
         yield Section("Build another option", others, brief=False)
 
@@ -136,7 +142,8 @@ def _method(result: Hardening) -> Iterator[str]:
     )
     yield _RANKING
     yield from result.notes
-    yield from (f"Could not try {name}: {error}" for name, error in result.failed.items())
+    for name, error in result.failed.items():
+        yield f"Could not try {name}: {plain_error(error, result.unchanged.report.data.features)}"
 
 
 def _table(result: Hardening) -> Table:

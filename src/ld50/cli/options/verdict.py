@@ -63,6 +63,7 @@ class AuditOutputs(Outputs):
         from ld50.render.opening import headline, subject
         from ld50.render.poison import poison_csv, poison_parquet
         from ld50.render.story import document_of
+        from ld50.render.withholding import without_values
 
         exact = self.poison is not None and self.poison.suffix.lower() in (".parquet", ".pq")
         contents: dict[str, Callable[[], Content]] = {
@@ -73,7 +74,7 @@ class AuditOutputs(Outputs):
             code = DONE if report.complete else INCOMPLETE
             return self.deliver(code, headline(report), partial(document_of, report), contents)
         verdict = gate(report, self.fail_under, allow_missed=self.allow_missed)
-        contents["junit"] = lambda: junit_of(verdict, subject(report))
+        contents["junit"] = lambda: junit_of(verdict, subject(without_values(report)))
         code = DONE if verdict.passed else FAILED if verdict.failed else INCOMPLETE
         line = f"{headline(report)} {verdict}"
         return self.deliver(code, line, partial(document_of, report, verdict), contents)
