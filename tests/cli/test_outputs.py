@@ -110,7 +110,7 @@ def test_standard_output_that_fails_loses_nothing_else(audit, fail_under, code, 
     os.close(reader)
     command = [sys.executable, "-m", "ld50.cli", "report", "r.json", "--poison", "p.csv"]
     command += ["--fail-under", fail_under, *["--json", "-"] * closed]
-    with open(pipe, "wb") as no_reader, Path("/dev/full").open("wb") as full:
+    with os.fdopen(pipe, "wb") as no_reader, Path("/dev/full").open("wb") as full:
         out = no_reader if closed else full
         result = subprocess.run(command, stdout=out, stderr=subprocess.PIPE, text=True, timeout=120)
     assert result.returncode == code

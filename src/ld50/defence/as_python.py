@@ -28,7 +28,7 @@ def source_of(detector: Any) -> str:
 
 
 def without_categories(code: str, trusted: Training) -> str:
-    """The same program for a page: it reads the categories from the rows, and does not list them."""
+    """The same program for a page: it reads the categories from the rows, and lists none."""
     listing = next((line for line in code.splitlines() if line.startswith(_CATEGORIES)), None)
     if listing is None:
         return code

@@ -13,9 +13,11 @@ from ld50.render.doses import question_name, target_name, worst_first
 from ld50.render.gating import Gate
 from ld50.render.studies import studies
 from ld50.render.tables import details, ld50_table, targets_table
+from ld50.render.withholding import without_values
 
 
 def document_of(report: Report, gate: Gate | None = None) -> Document:
+    report = without_values(report)
     """Build the document for a report, with the gate's verdict if there is one."""
     versions = ", ".join(f"{name} {version}" for name, version in report.versions.items())
     return Document(
