@@ -67,6 +67,7 @@ def pages(result):
         ld50.Partitioned(encoded(DBSCAN(0.4)), 3),
         ld50.Partitioned(encoded(DBSCAN(0.4), [f"{u}{n}" for u in USERS for n in range(99)]), 3),
         ld50.RangeChecked(DBSCAN(), {"size": (0, NUMBER)}),
+        ld50.VettedClusters(DBSCAN(eps=0.4), 3, trusted=DATA),
         KMeans(2, init=np.full((2, 2), NUMBER)),
         DBSCAN(metric_params={"V": NUMBER}),
         Remembering(DATA),
@@ -91,7 +92,7 @@ def test_a_description_loses_its_values_and_keeps_its_name(detector):
     "detector",
     [
         make_pipeline(StandardScaler(), DBSCAN(eps=np.float64(3e-6), metric="cosine")),
-        ld50.VettedClusters(DBSCAN(eps=0.4), 3, trusted=DATA),
+        ld50.VettedClusters(DBSCAN(eps=0.4), 3),
         ld50.Partitioned(LocalOutlierFactor(novelty=True), 7),
         DBSCAN(metric=lambda a, b: 0),
         FunctionTransformer(np.mean),
