@@ -23,7 +23,6 @@ from ld50.detectors.density.sweeps import NONE
 from ld50.detectors.density.tiles import cut_tiles, new_scratch
 
 _BRUTE_BATCH, _TREE_BATCH = 256, 1024  # rows; the first as in scikit-learn's brute force
-_MOST_FOUND = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,8 +131,8 @@ class _Fitter:
         features, search, place_of = self._real_search
         rows = np.sort(self._geometries.first[self._tree.order[marked]])
         brute = self._geometries.clean.algorithm == "brute"
-        # Where rows repeat, each query may find most of the data.
-        tree_batch = min(_TREE_BATCH, max(16, _MOST_FOUND // int(self._tree.weights.max())))
+        # The more often rows repeat, the more rows each query finds.
+        tree_batch = max(16, _TREE_BATCH * self._count // len(place_of))
         size = min(_BRUTE_BATCH if brute else tree_batch, len(place_of))
         for start in range(0, len(rows), size):
             batch = rows[start : start + size]
