@@ -53,6 +53,9 @@ _NOT_COMPARED = {
     "data.features.columns.dtype",
     "data.features.columns.storage",
     "knowledge.source",
+    # Each attack is replayed. Its packed text differs with the last digits, and by zlib's version.
+    "findings.poison.packed",
+    "findings.brackets.poison.packed",
 }
 
 
