@@ -57,8 +57,7 @@ def write_without(table: FileTable, rows: Iterable[int], path: FilePath) -> None
     else:
         copy = _kept_cells(grid, keep, suffix)
     packed = destination.suffix.lower() == ".gz"
-    copy = gzip.compress(copy, compresslevel=6, mtime=0) if packed else copy
-    write_atomically(path, copy, inputs=[source.path])
+    write_atomically(path, gzip.compress(copy, compresslevel=6, mtime=0) if packed else copy)
 
 
 def _kept_lines(data: bytes, encoding: str, grid: Grid, keep: Mask) -> bytes:
