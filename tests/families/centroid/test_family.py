@@ -11,6 +11,7 @@ from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, Normalizer,
 
 import ld50
 from ld50 import InputError, OnlineCentroid, Recipe, Threat
+from ld50.data.inputs import prepare
 from ld50.detectors.traffic import Traffic
 from ld50.detectors.window import RULES
 from ld50.engine.recipes import build
@@ -235,7 +236,7 @@ def test_the_built_in_takes_text_columns_and_picks_its_radius(rule, tmp_path):
     report = ld50.audit(recipe, data, target)
     assert report.false_alarm_rate == pytest.approx(0.1, abs=0.03)
     assert "radius" in report.detector.picked
-    training = ld50.data.inputs.prepare(data, target).training
+    training = prepare(data, target).training
     detector = build(report.detector.recipe, training, seed=9)[0]
     assert hides_in_a_stream(detector, data, report.findings[0].poison, target)
     report.save(tmp_path / "report.json")
@@ -306,5 +307,5 @@ def test_a_subclass_is_not_claimed():
     class Leashed(OnlineCentroid):
         pass
 
-    assert CentroidFamily.handles(OnlineCentroid(), ld50.data.inputs.prepare(ROWS).training)
-    assert not CentroidFamily.handles(Leashed(), ld50.data.inputs.prepare(ROWS).training)
+    assert CentroidFamily.handles(OnlineCentroid(), prepare(ROWS, TARGET[None]).training)
+    assert not CentroidFamily.handles(Leashed(), prepare(ROWS, TARGET[None]).training)
