@@ -42,7 +42,7 @@ class HttpOptions(Settings):
     project: float | None = Field(default=None, gt=0, le=1)
     """Keep this share of the normal variance, and each target's whole direction."""
     log_format: str | None = None
-    """An Apache LogFormat string, for an access log in none of the usual formats."""
+    """nginx's log_format or Apache's LogFormat, for an access log in no usual format."""
 
 
 def feature_notes(series: SeriesOptions | None, http: HttpOptions | None) -> tuple[str, ...]:

@@ -159,7 +159,7 @@ def test_unusable_captures_say_why(read, monkeypatch):
     for content, cause in [
         (two[: -len(GET) - 60], "packet 2: the capture is cut short"),
         (capture([packet(b"\x16\x03\x01", 0)]), "Encrypted"),
-        (capture([], link_type=105), "link type 105"),
+        (capture([packet(GET, 0)], link_type=105), "link type 105"),
     ]:
         with pytest.raises(InputError, match=cause):
             read(content)

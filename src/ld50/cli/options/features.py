@@ -46,7 +46,7 @@ class FeatureOptions:
         float | None, option(_HTTP, "Keep this share of the normal variance.", metavar="SHARE")
     ] = None
     log_format: Annotated[
-        str | None, option(_HTTP, "An access log's Apache LogFormat.", metavar="TEXT")
+        str | None, option(_HTTP, "nginx's log_format or Apache's LogFormat.", metavar="TEXT")
     ] = None
 
     def feature_options(self) -> dict[str, Any]:

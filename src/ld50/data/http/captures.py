@@ -1,22 +1,30 @@
-"""Plain HTTP requests from a pcap or pcapng capture."""
+"""Plain HTTP requests from a pcap or pcapng capture, by reassembling its TCP streams."""
 
-import io
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from itertools import accumulate
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
 from ld50.core.errors import InputError
-from ld50.data.http.messages import Request, Stream, Unreadable, parse_stream
+from ld50.data.http.messages import (
+    NO_REQUEST,
+    REQUEST_LINE_END,
+    Request,
+    Stream,
+    Unreadable,
+    check_pieces,
+    parse_stream,
+)
+
+if TYPE_CHECKING:
+    from ld50.data.http.packets import Segment
 
 _MAGIC = ("a1b2c3d4", "d4c3b2a1", "a1b23c4d", "4d3cb2a1", "0a0d0d0a")
 _SEQUENCE_NUMBERS = 2**32
-
-
-class _Segment(NamedTuple):
-    sequence: int
-    packet: int
-    data: bytes
+_REQUEST_START = re.compile(rb"(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) (/|http)")
+_GAP = "the capture lacks bytes that this client sent (dropped, or cut by the snapshot length)"
+_CONFLICT = "this packet's bytes differ from another's with the same addresses and sequence number"
 
 
 def is_capture(content: bytes) -> bool:
@@ -24,104 +32,96 @@ def is_capture(content: bytes) -> bool:
 
 
 def parse_capture(content: bytes, name: str) -> list[Request | Unreadable]:
-    """The requests of every TCP stream, on any port, in the order of their first packets."""
-    streams, found = _streams(content, name)
-    for segments in streams:
-        for run in _unbroken_runs(segments):
-            # Responses and other protocols start no request, and a capture can begin within one.
-            found += _until_upgrade(parse_stream(run, run.request_after(-1)))
+    """Find the requests of every TCP stream, and each place where one may have been lost."""
+    if find_spec("dpkt") is None:
+        raise InputError(f'{name} is a packet capture. To read it: pip install "ld50[pcap]".')
+    from ld50.data.http.packets import segments
+
+    found: list[Request | Unreadable] = []
+    streams: dict[Any, list[Segment]] = defaultdict(list)
+    opened_at: dict[Any, int] = {}
+    recognisable, servers = set(), set()
+    for count, item in enumerate(segments(content), 1):
+        check_pieces(name, count, "packets")
+        if isinstance(item, Unreadable):
+            found.append(item)
+            continue
+        if item.opens:  # ports are used again, so a connection is known by its first number too
+            opened_at[item.ends] = item.sequence
+        streams[item.ends, opened_at.get(item.ends)].append(item)
+        if item.data and len(item.data) >= min(item.length, len("OPTIONS http")):
+            recognisable.update([item.ends, item.ends[::-1]])
+        if item.data.startswith(b"HTTP/1."):
+            servers.add(item.ends)
+    for (ends, _), sent in streams.items():
+        # A connection of which too little was captured to tell its protocol may be HTTP.
+        is_client = ends[::-1] in servers or ends not in recognisable
+        found += _requests(sent, is_client, is_server=ends in servers)
     return sorted(found, key=lambda item: item.place)
 
 
-def _until_upgrade(items: Iterator[Request | Unreadable]) -> Iterator[Request | Unreadable]:
-    """What follows a tunnel's or a WebSocket's opening need not be HTTP, and is then no error."""
+def _requests(
+    sent: list["Segment"], is_client: bool, is_server: bool
+) -> list[Request | Unreadable]:
+    """Parse what one side of a connection sent. Its losses count only if it is an HTTP client."""
+    found: list[Request | Unreadable] = []
+    losses = 0
+    for part in _reassembled(sent):
+        if isinstance(part, Unreadable):
+            # A gap that cuts a request short is already counted.
+            if part.cause != _GAP or not found or isinstance(found[-1], Request):
+                found.append(part)
+                losses += 1
+            continue
+        # Responses and other protocols start no request, and a capture can begin within one.
+        first = part.request_after(-1)
+        if not is_server and (hidden := REQUEST_LINE_END.search(part.data, 0, first)):
+            cause = "this request follows other data in its packet, so its start is unknown"
+            found.append(Unreadable(part.place(hidden.start()), cause))
+        elif first and _REQUEST_START.match(part.data) and not is_server:
+            found.append(Unreadable(part.place(0), "the request line is cut short or damaged"))
+        found += parse_stream(part, first)
+    return list(_until_upgrade(found)) if is_client or len(found) > losses else []
+
+
+def _until_upgrade(items: list[Request | Unreadable]) -> Iterator[Request | Unreadable]:
+    """Drop the errors in what follows the opening of a tunnel or a WebSocket, as it is not HTTP."""
     upgraded = False
     for item in items:
         if isinstance(item, Request):
             names = (name.lower() for name, _ in item.headers)
             upgraded = item.line.startswith(b"CONNECT ") or b"upgrade" in names
-        if isinstance(item, Request) or not upgraded:
+        if isinstance(item, Request) or not (upgraded and item.cause in (NO_REQUEST, _GAP)):
             yield item
 
 
-def _streams(content: bytes, name: str) -> tuple[list[list[_Segment]], list[Request | Unreadable]]:
-    """The segments that each side of each connection sent, and the damage to the file."""
-    try:
-        import dpkt
-    except ImportError:
-        raise InputError(
-            f'{name} is a packet capture. To read it: pip install "ld50[pcap]".'
-        ) from None
-    streams: dict[Any, list[_Segment]] = defaultdict(list)
-    opened_at: dict[Any, int] = {}
-    packet = 0
-    try:
-        capture = dpkt.pcap.UniversalReader(io.BytesIO(content))
-        decode = _link_decoder(dpkt, capture.datalink(), name)
-        for packet, (_, frame) in enumerate(capture, 1):
-            ip, tcp = _ip_and_tcp(dpkt, decode, frame)
-            if tcp is None:
-                continue
-            ends = ip.src, tcp.sport, ip.dst, tcp.dport
-            opens = bool(tcp.flags & dpkt.tcp.TH_SYN)
-            if opens:  # ports are used again, so a connection is known by its first number too
-                opened_at[ends] = tcp.seq
-            if tcp.data:
-                segment = _Segment(tcp.seq + opens, packet, tcp.data)
-                streams[ends, opened_at.get(ends)].append(segment)
-    except InputError:
-        raise
-    except (dpkt.Error, ValueError):
-        return list(streams.values()), [Unreadable(packet + 1, "the capture is cut short")]
-    return list(streams.values()), []
-
-
-def _link_decoder(dpkt: Any, link_type: int, name: str) -> Callable[[bytes], Any]:
-    def bare_ip(frame: bytes) -> Any:
-        return dpkt.ip6.IP6(frame) if frame[:1] >= b"\x60" else dpkt.ip.IP(frame)
-
-    decoders = {
-        1: dpkt.ethernet.Ethernet,
-        113: dpkt.sll.SLL,
-        276: dpkt.sll2.SLL2,
-        **dict.fromkeys((0, 108), dpkt.loopback.Loopback),
-        **dict.fromkeys((12, 101, 228, 229), bare_ip),
-    }
-    if link_type not in decoders:
-        raise InputError(
-            f"{name} has link type {link_type}. ld50 reads Ethernet, Linux cooked, loopback and "
-            "raw IP captures."
-        )
-    return decoders[link_type]  # type: ignore[no-any-return]
-
-
-def _ip_and_tcp(dpkt: Any, decode: Callable[[bytes], Any], frame: bytes) -> tuple[Any, Any]:
-    """The innermost of each, through any VLAN tags and tunnels that dpkt knows."""
-    try:
-        layer = decode(frame)
-    except dpkt.Error:
-        return None, None
-    while isinstance(layer, dpkt.Packet):
-        if isinstance(layer.data, dpkt.tcp.TCP):
-            return layer, layer.data
-        layer = layer.data
-    return None, None
-
-
-def _unbroken_runs(segments: list[_Segment]) -> Iterator[Stream]:
-    """A stream in order and without retransmissions, split where packets are missing."""
-    origin = segments[0].sequence - _SEQUENCE_NUMBERS // 2  # numbers wrap around
-    ordered = sorted(((s.sequence - origin) % _SEQUENCE_NUMBERS, *s[1:]) for s in segments)
-    runs: list[list[tuple[int, bytes]]] = []
-    end = -1
-    for offset, packet, data in ordered:
-        if offset > end:
-            runs.append([])
-            end = offset
-        if fresh := data[end - offset :]:
-            runs[-1].append((packet, fresh))
+def _reassembled(sent: list["Segment"]) -> Iterator[Stream | Unreadable]:
+    """Put segments in order, without retransmissions. Yield each unbroken run, and each loss."""
+    origin = sent[0].sequence - _SEQUENCE_NUMBERS // 2  # numbers wrap around
+    ordered = sorted(((s.sequence - origin) % _SEQUENCE_NUMBERS, s) for s in sent)
+    data, starts, packets = bytearray(), list[int](), list[int]()
+    # The stream is captured up to `end`, and the segment `farthest` shows it sent up to `reached`.
+    end = next((offset for offset, s in ordered if s.length or s.opens), _SEQUENCE_NUMBERS)
+    reached, farthest = end, 0
+    for offset, segment in ordered:
+        if segment.data and offset > end:
+            if data:
+                yield Stream(bytes(data), starts, packets, whole=False)
+            yield Unreadable(farthest if reached > end else segment.packet, _GAP)
+            data, starts, packets, end = bytearray(), [], [], offset
+        repeated = segment.data[: end - offset]
+        # A keep-alive repeats one byte, of any value.
+        if len(segment.data) > 1 and not data.startswith(repeated, len(data) - (end - offset)):
+            yield Unreadable(segment.packet, _CONFLICT)
+        if fresh := segment.data[len(repeated) :]:
+            starts.append(len(data))
+            packets.append(segment.packet)
+            data += fresh
             end += len(fresh)
-    for run in runs:
-        packets, pieces = zip(*run, strict=True)
-        starts = list(accumulate(map(len, pieces[:-1]), initial=0))
-        yield Stream(b"".join(pieces), starts, packets, whole=False)
+        # An empty segment may follow a FIN, which takes up one sequence number.
+        if (last := offset + (segment.length or -1)) > reached:
+            reached, farthest = last, segment.packet
+    if data:
+        yield Stream(bytes(data), starts, packets, whole=False)
+    if reached > end:
+        yield Unreadable(farthest, _GAP)

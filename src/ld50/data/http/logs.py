@@ -1,28 +1,61 @@
 """Requests from an Apache or nginx access log."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import apachelogs
 
 from ld50.core.errors import InputError
 from ld50.data.http.messages import Request, Unreadable
+from ld50.data.http.nginx import VARIABLE, NginxFormat
 
-# nginx's default is COMBINED, and its packaged "main" format adds one header.
+LONGEST_LINE = 2**20
+_LONGEST_UNQUOTED_START = 1024
+_ANY_FIELDS = " %{rest}x"
+# nginx's default is COMBINED, and its packaged "main" format adds one header. A virtual host at the
+# start of a line is taken as part of the client's name. The first format that fits is used.
 _USUAL_FORMATS = (
     apachelogs.COMBINED,
     apachelogs.COMMON,
-    apachelogs.VHOST_COMBINED,
-    apachelogs.VHOST_COMMON,
     apachelogs.COMBINED + ' "%{X-Forwarded-For}i"',
+    apachelogs.COMBINED + _ANY_FIELDS,
+    apachelogs.COMMON + _ANY_FIELDS,
 )
+
+
+class _ApacheFormat:
+    """Apache `LogFormat` strings to try, and how to get a request from a parsed line."""
+
+    def __init__(self, formats: Sequence[str]) -> None:
+        self.formats = formats
+
+    def escaped(self, line: bytes) -> bytes:
+        return line
+
+    def request(self, place: int, entry: Any) -> tuple[float, Request]:
+        """Return a parsed line's time, or 0 if it has none, and its request."""
+        fields = vars(entry)
+        line = fields.get("request_line") or b""
+        if fields.get("request_uri"):
+            url = fields["request_uri"] + (fields.get("request_query") or b"")
+            parts = fields.get("request_method"), url, fields.get("request_protocol")
+            line = line or b" ".join(part for part in parts if part)
+        headers = fields.get("headers_in", {}).items()
+        sent = tuple((name.encode(), value) for name, value in headers if value)
+        time = fields.get("request_time")
+        return time.timestamp() if time else 0, Request(place, line, sent)
 
 
 def parse_log(
     lines: Iterable[tuple[int, bytes]], log_format: str | None
 ) -> list[Request | Unreadable]:
-    """The unreadable lines, then the requests, oldest first. A log holds no bodies."""
-    parsers = _parsers(log_format)
+    """Parse numbered lines. Return the unreadable ones, then the requests, oldest first."""
+    form = _format_of(log_format)
+    try:
+        parsers = [apachelogs.LogParser(each, encoding="bytes") for each in form.formats]
+    except apachelogs.Error as error:
+        raise InputError(f"--log-format: {error}.") from None
     mismatch = (
         "this line does not fit the log format"
         if log_format
@@ -31,50 +64,40 @@ def parse_log(
     problems: list[Request | Unreadable] = []
     timed: list[tuple[float, Request]] = []
     for place, line in lines:
-        # The parser takes ASCII, with other bytes escaped as servers write them.
-        text = line.strip().decode("ascii", "backslashreplace")
-        if not text:
-            continue
-        # Syslog and log shippers cut long lines short, and the closing quote goes with them.
-        entry = _entry(parsers, text) or _entry(parsers, text + '"')
-        if entry is None:
-            problems.append(Unreadable(place, mismatch))
-        elif request := _request(place, entry):
-            time = getattr(entry, "request_time", None)
-            timed.append((time.timestamp() if time else 0, request))
-    return problems + [request for _, request in sorted(timed)]
+        if len(line) > LONGEST_LINE:
+            problems.append(Unreadable(place, f"this line is over {LONGEST_LINE:,} bytes long"))
+        elif line.strip():
+            # To fail on many unquoted words, the parser would try every way to split them.
+            may_fit = log_format or b'"' in line[:_LONGEST_UNQUOTED_START]
+            try:
+                entry = _entry(parsers if may_fit else [], form.escaped(line.rstrip(b"\r\n")))
+                timed.append(form.request(place, entry))
+            except ValueError:
+                problems.append(Unreadable(place, mismatch))
+    # A connection that sent nothing is logged with no request line.
+    return problems + [request for _, request in sorted(timed) if request.line]
 
 
-def _parsers(log_format: str | None) -> list[Any]:
-    formats = _USUAL_FORMATS if log_format is None else [log_format.replace('\\"', '"')]
-    try:
-        parsers = [apachelogs.LogParser(form, encoding="bytes") for form in formats]
-    except apachelogs.Error as error:
-        raise InputError(f"--log-format: {error}.") from None
-    if log_format is not None and "%r" not in log_format and "%U" not in log_format:
-        raise InputError("--log-format needs %r, the request line, or %U, its path.")
-    return parsers
+def _format_of(text: str | None) -> _ApacheFormat | NginxFormat:
+    if text is None:
+        return _ApacheFormat(_USUAL_FORMATS)
+    if "%r" in text or "%U" in text:
+        return _ApacheFormat([text.replace('\\"', '"')])
+    if VARIABLE.search(text):
+        return NginxFormat(text)
+    raise InputError(
+        "--log-format needs %r, the request line, or %U, its path; or nginx's $request."
+    )
 
 
-def _entry(parsers: list[Any], text: str) -> Any:
-    for place, parser in enumerate(parsers):
-        try:
-            entry = parser.parse(text)
-        except ValueError:
-            continue
-        parsers.insert(0, parsers.pop(place))  # the next line will most likely fit it too
-        return entry
-    return None
-
-
-def _request(place: int, entry: Any) -> Request | None:
-    """None for a connection that sent nothing, which a log marks with a dash."""
-    fields = vars(entry)
-    line = fields.get("request_line")
-    if fields.get("request_uri"):
-        url = fields["request_uri"] + (fields.get("request_query") or b"")
-        parts = fields.get("request_method"), url, fields.get("request_protocol")
-        line = line or b" ".join(part for part in parts if part)
-    headers = fields.get("headers_in", {}).items()
-    sent = tuple((name.encode(), value) for name, value in headers if value)
-    return Request(place, line, sent) if line else None
+def _entry(parsers: list[Any], line: bytes) -> Any:
+    """Parse a line by the first format that fits it. Raise ValueError if none does."""
+    # The parser takes ASCII, with other bytes escaped as servers write them.
+    text = line.decode("ascii", "backslashreplace")
+    # Syslog and log shippers cut long lines short, and the closing quote goes with them.
+    readings = dict.fromkeys([text.strip(), text, text.strip() + '"'])
+    for parser in parsers:
+        for reading in readings:
+            with suppress(ValueError):
+                return parser.parse(reading)
+    raise ValueError(text)

@@ -12,12 +12,20 @@ from typing import NamedTuple
 
 import httptools
 
+from ld50.core.errors import InputError
+
 REQUEST_LINE = re.compile(rb"([A-Za-z][\w-]{0,30} [^\r\n]* HTTP/\d(?:\.\d)?)[ \t]*(?:\r?\n|\Z)")
-_HEADERS_END = re.compile(rb"\n[ \t]*\r?\n")
+REQUEST_LINE_END = re.compile(rb" HTTP/1\.[01]\r?\n")
+NO_REQUEST = "a request should start here, or the last one's length is wrong"
+MOST_PIECES = 20_000_000
+"""The most lines or packets in a file."""
+_HEADERS_END = re.compile(rb"\n(?:[ \t]*\r?\n|" + REQUEST_LINE.pattern + b")")
 _BLANKS = re.compile(rb"\s*")
 
 
 class Request(NamedTuple):
+    """One HTTP request, as it was recorded."""
+
     place: int
     """The line of the file, or the packet of the capture, at which it starts, counted from 1."""
     line: bytes
@@ -38,8 +46,16 @@ class Request(NamedTuple):
 
 
 class Unreadable(NamedTuple):
+    """A line or packet that cannot be read, and why."""
+
     place: int
     cause: str
+
+
+def check_pieces(name: str, count: int, unit: str) -> None:
+    """Refuse a file of more lines or packets than fit in memory."""
+    if count > MOST_PIECES:
+        raise InputError(f"{name} has more than the limit of {MOST_PIECES:,} {unit}. Use a part.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,10 +109,10 @@ class _Reader:
         self._complete = False
 
     def request_at(self, start: int) -> tuple[Request, int]:
-        """The request, and the offset of its end."""
+        """Parse the request at an offset. Return it, and the offset of its end."""
         line = REQUEST_LINE.match(self._stream.data, start)
         if line is None:
-            raise _MalformedError("a request should start here, or the last one's length is wrong")
+            raise _MalformedError(NO_REQUEST)
         parser = httptools.HttpRequestParser(self)
         # A server must refuse these forms. A record of what was sent to it has to keep them.
         parser.set_dangerous_leniencies(
@@ -122,21 +138,25 @@ class _Reader:
 
     def _header_lines(self, start: int) -> tuple[list[bytes], int]:
         data = self._stream.data
-        if empty_line := _HEADERS_END.search(data, start - 1):
-            return data[start : empty_line.start()].splitlines(), empty_line.end()
+        if end := _HEADERS_END.search(data, start - 1):
+            if end[1]:
+                raise _MalformedError("the next request starts with no empty line before it")
+            return data[start : end.start()].splitlines(), end.end()
         if not self._stream.whole:
             raise _MalformedError("the request is cut short")
         return data[start:].splitlines(), len(data)
 
     def _body_piece(self, start: int) -> bytes:
-        """Never more than the body, since llhttp does not say where a request ends."""
+        """The next bytes of the body and no more, as llhttp does not say where a request ends."""
         data = self._stream.data
-        if start >= len(data):
-            raise _MalformedError("the request is cut short")
         headers = {name.lower(): value for name, value in self._headers}
         if b"transfer-encoding" in headers:  # chunks end with a line
-            return data[start : data.find(b"\n", start) + 1 or len(data)]
-        return data[start : start + int(headers[b"content-length"])]
+            end = data.find(b"\n", start) + 1 or len(data)
+        else:
+            end = start + int(headers[b"content-length"])
+        if not start < end <= len(data):
+            raise _MalformedError("the request is cut short")
+        return data[start:end]
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self._headers.append((name, value))

@@ -72,7 +72,7 @@ class ByteNgrams(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return sparse.hstack([seen, lengths], format="csr")
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray[Any, Any]:
-        """Percent-encoded, so that a name is plain text wherever it is written."""
+        """Name each column by its n-gram, percent-encoded so that it is always plain text."""
         check_is_fitted(self)
         grams = (code.to_bytes(self.n) for code in self.codes_.tolist())
         names = [f"gram_{quote_from_bytes(gram, safe='')}" for gram in grams]
@@ -84,7 +84,7 @@ class ByteNgrams(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _frequencies(self, payloads: Payloads) -> tuple[Any, Ints]:
-        """Rows over these payloads' own n-grams and an empty last column; and those n-grams."""
+        """Count n-grams. Return the rows, with an empty last column, and the columns' codes."""
         if not isinstance(self.n, int | np.integer) or not 1 <= self.n <= LONGEST_NGRAM:
             raise InputError(f"n must be a whole number from 1 to {LONGEST_NGRAM}, not {self.n!r}.")
         if self.norm not in (*_NORMALISERS, None):
@@ -125,7 +125,7 @@ def _blocks(payloads: Payloads, n: int) -> Iterator[list[bytes]]:
 
 
 def _counts(payloads: list[bytes], n: int) -> tuple[Ints, Floats, Ints]:
-    """Each row's distinct n-grams in order, how often each occurs, and how many a row has."""
+    """Count each payload's n-grams. Return their codes, their counts, and how many a row has."""
     lengths = np.fromiter(map(len, payloads), np.int64, len(payloads))
     # With its row's number above each n-gram, one sort brings a row's repeats together.
     row_keys = np.arange(len(payloads)) << 8 * n
@@ -139,7 +139,7 @@ def _counts(payloads: list[bytes], n: int) -> tuple[Ints, Floats, Ints]:
 
 
 def _gram_codes(joined: bytes, lengths: Ints, n: int) -> Ints:
-    """Each n-gram as a big-endian number, but for those that run past the end of a payload."""
+    """Encode each n-gram that lies within one payload as a big-endian number."""
     words = np.ndarray(len(joined), ">u8", joined + bytes(8), strides=1)
     within = np.ones(len(joined), bool)
     ends = np.cumsum(lengths)
@@ -149,7 +149,7 @@ def _gram_codes(joined: bytes, lengths: Ints, n: int) -> Ints:
 
 
 def _numbered(grams: Ints, n: int) -> tuple[Any, Ints]:
-    """Each n-gram's position among the distinct ones, and those in order."""
+    """Number the distinct n-grams. Return each n-gram's number, and the sorted distinct ones."""
     if 256**n > _TABLE_CELLS_PER_GRAM * len(grams):
         return pd.factorize(grams, sort=True)  # type: ignore[no-any-return]
     occurs = np.zeros(256**n, bool)

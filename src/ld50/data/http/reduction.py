@@ -1,4 +1,4 @@
-"""Kloft and Laskov's two steps between n-gram rows and the detector. Rows may be sparse."""
+"""Outlier removal and dimension reduction for n-gram rows, as Kloft and Laskov do them."""
 
 from typing import Any, Self
 
@@ -18,7 +18,7 @@ _NEGLIGIBLE = 1e-7
 
 
 def inliers(rows: Any, outliers: float = 0.02) -> Mask:
-    """False for the share `outliers` of the rows, rounded down, that lie farthest from the mean.
+    """Mark the rows to keep: all but the share `outliers`, rounded down, farthest from the mean.
 
     >>> inliers([[0.0], [1.0], [9.0], [2.0]], outliers=0.25)
     array([ True,  True, False,  True])
@@ -70,7 +70,7 @@ class TargetProjection(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(projected - self.components_ @ self.mean_)
 
     def inverse_transform(self, X: Any) -> Floats:
-        """Projected rows, such as poison, in the original columns."""
+        """Map projected rows, such as poison, back to the original columns."""
         check_is_fitted(self)
         return np.asarray(_matrix(X, len(self.components_)) @ self.components_ + self.mean_)
 
@@ -80,7 +80,7 @@ class TargetProjection(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _principal_axes(rows: Any, mean: Floats, share: float) -> Floats:
-    """From the smaller of the two scatter matrices, so that sparse rows are never made dense."""
+    """Find the leading principal axes, without making sparse rows dense."""
     count, width = rows.shape
     by_rows = count < width
     if by_rows:
@@ -110,7 +110,7 @@ def _directions_beyond(axes: Floats, offsets: Floats) -> Floats:
 
 
 def _signed(axes: Floats) -> Floats:
-    """Each with its largest entry positive, whichever sign the solver happened to give it."""
+    """Flip each axis so that its largest entry is positive, whichever sign the solver gave."""
     largest = axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)]
     return np.asarray(axes * np.sign(largest)[:, None])
 

@@ -22,7 +22,7 @@ _LARGEST_PROJECTION = 10_000
 def http_tables(
     path: FilePath, targets_path: FilePath | None, options: ReadOptions, http: HttpOptions
 ) -> tuple[FileTable, FileTable | None]:
-    """One row for each request, numbered by the line or packet at which it starts."""
+    """Read requests as rows of n-grams, each numbered by the line or packet where it starts."""
     _check_options(options, http, targets_path)
     ngrams = ByteNgrams(http.ngram)
     normal, places, payloads = _read(path, options, http)

@@ -12,10 +12,19 @@ from ld50.core.source import ReadOptions, Source
 from ld50.data.files.content import load
 from ld50.data.http.captures import is_capture, parse_capture
 from ld50.data.http.logs import parse_log
-from ld50.data.http.messages import REQUEST_LINE, Request, Stream, Unreadable, parse_stream
+from ld50.data.http.messages import (
+    REQUEST_LINE,
+    Request,
+    Stream,
+    Unreadable,
+    check_pieces,
+    parse_stream,
+)
 
 
 class Traffic(NamedTuple):
+    """The requests of one file, and what a report stores about it."""
+
     requests: list[Request]
     source: Source
     skipped: tuple[int, ...]
@@ -25,11 +34,11 @@ class Traffic(NamedTuple):
 def read_requests(
     path: FilePath, *, log_format: str | None = None, skip_invalid: bool = False
 ) -> list[Request]:
-    """The requests of a dump, an access log or a capture, compressed or not, oldest first.
+    """Read the requests of a dump, an access log or a capture, compressed or not, oldest first.
 
     Args:
         path: A local file. Its content tells which kind it is.
-        log_format: An Apache LogFormat string, for a log in none of the usual formats.
+        log_format: nginx's `log_format` or Apache's `LogFormat`, for a log in no usual format.
         skip_invalid: Leave out what cannot be read, with a warning, and do not stop at it.
     """
     options = ReadOptions(skip_invalid=skip_invalid, http=HttpOptions(log_format=log_format))
@@ -40,6 +49,7 @@ def read_requests(
 
 
 def read_traffic(path: FilePath, options: ReadOptions) -> Traffic:
+    """Read a file's requests. Stop at what cannot be read, unless `skip_invalid` is set."""
     content = load(path, options.sheet)
     if is_capture(content.data):
         unit, found = "packet", parse_capture(content.data, content.path)
@@ -49,8 +59,9 @@ def read_traffic(path: FilePath, options: ReadOptions) -> Traffic:
     problems = [item for item in found if isinstance(item, Unreadable)]
     if problems and not (options.skip_invalid and requests):
         place, cause = problems[0]
+        others = f" {len(problems) - 1:,} more cannot be read." if problems[1:] else ""
         mend = " Mend it, or leave it out with --skip-invalid." if requests else ""
-        raise InputError(f"{content.path}, {unit} {place}: {cause}.{mend}")
+        raise InputError(f"{content.path}, {unit} {place}: {cause}.{others}{mend}")
     if not requests:
         hint = " Encrypted traffic and HTTP/2 cannot be read." if unit == "packet" else ""
         raise InputError(f"{content.path} holds no HTTP requests.{hint}")
@@ -70,6 +81,7 @@ def _parse_text(data: bytes, name: str, options: ReadOptions) -> list[Request | 
     elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise InputError(f"{name} is UTF-16 text. Give --encoding utf-16, or save it as UTF-8.")
     data = data.removeprefix(codecs.BOM_UTF8)
+    check_pieces(name, data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n"), "lines")
     lines = data.splitlines(keepends=True)
     log_format = options.http.log_format if options.http else None
     if log_format is None and any(REQUEST_LINE.match(line.lstrip()) for line in lines[:100]):
