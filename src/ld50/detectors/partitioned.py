@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Self
 
 import narwhals as nw
@@ -153,15 +154,30 @@ def _hashes(table: Any) -> NDArray[np.uint64]:
     if is_frame(table):
         frame = as_table(table, "data")[0]
         table = np.column_stack([_numbers(cells) for _, cells in frame.items()])
-    return row_hashes(np.ascontiguousarray(table, np.float64))
+    numbers = np.ascontiguousarray(table, np.float64)
+    return row_hashes(np.where(np.isnan(numbers), np.nan, numbers))  # NaN has many bit patterns
 
 
 def _numbers(cells: Any) -> Floats:
-    """Text that spells a number counts as that number, or one record of text could turn a whole
-    column into text and so move every row."""
+    """A column as numbers to hash, each of which depends on its own cell alone.
+
+    Text that spells a number counts as that number. Otherwise one record could turn a column of
+    numbers into text, and so move every row to another partition.
+    """
     if cells.dtype.kind in "biuf":
         return np.asarray(cells.to_numpy(np.float64, na_value=np.nan))
-    codes, texts = pd.factorize(cells.astype(object), use_na_sentinel=False)
-    spelled = pd.to_numeric(pd.Series(texts), errors="coerce").to_numpy(np.float64, na_value=np.nan)
-    hashed = pd.util.hash_array(np.array([str(text) for text in texts], object))
-    return np.asarray(np.where(np.isnan(spelled), hashed.astype(np.float64), spelled)[codes])
+    codes, distinct = pd.factorize(cells.to_numpy(object), use_na_sentinel=False)
+    numbers = pd.util.hash_array(np.array([str(cell) for cell in distinct], object)).astype(float)
+    for place, cell in enumerate(distinct):
+        with suppress(TypeError, ValueError, OverflowError):
+            numbers[place] = _as_number(cell)
+    return np.asarray(numbers[codes])
+
+
+def _as_number(cell: Any) -> float:
+    """The number that a cell holds, or spells as a CSV file would. Raises if there is none."""
+    if not isinstance(cell, str):
+        return float(cell)
+    if "_" in cell or not cell.isascii():  # Python alone reads 1_000, and digits of any script
+        raise ValueError(cell)
+    return float({"false": "0", "true": "1"}.get(cell.lower(), cell))

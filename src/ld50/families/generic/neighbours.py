@@ -3,7 +3,8 @@
 Claim. m records cannot hide a target whose score, with its m farthest neighbours replaced by
 records as near as any valid one can be, still exceeds the highest threshold that m records allow.
 
-Assumptions. Poison cannot move the preprocessing, and distances are Minkowski's.
+Assumptions. Poison cannot move the preprocessing, and distances are Minkowski's. The fitted
+detector is checked to score new rows by the same distances as its training rows.
 
 Argument. The target's k nearest distances are the k least of its clean ones and its distances to
 the poison, and the largest, mean and median all rise with each of them. A clean row's score can
@@ -14,6 +15,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from sklearn.neighbors import KDTree
 
 from ld50.core.arrays import Floats
 from ld50.core.contract import Question
@@ -24,6 +26,7 @@ from ld50.families.generic.quota import highest_threshold, least_possible
 from ld50.families.generic.specialist import Specialist
 
 _METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski", "l1", "l2", "cityblock")
+_PROBES = 8
 
 
 class Neighbours(Specialist):
@@ -40,7 +43,7 @@ class Neighbours(Specialist):
     def prove(self, question: Question) -> Proof | None:
         # In a ball tree, the rounding of one huge record could hide other rows' neighbours.
         rounds = self.model.algorithm == "ball_tree" and not self._is_moderate(question)
-        if rounds or not self.scaling_is_fixed(question):
+        if rounds or not self.scaling_is_fixed(question) or not self._scores_as_assumed:
             return None
         target = dense(self.subject.clean.features(question.target[None]))
         clean = self.model.neigh_.kneighbors(target)[0][0]
@@ -61,6 +64,20 @@ class Neighbours(Specialist):
     def threshold_after(self, count: int) -> float:
         """The highest that so many records can make it."""
         return highest_threshold(self.model.decision_scores_, count, self.model.contamination)
+
+    @cached_property
+    def _scores_as_assumed(self) -> bool:
+        """Whether the detector's own scores of some probe rows are those that the proof expects.
+
+        Some releases of PyOD train with the given `p`, but score new rows with Euclid's distance.
+        """
+        rows = dense(self.subject.clean.features(self.training.rows[:_PROBES]))
+        # Far off in every feature, where two metrics differ by much more than any rounding.
+        offsets = np.random.default_rng(0).normal(0, 1 + self._extent, rows.shape)
+        probes = (rows + offsets).astype(np.result_type(rows, np.float32))
+        distances = self.model.neigh_.kneighbors(probes)[0]
+        expected = AGGREGATES[self.model.method](distances, axis=1)
+        return bool(np.allclose(self.model.decision_function(probes), expected, rtol=1e-4, atol=0))
 
     def _is_moderate(self, question: Question) -> bool:
         """Whether no valid record is so large that arithmetic on it loses the data's digits."""
@@ -89,7 +106,7 @@ class Neighbours(Specialist):
     def _rounding(self, target: Floats) -> float:
         """More than the error of any distance. Brute force subtracts squares, and loses half."""
         error = 8 * target.shape[1] * float(np.finfo(np.result_type(target, np.float32)).eps)
-        exact = self.model.neigh_._fit_method != "brute"
+        exact = isinstance(self.model.tree_, KDTree) or self.model.algorithm == "ball_tree"
         return float((error if exact else error**0.5) * (self._extent + np.abs(target).sum()))
 
     @cached_property
