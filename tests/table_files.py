@@ -20,7 +20,7 @@ udp,0.5,0,3.5,false
 def clean():
     return pd.DataFrame(
         {
-            "proto": pd.Categorical(["tcp", "udp", "tcp", "a, é", "udp"]),
+            "proto": ["tcp", "udp", "tcp", "a, é", "udp"],
             "duration": [0.25, 1.5, -2.75, 3.0, 0.5],
             "bytes": [1200, 34000, 15, 1500000, 0],
             "rate": [1234.5, 0.125, 17.25, 20000.75, 3.5],

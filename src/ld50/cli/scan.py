@@ -68,7 +68,8 @@ def scan(
     if options.cleaned is not None:
         check_outputs({"--cleaned": options.cleaned}, filter(None, inputs))
     with progress(outputs.quiet) as advance:
-        model, how = detector.load(), reading.read_options()
+        model = detector.load()
+        how = reading.read_options(model)
         if options.cleaned is not None and (how.series or how.http):
             raise InputError("--cleaned copies rows of a table, not of a time series or traffic.")
         advance("Reading the data", 0, 1)

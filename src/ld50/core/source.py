@@ -1,17 +1,23 @@
 """Where the data came from, so that an audit can be checked against the same files later."""
 
-from typing import Literal, Self
+import re
+from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from ld50.core.features import HttpOptions, SeriesOptions
 from ld50.core.model import Model, Settings
 
-ColumnType = Literal["integer", "float", "text"]
+ColumnType = Literal["integer", "float", "text", "category"]
 ColumnKey = str | int
 """A column's name, or its position counted from 1. Digits are a position unless they are a name."""
-DropCause = Literal["invalid", "latest", "no_history"]
-"""Why a reader left a row out: `skip_invalid`, `latest`, or too few earlier rows in a series."""
+DropCause = Literal["invalid", "latest", "no_history", "where"]
+"""Why a reader left a row out: an option, or too few earlier rows in a series."""
+CATEGORY_ORDER = "ld50.categories"
+"""The key in the `attrs` of a file's frame that lists each text column's categories, as JSON.
+
+It keeps their codes, and so the data's digest, the same however the rows are then split.
+"""
 
 
 class ReadOptions(Settings):
@@ -26,10 +32,20 @@ class ReadOptions(Settings):
     """Use these columns and no others."""
     drop: tuple[ColumnKey, ...] = ()
     types: dict[str, ColumnType] = Field(default_factory=dict)
+    infer_types: bool = False
+    """Work out types from the cells, as in CSV, even where the format stores them."""
+    where: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """Use only the rows that hold one of these values, or patterns, in each of these columns."""
+    fill: dict[str, bool | int | float | str] = Field(default_factory=dict)
+    """The value to put in place of a missing one, by column."""
+    keep_missing: bool = False
+    """Read other missing values of features as pandas does, and do not take them for invalid."""
     skip_invalid: bool = False
     """Leave out the rows with a missing or unreadable value, and do not stop at them."""
     keep_times: bool = False
     """Keep timestamps as a column, for time series."""
+    time_format: str | None = None
+    """How the timestamps are written, in the codes of `strptime`."""
     header: int | None = Field(default=None, ge=0)
     """The line that holds the column names, or 0 where there is none."""
     delimiter: str | None = None
@@ -41,6 +57,30 @@ class ReadOptions(Settings):
     targets_sheet: str | None = None
     series: SeriesOptions | None = None
     http: HttpOptions | None = None
+
+    @property
+    def decimal_mark(self) -> str | None:
+        """The decimal mark, if it is given or follows from the thousands mark."""
+        return self.decimal or {".": ",", ",": "."}.get(self.thousands or "")
+
+    @field_validator("where", mode="before")
+    @classmethod
+    def _values_as_text(cls, where: Any) -> Any:
+        if not isinstance(where, dict):
+            return where
+        return {
+            name: tuple(map(str, wanted if isinstance(wanted, list | tuple | set) else [wanted]))
+            for name, wanted in where.items()
+        }
+
+    @field_validator("time_format")
+    @classmethod
+    def _known_codes(cls, time_format: str | None) -> str | None:
+        codes = re.findall("%(.?)", (time_format or "").replace("%%", ""))
+        known = set(codes) <= set("aAbBdfGHIjmMpSuUVwWyYzZ") and len(set(codes)) == len(codes)
+        if time_format is not None and not (codes and known):
+            raise ValueError('give codes of strptime, each once, such as "%d/%m/%Y %H:%M"')
+        return time_format
 
     @field_validator("delimiter")
     @classmethod
@@ -75,3 +115,5 @@ class Source(Model):
     options: ReadOptions = ReadOptions()
     skipped: int = 0
     """How many rows `skip_invalid` left out."""
+    unselected: int = 0
+    """How many rows `where` left out."""

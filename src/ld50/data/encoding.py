@@ -1,5 +1,6 @@
 """Column types, and the user's rows as a float matrix with categories as codes."""
 
+import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from ld50.core.arrays import Floats
 from ld50.core.errors import InputError
 from ld50.core.records import Gap, Training
 from ld50.core.schema import LARGEST_VALUE, Cell, Column, Container, Schema
+from ld50.core.source import CATEGORY_ORDER
 from ld50.data.dtypes import column_storage, number_dtype, polars_columns, table_storage
 from ld50.data.labels import plain
 
@@ -87,6 +89,9 @@ def _encode_categories(
             "Convert it or drop it."
         )
     known = _index((cells if is_categorical else cells.astype(object)).astype("category").cat)
+    if kind == "string" and not is_categorical:
+        in_file = json.loads(cells.attrs.get(CATEGORY_ORDER, "{}")).get(name, ())
+        known = _index(dict.fromkeys([*in_file, *known]))
     new = _index(others.dropna().astype(object).unique())
     new = new[known.get_indexer(new) < 0]
     values, markers = _index([*known, *new]), dict[str, Any]()

@@ -1,6 +1,7 @@
-"""Telling normal rows from the others by a label column."""
+"""Tell normal rows from the others by a label column."""
 
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ _USUAL_NORMALS = {"normal", "normal.", "benign"}
 
 
 def normal_rows(labels: Any, name: Cell, normal: Sequence[Cell]) -> tuple[Mask, tuple[Cell, ...]]:
-    """Which rows are normal, and the labels that made them so."""
+    """Find the normal rows, and the labels that make them so. `normal` may hold patterns."""
     codes, found = pd.factorize(labels)
     if (codes < 0).any():
         raise InputError(
@@ -22,23 +23,30 @@ def normal_rows(labels: Any, name: Cell, normal: Sequence[Cell]) -> tuple[Mask, 
         )
     values = [plain(value) for value in found.tolist()]
     listed = ", ".join(repr(value) for value in values[:8]) + ", ..." * (len(values) > 8)
+    is_normal = np.array([not normal and _usual(value, values) for value in values], dtype=bool)
     for wanted in normal:
-        if not any(_same(value, wanted) for value in values):
+        if not (matches := matching_values(values, wanted)).any():
             raise InputError(f'No row has the label {wanted!r}. Column "{name}" holds {listed}.')
-    is_normal = np.array(
-        [
-            any(_same(value, wanted) for wanted in normal) if normal else _usual(value, values)
-            for value in values
-        ],
-        dtype=bool,
-    )
+        is_normal |= matches
     if not is_normal.any():
         raise InputError(f'Say which label means normal (--normal). "{name}" holds {listed}.')
     return is_normal[codes], tuple(v for v, keep in zip(values, is_normal, strict=True) if keep)
 
 
+def matching_values(values: Sequence[Cell], wanted: Cell) -> Mask:
+    """Find the values that equal `wanted` or, if none does, those that match it as a pattern.
+
+    >>> matching_values(["a*", "ab"], "a*").tolist(), matching_values(["b", "ab"], "a*").tolist()
+    ([True, False], [False, True])
+    """
+    equal = np.array([_same(value, wanted) for value in values], dtype=bool)
+    if equal.any():
+        return equal
+    return np.array([fnmatchcase(str(value), str(wanted)) for value in values], dtype=bool)
+
+
 def plain(value: Any) -> Cell:
-    """A value that JSON can hold."""
+    """Convert a value to one that JSON can hold."""
     value = value.item() if isinstance(value, np.generic) else value
     return value if isinstance(value, bool | int | float | str) else str(value)
 
@@ -50,7 +58,7 @@ def _usual(value: Cell, values: list[Cell]) -> bool:
 
 
 def _same(value: Cell, wanted: Cell) -> bool:
-    """The command line gives every label as text."""
+    """Compare a value with one that may be typed on the command line, and so be text."""
     try:
         return float(value) == float(wanted)
     except ValueError:

@@ -1,4 +1,4 @@
-"""The files of an audit, whether they hold tables, time series or HTTP traffic."""
+"""Read the files of an audit, whether they hold tables, time series or HTTP traffic."""
 
 from ld50.core.errors import InputError
 from ld50.core.output import FilePath
@@ -9,7 +9,7 @@ from ld50.data.files import FileTable, read_tables
 def read_inputs(
     path: FilePath, targets: FilePath | None = None, options: ReadOptions | None = None
 ) -> tuple[FileTable, FileTable | None]:
-    """The data and its targets as rows. The same files and options always give the same rows."""
+    """Read the data and its targets. The same files and options always give the same rows."""
     options = options or ReadOptions()
     if options.series is not None and options.http is not None:
         raise InputError("The data is a time series or HTTP traffic. Give the options of only one.")
@@ -18,6 +18,8 @@ def read_inputs(
 
         return series_tables(path, targets, options, options.series)
     if options.http is not None:
+        if options.where or options.fill:
+            raise InputError("Requests have no columns for --where or --fill.")
         from ld50.data.http.tables import http_tables
 
         return http_tables(path, targets, options, options.http)

@@ -56,6 +56,7 @@ class Files:
         """Count the rows that the readers left out and that would have been candidates."""
         if self.targets is not None:
             counts = {cause: len(labels) for cause, labels in self.targets.dropped.items()}
+            counts["where"] = self.targets.source.unselected
         elif report.selection.origin == "label":
             counts = {
                 cause: sum(label not in report.data.normal for label in labels)
@@ -99,7 +100,9 @@ def gather(
 
 def _options(report: Report) -> ReadOptions:
     if report.data.source is not None:
-        return report.data.source.options
+        # Version 0.2 worked out every column's type from its cells.
+        is_old = report.versions.get("ld50", "").startswith("0.2.")
+        return report.data.source.options.model_copy(update={"infer_types": True} if is_old else {})
     if report.data.features.container in ("array", "sparse"):
         return ReadOptions()
     names = tuple(str(column.name) for column in report.data.features.columns)

@@ -16,6 +16,7 @@ DROPPED: dict[DropCause, str] = {
     "invalid": "left out by --skip-invalid",
     "latest": "left out by --latest",
     "no_history": "left out at the start of the series",
+    "where": "left out by --where",
 }
 _GOALS = {"unflagged": "unflagged", "join": "join a cluster"}
 _NO_POISON_NEEDED = {"already_missed": "already missed", "unstable": "unstable"}

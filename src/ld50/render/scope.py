@@ -93,7 +93,11 @@ def _origin(source: Source | None) -> str:
     if source is None:
         return ""
     skipped = f" ({counted(source.skipped, 'invalid row')} skipped)" if source.skipped else ""
-    return f" in {source.path}{skipped}"
+    chosen = (f"{name} is {' or '.join(wanted)}" for name, wanted in source.options.where.items())
+    where = f" where {' and '.join(chosen)}" if source.unselected else ""
+    filled = (f"{name} = {value}" for name, value in source.options.fill.items())
+    fill = f" (if missing, {', '.join(filled)})" if source.options.fill else ""
+    return f" in {source.path}{where}{fill}{skipped}"
 
 
 def _selection(selection: Selection, source: Source | None) -> str:

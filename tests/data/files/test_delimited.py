@@ -9,8 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from table_files import CSV, assert_same, clean, read, refusal
 
-from ld50.data.files import delimited, plain
-
 HEADER, BODY = CSV.split("\n", 1)
 
 
@@ -190,27 +188,25 @@ def test_floats_come_back_bit_for_bit(tmp_path, options):
     delimiter=st.sampled_from(",;\t|"),
     ending=st.sampled_from(["\n", "\r\n"]),
 )
-def test_the_fast_and_the_careful_reader_return_what_was_written(
+def test_what_was_written_is_read_with_or_without_a_comment_among_it(
     tmp_path_factory, rows, delimiter, ending
 ):
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter, lineterminator=ending).writerows([("i", "f", "t"), *rows])
     folder = tmp_path_factory.mktemp("table")
-    fast = read(folder, text.getvalue(), decimal=".").frame
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "read_plain", lambda *_: None)
-        careful = read(folder, text.getvalue(), decimal=".").frame
-    assert list(fast.itertuples(index=False, name=None)) == rows
-    assert_same(careful, fast)
+    frame = read(folder, text.getvalue(), decimal=".").frame
+    assert list(frame.itertuples(index=False, name=None)) == rows
+    assert_same(read(folder, text.getvalue() + "# end", decimal=".").frame, frame)
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
-def test_pieces_join_up_without_the_careful_reader(tmp_path, monkeypatch, ending):
-    monkeypatch.setattr(plain, "PIECE_BYTES", 1)
-    monkeypatch.delattr(delimited, "gather")
-    rows = [(row * 7 % 1000, row / 8, f"w{row // 1000}") for row in range(8000)]
+def test_a_file_of_many_blocks_keeps_its_rows_and_lines(tmp_path, ending):
+    rows = [(row * 7 % 1000, row / 8, f"w{row // 1000}") for row in range(40_000)]
     lines = ["i,f,t", *(",".join(map(str, row)) for row in rows)]
     frame = read(tmp_path, ending.join(lines) + ending).frame
     assert list(frame.itertuples(index=False, name=None)) == rows
-    lines[7001] = "1,nan,w1"
-    assert 'line 7002, column "f"' in refusal(tmp_path, ending.join(lines))
+    lines[37_001] = "1,nan,w1"
+    assert 'line 37002, column "f"' in refusal(tmp_path, ending.join(lines))
+    lines[5:7] = "", f'1,0.5,"two{ending}lines"'
+    lines[36_001] = "1,2"
+    assert "line 36003: expected 3 cells" in refusal(tmp_path, ending.join(lines))

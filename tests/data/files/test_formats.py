@@ -18,7 +18,8 @@ from table_files import CSV, assert_same, clean, read, refusal, save
 
 from ld50.core.errors import InputError
 from ld50.data.files import content as contents
-from ld50.data.files import limits, read_table
+from ld50.data.files import raw as limits
+from ld50.data.files import read_table
 
 ZEEK = """\
 #separator \\x09
@@ -143,7 +144,7 @@ def test_npy_of_any_number_type(tmp_path, dtype):
     array = np.asfortranarray((X * 8).astype(dtype))
     frame = read(tmp_path, written(np.save, array)).frame
     assert frame.to_numpy().tolist() == array.tolist()
-    assert set(frame.dtypes) == {np.dtype(np.float64 if "f" in dtype else np.int64)}
+    assert set(frame.dtypes) == {np.dtype(dtype.strip("<>").replace("f2", "f4"))}
 
 
 def test_one_of_several_parts_must_be_chosen(tmp_path):
@@ -173,10 +174,10 @@ def test_one_of_several_parts_must_be_chosen(tmp_path):
         (b"MATLAB 7.3 MAT-file" + bytes(600), "-v7"),
         (parquet(a=[1, None]), 'row 2, column "a": the value is missing'),
         (workbook(a=[[], ["a", "b"], [1, 2], [3, "#DIV/0!"]]), 'row 4, column "b"'),
-        (workbook(a=[["a"], [1], *[[]] * 9000, {"XFD": 1}]), "reaches to XFD9003"),
+        (workbook(a=[["a"], [1], *[[]] * 9000, {"XFD": 1}]), "row 9,003 and column 16,384"),
         ('{"a": 1}\n\n{"a": "n/a"}\n', 'line 3, column "a"'),
         ('{"a": 1, "b": 1}\n{"b": 2}\n', 'line 2, column "a": the value is missing'),
-        ('{"a": 1}\n{"a": 2\n', "line 2, character 8: this is not JSON"),
+        ('{"a": 1}\n{"a": 2\n', "line 2, character 7: this is not JSON"),
         ('{"a": 1}\n7\n', "line 2: a record must be a JSON object"),
         (clean().to_json(), 'orient="records"'),
         ("[" * 100_000, "nests too deeply"),
@@ -193,6 +194,7 @@ def test_refusals_name_the_cause(tmp_path, content, message):
     assert message in refusal(tmp_path, content, label=label)
 
 
+@pytest.mark.filterwarnings("ignore:.*stored as text")
 def test_parquet_types(tmp_path):
     content = parquet(
         code=pa.array(["1", "2"]).dictionary_encode(),
@@ -207,10 +209,10 @@ def test_parquet_types(tmp_path):
     table = read(tmp_path, content)
     assert table.frame.to_dict("list") == {
         "code": ["1", "2"],
-        "digits": [1, 2],
+        "digits": ["1", "2"],
         "price": [0.1, 2.25],
         "wait": [1.5, 0.25],
-        "huge": [2.0**64, 0],
+        "huge": [2**64 - 1, 0],
         "flow.in": [1, 2],
     }
     assert table.left_out == {"at": "a timestamp", "tags": "lists or binary values"}

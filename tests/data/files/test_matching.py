@@ -33,7 +33,7 @@ def both(folder, data, targets, **options):
 def test_targets_take_the_columns_and_types_of_the_data(tmp_path, targets, label):
     data, found = both(tmp_path, NAMED, targets, label="label")
     assert found.frame.iloc[:, :3].to_dict("index") == {1: {"proto": "gre", "size": 7, "rate": 9}}
-    assert [dtype.name for dtype in found.frame.dtypes[:3]] == ["category", "int64", "float64"]
+    assert found.frame.dtypes[:3].equals(data.frame.dtypes[:3])
     candidates = prepare(data.frame, found.frame, data.label).candidates
     assert candidates.rows.tolist() == [[2, 7, 9]]
     assert (None if candidates.labels is None else candidates.labels[0]) == label

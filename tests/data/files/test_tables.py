@@ -94,7 +94,7 @@ def test_a_row_of_units_is_refused_or_skipped(tmp_path):
     assert 'line 2, column "duration": "s" is not a number' in refusal(tmp_path, text)
     frame = read(tmp_path, text, skip_invalid=True).frame
     assert (frame["bytes"].dtype, frame["ok"].dtype) == (np.int64, bool)
-    assert list(frame["proto"].cat.categories) == ["a, é", "tcp", "udp"]
+    assert sorted(set(frame["proto"])) == ["a, é", "tcp", "udp"]
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_a_row_of_units_is_refused_or_skipped(tmp_path):
 def test_dressed_numbers_never_become_categories(tmp_path, form):
     text = with_column("a", [form.format(number) for number in (3, 4, 4, 5)])
     assert 'line 2, column "a"' in refusal(tmp_path, text, skip_invalid=True)
-    assert len(read(tmp_path, text, types={"a": "text"}).frame["a"].cat.categories) == 3
+    assert read(tmp_path, text, types={"a": "text"}).frame["a"].nunique() == 3
 
 
 def test_large_numbers_with_marks_are_not_skipped(tmp_path):

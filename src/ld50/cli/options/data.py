@@ -25,7 +25,11 @@ class _Table:
     ] = None
     normal: Annotated[
         list[str] | None,
-        option(_DATA, "A label of normal rows. By default 0, normal or benign.", metavar="LABEL"),
+        option(
+            _DATA,
+            "A label or pattern (Normal*) of normal rows. By default 0, normal or benign.",
+            metavar="LABEL",
+        ),
     ] = None
     features: Annotated[
         list[str] | None, option(_DATA, "Use only these columns: a,b,c.", metavar="COLUMNS")
@@ -37,11 +41,27 @@ class _Table:
         list[str] | None,
         option(
             _DATA,
-            "Read a column as integer, float or text.",
+            "Read a column as integer, float, text or category.",
             metavar="NAME=TYPE",
             callback=after_settings,
         ),
     ] = None
+    where: Annotated[
+        list[str] | None,
+        option(_DATA, "Use only the rows with this value or pattern.", metavar="NAME=VALUE"),
+    ] = None
+    fill: Annotated[
+        list[str] | None,
+        option(
+            _DATA,
+            "Put this value in place of a column's missing ones.",
+            metavar="NAME=VALUE",
+            callback=after_settings,
+        ),
+    ] = None
+    keep_missing: Annotated[
+        bool, option(_DATA, "Pass missing values on to a built-in, as to your own detector.")
+    ] = False
     skip_invalid: Annotated[
         bool, option(_DATA, "Leave out rows with a missing or unreadable value.")
     ] = False
@@ -55,6 +75,12 @@ class _Table:
     thousands: Annotated[
         str | None, option(_FORMAT, "The mark between groups of digits.", metavar="MARK")
     ] = None
+    time_format: Annotated[
+        str | None, option(_FORMAT, 'A series\' dates, such as "%d/%m/%y %H".', metavar="CODES")
+    ] = None
+    infer_types: Annotated[
+        bool, option(_FORMAT, "Work out types from the cells, even if the file stores them.")
+    ] = False
     encoding: Annotated[str, option(_FORMAT, "The text encoding.", metavar="NAME")] = "utf-8"
     sheet: Annotated[
         str | None,
@@ -69,13 +95,24 @@ class _Table:
 class Reading(FeatureOptions, _Table):
     """How to read any file."""
 
-    def read_options(self) -> "ReadOptions":
+    def read_options(self, detector: Any = None) -> "ReadOptions":
+        """Gather the options. A detector that may take missing values gets them, unless skipped."""
+        from ld50.core.recipe import Recipe
         from ld50.core.source import ReadOptions
 
         same: dict[str, Any] = {
             k: v for k, v in vars(self).items() if k in ReadOptions.model_fields
         }
+        is_built_in = isinstance(detector, Recipe)
+        takes_gaps = detector.name == "iforest" if is_built_in else detector is not None
+        where: dict[str, list[str]] = {}
+        for text in self.where or ():
+            ((name, value),) = pairs([text], "--where", "event_type=flow").items()
+            where.setdefault(name, []).append(value)
         parsed = {
+            "where": where,
+            "fill": pairs(self.fill, "--fill", "duration=0"),
+            "keep_missing": self.keep_missing or (takes_gaps and not self.skip_invalid),
             "features": names(self.features),
             "drop": names(self.drop),
             "types": pairs(self.type, "--type", "port=text"),
@@ -108,7 +145,7 @@ class DataOptions(Reading, _Files):
     def inputs(self) -> tuple[Path | None, ...]:
         return self.data, self.targets, self.nab_labels
 
-    def read(self, attacker_data: Path | None = None) -> "Files":
+    def read(self, attacker_data: Path | None = None, detector: Any = None) -> "Files":
         from ld50.engine.sources import Files
 
-        return Files.read(self.read_options(), self.data, self.targets, attacker_data)
+        return Files.read(self.read_options(detector), self.data, self.targets, attacker_data)

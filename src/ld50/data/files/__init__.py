@@ -1,8 +1,10 @@
-"""Tables from files: bytes (`content`), cells (`formats`), columns (`values`, `roles`), a frame."""
+"""Read tables from files.
+
+`content` unpacks the bytes, `formats` picks a reader that splits them into a `raw` table,
+`selection` chooses rows and columns, `columns` parses the cells, and `tables` joins the steps.
+"""
 
 from ld50.data.files.copies import write_without
-from ld50.data.files.matching import read_beside, read_tables
-from ld50.data.files.opening import FileTable
-from ld50.data.files.tables import read_table
+from ld50.data.files.tables import FileTable, read_beside, read_table, read_tables
 
 __all__ = ["FileTable", "read_beside", "read_table", "read_tables", "write_without"]

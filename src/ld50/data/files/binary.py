@@ -1,47 +1,220 @@
-"""Parquet and Feather, and any other Arrow table as a grid."""
+"""Read Parquet, Feather, NumPy's .npy and .npz, and MATLAB's .mat. Nothing is ever unpickled.
 
+A few bytes of these formats can stand for gigabytes, so each is measured before it is expanded.
+"""
+
+import io
+import math
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from ld50.data.files.content import parsing
-from ld50.data.files.limits import check_bytes, check_shape
-from ld50.data.files.raw import Grid, Request, numbered
+from ld50.core.errors import InputError
+from ld50.data.files.content import parsing, pick
+from ld50.data.files.header import unique_names
+from ld50.data.files.raw import MOST_BYTES, RawTable, ReadRequest, check_bytes, check_shape
+
+Shape = tuple[int, ...]
+_ZSTD_FRAME, _LZ4_FRAME = 0xFD2FB528, 0x184D2204
+_PLAIN_TYPES = (pa.bool_(), pa.string(), pa.large_string(), pa.string_view())
 
 
-def read_parquet(request: Request, data: bytes) -> Grid:
+def read_parquet(request: ReadRequest, data: bytes) -> RawTable:
+    """Read Parquet. Text is read as dictionaries, so that a repeated cell is held only once."""
     from pyarrow.parquet import ParquetFile
 
     with parsing(request.path, "Parquet"):
         file = ParquetFile(pa.BufferReader(data))
-        about = file.metadata
+        about, groups = file.metadata, range(file.num_row_groups)
         check_shape(request.path, about.num_rows, about.num_columns)
-        groups = map(about.row_group, range(about.num_row_groups))
-        check_bytes(request.path, sum(group.total_byte_size for group in groups))
-        return grid_of(file.read())
+        size, text, delta, rows = 0, set(), set(), max(about.num_rows, 1)
+        for group in map(about.row_group, groups):
+            for place, leaf in enumerate(file.schema):
+                chunk = group.column(place)
+                width = max(8, leaf.length) + 8 * leaf.max_repetition_level
+                size += max(chunk.total_uncompressed_size, chunk.num_values * width)
+                text |= {place} if leaf.physical_type == "BYTE_ARRAY" else set()
+                if any(name.startswith("DELTA_") for name in chunk.encodings) and place in text:
+                    # Arrow makes no dictionary of these, so few rows are expanded at a time.
+                    delta.add(place)
+                    rows = min(rows, MOST_BYTES // 4 // (group.total_byte_size + 1) + 1)
+        check_bytes(request.path, size)
+        reader = ParquetFile(pa.BufferReader(data), read_dictionary=sorted(text - delta))
+        batches = (batch for group in groups for batch in reader.iter_batches(rows, [group]))
+        return _from_arrow(request.path, batches, reader.schema_arrow, file.schema_arrow)
 
 
-def read_feather(request: Request, data: bytes) -> Grid:
+def read_feather(request: ReadRequest, data: bytes) -> RawTable:
+    """Read Feather. Each compressed buffer starts with its full size, which Arrow does not tell."""
+    words = np.frombuffer(data, "<u4", len(data) // 8 * 2)
+    frames = np.flatnonzero((words[2::2] == _ZSTD_FRAME) | (words[2::2] == _LZ4_FRAME))
+    sizes = words.view("<u8")[frames]
+    check_bytes(request.path, int(sizes[sizes < 2**44].sum()))
     with parsing(request.path, "Feather"):
         file = pa.ipc.open_file(pa.BufferReader(data))
-        check_shape(request.path, 0, len(file.schema))
-        batches, size = [], 0
-        for batch in map(file.get_batch, range(file.num_record_batches)):
-            check_bytes(request.path, size := size + batch.nbytes)
-            batches.append(batch)
-        return grid_of(pa.Table.from_batches(batches, file.schema))
+        batches = map(file.get_batch, range(file.num_record_batches))
+        return _from_arrow(request.path, batches, file.schema, file.schema)
 
 
-def grid_of(table: Any) -> Grid:
-    """Nested fields become columns with dotted names."""
-    table.validate(full=True)
-    saved = (table.schema.pandas_metadata or {}).get("index_columns", [])
+def _from_arrow(path: str, batches: Iterable[Any], schema: Any, stored: Any) -> RawTable:
+    """Gather Arrow's batches, with the types that pandas gives to the `stored` schema."""
+    kept, rows, size = [], 0, 0
+    for batch in batches:
+        check_shape(path, rows := rows + len(batch), len(schema))
+        batch.validate(full=True)
+        check_bytes(path, size := size + sum(map(_expanded_bytes, batch.columns)))
+        kept.append(batch)
+    whole, empty = _flat(pa.Table.from_batches(kept, schema)), _flat(stored.empty_table())
+    table = RawTable.numbered(whole.column_names, list(whole.columns))
+    indexes = (stored.pandas_metadata or {}).get("index_columns", [])
+    for place, column in enumerate(empty.schema):
+        kind, types = column.type, pa.types
+        is_plain = types.is_integer(kind) or types.is_floating(kind) or kind in _PLAIN_TYPES
+        if kind == pa.string_view():
+            table.columns[place] = whole[place].cast(pa.large_string())
+        if types.is_dictionary(kind):
+            table.categories.add(place)
+        if column.name in indexes:
+            table.indexes.add(place)
+        elif is_plain or types.is_dictionary(kind):
+            table.dtypes[place] = empty.select([place]).to_pandas().dtypes.iloc[0]
+    return table
+
+
+def _flat(table: Any) -> Any:
+    """Turn nested fields into columns with dotted names."""
     while any(pa.types.is_struct(kind) for kind in table.schema.types):
         table = table.flatten()
-    grid = numbered(table.column_names, list(table.columns))
-    for place, column in enumerate(table.schema):
-        if pa.types.is_dictionary(column.type):
-            grid.categories.add(place)
-        if column.name in saved:
-            grid.indexes.add(place)
-    return grid
+    return table
+
+
+def _expanded_bytes(array: Any) -> int:
+    """Measure an array as if each row held its own copy of its text."""
+    if pa.types.is_struct(array.type):
+        return sum(map(_expanded_bytes, array.flatten()))
+    if array.type == pa.string_view():
+        return int(np.frombuffer(array.buffers()[1], "<u4")[::4].sum())
+    if pa.types.is_dictionary(array.type) and not pa.types.is_primitive(array.type.value_type):
+        lengths = pc.binary_length(array.dictionary).take(array.indices)
+        return int(array.nbytes + (pc.sum(lengths).as_py() or 0))
+    return max(int(array.nbytes), len(array))
+
+
+def read_npy(request: ReadRequest, data: bytes) -> RawTable:
+    with parsing(request.path, "a NumPy array"):
+        _check_matrix(request.path, _npy_header(io.BytesIO(data))[0])
+        return _from_array(request, _load_npy(request.path, io.BytesIO(data)))
+
+
+def read_npz(request: ReadRequest, data: bytes) -> RawTable:
+    with parsing(request.path, "NumPy arrays"), np.load(io.BytesIO(data)) as file:
+        streams = {name: file.zip.open(f"{name}.npy") for name in file.files}
+        shapes = {name: _npy_header(stream)[0] for name, stream in streams.items()}
+        return _from_arrays(request, shapes, lambda name: _load_npy(request.path, streams[name]))
+
+
+def read_mat(request: ReadRequest, data: bytes) -> RawTable:
+    from scipy.io import loadmat, whosmat
+    from scipy.sparse import issparse
+
+    if data.startswith(b"MATLAB 7.3"):
+        raise InputError(f"{request.path} is a MATLAB 7.3 file. Save it with -v7, or as CSV.")
+
+    def load(name: str) -> Any:
+        if kinds[name] in ("cell", "struct", "object"):
+            raise InputError(f"{request.path}: {name!r} is a {kinds[name]}. Save a plain matrix.")
+        sizes.append(8 * math.prod(shapes[name]))
+        check_bytes(request.path, sum(sizes))
+        array = loadmat(io.BytesIO(data), variable_names=[name])[name]
+        return array.toarray() if issparse(array) else array
+
+    with parsing(request.path, "a MATLAB file"):
+        found, sizes = whosmat(io.BytesIO(data)), list[int]()
+        shapes, kinds = {name: shape for name, shape, _ in found}, {n: k for n, _, k in found}
+        return _from_arrays(request, shapes, load)
+
+
+def _npy_header(stream: Any) -> tuple[Shape, Any]:
+    stream.seek(0)
+    formats = np.lib.format
+    major, _ = formats.read_magic(stream)
+    read = formats.read_array_header_1_0 if major == 1 else formats.read_array_header_2_0
+    shape, _, dtype = read(stream)
+    return shape, dtype
+
+
+def _load_npy(path: str, stream: Any) -> Any:
+    shape, dtype = _npy_header(stream)
+    if dtype.hasobject:
+        raise InputError(
+            f"{path} holds pickled objects, which could run code. Save numbers or text instead."
+        )
+    check_bytes(path, math.prod(shape) * (dtype.itemsize or 8))
+    stream.seek(0)
+    return np.lib.format.read_array(stream, allow_pickle=False)
+
+
+def _from_arrays(
+    request: ReadRequest, shapes: Mapping[str, Shape], load: Callable[[str], Any]
+) -> RawTable:
+    """Read one matrix, and each vector of the same length as a further column."""
+    path, names = request.path, list(shapes)
+    matrices = [name for name in names if len(shapes[name]) > 2 or min(_padded(shapes[name])) != 1]
+    likely = [name for name in names if name in ("X", "x") and len(shapes[name]) == 2]
+    vectors = [name for name in names if name not in matrices and shapes[name]]
+    if matrices or likely or request.options.sheet or not vectors:
+        main = pick(path, "array", names, likely or matrices, request.options.sheet)
+        _check_matrix(path, shapes[main])
+        table = _from_array(request, load(main))
+        # Beside X_train, y_train is a column but y_test is not, even if it is as long.
+        _, _, part = main.partition("_")
+        vectors = [name for name in vectors if name != main and name.endswith(part)]
+        rows = len(table.starts)
+    else:
+        table, rows = RawTable.numbered(None, []), max(math.prod(shapes[n]) for n in vectors)
+    if not (beside := [name for name in vectors if math.prod(shapes[name]) == rows]):
+        return table
+    check_shape(path, rows, len(table.columns) + len(beside))
+    names = unique_names(table.names, len(table.columns)) + beside
+    return _from_vectors(path, names, [*table.columns, *(load(name).ravel() for name in beside)])
+
+
+def _padded(shape: Shape) -> Shape:
+    return (*shape, 1, 1)[:2]
+
+
+def _check_matrix(path: str, shape: Shape) -> None:
+    if len(shape) not in (1, 2):
+        raise InputError(f"{path} holds an array of shape {shape}. Reshape it to rows × columns.")
+    check_shape(path, *_padded(shape))
+
+
+def _from_array(request: ReadRequest, array: Any) -> RawTable:
+    if fields := array.dtype.names:
+        if any(array[name].size != array.size for name in fields):
+            raise InputError(f"{request.path} has a field of several values. Give each its own.")
+        return _from_vectors(request.path, list(fields), [array[name].ravel() for name in fields])
+    if array.ndim == 1:
+        is_one_record = len(array) == len(request.expected)
+        array = array[None, :] if is_one_record else array[:, None]
+    return _from_vectors(request.path, None, array.T)
+
+
+def _from_vectors(path: str, names: list[str] | None, vectors: Iterable[Any]) -> RawTable:
+    columns, dtypes = [], {}
+    for place, cells in enumerate(map(np.asarray, vectors)):
+        if cells.dtype.kind not in "biufUSMO":
+            raise InputError(f"{path} holds {cells.dtype} values. Save real numbers or text.")
+        dtype = cells.dtype.newbyteorder("=")
+        if dtype.kind == "f":
+            dtype = np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
+        if dtype.kind in "iuf":
+            dtypes[place] = dtype
+        cells = np.ascontiguousarray(cells, dtype=np.str_ if dtype.kind == "S" else dtype)
+        columns.append(pa.chunked_array([pa.array(cells)]))
+    table = RawTable.numbered(names, columns)
+    table.dtypes = dtypes
+    return table

@@ -1,4 +1,4 @@
-"""A local file's bytes, hashed and unpacked.
+"""Load a local file's bytes: hash them, and unpack them.
 
 This is the only place that opens a file for reading. The parsers are handed bytes and never a
 path, so that nothing can be taken for a URL or a pattern, and the hash is of what was parsed.
@@ -21,7 +21,7 @@ from typing import Any
 
 from ld50.core.errors import InputError
 from ld50.core.output import FilePath
-from ld50.data.files.limits import check_bytes
+from ld50.data.files.raw import check_bytes
 
 ZIP = b"PK\x03\x04"
 _PACKINGS: dict[bytes, Callable[[io.BytesIO], Any]] = {
@@ -41,6 +41,7 @@ class Content:
 
 
 def load(path: FilePath, member: str | None) -> Content:
+    """Read and unpack a file. `member` picks one of a zip file's."""
     name = os.fspath(path)
     stored = _stored_bytes(name)
     with parsing(name, "an archive"):
@@ -50,7 +51,7 @@ def load(path: FilePath, member: str | None) -> Content:
 
 @contextmanager
 def parsing(path: str, what: str) -> Iterator[None]:
-    """Around a library's reader, each of which has its own many errors for a damaged file."""
+    """Turn whatever a library's reader raises for a damaged file into an `InputError`."""
     try:
         yield
     except (InputError, MemoryError):
@@ -65,7 +66,7 @@ def parsing(path: str, what: str) -> Iterator[None]:
 def pick(
     path: str, what: str, names: Sequence[str], likely: Sequence[str], wanted: str | None
 ) -> str:
-    """The one part of a file that holds the table."""
+    """Choose the sheet, array or member that holds the table."""
     if wanted is None and len(likely) == 1:
         return likely[0]
     if wanted is not None and wanted in names:
@@ -80,7 +81,7 @@ def pick(
 
 
 def zip_kind(archive: zipfile.ZipFile) -> str:
-    """Workbooks and NumPy's bundles are zip files too."""
+    """Tell a workbook and NumPy's .npz, which are zip files too, from zipped files."""
     names = archive.namelist()
     if {"[Content_Types].xml", "content.xml"} & set(names):
         return "workbook"
@@ -113,12 +114,12 @@ def _unpacked(path: str, data: bytes, member: str | None) -> bytes:
         data = archive.open(entry).read(entry.file_size)
     for magic, opener in _PACKINGS.items():
         if re.match(magic, data):
-            return _drained(path, opener(io.BytesIO(data)))
+            return _decompressed(path, opener(io.BytesIO(data)))
     return data
 
 
-def _drained(path: str, stream: Any) -> bytes:
-    """A large stream is measured before it is kept, so that a refusal takes no memory."""
+def _decompressed(path: str, stream: Any) -> bytes:
+    """Unpack a stream. A large one is measured first, so that a refusal takes no memory."""
     unpacked = io.BytesIO()
     while unpacked.tell() < _UNMEASURED_BYTES and (chunk := stream.read(_CHUNK)):
         unpacked.write(chunk)

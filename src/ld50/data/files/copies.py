@@ -1,7 +1,8 @@
-"""A copy of a table without some of its rows."""
+"""Copy a table's file without some of its rows."""
 
 import gzip
 import io
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -13,24 +14,12 @@ from ld50.core.arrays import Mask
 from ld50.core.errors import InputError
 from ld50.core.output import FilePath, write_atomically
 from ld50.data.files.content import load
-from ld50.data.files.formats import read_grid
-from ld50.data.files.names import unique_names
-from ld50.data.files.opening import FileTable
-from ld50.data.files.raw import Grid, Request
+from ld50.data.files.formats import read_raw
+from ld50.data.files.header import unique_names
+from ld50.data.files.raw import RawTable, ReadRequest
+from ld50.data.files.tables import FileTable
 
-_OTHER_FORMATS = {
-    ".xlsx",
-    ".xls",
-    ".ods",
-    ".npy",
-    ".npz",
-    ".mat",
-    ".zip",
-    ".feather",
-    ".json",
-    ".bz2",
-    ".xz",
-}
+_OTHER_FORMATS = r"\.(xlsx?|ods|npy|npz|mat|zip|feather|json|bz2|xz)"
 
 
 def write_without(table: FileTable, rows: Iterable[int], path: FilePath) -> None:
@@ -43,38 +32,46 @@ def write_without(table: FileTable, rows: Iterable[int], path: FilePath) -> None
     if destination.exists() and Path(source.path).exists() and destination.samefile(source.path):
         raise InputError(f"{path} is the file that was read. Give the copy another name.")
     suffix = Path(destination.name.lower().removesuffix(".gz")).suffix
-    if suffix in _OTHER_FORMATS:
+    if re.fullmatch(_OTHER_FORMATS, suffix):
         raise InputError(f"Cannot write {suffix} files. Name the copy .csv or .parquet.")
     content = load(source.path, source.options.sheet)
     if content.sha256 != source.sha256:
         raise InputError(f"{source.path} has changed since it was read. Read it again.")
-    grid = read_grid(Request(source.path, source.options, table.expected), content.data)
-    keep = ~np.isin(np.arange(1, len(grid.starts) + 1), list(rows))
-    if grid.unit == "line" and suffix == ".parquet":
+    every_row = source.options.model_copy(update={"where": {}})
+    raw = read_raw(ReadRequest(source.path, every_row, table.expected), content.data)
+    keep = ~np.isin(np.arange(1, len(raw.starts) + 1), list(rows))
+    if raw.unit == "line" and suffix == ".parquet":
         raise InputError(f"{source.path} is text, and is copied as text. Do not name it .parquet.")
-    if grid.unit == "line":
-        copy = _kept_lines(content.data, source.options.encoding, grid, keep)
+    if raw.unit == "line":
+        copy = _kept_lines(content.data, source.options.encoding, raw, keep)
     else:
-        copy = _kept_cells(grid, keep, suffix)
+        copy = _kept_cells(raw, keep, suffix)
     packed = destination.suffix.lower() == ".gz"
     write_atomically(path, gzip.compress(copy, compresslevel=6, mtime=0) if packed else copy)
 
 
-def _kept_lines(data: bytes, encoding: str, grid: Grid, keep: Mask) -> bytes:
-    """A row reaches to the start of the next, since a quoted cell may span lines."""
+def _kept_lines(data: bytes, encoding: str, raw: RawTable, keep: Mask) -> bytes:
+    """Copy the kept rows' lines. A row reaches to the next, as a quoted cell may span lines."""
     lines = io.StringIO(data.decode(encoding), newline="").readlines()
-    spans = np.diff(np.r_[1, grid.starts, len(lines) + 1])
+    spans = np.diff(np.r_[1, raw.starts, len(lines) + 1])
     kept = np.repeat(np.r_[True, keep], spans)
     return "".join(line for line, wanted in zip(lines, kept, strict=True) if wanted).encode(
         encoding
     )
 
 
-def _kept_cells(grid: Grid, keep: Mask, suffix: str) -> bytes:
+def _kept_cells(raw: RawTable, keep: Mask, suffix: str) -> bytes:
     from pyarrow import parquet
 
-    names = unique_names(grid.names, len(grid.columns))
-    table, sink = pa.table(grid.columns, names).filter(keep), io.BytesIO()
+    names = unique_names(raw.names, len(raw.columns))
+    # Parquet's plain text was read as dictionaries, which pandas would take for categories.
+    columns = [
+        cells.cast(cells.type.value_type)
+        if pa.types.is_dictionary(cells.type) and place not in raw.categories
+        else cells
+        for place, cells in enumerate(raw.columns)
+    ]
+    table, sink = pa.table(columns, names).filter(keep), io.BytesIO()
     if suffix == ".parquet":
         parquet.write_table(table, sink)
         return sink.getvalue()

@@ -1,76 +1,259 @@
-"""CSV and its kin. Arrow reads files with one record a line, and `csv` reads all others."""
+"""Read CSV, TSV and Zeek logs.
+
+Arrow parses the table. Python's `csv` only looks at single records: the first ones, to find the
+delimiter and the header, and those that an error must place.
+"""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
 
+from ld50.core.arrays import Ints
 from ld50.core.errors import InputError
-from ld50.data.files.header import (
-    Layout,
-    Record,
-    find_layout,
-    head_of,
-    lower_rows,
-    usual_width,
-)
-from ld50.data.files.marks import decimal_mark
-from ld50.data.files.patterns import NUMERIC, looks, quoted
-from ld50.data.files.plain import read_plain
-from ld50.data.files.raw import Grid, Request
-from ld50.data.files.rows import gather, mark_total
-from ld50.data.files.text import Text
+from ld50.data.files import header, patterns
+from ld50.data.files.content import parsing
+from ld50.data.files.header import Layout, NumberedRow, Row
+from ld50.data.files.patterns import looks, matching, quoted
+from ld50.data.files.raw import MOST_LINE_BYTES, TEXT, RawTable, ReadRequest, check_shape
 
+ZEEK = rb"#separator \S"
+_ZEEK_FLOATS, _ZEEK_INTEGERS = {"double", "interval", "time"}, {"count", "int", "port"}
 # In order of preference: a tab or a semicolon on every line is seldom there by chance.
 _DELIMITERS = "\t;|, "
 
 
-def read_delimited(request: Request, data: bytes) -> Grid:
-    text, head = _divided(request, data)
-    layout = find_layout(request, head)
-    decimal = decimal_mark(request, layout.sample, text.delimiter)
-    as_written = request.as_written or decimal != "." or request.options.thousands is not None
-    grid = read_cells(text, layout, as_written)
-    grid.decimal = decimal
-    mark_total(grid)
-    return grid
+@dataclass(frozen=True, eq=False)
+class DelimitedText:
+    """UTF-8 bytes, and how they divide into cells."""
+
+    path: str
+    data: bytes
+    delimiter: str
+    quote: str | None = '"'
+
+    def rows(self, first_line: int = 1, strict: bool = False) -> Iterator[NumberedRow]:
+        """Yield each record's cells, with the line on which it starts."""
+        lines = io.TextIOWrapper(io.BytesIO(self.data), "utf-8", newline="")
+        reader = csv.reader(
+            islice(lines, first_line - 1, None),
+            delimiter=self.delimiter,
+            quotechar=self.quote,
+            quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
+            skipinitialspace=True,
+            strict=strict,
+        )
+        line = first_line
+        try:
+            for row in reader:
+                yield line, row
+                line = reader.line_num + first_line
+        except csv.Error as error:
+            raise InputError(
+                f"{self.path}, line {line}: a quote is left open or out of place, or a cell is "
+                f"too long ({' '.join(str(error).split())}). Mend the line."
+            ) from None
 
 
-def read_cells(text: Text, layout: Layout, as_written: bool) -> Grid:
-    if columns := read_plain(text, layout, as_written):
-        return Grid(layout.names, columns, layout.first_line + np.arange(len(columns[0])))
-    return gather(text.from_line(layout.first_line).records(strict=True), layout)
+def read_delimited(request: ReadRequest, data: bytes) -> RawTable:
+    """Read CSV or its kin, finding the delimiter, the header and the decimal mark."""
+    text, options = _with_delimiter(request, data), request.options
+    layout = header.find_layout(request, header.head_of(text.rows()))
+    decimal = options.decimal_mark or _decimal_mark(request.path, layout.sample, text.delimiter)
+    # Where digits may turn out to be text or a date, 007 must not become 7 yet.
+    as_text = request.expected or {"text", "category"} & {*options.types.values()}
+    has_marks = options.thousands or options.time_format or decimal != "."
+    table = read_rows(text, layout, parse_numbers=not (as_text or has_marks))
+    header.mark_total(table)
+    return replace(table, decimal=decimal)
 
 
-def column_at(request: Request, data: bytes, line_so_far: str) -> str:
-    """The column in which the beginning of a line ends."""
-    text, head = _divided(request, data)
-    names = find_layout(request, head).names or []
-    *_, (_, cells) = Text(text.path, f"{line_so_far}.".encode(), text.delimiter).records()
+def read_zeek(request: ReadRequest, data: bytes) -> RawTable:
+    """Read a Zeek log, named and typed by its #fields and #types."""
+    with parsing(request.path, "a Zeek log"):
+        separator = codecs.decode(data[:40].split()[1], "unicode_escape")
+        text = DelimitedText(request.path, data, separator, quote=None)
+        head = header.head_of(text.rows())
+    directives = {row[0]: (line, row[1:]) for line, row in head if row[0].startswith("#")}
+    if "#fields" not in directives:
+        raise InputError(f"{request.path} is a Zeek log without a #fields line. Add one.")
+    if len(set(re.findall(rb"\n#fields[^\r\n]*", data))) > 1:
+        raise InputError(f"{request.path} joins Zeek logs with different #fields. Split it.")
+    body = [(line, row) for line, row in head if not row[0].startswith("#")]
+    layout = header.layout_under(request, directives["#fields"], body)
+    # A log ends with #close, and rotated logs that were joined repeat every directive.
+    table = read_rows(replace(text, data=re.sub(rb"\n#.*", b"\n", data).rstrip(b"\n")), layout)
+    for place, kind in enumerate(directives.get("#types", (0, []))[1]):
+        if kind in _ZEEK_FLOATS:
+            table.dtypes[place] = np.dtype(float)
+        elif kind not in _ZEEK_INTEGERS:
+            table.dtypes[place] = TEXT
+            table.categories.add(place)
+    return table
+
+
+def read_rows(text: DelimitedText, layout: Layout, parse_numbers: bool = False) -> RawTable:
+    """Read the rows under the header, each with its line. Blank rows and comments are dropped."""
+    body = _body(text, layout.first_line)
+    lines = body.count(b"\n") + (not body.endswith((b"\n", b"\r")))
+    lines += body.count(b"\r") - body.count(b"\r\n") if b"\r" in body else 0
+    check_shape(text.path, lines, layout.width, len(body))
+    uneven: dict[int, str] = {}
+    as_text = [pa.string()] * layout.width
+    with parsing(text.path, "delimited text"):
+        try:
+            columns = _parse(text, body, _likely_types(layout) if parse_numbers else as_text)
+        except pa.ArrowInvalid:
+            columns = _parse(text, body, as_text, uneven)
+        starts = layout.first_line + np.arange(len(columns[0]) + len(uneven))
+        if len(starts) != lines:
+            # Arrow does not tell a cell with line breaks from a quote that was left open.
+            starts[:] = [line for line, _ in text.rows(layout.first_line, strict=True)]
+    table = RawTable(layout.names, columns, np.delete(starts, list(uneven)))
+    if len(blank := _blank_rows(table)):
+        table = table.take(np.delete(np.arange(len(table.starts)), blank))
+    if not uneven:
+        return table
+    cells = (row for _, row in replace(text, data="\n".join(uneven.values()).encode()).rows())
+    rest = header.table_of(zip(starts[list(uneven)], cells, strict=False), layout)
+    pairs = zip(rest.columns, table.columns, strict=True)
+    rest.columns = [pa.chunked_array(a.chunks + b.chunks, pa.string()) for a, b in pairs]
+    rest.starts = np.r_[rest.starts, table.starts]
+    return rest.take(rest.starts.argsort())
+
+
+def column_at(request: ReadRequest, data: bytes, line_so_far: str) -> str:
+    """Name the column in which the beginning of a line ends."""
+    text = _with_delimiter(request, data)
+    names = header.find_layout(request, header.head_of(text.rows())).names or []
+    *_, (_, cells) = replace(text, data=f"{line_so_far}.".encode()).rows()
     return quoted(names[len(cells) - 1]) if len(cells) <= len(names) else str(len(cells))
 
 
-def _divided(request: Request, data: bytes) -> tuple[Text, list[Record]]:
+def _parse(
+    text: DelimitedText, body: bytes, types: list[Any], uneven: dict[int, str] | None = None
+) -> list[Any]:
+    """Parse the rows into columns. Rows of another width go into `uneven`, if that is given."""
+
+    def set_aside(row: Any) -> str:
+        assert uneven is not None
+        uneven[row.number - 1] = row.text
+        return "skip"
+
+    schema = pa.schema((str(place), kind) for place, kind in enumerate(types))
+    table = arrow_csv.read_csv(
+        pa.BufferReader(body),
+        arrow_csv.ReadOptions(
+            column_names=schema.names,
+            use_threads=uneven is None,  # threads do not number the rows
+            block_size=max(1 << 18, len(types) << 12) if uneven is None else MOST_LINE_BYTES,
+        ),
+        arrow_csv.ParseOptions(
+            delimiter=text.delimiter,
+            quote_char=text.quote or False,
+            newlines_in_values=bool(text.quote) and b'"' in body,
+            ignore_empty_lines=False,
+            invalid_row_handler=None if uneven is None else set_aside,
+        ),
+        arrow_csv.ConvertOptions(
+            column_types=schema, null_values=[""], strings_can_be_null=True, check_utf8=False
+        ),
+    )
+    lowest = (pc.min(cells).as_py() or 0 for cells in table.columns if cells.type == pa.int64())
+    if min(lowest, default=0) < 0 and re.search(rb"0[xX]", body):
+        raise pa.ArrowInvalid("0xffffffffffffffff may have wrapped around to -1")
+    return list(table.columns)
+
+
+def _body(text: DelimitedText, first_line: int) -> bytes:
+    """Return the text from this line on, without spaces before cells, which Arrow would keep."""
+    ends = islice(re.finditer(rb"\r\n?|\n", text.data), first_line - 1)
+    body = text.data[max((end.end() for end in ends), default=0) :]
+    if text.delimiter == " " or (text.quote and b'"' in body and b' "' in body):
+        pattern = rf'(^|[\r\n\x{ord(text.delimiter):02x}]) *("[^"]*(?:""[^"]*)*")?'
+        whole = pa.scalar(body, pa.large_binary())
+        body = pc.replace_substring_regex(whole, pattern, r"\1\2").as_py()
+    return body
+
+
+def _likely_types(layout: Layout) -> list[Any]:
+    """Guess types from the first rows. It only saves time: Arrow refuses cells that differ."""
+
+    def likely(cells: set[str]) -> Any:
+        if cells and all(looks(cell, patterns.NUMBER) for cell in cells):
+            return pa.int64() if all(looks(c, patterns.WHOLE) for c in cells) else pa.float64()
+        has_numbers = any(looks(cell, patterns.NUMBER) for cell in cells)
+        return pa.string() if has_numbers or not cells else pa.dictionary(pa.int32(), pa.string())
+
+    return [likely(set(header.cells_at(layout.sample, at)) - {""}) for at in range(layout.width)]
+
+
+def _blank_rows(table: RawTable) -> Ints:
+    """Find blank lines, and the bare separators that a spreadsheet saves for an empty row."""
+    rows = np.arange(len(table.starts))
+    for column in sorted(table.columns, key=lambda column: not pa.types.is_primitive(column.type)):
+        cells = column if len(rows) == len(column) else column.take(rows)
+        if pa.types.is_primitive(cells.type):
+            rows = rows[np.asarray(cells.is_null(), dtype=bool)]
+        else:
+            rows = rows[~matching(cells.cast(pa.string()), r"(?s:\s*\S.*)")]
+        if not len(rows):
+            break
+    return rows
+
+
+def _with_delimiter(request: ReadRequest, data: bytes) -> DelimitedText:
     given = request.options.delimiter
     # The data's delimiter need not be that of a file beside it.
     if given and (not request.expected or given.encode() in data):
-        text = Text(request.path, data, given)
-    else:
-        start = data[: 1 << 20]
-        marks = [",", *(m for m in _DELIMITERS if m != "," and m.encode() in start)]
-        texts = [Text(request.path, data, mark) for mark in marks]
-        text = max(texts, key=_fit) if texts[1:] else texts[0]
-    return text, head_of(text.records())
+        return DelimitedText(request.path, data, given)
+    marks = [",", *(mark for mark in _DELIMITERS if mark != "," and mark.encode() in data[: 2**20])]
+    texts = [DelimitedText(request.path, data, mark) for mark in marks]
+    return max(texts, key=_delimiter_score) if texts[1:] else texts[0]
 
 
-def _fit(text: Text) -> tuple[bool, float, int]:
-    """Whether a delimiter lays numbers bare, and how evenly it divides the lines."""
-    nothing = (False, 0.0, 0)
+def _delimiter_score(text: DelimitedText) -> tuple[bool, float, int]:
+    """Rank a delimiter by whether it sets numbers apart, and how evenly it divides the lines."""
     try:
-        head = head_of(text.records())
+        head = header.head_of(text.rows())
     except InputError:
-        return nothing
-    lower = lower_rows(head)
-    width = usual_width(lower)
-    numbers = any(looks(cell, NUMERIC) for row in lower for cell in row)
+        head = []
+    lower = header.lower_rows(head)
+    width = header.usual_width(lower)
+    numbers = any(looks(cell, patterns.NUMERIC) for row in lower for cell in row)
     if width < 2 or (text.delimiter == " " and not numbers):
-        return nothing
+        return False, 0.0, 0
     evenness = sum(len(row) == width for _, row in head) / len(head)
     return numbers, evenness, -_DELIMITERS.index(text.delimiter)
+
+
+def _decimal_mark(path: str, sample: list[Row], delimiter: str) -> str:
+    """Find the decimal mark. It is a comma only where the comma cannot be anything else."""
+    marked = {cell for row in sample for cell in row if "," in cell or "." in cell}
+    points = (cell for cell in marked if "." in cell and looks(cell, patterns.NUMBER))
+    if any(not looks(cell, patterns.EITHER_POINT) for cell in points):
+        return "."
+    commas = (cell for cell in marked if looks(cell, patterns.DECIMAL_COMMA))
+    if any(not looks(cell, patterns.EITHER_COMMA) for cell in commas):
+        return ","
+    for place in range(max(map(len, sample))):
+        column = header.cells_at(sample, place)
+        doubtful = [cell for cell in column if "." in cell and looks(cell, patterns.EITHER_POINT)]
+        # Semicolons come from where points mark thousands, and no program writes 15 beside 1.200.
+        padded = any(cell.endswith("0") for cell in doubtful)
+        mixed = padded and any(looks(cell, patterns.WHOLE) for cell in column)
+        if doubtful and (delimiter == ";" or mixed):
+            raise InputError(
+                f"{path}, column {place + 1}: the point in {doubtful[0]} may mark decimals or "
+                "thousands. Give --decimal . or --thousands . to say which."
+            )
+    return "."

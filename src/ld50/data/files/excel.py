@@ -1,4 +1,4 @@
-"""Excel and OpenDocument workbooks."""
+"""Read Excel and OpenDocument workbooks."""
 
 import io
 import re
@@ -9,19 +9,19 @@ from typing import Any
 
 from ld50.core.errors import InputError
 from ld50.data.files.content import ZIP, parsing, pick
-from ld50.data.files.header import Record, find_layout, head_of
-from ld50.data.files.limits import MOST_SHEET_CELLS, check_shape
-from ld50.data.files.marks import given_decimal
-from ld50.data.files.raw import Grid, Request
-from ld50.data.files.rows import gather, mark_total
+from ld50.data.files.header import NumberedRow, find_layout, head_of, mark_total, table_of
+from ld50.data.files.raw import RawTable, ReadRequest, check_bytes, check_shape
+
+MOST_SHEET_CELLS = 50_000_000
+_SHARED_TEXT = "xl/sharedStrings.xml"
 
 
-def read_workbook(request: Request, data: bytes) -> Grid:
+def read_workbook(request: ReadRequest, data: bytes) -> RawTable:
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     with parsing(request.path, "a workbook"):
         if data.startswith(ZIP):
-            _check_extents(request.path, zipfile.ZipFile(io.BytesIO(data)))
+            _check_size(request.path, zipfile.ZipFile(io.BytesIO(data)))
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         open_sheet = partial(book.get_sheet_by_name, load_merged_cells=False)
         likely = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
@@ -31,38 +31,73 @@ def read_workbook(request: Request, data: bytes) -> Grid:
         sheet = open_sheet(name)
         check_shape(request.path, sheet.height, sheet.width)
         rows = sheet.to_python(skip_empty_area=False)
-    decimal = given_decimal(request.options) or "."
+    decimal = request.options.decimal_mark or "."
 
-    def records() -> Iterator[Record]:
+    def records() -> Iterator[NumberedRow]:
         for number, row in enumerate(rows, 1):
             yield number, [_written(cell, decimal) for cell in row]
 
-    grid = gather(records(), find_layout(request, head_of(records()), "row"), "row")
-    grid.decimal = decimal
-    mark_total(grid)
-    return grid
+    table = table_of(records(), find_layout(request, head_of(records()), "row"), "row")
+    table.decimal = decimal
+    mark_total(table)
+    return table
 
 
-def _check_extents(path: str, archive: zipfile.ZipFile) -> None:
-    """The library lays a sheet out in full, so one stray cell far away would exhaust memory."""
-    for name in archive.namelist():
-        start = archive.open(name).read(4096) if name.startswith("xl/worksheets/") else b""
-        if corner := re.search(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"', start):
-            width = sum((letter - 64) * 26**i for i, letter in enumerate(reversed(corner[1])))
-            if width * int(corner[2]) > MOST_SHEET_CELLS:
+def _check_size(path: str, archive: zipfile.ZipFile) -> None:
+    """Refuse sheets that would exhaust memory: the library lays out every cell, and its text."""
+    names = archive.namelist()
+    shared = archive.read(_SHARED_TEXT) if _SHARED_TEXT in names else b""
+    sizes = [len(text) for text in shared.split(b"</si>")]
+    for name in names:
+        if name == "content.xml":
+            extents = [*map(_ods_extent, archive.read(name).split(b"</table:table>"))]
+        else:
+            extents = [_xlsx_extent(archive.read(name), sizes)] if "worksheets/" in name else []
+        for rows, columns, size in extents:
+            check_bytes(path, size)
+            if rows * columns > MOST_SHEET_CELLS:
                 raise InputError(
-                    f"{path} has a sheet that reaches to {(corner[1] + corner[2]).decode()}, and "
+                    f"{path} has a sheet that reaches to row {rows:,} and column {columns:,}, and "
                     f"the limit is {MOST_SHEET_CELLS:,} cells. Delete stray cells, or save as CSV."
                 )
 
 
+def _xlsx_extent(xml: bytes, sizes: list[int]) -> tuple[int, int, int]:
+    """Measure a sheet's rows, columns and bytes of text. `sizes` are those of the shared texts."""
+    rows = max(map(int, re.findall(rb' r="[A-Z]+(\d+)"', xml)), default=0)
+    last = max({*re.findall(rb' r="([A-Z]{1,3})\d', xml), b""}, key=lambda name: name.rjust(3))
+    columns = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(last)))
+    return rows, columns, sum(sizes[int(at)] for at in re.findall(rb't="s"[^>]*>\s*<v>(\d+)', xml))
+
+
+def _ods_extent(xml: bytes) -> tuple[int, int, int]:
+    """Measure the same for OpenDocument, in which a row or a cell may say that it repeats."""
+    rows = columns = size = down = 0
+    for row in xml.split(b"<table:table-row")[1:]:
+        down, across = down + (copies := _repeats(row, b"rows")), 0
+        for cell in row.split(b"<table:table-cell")[1:]:
+            across += (repeats := _repeats(cell, b"columns"))
+            if b"value-type" in cell:
+                rows, columns, size = (
+                    down,
+                    max(columns, across),
+                    size + copies * repeats * len(cell),
+                )
+    return rows, columns, size
+
+
+def _repeats(xml: bytes, what: bytes) -> int:
+    count = xml.partition(b'number-%s-repeated="' % what)[2].partition(b'"')[0]
+    return int(count or 1)
+
+
 def _has_numbers(sheet: Any) -> bool:
-    """A sheet of notes has none."""
+    """Tell a table from a sheet of notes."""
     return any(type(cell) in (int, float) for row in sheet.to_python(nrows=200) for cell in row)
 
 
 def _written(cell: Any, decimal: str) -> str:
-    """A workbook has one type of number, so a whole one counts as an integer."""
+    """Write a cell as text. A workbook has one type of number, so a whole one is an integer."""
     if isinstance(cell, float):
         is_whole = cell.is_integer() and abs(cell) < 2**53
         return str(int(cell)) if is_whole else repr(cell).replace(".", decimal)

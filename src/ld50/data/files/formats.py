@@ -1,4 +1,4 @@
-"""Choosing a reader by what a file holds. Its name is never consulted."""
+"""Choose the reader for a file by what it holds. Its name is never consulted."""
 
 import codecs
 import io
@@ -8,29 +8,35 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ld50.core.errors import InputError
-from ld50.data.files.arff import ARFF, ZEEK, read_arff, read_zeek
-from ld50.data.files.arrays import read_mat, read_npy, read_npz
-from ld50.data.files.binary import read_feather, read_parquet
+from ld50.data.files.arff import ARFF, read_arff
+from ld50.data.files.binary import read_feather, read_mat, read_npy, read_npz, read_parquet
 from ld50.data.files.content import ZIP, parsing, zip_kind
-from ld50.data.files.delimited import column_at, read_delimited
+from ld50.data.files.delimited import ZEEK, column_at, read_delimited, read_zeek
 from ld50.data.files.excel import read_workbook
 from ld50.data.files.json_records import JSON, read_json
-from ld50.data.files.limits import check_bytes, check_shape
-from ld50.data.files.raw import Grid, Request, no_rows
+from ld50.data.files.raw import (
+    RawTable,
+    ReadRequest,
+    check_bytes,
+    check_lines,
+    check_shape,
+    no_rows,
+)
 
-Reader = Callable[[Request, bytes], Grid]
+Reader = Callable[[ReadRequest, bytes], RawTable]
 
 
-def read_grid(request: Request, data: bytes) -> Grid:
+def read_raw(request: ReadRequest, data: bytes) -> RawTable:
+    """Split a file's bytes into cells."""
     reader = next((read for magic, read in _BINARY.items() if re.match(magic, data)), _read_text)
-    grid = reader(request, data)
-    if not grid.columns or not len(grid.starts):
+    table = reader(request, data)
+    if not table.columns or not len(table.starts):
         raise no_rows(request.path)
-    check_shape(request.path, len(grid.starts), len(grid.columns))
-    return grid
+    check_shape(request.path, len(table.starts), len(table.columns))
+    return table
 
 
-def _read_zip(request: Request, data: bytes) -> Grid:
+def _read_zip(request: ReadRequest, data: bytes) -> RawTable:
     with parsing(request.path, "an archive"):
         archive = zipfile.ZipFile(io.BytesIO(data))
     check_bytes(request.path, sum(entry.file_size for entry in archive.infolist()))
@@ -39,7 +45,7 @@ def _read_zip(request: Request, data: bytes) -> Grid:
     return (read_workbook if kind == "workbook" else read_npz)(request, data)
 
 
-def _read_text(request: Request, data: bytes) -> Grid:
+def _read_text(request: ReadRequest, data: bytes) -> RawTable:
     is_wide = "a".encode(request.options.encoding).count(0) > 0
     if not is_wide and 20 * data[:1024].count(0) > len(data[:1024]):
         raise InputError(
@@ -47,14 +53,16 @@ def _read_text(request: Request, data: bytes) -> Grid:
             "Save it as CSV or Parquet, or give --encoding utf-16 if it is such text."
         )
     data = _as_utf8(request, data).removeprefix(codecs.BOM_UTF8)
-    return _text_reader(data)(request, data)
+    if (reader := _text_reader(data)) is not read_json:  # whose one line may hold all the records
+        check_lines(request.path, data)
+    return reader(request, data)
 
 
 def _text_reader(data: bytes) -> Reader:
     return next((read for start, read in _TEXT.items() if re.match(start, data)), read_delimited)
 
 
-def _as_utf8(request: Request, data: bytes) -> bytes:
+def _as_utf8(request: ReadRequest, data: bytes) -> bytes:
     encoding = request.options.encoding
     if encoding == "utf-8" and data.isascii():
         return data
@@ -64,6 +72,7 @@ def _as_utf8(request: Request, data: bytes) -> bytes:
         lines = re.split(r"\r\n?|\n", data[: error.start].decode(encoding, "replace"))
         place, readable = f"line {len(lines)}", data.decode(encoding, "replace").encode()
         if _text_reader(readable) is read_delimited:
+            check_lines(request.path, readable)
             with suppress(InputError):
                 place += f", column {column_at(request, readable, lines[-1])}"
         raise InputError(

@@ -1,26 +1,24 @@
-"""Finding the header among the first rows of a text file or a sheet.
+"""Find the header among the first rows of a text file or a sheet, and name the columns.
 
 Names are words above columns of numbers. Whatever stands above the names is a title, and
 whatever stands below them is data, to be read or refused: a row of units is never guessed away.
 """
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from ld50.core.errors import InputError
-from ld50.data.files.limits import check_shape
-from ld50.data.files.names import folded
-from ld50.data.files.patterns import (
-    MISSING,
-    NUMERIC,
-    WHOLE,
-    looks,
-)
-from ld50.data.files.raw import Request, no_rows
+from ld50.data.files.patterns import MISSING, NUMERIC, TOTAL, WHOLE, looks, quoted
+from ld50.data.files.raw import RawTable, ReadRequest, check_shape, no_rows
 
 Row = list[str]
-Record = tuple[int, Row]
+NumberedRow = tuple[int, Row]
 """The line on which a row starts, and its cells."""
 
 _HEAD_ROWS = 200
@@ -29,6 +27,8 @@ _HEAD_CELLS = 10_000
 
 @dataclass(frozen=True)
 class Layout:
+    """The column names, and where and how wide the rows of data are."""
+
     names: Row | None
     first_line: int
     """Of the data."""
@@ -39,8 +39,9 @@ class Layout:
     """The first rows of data."""
 
 
-def head_of(records: Iterable[Record]) -> list[Record]:
-    head: list[Record] = []
+def head_of(records: Iterable[NumberedRow]) -> list[NumberedRow]:
+    """Take the first rows that are not blank."""
+    head: list[NumberedRow] = []
     rows = cells = 0
     for line, row in records:
         if any(row := [cell.strip() for cell in row]):
@@ -55,8 +56,8 @@ def is_comment(row: Row) -> bool:
     return row[0].startswith("#") and not looks(row[0], MISSING)
 
 
-def lower_rows(head: Sequence[Record]) -> list[Row]:
-    """Rows that are far enough down to be data."""
+def lower_rows(head: Sequence[NumberedRow]) -> list[Row]:
+    """Take the rows that are far enough down to be data."""
     rows = [row for _, row in head if not is_comment(row)] or [row for _, row in head]
     return rows[len(rows) // 2 :]
 
@@ -66,7 +67,8 @@ def usual_width(rows: Sequence[Row]) -> int:
     return max(counts, key=lambda width: (counts[width], width), default=0)
 
 
-def find_layout(request: Request, head: list[Record], unit: str = "line") -> Layout:
+def find_layout(request: ReadRequest, head: list[NumberedRow], unit: str = "line") -> Layout:
+    """Find the header, if there is one, and lay out the rows under it."""
     if not head:
         raise no_rows(request.path)
     width = usual_width(lower_rows(head))
@@ -81,7 +83,10 @@ def find_layout(request: Request, head: list[Record], unit: str = "line") -> Lay
     return layout_under(request, (line, _uncommented(row, width)), head[header + 1 :], unit)
 
 
-def layout_under(request: Request, header: Record | None, body: list[Record], unit: str) -> Layout:
+def layout_under(
+    request: ReadRequest, header: NumberedRow | None, body: list[NumberedRow], unit: str = "line"
+) -> Layout:
+    """Lay out the rows under a known header, or under none."""
     if not body:
         raise no_rows(request.path)
     rows = [row for _, row in body]
@@ -101,7 +106,61 @@ def layout_under(request: Request, header: Record | None, body: list[Record], un
     return Layout((names + [""] * width)[:width], body[0][0], width, used, rows)
 
 
-def _given_header(request: Request, head: list[Record], unit: str) -> int | None:
+def table_of(rows: Iterable[NumberedRow], layout: Layout, unit: str = "line") -> RawTable:
+    """Make a table of rows of text, noting those that have the wrong number of cells."""
+    starts, kept, broken = [], list[Row](), {}
+    for line, row in rows:
+        if line < layout.first_line or not any(map(str.strip, row)):
+            continue
+        if len(row) != layout.width and is_comment(row):
+            continue
+        if len(row) < layout.used or any(map(str.strip, row[layout.width :])):
+            broken[len(starts)], row = f"expected {layout.used} cells, and found {len(row)}", []
+        starts.append(line)
+        kept.append(row)
+    cells = (
+        [row[at] or None if at < len(row) else None for row in kept] for at in range(layout.width)
+    )
+    columns = [pa.chunked_array([column], pa.string()) for column in cells]
+    return RawTable(layout.names, columns, np.array(starts, dtype=np.int64), unit, broken=broken)
+
+
+def mark_total(table: RawTable) -> None:
+    """Mark a row of sums under the data as broken, since it would pass for one more record."""
+    for column in table.columns if len(table.starts) else ():
+        if not isinstance(cell := column[-1].as_py(), str | None):
+            return
+        if cell and cell.strip():
+            if looks(cell.strip(), TOTAL) and pc.sum(pc.equal(column, cell)).as_py() == 1:
+                cause = f"{quoted(cell)} begins a row of totals, not a record"
+                table.broken[len(column) - 1] = cause
+            return
+
+
+def tidy(name: str) -> str:
+    """Write a column's name as a user would type it."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
+def folded(name: str) -> str:
+    return tidy(name).casefold()
+
+
+def unique_names(written: Sequence[str] | None, width: int) -> list[str]:
+    """Name each column. An unnamed one gets its position, and a repeated name .1 as in pandas."""
+    given = [tidy(name) for name in written or [""] * width]
+    reserved = set(given)
+    names: dict[str, None] = {}
+    for position, name in enumerate(given, 1):
+        unique, copies = name or str(position), 0
+        while unique in names or (unique != name and unique in reserved):
+            copies += 1
+            unique = f"{name or position}.{copies}"
+        names[unique] = None
+    return list(names)
+
+
+def _given_header(request: ReadRequest, head: list[NumberedRow], unit: str) -> int | None:
     lines = [line for line, _ in head]
     if not (line := request.options.header):
         return None
@@ -112,14 +171,16 @@ def _given_header(request: Request, head: list[Record], unit: str) -> int | None
     return lines.index(line)
 
 
-def _find_header(request: Request, head: list[Record], width: int, unit: str) -> int | None:
+def _find_header(
+    request: ReadRequest, head: list[NumberedRow], width: int, unit: str
+) -> int | None:
     rows = [_uncommented(row, width) for _, row in head]
     expected = {folded(name) for name in request.expected if not looks(name, NUMERIC)}
     shared = [len(expected & set(map(folded, row))) for row in rows] if expected else [0]
     if 2 * max(shared) > len(expected):
         return shared.index(max(shared))
     lower = lower_rows(head)
-    numeric = [place for place in range(width) if _holds_numbers(_column(lower, place))]
+    numeric = [place for place in range(width) if _holds_numbers(cells_at(lower, place))]
     places = [place for place, (_, row) in enumerate(head) if not _is_note(row, width)]
     if not numeric or not places:
         return _header_over_text(rows, places)
@@ -135,32 +196,34 @@ def _find_header(request: Request, head: list[Record], width: int, unit: str) ->
     )
 
 
-def _opens_block(head: list[Record], place: int) -> bool:
-    """An export's details are often set off from its table by a blank line."""
+def _opens_block(head: list[NumberedRow], place: int) -> bool:
+    """Tell whether a blank line is above a row, as between an export's details and its table."""
     before, line, after = (head[place + step][0] for step in (-1, 0, 1))
     return place > 0 and before + 1 < line == after - 1
 
 
 def _header_over_text(rows: list[Row], places: list[int]) -> int | None:
-    """With no numbers to go by, names are the words that do not come again in their columns."""
+    """Find the header of a table without numbers: words that do not recur in their columns."""
     top = max(places, key=lambda place: _filled(rows[place]) + (not rows[place][0]), default=0)
-    again = [cell in _column(rows[top + 1 :], place) for place, cell in enumerate(rows[top])]
+    again = [cell in cells_at(rows[top + 1 :], place) for place, cell in enumerate(rows[top])]
     return None if 2 * sum(again) >= len(again) else top
 
 
-def _has_numbers_for_names(request: Request, head: list[Record], unit: str, titled: bool) -> bool:
-    """pandas writes 0,1,2 above unnamed columns, and ld50 writes 1,2,3 above their poison."""
+def _has_numbers_for_names(
+    request: ReadRequest, head: list[NumberedRow], unit: str, titled: bool
+) -> bool:
+    """Tell whether a row of numbers is a header, like the 0,1,2 that pandas writes."""
     (line, row), below = head[0], [row for _, row in head[1:]]
     wholes = {place: cell for place, cell in enumerate(row) if looks(cell, WHOLE)}
     if titled or not below or not wholes or len(wholes) < sum(looks(c, NUMERIC) for c in row):
         return False
-    unlike = sum(not any(looks(c, WHOLE) for c in _column(below, place)) for place in wholes)
+    unlike = sum(not any(looks(c, WHOLE) for c in cells_at(below, place)) for place in wholes)
     expected = bool(request.expected) and set(request.expected) <= set(row)
     counting = list(wholes.values()) == [str(number) for number in range(len(wholes))]
     if (expected and (unlike or len(request.expected) > 2)) or (counting and unlike >= 2):
         return True
     all_unlike = len(below) >= 5 and unlike == len(wholes) == len(set(wholes.values()))
-    if not (expected or (counting and len(wholes) > 1) or all_unlike or _is_ruler(row, below)):
+    if not (expected or (counting and len(wholes) > 1) or all_unlike or _counts_up(row, below)):
         return False
     if request.options.header is not None:
         return request.options.header > 0
@@ -170,11 +233,11 @@ def _has_numbers_for_names(request: Request, head: list[Record], unit: str, titl
     )
 
 
-def _is_ruler(row: Row, below: list[Row]) -> bool:
-    """Such as: host,2022,2023,2024."""
+def _counts_up(row: Row, below: list[Row]) -> bool:
+    """Recognise names that count up, such as host,2022,2023,2024."""
     numbers = [int(cell) for cell in row if looks(cell, WHOLE)]
     new_word = any(
-        not looks(cell, WHOLE) and cell not in _column(below, place)
+        not looks(cell, WHOLE) and cell not in cells_at(below, place)
         for place, cell in enumerate(row)
     )
     return (
@@ -183,14 +246,14 @@ def _is_ruler(row: Row, below: list[Row]) -> bool:
 
 
 def _is_note(row: Row, width: int) -> bool:
-    """Excel's hint at the delimiter, or a comment that cannot be the header."""
+    """Recognise Excel's hint at the delimiter, or a comment that cannot be the header."""
     if row[0].startswith("sep="):
         return True
     return is_comment(row) and _extent(_uncommented(row, width)) != width != len(row)
 
 
 def _uncommented(row: Row, width: int) -> Row:
-    """NumPy writes its header as a comment."""
+    """Remove the # before a row: NumPy writes its header as a comment."""
     if not is_comment(row):
         return row
     return row[1:] if row[0] == "#" and len(row) > width else [row[0][1:].strip(), *row[1:]]
@@ -202,7 +265,7 @@ def _holds_numbers(cells: Row) -> bool:
 
 
 def _tally(row: Row, places: list[int]) -> tuple[int, int]:
-    """How many numbers and how many words a row has in these columns."""
+    """Count the numbers and the words that a row has in these columns."""
     cells = [row[place] for place in places if place < len(row) and not looks(row[place], MISSING)]
     numbers = sum(looks(cell, NUMERIC) for cell in cells)
     return numbers, len(cells) - numbers
@@ -218,7 +281,7 @@ def _is_names(row: Row, numeric: list[int]) -> bool:
     return words > numbers and 2 * words >= len(numeric)
 
 
-def _column(rows: list[Row], place: int) -> Row:
+def cells_at(rows: list[Row], place: int) -> Row:
     return [row[place] for row in rows if place < len(row)]
 
 

@@ -1,121 +1,150 @@
-"""JSON Lines, or one array of records. Arrow reads lines whose types agree, `json` the rest."""
+"""Read JSON Lines, or one JSON array of records. Nested objects are flattened."""
 
 import io
-import json
 import re
-import sys
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyarrow.json import ParseOptions
-from pyarrow.json import read_json as read_arrow_json
+from pydantic_core import from_json, to_json
 
 from ld50.core.errors import InputError
-from ld50.data.files.binary import grid_of
-from ld50.data.files.limits import MOST_CELLS, MOST_COLUMNS, check_shape
-from ld50.data.files.raw import Grid, Request
+from ld50.data.files.raw import TEXT, RawTable, ReadRequest, check_lines, check_shape
 
 JSON = rb'\s*(//[^\n]*\n\s*|```\w*\s*)?(\{\s*["\'}]|\[\s*[\[{\]]|\[[-0-9][^\]\n]*,[^\]\n]*\]\s*\n)'
+MOST_DOCUMENT_VALUES = 30_000_000
+_ONE_DOCUMENT = rb"\s*(\[\s*[\[{\]]|\{\s*[\r\n]|\{[^\r\n]*+\s*\Z)"
+_BATCH_BYTES = 1 << 19
+_LONGEST_NAME = 1000
+_MEND = "Give one object a line, or one array of objects."
 
-# Numbers stay as they are written, to be judged like the cells of a CSV file.
-_decode = json.JSONDecoder(parse_float=sys.intern, parse_int=sys.intern, parse_constant=str).decode
-_LONGEST_LINE = 1 << 14
-
-Records = Iterator[tuple[int, Any]]
-
-
-def read_json(request: Request, data: bytes) -> Grid:
-    try:
-        unit, records = _records(request, data)
-        return _by_arrow(data) or _by_python(request, unit, records)
-    except RecursionError:
-        raise InputError(f"{request.path} nests too deeply to be a table. Flatten it.") from None
+Batch = dict[int, Any]
+"""Records by their line, or by their position in an array."""
 
 
-def _by_arrow(data: bytes) -> Grid | None:
-    """Held to a sample's schema: left alone, Arrow makes a column of every key, however many."""
-    sample, lines = _sample(data), data.count(b"\n") + (not data.endswith(b"\n"))
-    try:
-        if not sample or not all(isinstance(_decode(line.decode()), dict) for line in sample):
-            return None
-        found = read_arrow_json(pa.BufferReader(b"\n".join(sample))).schema
-        schema = pa.schema(
-            f.with_type(pa.string()) if f.type == pa.timestamp("s") else f for f in found
-        )
-        if len(schema) > MOST_COLUMNS or lines * len(schema) > MOST_CELLS:
-            return None
-        options = ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
-        table = read_arrow_json(pa.BufferReader(data), parse_options=options)
-        return replace(grid_of(table), unit="line") if len(table) == lines else None
-    except (ValueError, pa.ArrowException):
-        return None
-
-
-def _sample(data: bytes) -> list[bytes]:
-    """Whole lines from all over the file."""
-    starts = {data.rfind(b"\n", 0, at) + 1 for at in range(0, len(data), len(data) // 256 + 1)}
-    lines = [data[start : start + _LONGEST_LINE].partition(b"\n")[0] for start in sorted(starts)]
-    return [line for line in lines if line.strip()]
-
-
-def _by_python(request: Request, unit: str, records: Records) -> Grid:
-    columns: dict[str, list[Any]] = {}
+def read_json(request: ReadRequest, data: bytes) -> RawTable:
+    """Read the records a batch at a time. A field that only holds strings is text."""
+    path, unit = request.path, "record" if re.match(_ONE_DOCUMENT, data) else "line"
+    chunks: dict[str, dict[int, Any]] = defaultdict(dict)
     starts: list[int] = []
-    named = False
-    for start, record in records:
-        if not isinstance(record, dict | list):
-            raise InputError(f"{request.path}, {unit} {start}: a record must be a JSON object.")
-        named |= isinstance(record, dict)
-        fields = record if isinstance(record, dict) else dict(enumerate(record, 1))
-        for name, cell in dict(_flattened(fields, "")).items():
-            cells = columns.setdefault(name, [])
-            cells.extend([None] * (len(starts) - len(cells)))
-            cells.append(cell)
-        starts.append(start)
-        check_shape(request.path, len(starts), len(columns))
-    arrays = [_column(cells + [None] * (len(starts) - len(cells))) for cells in columns.values()]
-    return Grid(list(columns) if named else None, arrays, np.array(starts, dtype=np.int64), unit)
+    sizes: list[int] = []
+    named, mixed = False, set()
+    for batch in _document(request, data) if unit == "record" else _lines(path, data):
+        named |= any(isinstance(record, dict) for record in batch.values())
+        records = [_fields(request, record, unit, start) for start, record in batch.items()]
+        starts.extend(batch)
+        for name, cells, kinds in _flattened(path, records, "", len(data)):
+            if (twin := chunks[name].get(len(sizes))) is not None:  # "a.b" and {"a": {"b"}}
+                cells = [b if a is None else a for a, b in zip(cells, twin.tolist(), strict=True)]
+                kinds = set(map(type, cells)) - {type(None)}
+            chunks[name][len(sizes)] = _array(cells, kinds)
+            mixed |= {name} if kinds - {str} else set()
+            check_shape(path, len(starts), len(chunks), len(data))
+        sizes.append(len(batch))
+    columns = [_joined(parts, sizes) for parts in chunks.values()]
+    table = RawTable(list(chunks) if named else None, columns, np.array(starts, np.int64), unit)
+    table.dtypes = {place: TEXT for place, name in enumerate(chunks) if name not in mixed}
+    return table
 
 
-def _records(request: Request, data: bytes) -> tuple[str, Records]:
-    path = request.path
-    if re.match(rb"\s*(\[\s*[\[{\]]|\{\s*[\r\n]|\{[^\r\n]*+\s*\Z)", data):
-        whole = _parsed(path, data.decode(), 1)
-        if isinstance(whole, dict) and not request.expected:
-            raise InputError(
-                f"{path} holds one JSON object, not a table. Give one object a line, or one array "
-                'of objects, as pandas does with orient="records".'
-            )
-        return "record", enumerate(whole if isinstance(whole, list) else [whole], 1)
-    lines = enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8"), 1)
-    return "line", ((n, _parsed(path, line.rstrip(), n)) for n, line in lines if line.strip())
-
-
-def _parsed(path: str, text: str, first_line: int) -> Any:
-    try:
-        return _decode(text)
-    except json.JSONDecodeError as error:
+def _document(request: ReadRequest, data: bytes) -> Iterator[Batch]:
+    if sum(map(data.count, (b",", b"[", b"{"))) > MOST_DOCUMENT_VALUES:
         raise InputError(
-            f"{path}, line {first_line + error.lineno - 1}, character {error.colno}: this is not "
-            f"JSON ({error.msg}). Give one object a line, or one array of objects."
+            f"{request.path} is one JSON document with more than the limit of "
+            f"{MOST_DOCUMENT_VALUES:,} values. Give one object a line."
+        )
+    whole = _parsed(request.path, data, 1)
+    if isinstance(whole, dict) and not request.expected:
+        raise InputError(
+            f"{request.path} holds one JSON object, not a table. {_MEND} "
+            'In pandas, that is orient="records".'
+        )
+    yield dict(enumerate(whole if isinstance(whole, list) else [whole], 1))
+
+
+def _lines(path: str, data: bytes) -> Iterator[Batch]:
+    check_lines(path, data)
+    stream, first = io.BytesIO(data), 1
+    while lines := stream.readlines(_BATCH_BYTES):
+        lines = b"".join(lines).splitlines() if b"\r" in lines[0] else lines
+        numbered = enumerate(lines, first)
+        yield {at: _parsed(path, line, at) for at, line in numbered if line and not line.isspace()}
+        first += len(lines)
+
+
+def _parsed(path: str, text: bytes, first_line: int) -> Any:
+    try:
+        return from_json(text.rstrip())
+    except ValueError as error:
+        cause, line, column = re.split(r" at line | column ", str(error))
+        cause = "it nests too deeply" if "recursion" in cause else cause
+        raise InputError(
+            f"{path}, line {first_line + int(line) - 1}, character {column}: this is not JSON "
+            f"that can be read ({cause}). {_MEND}"
         ) from None
 
 
-def _flattened(fields: dict[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    for key, value in fields.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
+def _fields(request: ReadRequest, record: Any, unit: str, start: int) -> dict[Any, Any]:
+    """Return a record's fields. Of one that --where rules out, only the field that shows it."""
+    if isinstance(record, list):
+        return dict(enumerate(record, 1))
+    if not isinstance(record, dict):
+        raise InputError(f"{request.path}, {unit} {start}: a record must be a JSON object.")
+    # The other kinds of record in a log can have thousands of fields between them.
+    for name, wanted in request.options.where.items():
+        value = record.get(name)
+        is_word = isinstance(value, str) and value.isidentifier()
+        if is_word and value not in wanted and all(map(str.isidentifier, wanted)):
+            return {key: record[key] for key in request.options.where if key in record}
+    return record
 
 
-def _column(cells: list[Any]) -> Any:
-    if {type(cell) for cell in cells} - {type(None)} == {list}:
-        return pa.chunked_array([pa.nulls(len(cells), pa.list_(pa.string()))])
-    written = [c if c is None or isinstance(c, str) else json.dumps(c) for c in cells]
-    # A lone surrogate is valid JSON, but not valid UTF-8.
-    encoded = [c and c.encode(errors="backslashreplace") for c in written]
-    return pa.chunked_array([pa.array(encoded, pa.string())])
+def _flattened(
+    path: str, records: list[dict[Any, Any]], prefix: str, text_bytes: int
+) -> Iterator[tuple[str, list[Any], set[type]]]:
+    """Yield each field's dotted name, its value in every record, and the types of those values."""
+    keys = dict.fromkeys(chain.from_iterable(records))
+    check_shape(path, len(records), len(keys), text_bytes)
+    for key in keys:
+        if len(name := f"{prefix}{key}") > _LONGEST_NAME:
+            raise InputError(
+                f"{path} has a field whose name, with those that it nests in, is longer than "
+                f"the limit of {_LONGEST_NAME:,} characters. Flatten or rename it."
+            )
+        cells = [record.get(key) for record in records]
+        kinds = set(map(type, cells)) - {type(None)}
+        if dict in kinds:
+            objects = [cell if isinstance(cell, dict) else {} for cell in cells]
+            yield from _flattened(path, objects, f"{name}.", text_bytes)
+            cells = [None if isinstance(cell, dict) else cell for cell in cells]
+        if kinds != {dict}:
+            yield name, cells, kinds - {dict}
+
+
+def _array(cells: list[Any], kinds: set[type]) -> Any:
+    """Make an Arrow array. Lists become bytes, and values of several types become text."""
+    if kinds == {list}:
+        return pa.array([None if cell is None else to_json(cell) for cell in cells], pa.binary())
+    if len(kinds) < 2 or kinds == {int, float}:
+        with suppress(OverflowError, pa.ArrowInvalid):
+            return pa.array(cells)
+    return _as_text(cells)
+
+
+def _as_text(cells: list[Any]) -> Any:
+    written = [c if c is None or isinstance(c, str | bytes) else to_json(c) for c in cells]
+    return pa.array(written, pa.string())
+
+
+def _joined(parts: dict[int, Any], sizes: list[int]) -> Any:
+    """Join a field's arrays, by batch, into a column of one type."""
+    kinds = {part.type for part in parts.values()} - {pa.null()}
+    if len(kinds) > 1 and kinds != {pa.int64(), pa.float64()}:
+        parts, kinds = {at: _as_text(part.tolist()) for at, part in parts.items()}, {pa.string()}
+    kind = pa.float64() if len(kinds) > 1 else next(iter(kinds), pa.string())
+    filled = (parts.get(at, pa.nulls(size)) for at, size in enumerate(sizes))
+    return pa.chunked_array([part.cast(kind, safe=False) for part in filled], kind)

@@ -1,4 +1,4 @@
-"""What cells look like. The patterns serve both Python's `re` and Arrow's RE2."""
+"""Patterns that tell what a cell looks like. They serve both Python's `re` and Arrow's RE2."""
 
 import re
 from functools import cache
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
+from pyarrow.csv import ConvertOptions
 
 from ld50.core.arrays import Mask
 
@@ -18,8 +19,11 @@ WHOLE = r"[+-]?[0-9]+"
 NUMBER = rf"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+){_EXPONENT}"
 INFINITE = r"[+-]?(inf|infinity|∞)"
 MISSING = r"|-{1,2}|\?|\.|-?nan|n/?a|<na>|null|\\n|#(n/a|name\?|(div/0|value|ref|num|null)!)"
-BOOLEAN = r"true|false"
-# A number to a reader, however it is dressed: 1,234.5 and 1,5 and (3) and 12 ms.
+NO_NUMBER = rf"{MISSING}|none"
+# What pandas.read_csv takes for a missing value, even in a column of text.
+PANDAS_MISSING = {*ConvertOptions().null_values, "<NA>", "None"}
+HEXADECIMAL = r"0x[0-9a-f]{1,32}"
+# Whatever a person would take for a number: 1,234.5 and 1,5 and (3) and 12 ms.
 NUMERIC = (
     rf"{NUMBER}|{INFINITE}|0x[0-9a-f]+|['(+\-−–<>~$€£ ]*"
     rf"([0-9]{{1,3}}([,.{APOSTROPHES}{SPACES}][0-9]{{2,3}})+|[0-9]+)?[.,]?[0-9]+{_EXPONENT}"
@@ -48,18 +52,19 @@ ADDRESS = (
 
 
 def looks(cell: str, pattern: str) -> bool:
+    """Tell whether a whole cell matches a pattern, in any letter case."""
     # No number or date is this long, and backtracking over a longer cell would be slow.
     return len(cell) <= 64 and _compiled(pattern).fullmatch(cell) is not None
 
 
 def matching(cells: Any, pattern: str) -> Mask:
-    """`looks`, for an Arrow array of text."""
+    """Tell which cells of an Arrow array of text match a pattern, as `looks` does."""
     found = pc.match_substring_regex(cells, f"^({pattern})$", ignore_case=True)
     return np.asarray(found.fill_null(False), dtype=bool)
 
 
 def quoted(text: object) -> str:
-    """A user's text, short and free of control characters, for a one-line message."""
+    """Quote a user's text for a one-line message: short, and free of control characters."""
     shown = repr(str(text))[1:-1]
     return f'"{shown[:57]}..."' if len(shown) > 60 else f'"{shown}"'
 

@@ -1,31 +1,35 @@
-"""What every format's reader is given, and what it gives back."""
+"""What each format's reader takes and returns, and the size limits that it must keep."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
-from ld50.core.arrays import Ints
+from ld50.core.arrays import Ints, Mask
 from ld50.core.errors import InputError
 from ld50.core.source import ReadOptions
 
+MOST_BYTES = 2 * 1024**3
+MOST_COLUMNS = 10_000
+MOST_CELLS = 500_000_000
+MOST_EMPTY_CELLS = 20_000_000
+MOST_LINE_BYTES = 16 * 1024**2
+TEXT = np.dtype(object)
+
 
 @dataclass(frozen=True)
-class Request:
+class ReadRequest:
+    """A file to read, and how."""
+
     path: str
     options: ReadOptions
     expected: tuple[str, ...] = ()
     """The data's features, when this file is read beside the data."""
 
-    @property
-    def as_written(self) -> bool:
-        """Whether digits may turn out to be text, so that 007 must not become 7 yet."""
-        return bool(self.expected) or "text" in self.options.types.values()
-
 
 @dataclass(eq=False)
-class Grid:
-    """A file's cells as Arrow columns: typed where the format has types, else text."""
+class RawTable:
+    """A file's cells as Arrow columns, before any is chosen or checked."""
 
     names: list[str] | None
     columns: list[Any]
@@ -35,19 +39,70 @@ class Grid:
     decimal: str = "."
     broken: dict[int, str] = field(default_factory=dict)
     """Rows that are no records, by position, with the cause."""
+    dtypes: dict[int, Any] = field(default_factory=dict)
+    """The pandas type of each column for which the file states one."""
     categories: set[int] = field(default_factory=set)
-    """Columns that the file declares as categories, even if they hold digits."""
+    """Columns that the file declares as categories. They are text even with `infer_types`."""
     indexes: set[int] = field(default_factory=set)
     """Columns that the file declares as a saved index."""
 
-    def place(self, row: int) -> str:
-        return f"{self.unit} {self.starts[row]}"
+    @classmethod
+    def numbered(cls, names: list[str] | None, columns: list[Any]) -> Self:
+        """Make the table of a format that has no lines, and so counts rows."""
+        return cls(names, columns, np.arange(1, len(columns[0]) + 1 if columns else 1), "row")
 
+    def take(self, rows: Ints) -> Self:
+        """Return these rows, in this order."""
+        broken = {at: self.broken[rows[at]] for at in np.flatnonzero(self.is_broken()[rows])}
+        columns = [column.take(rows) for column in self.columns]
+        return replace(self, columns=columns, starts=self.starts[rows], broken=broken)
 
-def numbered(names: list[str] | None, columns: list[Any]) -> Grid:
-    """The grid of a format without lines."""
-    return Grid(names, columns, np.arange(1, len(columns[0]) + 1 if columns else 1), "row")
+    def is_broken(self) -> Mask:
+        broken = np.zeros(len(self.starts), dtype=bool)
+        broken[list(self.broken)] = True
+        return broken
 
 
 def no_rows(path: str) -> InputError:
     return InputError(f"{path} has no rows of data.")
+
+
+def check_bytes(path: str, size: int) -> None:
+    """Refuse a file that takes too much memory once it is unpacked."""
+    if size > MOST_BYTES:
+        raise InputError(
+            f"{path} holds more than the limit of {MOST_BYTES:,} bytes when unpacked. "
+            "Use a sample of its rows."
+        )
+
+
+def check_shape(path: str, rows: int, columns: int, text_bytes: int = MOST_CELLS) -> None:
+    """Refuse a table that is too large, or far larger than the text that it is read from."""
+    if columns > MOST_COLUMNS:
+        raise InputError(
+            f"{path} has {columns:,} columns, and the limit is {MOST_COLUMNS:,}. "
+            "Save only the features, with one record a row."
+        )
+    if rows * columns > MOST_CELLS:
+        raise InputError(
+            f"{path} has {rows:,} × {columns:,} cells, and the limit is {MOST_CELLS:,}. "
+            "Use a sample of its rows."
+        )
+    if rows * columns > max(MOST_EMPTY_CELLS, 2 * text_bytes):
+        raise InputError(
+            f"{path} makes at least {rows:,} × {columns:,} cells, nearly all empty, and the limit "
+            f"for such a table is {MOST_EMPTY_CELLS:,}. Give all records the same fields, or "
+            "choose one kind of JSON record with --where."
+        )
+
+
+def check_lines(path: str, data: bytes) -> None:
+    """Refuse text with a line that no record could need."""
+    step = MOST_LINE_BYTES // 2
+    for start in range(0, len(data) - step, step):
+        if max(data.find(end, start, start + step) for end in (b"\n", b"\r")) < 0:
+            line = data.count(b"\n", 0, start) + 1
+            raise InputError(
+                f"{path}, line {line}: the line is longer than the limit of {step:,} bytes. "
+                "Write one record a line, and leave out its huge cells."
+            )

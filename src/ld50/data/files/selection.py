@@ -1,16 +1,27 @@
-"""Columns that are no features, and why. Each rule can be overruled by naming the column."""
+"""Choose a file's rows and columns: by the options, and by what each column looks like."""
 
 import re
-from typing import Any
+from collections.abc import Sequence
+from difflib import get_close_matches
 
 import numpy as np
+import pandas as pd
 
+from ld50.core.arrays import Mask
+from ld50.core.errors import InputError
 from ld50.core.schema import MOST_CATEGORIES
-from ld50.data.files.columns import Cells
-from ld50.data.files.patterns import matching
+from ld50.core.source import ColumnKey
+from ld50.data.files.columns import RawColumn
+from ld50.data.files.header import folded, tidy
+from ld50.data.files.patterns import WHOLE, looks, quoted
+from ld50.data.files.raw import RawTable
+from ld50.data.labels import matching_values
 
+A_TIMESTAMP = "a timestamp"
 # Among fewer rows, any category may happen to be unique.
 _FEWEST_ROWS_TO_JUDGE = 20
+_MOST_RECORD_KINDS = 30
+_SAMPLE_ROWS = 2000
 
 _LABELS = {"label", "class", "y"}
 _OTHER_LABELS = (
@@ -24,90 +35,149 @@ _CLOCK_NAMES = r"(.* )?(ts|[sl]?time|date|epoch|at|start|end|first|last|seen)( [
 _ADDRESS_NAMES = r"((src|source|dst|dest|destination|client|server|remote) ?)ip( addr(ess)?)?|ip"
 _ID_NAMES = r"(.* )?(id|uid|uuid|guid)"
 _INDEX_NAMES = r"|index|idx|row( (nr|no|number))?|unnamed \d+( \d+)?|index level \d+|level 0"
-_KINDS = {
+_NO_FEATURES = {
     "empty": "no values",
     "nested": "lists or binary values",
-    "time": "a timestamp",
+    "time": A_TIMESTAMP,
     "address": "an address",
 }
 
 
-def why_not_feature(cells: Cells, written_name: str | None, labelled: bool) -> str | None:
-    """`written_name` is empty for a header's unnamed corner, and None for other unnamed columns."""
-    if cells.kind in _KINDS:
-        return _KINDS[cells.kind]
+def find_name(names: Sequence[str], name: str) -> int | None:
+    """Find a column by name. Case counts only where it tells two columns apart."""
+    if tidy(name) in names:
+        return names.index(tidy(name))
+    alike = [place for place, other in enumerate(names) if other.casefold() == folded(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def locate(path: str, names: Sequence[str], key: ColumnKey, option: str) -> int:
+    """Find the column that an option gives by name or position, or raise."""
+    if isinstance(key, str) and (place := find_name(names, key)) is not None:
+        return place
+    if not looks(str(key).strip(), WHOLE):
+        close = get_close_matches(str(key), names, n=1)
+        hint = f"The columns begin {', '.join(map(quoted, names[:8]))}."
+        hint = f"Did you mean {quoted(close[0])}?" if close else hint
+        raise InputError(f"{path} has no column {quoted(key)} ({option}). {hint}")
+    if not 1 <= int(key) <= len(names):
+        raise InputError(
+            f"{path} has no column {key} ({option}). Positions run from 1 to {len(names)}."
+        )
+    return int(key) - 1
+
+
+def rows_with(path: str, column: RawColumn, wanted: Sequence[str], each_must_occur: bool) -> Mask:
+    """Tell which rows hold one of the values or patterns that --where gives for a column."""
+    values, chosen = column.distinct.tolist(), np.zeros(len(column.distinct), dtype=bool)
+    for pattern in wanted:
+        found = matching_values(values, pattern)
+        if each_must_occur and not found.any():
+            raise InputError(
+                f"{path}: no row has {quoted(pattern)} in column {quoted(column.name)} (--where). "
+                f"Its values begin {', '.join(map(quoted, values[:8]))}."
+            )
+        chosen |= found
+    return np.asarray(chosen[column.codes])
+
+
+def mixed_records(table: RawTable, names: Sequence[str]) -> str:
+    """Say how to choose one kind of record, if a column decides which fields a row has."""
+    if sum(0 < column.null_count < len(column) for column in table.columns) < 2:
+        return ""
+    rows = np.random.default_rng(0).permutation(len(table.starts))[:_SAMPLE_ROWS]
+    sample = [RawColumn(n, c.take(rows)) for n, c in zip(names, table.columns, strict=True)]
+    gaps = pd.DataFrame({column.name: np.asarray(column.cells.is_null()) for column in sample})
+    advice, most = "", max(1, len(names) // 4)
+    for column in sample:
+        if column.cells.null_count or column.kind != "text":
+            continue
+        if 1 < np.count_nonzero(column.counts) <= min(_MOST_RECORD_KINDS, len(rows) // 2):
+            shares = gaps.groupby(column.codes).mean()
+            if (decided := ((shares == 0).any() & (shares == 1).any()).sum()) > most:
+                kinds = column.distinct.take(np.argsort(-column.counts)[: len(shares)]).tolist()
+                most, example = decided, quoted(f"{column.name}={kinds[0]}")
+                advice = (
+                    f"The file mixes kinds of record, by {quoted(column.name)}: "
+                    f"{', '.join(map(quoted, kinds[:8]))}. Choose one, as in --where {example}."
+                )
+    return advice
+
+
+def why_not_feature(column: RawColumn, written_name: str | None, labelled: bool) -> str | None:
+    """Give the reason why a column is no feature, or None if it is one.
+
+    `written_name` is empty for a header's unnamed corner, and None for other unnamed columns.
+    """
+    if column.kind in _NO_FEATURES:
+        return _NO_FEATURES[column.kind]
     name = None if written_name is None else _spaced(written_name)
-    if labelled and name and _is_second_label(cells, name):
+    if labelled and name and _is_second_label(column, name):
         return "a second label"
-    if name is not None and (reason := _why_by_name(cells, name)):
+    if name is not None and (reason := _why_by_name(column, name)):
         return reason
-    if cells.kind != "text":
+    if column.kind != "text":
         return None
-    distinct, rows = int((cells.words.counts > 0).sum()), len(cells.column)
+    distinct, rows = np.count_nonzero(column.counts), len(column.cells)
     if rows >= _FEWEST_ROWS_TO_JUDGE and distinct > 0.9 * rows:
         return "an identifier: its text differs in nearly every row"
     return f"text with {distinct:,} different values" if distinct > MOST_CATEGORIES else None
 
 
-def looks_like_label(cells: Cells, names: list[str], has_header: bool) -> bool:
-    """An undeclared label would be a feature that gives every attack away."""
+def looks_like_label(column: RawColumn, names: list[str], has_header: bool) -> bool:
+    """Spot an undeclared label, which as a feature would give every attack away."""
     if not has_header:
-        is_last_text = cells.name == names[-1] and cells.kind == "text"
-        return is_last_text and bool(matching(cells.words.distinct, _NORMAL_CELLS).any())
-    name = cells.name.casefold()
-    is_coordinate = name == "y" and "x" in map(str.casefold, names) and _has_fractions(cells)
+        is_last_text = column.name == names[-1] and column.kind == "text"
+        return is_last_text and bool(column.like(_NORMAL_CELLS).any())
+    name = column.name.casefold()
+    is_coordinate = name == "y" and "x" in map(str.casefold, names) and _has_fractions(column)
     return name in _LABELS and not is_coordinate
 
 
-def is_time(reason: str | None) -> bool:
-    return reason == _KINDS["time"]
-
-
-def _why_by_name(cells: Cells, name: str) -> str | None:
-    """A name alone is not enough where a measurement could bear it too."""
-    if re.fullmatch(_TIME_NAMES, name) and (cells.kind == "text" or " " not in name):
-        return _KINDS["time"]
-    if re.fullmatch(f"{_TIME_NAMES}|{_CLOCK_NAMES}", name) and _is_unix_time(cells):
-        return _KINDS["time"]
-    if re.fullmatch(_ADDRESS_NAMES, name) and not _has_fractions(cells):
-        return _KINDS["address"]
-    if re.fullmatch(_INDEX_NAMES, name) and not _has_fractions(cells) and _variety(cells) == 1:
+def _why_by_name(column: RawColumn, name: str) -> str | None:
+    """Judge a column by its name, and by its values too if a measurement could bear that name."""
+    if re.fullmatch(_TIME_NAMES, name) and (column.kind == "text" or " " not in name):
+        return A_TIMESTAMP
+    if re.fullmatch(f"{_TIME_NAMES}|{_CLOCK_NAMES}", name) and _is_unix_time(column):
+        return A_TIMESTAMP
+    if re.fullmatch(_ADDRESS_NAMES, name) and not _has_fractions(column):
+        return "an address"
+    if re.fullmatch(_INDEX_NAMES, name) and not _has_fractions(column) and _variety(column) == 1:
         return "a saved index"
-    if re.fullmatch(_ID_NAMES, name) and not _has_fractions(cells) and _variety(cells) > 0.5:
+    if re.fullmatch(_ID_NAMES, name) and not _has_fractions(column) and _variety(column) > 0.5:
         return "an identifier"
     return None
 
 
-def _is_second_label(cells: Cells, name: str) -> bool:
+def _is_second_label(column: RawColumn, name: str) -> bool:
     if name not in _LABELS and not re.fullmatch(_OTHER_LABELS, name):
         return False
-    if cells.kind != "number":
-        return True
-    return not _has_fractions(cells) and (name != "y" or len(np.unique(_valid(cells))) <= 2)
+    return not _has_fractions(column) and (name != "y" or len(np.unique(_numbers(column))) <= 2)
 
 
-def _is_unix_time(cells: Cells) -> bool:
-    """Between the years 2001 and 2065, in seconds or a thousandth of them, down to nanoseconds."""
-    if cells.kind != "number" or not len(numbers := _valid(cells)):
-        return False
-    low, high = numbers.min(), numbers.max()
-    return any(low >= scale and high <= 3 * scale for scale in (1e9, 1e12, 1e15, 1e18))
+def _is_unix_time(column: RawColumn) -> bool:
+    """Recognise the years 2001 to 2065, in seconds or their thousandths, down to nanoseconds."""
+    numbers, scales = _numbers(column), (1e9, 1e12, 1e15, 1e18)
+    return len(numbers) > 0 and any(s <= numbers.min() and numbers.max() <= 3 * s for s in scales)
 
 
-def _has_fractions(cells: Cells) -> bool:
-    return cells.kind == "number" and bool((_valid(cells) % 1).any())
+def _has_fractions(column: RawColumn) -> bool:
+    return bool((_numbers(column) % 1).any())
 
 
-def _variety(cells: Cells) -> float:
-    """The share of the rows that hold a value of their own."""
-    found = _valid(cells) if cells.kind == "number" else cells.words.codes
+def _variety(column: RawColumn) -> float:
+    """Measure the distinct values as a share of the rows."""
+    found = _numbers(column) if column.kind == "number" else column.codes
     return len(np.unique(found)) / max(len(found), 1)
 
 
-def _valid(cells: Cells) -> np.ndarray[Any, Any]:
-    return np.asarray(cells.numbers.cells[~cells.numbers.invalid])
+def _numbers(column: RawColumn) -> np.typing.NDArray[np.float64]:
+    """Return a column's valid numbers, of which text has none."""
+    if column.kind != "number":
+        return np.empty(0)
+    return np.asarray(column.numbers.values[~column.numbers.invalid])
 
 
 def _spaced(name: str) -> str:
-    """The words of srcIP, src_ip and "Src IP" alike."""
+    """Split a name into lower-case words: srcIP, src_ip and "Src IP" all give "src ip"."""
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name))).casefold()

@@ -1,4 +1,4 @@
-"""Files of time series, as series and as the frames that an audit takes."""
+"""Read files of time series, as series and as the frames that an audit takes."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,14 +11,15 @@ from ld50.core.features import SeriesOptions
 from ld50.core.output import FilePath
 from ld50.core.source import ReadOptions
 from ld50.data.files import FileTable, read_table
-from ld50.data.files.names import locate
 from ld50.data.files.patterns import quoted
-from ld50.data.files.selection import is_time
+from ld50.data.files.selection import A_TIMESTAMP, find_name, locate
+from ld50.data.files.tables import TableReader
 from ld50.data.series import benchmarks
 from ld50.data.series.features import SeriesFeatures
 
 LABEL = "label"
 _MARK = "a label"
+_NO_RULES: dict[str, Any] = {"where": {}, "fill": {}}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +33,14 @@ class _SeriesFile:
         return self.table.frame.drop(columns=self.table.label or []).set_axis(self.times)
 
 
-def read_series(path: FilePath, *, time: str | None = None, labels: FilePath | None = None) -> Any:
-    """A series' values as a frame indexed by time, oldest first.
+def read_series(
+    path: FilePath,
+    *,
+    time: str | None = None,
+    time_format: str | None = None,
+    labels: FilePath | None = None,
+) -> Any:
+    """Read a series' values as a frame indexed by time, oldest first.
 
     For a Yahoo S5 file, or with `labels`, a column "label" is added. It holds "normal",
     "anomaly" or "changepoint".
@@ -41,17 +48,18 @@ def read_series(path: FilePath, *, time: str | None = None, labels: FilePath | N
     Args:
         path: A table with a column of timestamps, or without one and in time order.
         time: The column of timestamps, if there are several or its name does not show it.
+        time_format: How they are written, such as "%d/%m/%y %H", if the column leaves it open.
         labels: A NAB label file.
     """
     series = SeriesOptions(time=time, labels=None if labels is None else str(labels))
-    file = _read(path, ReadOptions(series=series), series)
+    file = _read(path, ReadOptions(series=series, time_format=time_format), series)
     return file.table.frame.set_axis(file.times)
 
 
 def series_tables(
     path: FilePath, targets_path: FilePath | None, options: ReadOptions, series: SeriesOptions
 ) -> tuple[FileTable, FileTable | None]:
-    """One row for each step. A file of targets is another stretch of the same series."""
+    """Make one row for each step. A file of targets is another stretch of the same series."""
     data = _read(path, options, series)
     features = SeriesFeatures(series.periods, series.differences, series.window)
     table = _with_rows(data, features.fit_transform(data.values))
@@ -65,6 +73,15 @@ def series_tables(
         "sheet": options.targets_sheet,
     }
     beside["features"] = tuple(data.values.columns)
+    if options.where or options.fill:
+        names = TableReader(targets_path, options.model_copy(update=beside | _NO_RULES)).names
+        for rule in _NO_RULES:
+            given = getattr(options, rule).items()
+            beside[rule] = {
+                key: value
+                for key, value in given
+                if key.isdigit() or find_name(names, key) is not None
+            }
     unlabelled = series.model_copy(update={"labels": None})
     targets = _read(targets_path, options.model_copy(update=beside), unlabelled)
     return table, _with_rows(targets, features.transform(_after_history(data, targets)))
@@ -72,7 +89,8 @@ def series_tables(
 
 def _read(path: FilePath, options: ReadOptions, series: SeriesOptions) -> _SeriesFile:
     # A first reading tells the columns' roles, and a second takes the timestamps too.
-    survey = read_table(path, options)
+    strict = options.model_copy(update={"keep_missing": False})
+    survey = read_table(path, strict)
     time = _time_column(survey, series)
     names = [name for name in survey.frame.columns if name not in (time, survey.label)]
     left_out = {**survey.left_out, **({} if time is None else {time: "the time"})}
@@ -82,7 +100,8 @@ def _read(path: FilePath, options: ReadOptions, series: SeriesOptions) -> _Serie
     if not names:
         raise InputError(f"{path} has no column of numbers beside its times.")
     wanted = (*names, *marks, *([] if time is None else [time]))
-    table = read_table(path, options.model_copy(update={"features": wanted, "keep_times": True}))
+    timed = series.model_copy(update={"time": time})
+    table = read_table(path, strict.model_copy(update={"features": wanted, "series": timed}))
     frame, label = table.frame, table.label
     times = pd.Index(frame.index if time is None else frame[time])
     _check_times(times, path)
@@ -109,7 +128,7 @@ def _time_column(table: FileTable, series: SeriesOptions) -> str | None:
     path = table.source.path
     if series.time is not None:
         return table.columns[locate(path, table.columns, series.time, "--time")]
-    times = [name for name, reason in table.left_out.items() if is_time(reason)]
+    times = [name for name, reason in table.left_out.items() if reason == A_TIMESTAMP]
     if len(times) > 1:
         raise InputError(
             f"{path} has the timestamps {' and '.join(map(quoted, times))}. Choose with --time."
@@ -118,7 +137,7 @@ def _time_column(table: FileTable, series: SeriesOptions) -> str | None:
 
 
 def _not_values(table: FileTable, names: list[str]) -> dict[str, str]:
-    """Each with the reason. As features, Yahoo's marks and parts would give the anomalies away."""
+    """List the columns that are no series. Yahoo's marks and parts would give anomalies away."""
     reasons = {name: "text" for name in names if table.frame[name].dtype.kind not in "biuf"}
     if any(name.casefold() in benchmarks.YAHOO_MARKS for name in table.columns):
         for name in names:
@@ -136,12 +155,12 @@ def _check_times(times: Any, path: FilePath) -> None:
     if times.duplicated(keep=False).mean() > 0.5:
         raise InputError(
             f"{place}: most times occur more than once, as if several series were mixed. "
-            "Give each series a column or a file of its own."
+            "Choose one with --where, or give each a column of its own."
         )
 
 
 def _after_history(data: _SeriesFile, targets: _SeriesFile) -> Any:
-    """The targets' values after the data's earlier ones, so that the first targets have a past."""
+    """Put the data's earlier values before the targets', so that the first targets have a past."""
     earlier, later = data.values, targets.values.set_axis(data.values.columns, axis=1)
     if data.times.name is None and targets.times.name is None:
         later.index += data.times[-1]
@@ -155,7 +174,7 @@ def _after_history(data: _SeriesFile, targets: _SeriesFile) -> Any:
 
 
 def _with_rows(file: _SeriesFile, features: Any) -> FileTable:
-    """The file's table, with the features of as many of its last rows as have them."""
+    """Replace the file's values with the features of as many of its last rows as have them."""
     table = file.table
     rows = features.tail(len(table.frame))
     rows = rows.set_axis(table.frame.index[-len(rows) :])
