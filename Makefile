@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
+MINIMUM := .venv-minimum
 
-.PHONY: demo test lint
+.PHONY: demo test test-minimum lint
 
 demo: .venv/.installed
 	$(BIN)/ld50 demo --html demo.html
 
 test: .venv/.dev-installed
 	$(BIN)/pytest -n auto
+
+# The demo and the proofs' tests, on the oldest libraries that pyproject.toml allows.
+test-minimum: $(MINIMUM)/.installed
+	$(MINIMUM)/bin/ld50 demo --html $(MINIMUM)/demo.html
+	$(MINIMUM)/bin/pytest -n auto -m minimum_versions
 
 lint: .venv/.dev-installed
 	$(BIN)/ruff check .
@@ -25,3 +31,9 @@ $(BIN)/python:
 .venv/.dev-installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@ .venv/.installed
+
+$(MINIMUM)/.installed: pyproject.toml scripts/minimum_versions.py
+	$(PYTHON) -m venv --clear $(MINIMUM)
+	$(PYTHON) scripts/minimum_versions.py > $(MINIMUM)/constraints.txt
+	$(MINIMUM)/bin/python -m pip install --quiet -c $(MINIMUM)/constraints.txt --editable '.[dev]'
+	touch $@

@@ -9,6 +9,8 @@ from ld50.families.centroid.case import CentroidCase
 from ld50.families.dbscan.case import DbscanCase
 from ld50.families.generic.family import GenericCase
 
+pytestmark = pytest.mark.minimum_versions
+
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_no_bracket_is_contradicted(family):

@@ -47,6 +47,7 @@ def hides(detector, poison, rows=ROWS, target=TARGET):
         (VettedClusters(DENSE, min_size=10), 9),
     ],
 )
+@pytest.mark.minimum_versions
 def test_exact_doses(detector, dose):
     finding = found(detector)
     assert finding.at_most == dose
@@ -55,6 +56,7 @@ def test_exact_doses(detector, dose):
     assert not hides(detector, finding.poison[:-1])
 
 
+@pytest.mark.minimum_versions
 def test_the_certificate_holds_against_any_values_with_a_refitted_scaler():
     detector = Partitioned(make_pipeline(StandardScaler(), LocalOutlierFactor(5, novelty=True)), 7)
     finding, rng = found(detector), np.random.default_rng(1)
@@ -166,6 +168,7 @@ def test_a_bridge_passes_a_small_cluster_on_its_way():
 
 
 @pytest.mark.parametrize("leash", [0.01, 0.25])
+@pytest.mark.minimum_versions
 def test_the_leashs_dose_is_exact_and_no_other_push_beats_it(leash):
     detector = ld50.LeashedCentroid(leash, radius=1.5, window=40, rate=5.0)
     finding, rng = found(detector), np.random.default_rng(0)

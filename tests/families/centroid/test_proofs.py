@@ -19,6 +19,8 @@ from ld50.families.centroid.proofs.hops import hop_records, longest_hops
 from ld50.families.centroid.proofs.reach import first_reach
 from ld50.families.centroid.walk import Walk
 
+pytestmark = pytest.mark.minimum_versions
+
 
 @pytest.mark.parametrize(("size", "way"), [(1, 2.0), (3, 0.01), (10, 1.7), (100, 2.0), (7, 4.2)])
 def test_the_infinite_horizon_needs_the_harmonic_sum(size, way):

@@ -11,6 +11,8 @@ from sklearn.preprocessing import StandardScaler
 import ld50
 from ld50.families.centroid import case
 
+pytestmark = pytest.mark.minimum_versions
+
 RNG = np.random.default_rng(0)
 DATA, TARGETS = RNG.normal(size=(400, 300)), RNG.normal(2, 0.3, size=(2, 300))
 

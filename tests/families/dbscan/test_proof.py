@@ -12,6 +12,8 @@ import ld50
 from ld50.families.dbscan.capacity import capacity
 from ld50.families.dbscan.puzzle import Rows, pose
 
+pytestmark = pytest.mark.minimum_versions
+
 
 def brackets(report):
     return {bracket.goal: bracket for bracket in report.findings[0].brackets}

@@ -11,6 +11,8 @@ from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, PolynomialF
 import ld50
 from ld50.engine.beginning import begin
 
+pytestmark = pytest.mark.minimum_versions
+
 WIDE = np.random.default_rng(0).normal(size=(100, 20)) * 0.1 + 5
 PLAIN = DBSCAN(1, min_samples=20)
 

@@ -15,6 +15,8 @@ import ld50
 from ld50.engine.beginning import begin
 from ld50.families.generic.quota import highest_threshold
 
+pytestmark = pytest.mark.minimum_versions
+
 
 def proof_of(detector, data, target, threat=None):
     begun = begin(detector, data, target, threat=threat)
