@@ -4,9 +4,10 @@ import subprocess
 import sys
 import time
 
+import psutil
 from audited import DBSCAN
 
-from ld50.engine.jobs.stage import Stage
+from ld50.engine.jobs import workers
 
 COMMAND = [sys.executable, "-m", "ld50.cli"]
 AUDIT = ["audit", "train.csv", "--targets", "attacks.csv", *DBSCAN]
@@ -20,17 +21,34 @@ def wait_until(condition, seconds=180):
     return result
 
 
-def received(monkeypatch, then=lambda seen: None):
-    """A list that grows by the stage's name whenever another process finishes a job."""
-    seen, receive = [], Stage.receive
+def received(monkeypatch):
+    """A list that grows by the jobs' name whenever another process finishes one."""
+    seen, receive = [], workers._Jobs.receive
 
-    def counted(stage, number, answer):
-        receive(stage, number, answer)
-        seen.append(stage.name)
-        then(seen)
+    def counted(jobs, answer):
+        seen.append(jobs._name)
+        receive(jobs, answer)
 
-    monkeypatch.setattr(Stage, "receive", counted)
+    monkeypatch.setattr(workers._Jobs, "receive", counted)
     return seen
+
+
+def leave_the_rest_to_workers(monkeypatch):
+    """This process does the first job only, however long a worker takes to start."""
+    pool = workers.worker_pool
+
+    def greedy(job, count, numbers, receive):
+        return pool(job, count, iter(list(numbers)), receive)
+
+    monkeypatch.setattr(workers, "worker_pool", greedy)
+    return received(monkeypatch)
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def python(code, **keywords):

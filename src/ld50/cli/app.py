@@ -5,10 +5,12 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from typing import Annotated, Any
 
 import typer
 
+from ld50.cli import watchdog
 from ld50.cli.audit import audit
 from ld50.cli.console import BAD_INPUT, DONE, INCOMPLETE, say
 from ld50.cli.demo import demo
@@ -19,26 +21,49 @@ from ld50.cli.reproduce import reproduce
 from ld50.cli.scan import scan
 from ld50.cli.verify import verify
 from ld50.core.errors import InputError, first_line
+from ld50.engine.jobs.stopping import interrupted, stopping_at
 
 COMMANDS = (audit, harden, scan, demo, verify, report, reproduce)
 _TYPER_INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    arguments = sys.argv[1:] if arguments is None else arguments
-    # CI systems cancel a job with SIGTERM. Like Ctrl-C, it should leave what was finished.
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    """Run a command and return its exit code. With no arguments, this process is the command."""
+    watched = arguments is None and os.name == "posix"
+    with ExitStack() as undo, warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        undo.callback(setattr, sys, "unraisablehook", sys.unraisablehook)
+        sys.unraisablehook = _show_unraisable
+        # CI systems cancel a job with SIGTERM. Like Ctrl-C, it should leave what was finished.
+        before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        undo.callback(signal.signal, signal.SIGTERM, before)
+        undo.enter_context(stopping_at())
+        code = INCOMPLETE
+        with suppress(KeyboardInterrupt), ExitStack() as watching:
+            if watched:
+                with suppress(OSError):  # the command can do without
+                    watching.enter_context(watchdog.watching())
+            code = _run(list(sys.argv[1:] if arguments is None else arguments) or ["--help"])
+        if watched and interrupted():
+            _exit_now(code)
+        return code
+
+
+def _exit_now(code: int) -> None:
+    """End this process and its children, without waiting for threads that still compute."""
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
-            return _run(list(arguments) or ["--help"])
+        watchdog.end_children(os.getpid())
+        sys.stdout.flush()
     finally:
-        signal.signal(signal.SIGTERM, before)
+        os._exit(code)
 
 
 def _run(arguments: list[str]) -> int:
     try:
-        code = _command().main(arguments, "ld50", standalone_mode=False)
+        with stopping_at():
+            code = _command().main(arguments, "ld50", standalone_mode=False)
+    except KeyboardInterrupt:
+        code = _TYPER_INTERRUPTED
     except InputError as error:
         say(f"Error: {error}")
         return BAD_INPUT
@@ -56,6 +81,7 @@ def _run(arguments: list[str]) -> int:
         say(f"Error: stopped by {first_line(cause).rstrip('.')}. Set LD50_DEBUG=1 to see where.")
         return INCOMPLETE
     if code == _TYPER_INTERRUPTED:
+        watchdog.take_over_delivery()
         say("Interrupted.")
         return INCOMPLETE
     return int(code or DONE)
@@ -94,6 +120,12 @@ def _root(
     ] = False,
 ) -> None:
     """How much poisoned training data defeats your anomaly detector?"""
+
+
+def _show_unraisable(error: Any) -> None:
+    """Keep quiet about a Ctrl-C that struck a callback of compiled code, and what followed it."""
+    if not interrupted():
+        sys.__unraisablehook__(error)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

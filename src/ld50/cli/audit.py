@@ -2,8 +2,10 @@
 
 import time
 from contextlib import ExitStack
+from functools import partial
 from typing import TYPE_CHECKING
 
+from ld50.cli import watchdog
 from ld50.cli.console import importing, progress
 from ld50.cli.options.attack import SearchOptions, ThreatOptions
 from ld50.cli.options.data import DataOptions
@@ -14,6 +16,7 @@ from ld50.cli.options.studies import StudyOptions
 from ld50.cli.options.verdict import AuditOutputs
 
 if TYPE_CHECKING:
+    from ld50.core.findings import Finding
     from ld50.core.report import Report
 
 
@@ -38,7 +41,7 @@ def audit(
     outputs.check([*data.inputs, *detector.inputs, *studies.inputs(detector), config])
     settings = {"threat": attacker.threat(), **search.keywords()}
     with ExitStack() as run:
-        with progress(outputs.quiet) as advance:
+        with progress(outputs.quiet, partial=True) as advance:
             model = detector.load()
             settings |= studies.keywords(detector)
             advance("Reading the data", 0, 1)
@@ -53,6 +56,8 @@ def audit(
                 begun = beginning.begin(
                     model, max_targets=max_targets, progress=advance, **settings
                 )
+                watchdog.deliver_with(partial(_deliver_part, outputs, files.noted_in(begun.report)))
+                workers.on_result = watchdog.keep
                 try:
                     report = auditing.finish(begun, workers)
                 except auditing.AuditInterrupted as interruption:
@@ -60,6 +65,14 @@ def audit(
                 if search.max_targets or workers.stopped or not _needs_all(report, outputs):
                     break
         return outputs.conclude(files.noted_in(report))
+
+
+def _deliver_part(outputs: AuditOutputs, report: "Report", found: "dict[int, Finding]") -> None:
+    """Deliver the findings of an audit that was stopped, in an incomplete report."""
+    from ld50.engine.refutation import distrusting_refuted
+
+    part = {"findings": tuple(found[place] for place in sorted(found)), "complete": False}
+    outputs.conclude(distrusting_refuted(report.model_copy(update=part)))
 
 
 def _needs_all(report: "Report", outputs: AuditOutputs) -> bool:

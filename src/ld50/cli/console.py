@@ -8,8 +8,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 from typing import TYPE_CHECKING
 
+from ld50.cli import watchdog
 from ld50.core.progress import Progress, silent
 from ld50.core.words import printable
+from ld50.engine.jobs.stopping import interrupted
 
 if TYPE_CHECKING:
     from ld50.render.document import Document
@@ -64,14 +66,23 @@ def importing() -> Iterator[None]:
 
 
 @contextmanager
-def progress(quiet: bool = False) -> Iterator[Progress]:
-    """A callback for stages and steps. Meanwhile, what a detector prints goes to standard error."""
+def progress(quiet: bool = False, partial: bool = False) -> Iterator[Progress]:
+    """Yield a callback that shows progress. Meanwhile, what is printed goes to standard error.
+
+    After a Ctrl-C that the block swallowed, the command ends here unless it can deliver a
+    `partial` result.
+    """
     with redirect_stdout(sys.stderr):
         if quiet:
             yield silent
         else:
             with _notices(), _bar() if sys.stderr.isatty() else nullcontext(_log()) as advance:
                 yield advance
+    if interrupted():
+        if not partial:
+            raise KeyboardInterrupt
+        watchdog.take_over_delivery()
+    watchdog.deliver_with(None)  # a part of the result must not replace the whole
 
 
 @contextmanager

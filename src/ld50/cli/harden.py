@@ -63,7 +63,7 @@ def harden(
     outputs.check([*data.inputs, *detector.inputs, config])
     threat = attacker.threat()
     with ExitStack() as run:
-        with progress(outputs.quiet) as advance:
+        with progress(outputs.quiet, partial=True) as advance:
             model = detector.load()
             advance("Reading the data", 0, 1)
             files = data.read()

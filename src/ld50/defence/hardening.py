@@ -119,8 +119,8 @@ def harden_with(
         unchanged = measurer.option(Design(), measurer.measure(Design()))
     designs, outcomes = list[Design](), dict[int, Measured | str]()
     settings = threat.model_dump_json(), limits.model_dump_json(), lost_recall, seed
-    grounds = own.detector, training.schema.model_dump_json(), training.digest, attacks, settings
-    with workers.on(training.schema, grounds, built_in=own.info.recipe is not None):
+    everything = own.detector, training.schema.model_dump_json(), training.digest, attacks, settings
+    with workers.on(training.schema, everything):
         tell("Screening changes", 0, 1)
         designs = candidates(bench, lambda design: measurer.spare_recall(design) + lost_recall)
         job = partial(measurer.outcome, designs)

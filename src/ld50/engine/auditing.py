@@ -82,7 +82,8 @@ def audit(
         workers: How many processes to use. By default, as many cores as would save time.
         scheduler: The address of a Dask scheduler, whose cluster then does the work.
         time_limit: After this many seconds, return what is finished as an incomplete report.
-        journal: A folder that keeps the finished work of a run that stops. The same call resumes.
+        journal: A folder that keeps the finished work of a run that stops. The same call resumes,
+            unless a detector holds your own code.
         progress: Called with a stage's name, the steps done and the steps in all.
 
     Raises:
@@ -118,8 +119,7 @@ def finish(begun: Begun, workers: Workers | None = None) -> Report:
     """Attack every target, then run the studies."""
     workers, solver, targets = workers or Workers(), begun.solver, begun.targets
     report, finished = begun.report, dict[int, Finding]()
-    built_in = all([report.detector.recipe, *(r.info.recipe for r in begun.rivals.values())])
-    with workers.on(solver.training.schema, _grounds(begun), built_in):
+    with workers.on(solver.training.schema, _inputs(begun)):
         findings = workers.run(
             "Auditing targets",
             lambda n: solver.finding(targets[n]),
@@ -144,8 +144,8 @@ def finish(begun: Begun, workers: Workers | None = None) -> Report:
     return report
 
 
-def _grounds(begun: Begun) -> Any:
-    """The report so far holds the settings, and the digest of the data."""
+def _inputs(begun: Begun) -> Any:
+    """All that the results depend on. The report holds the settings and the data's digest."""
     rivals = {name: (r.detector, r.info.model_dump_json()) for name, r in begun.rivals.items()}
     sample = None if begun.sample is None else begun.sample.digest
     return begun.report.model_dump_json(), begun.detector, begun.targets, rivals, sample

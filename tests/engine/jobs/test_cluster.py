@@ -16,6 +16,7 @@ from refitting import FAR, Sigmas, blob
 
 import ld50
 from ld50.engine.jobs import cluster as module
+from ld50.engine.jobs import packing
 
 distributed = pytest.importorskip("distributed")
 
@@ -100,8 +101,8 @@ def test_the_data_goes_once_to_a_worker_and_does_not_stay(cluster, tmp_path):
 
 
 def test_a_worker_with_other_versions_is_refused(cluster, monkeypatch):
-    other = module.installation() | {"numpy": "1.0"}
-    monkeypatch.setattr(module, "installation", lambda: other)
+    other = packing.installation() | {"numpy": "1.0"}
+    monkeypatch.setattr(packing, "installation", lambda: other)
     with pytest.raises(ld50.InputError, match=r"has numpy .*, and this machine 1\.0"):
         ld50.audit(Sigmas(), blob(), TARGETS, scheduler=cluster[0])
 

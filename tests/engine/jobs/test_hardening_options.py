@@ -1,9 +1,8 @@
 import pytest
-from elsewhere import received
+from elsewhere import leave_the_rest_to_workers
 from refitting import FAR, blob
 
 import ld50
-from ld50.engine.jobs.processes import Processes
 
 REQUEST = ld50.OnlineCentroid(rule="oldest", radius=3.0), blob(60), FAR + blob(4) * 0.2
 SMALL = {"max_targets": 2, "threat": ld50.Threat(budget=64)}
@@ -15,8 +14,7 @@ def whole():
 
 
 def test_options_attacked_in_a_worker_give_the_same_result(whole, monkeypatch):
-    monkeypatch.setattr(Processes, "unclaimed", lambda self: iter(()))
-    seen = received(monkeypatch)
+    seen = leave_the_rest_to_workers(monkeypatch)
     shared = ld50.harden(*REQUEST, **SMALL, workers=2)
     assert set(seen) == {"Attacking options"}
     assert shared.to_json() == whole.to_json()

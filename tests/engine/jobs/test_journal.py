@@ -1,41 +1,28 @@
 import json
 import os
-import runpy
-import sys
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
+import sklearn
 from elsewhere import python
 from manual import run_examples
 from refitting import FAR, Sigmas, blob, stacked
+from sklearn.cluster import DBSCAN
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import ld50
-from ld50.engine.jobs import journal, parcels
+from ld50.engine.jobs import journal
 from ld50.engine.solving import Solver
 
 TARGETS = stacked(FAR, -FAR, FAR * 2)
-OWN = """
-import enum
-from dataclasses import dataclass
 
-import numpy as np
 
-class Side(enum.Enum):
-    BOTH = 1
-
-@dataclass
-class Own:
-    side: Side = Side.BOTH
-    _limit: float = 3.5
-
-    def fit(self, data):
-        self.names = {"a", "b", "c", "d"}
-        self.mean, self.spread = np.mean(data, axis=0), np.std(data, axis=0)
-
-    def flags(self, rows):
-        assert "a" in {"a", "b", "c", "d"}
-        return (np.abs(rows - self.mean) > self._limit * self.spread).any(axis=1)
-"""
+def clusters(eps=0.9):
+    return make_pipeline(StandardScaler(), DBSCAN(eps=eps))
 
 
 @pytest.fixture
@@ -53,7 +40,7 @@ def audit(tmp_path):
             if (stage, done) == stop:
                 raise KeyboardInterrupt
 
-        settings = {"detector": Sigmas(), "data": blob(), "targets": TARGETS, "journal": tmp_path}
+        settings = {"detector": clusters(), "data": blob(), "targets": TARGETS, "journal": tmp_path}
         try:
             return ld50.audit(**settings | changes, progress=progress)
         except ld50.AuditInterrupted as interruption:
@@ -78,11 +65,11 @@ def test_a_resumed_audit_repeats_nothing_and_leaves_nothing(audit, solved, tmp_p
 
 
 def test_the_studies_resume_too(audit, solved):
-    studies = {"knowledge": 1, "collusion": True, "versus": {"Sigmas": Sigmas(3.0)}}
+    studies = {"knowledge": 1, "collusion": True, "versus": {"Other": clusters(0.8)}}
     whole = audit(**studies)
     searches = len(solved)
     solved.clear()
-    for stop in (("Attacking with limited knowledge", 1), ("Attacking detector Sigmas", 2)):
+    for stop in (("Attacking with limited knowledge", 1), ("Attacking detector Other", 2)):
         assert not audit(stop, **studies).complete
     assert audit(**studies).model_dump_json() == whole.model_dump_json()
     assert len(solved) == searches
@@ -105,7 +92,7 @@ def test_a_torn_line_costs_only_its_own_job(audit, solved, tmp_path, damage):
     [
         {"data": blob() + 1e-12},
         {"targets": TARGETS + 1e-12},
-        {"detector": Sigmas(3.5 + 1e-12)},
+        {"detector": clusters(0.9 + 1e-12)},
         {"seed": 1},
         {"threat": ld50.Threat(budget=200)},
         {"max_refits": 500},
@@ -120,37 +107,93 @@ def test_a_changed_request_reuses_nothing(audit, solved, change):
 
 def test_another_ld50_reuses_nothing(audit, solved, monkeypatch):
     audit(AFTER_TWO)
-    other = parcels.installation() | {"ld50's code": "other"}
-    monkeypatch.setattr(parcels, "installation", lambda: other)
+    other = journal.installation() | {"ld50's code": "other"}
+    monkeypatch.setattr(journal, "installation", lambda: other)
     audit()
     assert solved == [0, 1, 0, 1, 2]
 
 
-@pytest.mark.parametrize(("edit", "again"), [(">", [2]), (">=", [0, 1, 2])])
-def test_only_the_same_detector_code_resumes(audit, solved, tmp_path, edit, again):
-    file = tmp_path / "own.py"
-    file.write_text(OWN)
-    audit(AFTER_TWO, detector=runpy.run_path(str(file))["Own"]())
-    file.write_text(OWN.replace(">", edit))
-    audit(detector=runpy.run_path(str(file))["Own"]())
-    assert solved[2:] == again
+def test_other_settings_of_scikit_learn_reuse_nothing(audit, solved):
+    audit(AFTER_TWO)
+    with sklearn.config_context(working_memory=1):
+        audit()
+    assert solved == [0, 1, 0, 1, 2]
 
 
-def test_a_module_that_the_detector_imports_late_counts(tmp_path, monkeypatch):
+def test_another_installed_package_changes_the_digest(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "late.py").write_text("LIMIT = 1")
-    monkeypatch.setitem(sys.modules, "late", __import__("late"))
-    before = parcels.digest(None)
-    (tmp_path / "late.py").write_text("LIMIT = 2")
-    assert parcels.digest(None) != before
+    before = journal.digest(None)
+    (tmp_path / "plugin-1.0.dist-info").mkdir()
+    assert journal.digest(None) != before
 
 
-def test_the_digest_is_the_same_in_every_process():
-    code = f"{OWN}\nfrom ld50.engine.jobs.parcels import digest\nown = Own()\nown.fit([[1]])\n"
-    seeds = [os.environ | {"PYTHONHASHSEED": seed} for seed in "12"]
-    one, other = (python(f"{code}print(digest(own))", env=seed).stdout for seed in seeds)
-    assert len(one) == 65
-    assert one == other
+def unchanged(rows):
+    return rows
+
+
+def distance(one, other):
+    return float(np.linalg.norm(one - other))
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"detector": Sigmas()},
+        {"detector": type("DBSCAN", (DBSCAN,), {})()},
+        {"detector": make_pipeline(FunctionTransformer(unchanged), DBSCAN())},
+        {"versus": [Sigmas()]},
+    ],
+    ids=["detector", "namesake", "step", "rival"],
+)
+def test_with_the_users_own_code_a_run_starts_afresh_and_says_so(audit, solved, tmp_path, own):
+    with pytest.warns(UserWarning, match="next run starts afresh.*cannot know what .* reads"):
+        audit(AFTER_TWO, **own)
+    assert not list(tmp_path.iterdir())
+    audit(**own)
+    assert solved[:5] == [0, 1, 0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "detector",
+    [
+        DBSCAN(metric=distance),
+        DBSCAN(metric=lambda one, other: 0),
+        DBSCAN(metric=partial(distance)),
+        DBSCAN(metric=Sigmas().flags),
+        DBSCAN(metric=np.vectorize(distance)),
+        FunctionTransformer(os.getenv),
+        FunctionTransformer(open),
+        CountVectorizer(input="filename"),
+        ld50.Partitioned(Sigmas()),
+    ],
+)
+def test_code_that_may_read_anything_is_found_wherever_it_is(detector):
+    with pytest.raises(journal.NotResumableError):
+        journal.digest(detector)
+
+
+def test_a_replaced_method_counts_as_the_users_own_code(monkeypatch):
+    monkeypatch.setattr(DBSCAN, "fit", unchanged)
+    with pytest.raises(journal.NotResumableError, match="DBSCAN"):
+        journal.digest(DBSCAN())
+
+
+def test_every_built_in_can_be_resumed_with_the_same_digest_in_every_process():
+    code = """
+import numpy as np, pandas as pd, ld50
+from ld50.data.inputs import prepare
+from ld50.engine.jobs.journal import digest
+from ld50.engine.recipes import build
+from ld50.engine.registry import families
+
+rows = pd.DataFrame(np.random.default_rng(0).normal(size=(99, 2)), columns=["a", "b"])
+training = prepare(rows.assign(c=list("xyz") * 33), None, None, ()).training
+for name in [name for family in families() for name in family.builders]:
+    print(digest(build(ld50.Recipe(name=name, scale="standard", frozen=True), training, 0)[0]))
+"""
+    one, other = (python(code, env=os.environ | {"PYTHONHASHSEED": seed}) for seed in "12")
+    assert (one.returncode, one.stdout) == (0, other.stdout), one.stderr
+    assert len(set(one.stdout.split())) > 5
 
 
 def test_a_full_disk_costs_no_result(audit, monkeypatch):

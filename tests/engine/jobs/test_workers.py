@@ -1,15 +1,19 @@
+import multiprocessing
 import os
 import signal
+import subprocess
 import sys
 import threading
+import time
 import types
 import warnings
 from contextlib import suppress
 
 import numpy as np
+import psutil
 import pytest
 import sklearn
-from elsewhere import received
+from elsewhere import has_ended, leave_the_rest_to_workers, wait_until
 from refitting import FAR, Lonely, Sigmas, blob, stacked
 from sklearn.cluster import DBSCAN
 from sklearn.pipeline import make_pipeline
@@ -19,7 +23,6 @@ from threadpoolctl import threadpool_info
 import ld50
 from ld50.core.compiling import compilations
 from ld50.engine.jobs import workers as module
-from ld50.engine.jobs.processes import Processes
 from ld50.engine.jobs.workers import Workers
 
 TARGETS = stacked(FAR, -FAR, FAR * 2, FAR * -1.5, FAR * 1.2)
@@ -27,9 +30,7 @@ TARGETS = stacked(FAR, -FAR, FAR * 2, FAR * -1.5, FAR * 1.2)
 
 @pytest.fixture
 def elsewhere(monkeypatch):
-    """This process does the first job only, however long a worker takes to start."""
-    monkeypatch.setattr(Processes, "unclaimed", lambda self: iter(()))
-    return received(monkeypatch)
+    return leave_the_rest_to_workers(monkeypatch)
 
 
 def run(job, count, kind, **running):
@@ -51,7 +52,7 @@ def test_a_worker_has_one_thread_shared_arrays_and_what_the_user_set(elsewhere, 
     own.__file__, own.limit = "/nowhere/own_settings.py", 7
     monkeypatch.setitem(sys.modules, own.__name__, own)
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
-    large = np.arange(100_000.0)
+    large = np.arange(200_000.0)
 
     def job(number):
         if number:
@@ -107,7 +108,7 @@ def test_a_detector_that_cannot_be_pickled_is_audited_here():
         (20, 3, 0, [(1, 1)]),
         (20, 50, 0, [(1, 7)]),
         (20, 50, 3, [(4, 7)]),
-        (0.125, 1000, 0, [(9, 3)]),
+        (0.125, 1000, 0, [(2, 7)]),
     ],
 )
 def test_workers_start_when_they_pay(monkeypatch, seconds, count, compiling, shared):
@@ -116,7 +117,7 @@ def test_workers_start_when_they_pay(monkeypatch, seconds, count, compiling, sha
     monkeypatch.setattr(module, "cpu_count", lambda: 8)
     monkeypatch.setattr(module, "thread_count", lambda: 16)
     monkeypatch.setattr(module.time, "perf_counter", lambda: clock.now)
-    monkeypatch.setattr(Workers, "_share", lambda _, s, n, fork: calls.append((len(s.results), n)))
+    monkeypatch.setattr(Workers, "_share", lambda _, jobs, n: calls.append((len(jobs.results), n)))
     monkeypatch.setattr(compilations, "count", compilations.count)
 
     def job(number):
@@ -128,33 +129,80 @@ def test_workers_start_when_they_pay(monkeypatch, seconds, count, compiling, sha
     assert calls == shared
 
 
-@pytest.mark.parametrize(
-    ("before", "seconds", "compiled", "shared"),
-    [
-        (0.5, 0.002, 0, []),
-        (0.5, 0.02, 0, [(2, 3)]),
-        (3, 20, 0, [(0, 7)]),
-        (3, 20, 1, [(1, 7)]),
-    ],
-)
-def test_forks_start_sooner(monkeypatch, before, seconds, compiled, shared):
+def test_after_a_slow_clean_fit_workers_start_before_the_first_job(monkeypatch):
     clock, calls = types.SimpleNamespace(now=0.0), []
-    monkeypatch.setattr(module, "SECONDS_A_FORK", 0.1)
-    monkeypatch.setattr(module, "can_fork", lambda: True)
-    monkeypatch.setattr(module, "cpu_count", lambda: 8)
-    monkeypatch.setattr(module, "thread_count", lambda: 8)
+    monkeypatch.setattr(module, "SECONDS_A_PROCESS", 3.0)
     monkeypatch.setattr(module.time, "perf_counter", lambda: clock.now)
-    monkeypatch.setattr(Workers, "_share", lambda _, s, n, fork: calls.append((len(s.results), n)))
-    monkeypatch.setattr(compilations, "count", compiled)
+    monkeypatch.setattr(Workers, "_share", lambda _, jobs, n: calls.append((len(jobs.results), n)))
+    monkeypatch.setattr(compilations, "count", 0)
+    with Workers(workers=4) as workers, workers.on(None, ()):
+        clock.now += 60
+        assert workers.run("Testing", abs, 2, int) == [0, 1]
+    assert calls == [(0, 1)]
 
-    def job(number):
-        clock.now += seconds
-        return number
 
-    with Workers() as workers, workers.on(None, (), built_in=True):
-        clock.now += before
-        assert workers.run("Testing", job, 50, int) == list(range(50))
-    assert calls == shared
+SCRIPT = """
+import os, sys, time
+import numpy as np, ld50
+from ld50.engine.jobs import workers
+
+pool = workers.worker_pool
+workers.worker_pool = lambda job, n, numbers, receive: pool(job, n, iter(list(numbers)), receive)
+print("started", flush=True)
+
+class Sigmas:
+    def fit(self, data):
+        self.mean, self.spread = np.mean(data, axis=0), np.std(data, axis=0)
+
+    def flags(self, rows):
+        if os.getpid() != HOME:
+            open("in_worker", "w").close()
+            print("noise")
+            time.sleep(PAUSE)
+        return (np.abs(rows - self.mean) > 3.5 * self.spread).any(axis=1)
+
+HOME, PAUSE = os.getpid(), float(sys.argv[1])
+rows = np.random.default_rng(0).normal(size=(99, 2))
+shared, alone = (ld50.audit(Sigmas(), rows, rows[:3] + 9, workers=n) for n in (2, 1))
+print(shared.to_json() == alone.to_json())
+"""
+
+
+def test_a_script_with_its_own_class_needs_no_main_guard(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    command = [sys.executable, "script.py", "0"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    assert (done.stdout.split(), done.stderr.replace("noise", "").strip()) == (
+        ["started", "True"],
+        "",
+    )
+    assert (tmp_path / "in_worker").exists()
+
+
+def test_a_killed_script_leaves_no_worker_and_no_data(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    command, env = [sys.executable, "script.py", "999"], os.environ | {"TMPDIR": str(tmp_path)}
+    with psutil.Popen(command, cwd=tmp_path, env=env) as script:
+        try:
+            wait_until((tmp_path / "in_worker").exists)
+            children, [folder] = script.children(), tmp_path.glob("ld50-job-*")
+            assert folder.stat().st_mode & 0o777 == 0o700
+        finally:
+            script.kill()
+    wait_until(lambda: all(map(has_ended, children)), seconds=60)
+    assert not folder.exists()
+
+
+def test_no_job_waits_for_a_worker_that_is_still_starting():
+    class NeverArriving:
+        def __reduce__(self):
+            return time.sleep, (999,)
+
+        def __call__(self, number):
+            return number
+
+    assert run(NeverArriving(), 5, int, workers=2) == list(range(5))
+    assert not multiprocessing.active_children()
 
 
 def test_the_time_limit_ends_a_search_midway(monkeypatch):

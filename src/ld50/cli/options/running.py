@@ -42,7 +42,7 @@ class RunOptions:
 
     @contextmanager
     def started(self, advance: Progress, began: float) -> Iterator["Workers"]:
-        """Deliver the result within, so that the journal outlasts a failure to write it."""
+        """Yield the workers. Deliver within, so that the journal outlasts a failed write."""
         with importing():
             from ld50.core.folders import state_folder
             from ld50.engine.jobs.workers import Workers

@@ -1,16 +1,18 @@
-"""The one way to run independent jobs. Where they run changes no result."""
+"""Running independent jobs: here, in worker processes or on a cluster, with the same results."""
 
+import json
 import math
-import os
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar
 
 from joblib import cpu_count
-from pydantic import Field
+from pydantic import Field, TypeAdapter
 from threadpoolctl import threadpool_limits
 
 from ld50.core.compiling import compilations
@@ -21,18 +23,20 @@ from ld50.core.progress import Progress, silent
 from ld50.core.schema import Schema
 from ld50.core.threads import thread_count
 from ld50.engine.jobs.cluster import Cluster
-from ld50.engine.jobs.journal import Journal
-from ld50.engine.jobs.parcels import digest, pack
-from ld50.engine.jobs.processes import Processes, can_fork
-from ld50.engine.jobs.stage import Result, Stage
-from ld50.engine.jobs.stopping import stop_if_due, stopping_at
+from ld50.engine.jobs.journal import Journal, NotResumableError
+from ld50.engine.jobs.packing import Answer, PackedJob
+from ld50.engine.jobs.pool import worker_pool
+from ld50.engine.jobs.stopping import stop_if_due, stop_if_interrupted, stopping_at
 
-SECONDS_A_PROCESS = 3.0
+Result = TypeVar("Result")
+
+SECONDS_A_PROCESS = 1.5
 """A worker takes about this long to start, so each process must have as much to do."""
-SECONDS_A_FORK = 0.1
 WARM_UP_SECONDS = 1.0
-"""The first jobs also load libraries and kernels."""
+"""The first job also loads libraries and kernels."""
 _POLL_SECONDS = 0.004
+
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 class RunSettings(Settings):
@@ -45,21 +49,25 @@ class RunSettings(Settings):
 
 
 class Workers:
-    """A context for one run. If it ends with no error or interruption, its journal is removed."""
+    """Runs the jobs of one audit or hardening. Use it as a context manager.
+
+    If the run ends with no error and was not stopped, its journal is removed.
+    """
 
     def __init__(self, progress: Progress | None = None, spent: float = 0, **running: Any) -> None:
-        """`spent` seconds of the time limit are already gone."""
+        """`running` holds `RunSettings`. `spent` seconds of the time limit are already gone."""
         self.tell, self._running = progress or silent, RunSettings(**running)
         if self._running.workers and self._running.scheduler:
             raise InputError("A cluster has its own workers. Give the scheduler or the workers.")
         if self._running.journal:
             check_folder(self._running.journal, private=True)
+        self.journal: Journal | None = None
+        self.on_result: Callable[[int, Any], None] = lambda number, result: None
+        """Called, from any thread, with each result that outlasts a stop."""
         self._started = time.perf_counter()
         self._deadline = self._started - spent + (self._running.time_limit or math.inf)
-        cores = self._running.workers or min(cpu_count(), thread_count())
-        self._most = cores if os.name == "posix" else 1  # elsewhere, open files are not inherited
+        self._cores = self._running.workers or min(cpu_count(), thread_count())
         self._cluster: Cluster | None = None
-        self.journal: Journal | None = None
         self._stopped_at = math.inf
 
     def __enter__(self) -> Self:
@@ -74,30 +82,34 @@ class Workers:
             self.journal.remove()
 
     @property
-    def interrupted(self) -> bool:
-        """Stopped, and not by its own time limit."""
-        return self._stopped_at < self._deadline
-
-    @property
     def stopped(self) -> bool:
+        """Whether Ctrl-C or the time limit ended the work."""
         return self._stopped_at < math.inf
 
-    @contextmanager
-    def on(self, schema: Schema, grounds: Any, built_in: bool = False) -> Iterator[None]:
-        """For calls of `run`. `grounds` is all that their results depend on.
+    @property
+    def interrupted(self) -> bool:
+        """Whether something other than its own time limit ended the work."""
+        return self._stopped_at < self._deadline
 
-        `built_in` says that the jobs run none of the user's code, whose connections and devices
-        might not survive a fork. Ctrl-C or the time limit ends the block quietly, and sets
-        `stopped`.
+    @contextmanager
+    def on(self, schema: Schema, inputs: Any) -> Iterator[None]:
+        """Open the block in which `run` is called. `inputs` is all that the results depend on.
+
+        Ctrl-C or the time limit ends the block quietly, and sets `stopped`.
         """
-        self._schema, self._built_in = schema, built_in
-        if self._running.journal:
-            self.journal = _journal_in(self._running.journal, grounds)
+        self.schema, no_resume = schema, ""
         try:
             with stopping_at(self._deadline):
+                try:
+                    self.journal = self._running.journal and Journal(self._running.journal, inputs)
+                except Exception as error:  # an object may refuse to be pickled with any error
+                    known = isinstance(error, NotResumableError)
+                    no_resume = str(error) if known else first_line(error).rstrip(".")
                 yield
         except KeyboardInterrupt:
             self._stopped_at = time.perf_counter()
+            if no_resume:
+                _warn(f"The next run starts afresh, so that no finding is stale: {no_resume}.")
 
     def run(
         self,
@@ -107,101 +119,137 @@ class Workers:
         kind: Any,
         results: dict[int, Result] | None = None,
     ) -> list[Result]:
-        """`job(0)` to `job(count - 1)`, of the type `kind`, which pydantic can write and read.
+        """Return `job(0)` to `job(count - 1)`, of the type `kind`, which pydantic must know.
 
         `name` must be unique in the run. `results` is filled as jobs end, and so outlasts a stop.
         """
-        results = {} if results is None else results
-        stage = Stage(name, job, count, kind, results, self._schema, self.journal)
-        self._show(stage)
-        if self._cluster and count > 1 and stage.missing():
-            self._on_cluster(self._cluster, stage)
+        jobs = _Jobs(self, name, job, count, kind, results)
+        jobs.show()
+        if self._cluster and count > 1 and jobs.missing():
+            self._run_on_cluster(self._cluster, jobs)
         # One thread a job wherever it runs, because their number can change a sum's last digit.
         with threadpool_limits(1) if count > 1 else ExitStack():
-            self._time_then_share(stage)
-            self._do(stage, stage.missing())
-        for message, category in stage.warnings:
+            for left, seconds in self._estimates(jobs):
+                worthwhile = self._running.workers or int(seconds / SECONDS_A_PROCESS)
+                if (processes := min(self._cores, left, worthwhile)) > 1:
+                    self._share(jobs, processes - 1)
+                    break
+            jobs.do(jobs.missing())
+        for message, category in jobs.warnings:
             warnings.warn(message, category, stacklevel=1)
-        return [results[number] for number in range(count)]
+        return [jobs.results[number] for number in range(count)]
 
     def once(self, name: str, job: Callable[[], Result], kind: Any) -> Result:
-        """Work that stays in this process, and that a resume does not repeat once it is done."""
+        """Return `job()`, run in this process. A resumed run does not repeat it."""
         return self.run(name, lambda _: job(), 1, kind)[0]
 
-    def _time_then_share(self, stage: Stage[Any]) -> None:
-        """Time the jobs here, and share the rest as soon as that would pay."""
-        numbers, fork = stage.missing(), self._built_in and can_fork()
-        for left, seconds in self._work_left(stage, numbers, fork):
-            worthwhile = seconds / (SECONDS_A_FORK if fork else SECONDS_A_PROCESS)
-            if (processes := min(self._most, left, self._running.workers or int(worthwhile))) > 1:
-                self._share(stage, processes - 1, fork)
-                return
-
-    def _work_left(
-        self, stage: Stage[Any], numbers: list[int], fork: bool
-    ) -> Iterator[tuple[int, float]]:
-        """Does job after job, and tells how many are left and how long they should take."""
-        # After a slow clean fit even one job may be long, and a needless fork costs little.
-        spent = time.perf_counter() - self._started
-        if fork and spent > 2 * WARM_UP_SECONDS and not compilations.count:
-            yield len(numbers), spent
+    def _estimates(self, jobs: "_Jobs[Any]") -> Iterator[tuple[int, float]]:
+        """Do job after job here, and yield how many are left and how long they should take."""
+        numbers, spent = jobs.missing(), time.perf_counter() - self._started
+        if spent > 2 * SECONDS_A_PROCESS and not compilations.count:
+            yield len(numbers), spent  # after a slow clean fit, even the first job may be long
         seconds, timed = -WARM_UP_SECONDS, 0
         for done, number in enumerate(numbers, 1):
             started, compiled = time.perf_counter(), compilations.count
-            self._do(stage, [number])
+            jobs.do([number])
             if compilations.count == compiled:  # or else each worker would compile the same
-                seconds, timed = seconds + time.perf_counter() - started, timed + 1
-                seconds = max(seconds, 0) if fork else seconds
+                seconds, timed = max(seconds + time.perf_counter() - started, 0), timed + 1
                 yield len(numbers) - done, (len(numbers) - done) * seconds / timed
 
-    def _share(self, stage: Stage[Any], others: int, fork: bool) -> None:
-        """This process works too. What the others fail to do is left for it."""
+    def _share(self, jobs: "_Jobs[Any]", others: int) -> None:
+        """Share the jobs between this process and so many others. Those that fail stay undone."""
+        numbers = iter(jobs.missing())
         with ExitStack() as running:
             try:
-                pool = running.enter_context(closing(Processes(stage.missing(), stage.receive)))
-                pool.start(stage.remote(), others, fork)
+                pool = worker_pool(jobs.packed(), others, numbers, jobs.receive)
+                errors = running.enter_context(pool)
             except Exception as error:  # pickling runs the user's code
+                stop_if_interrupted()
                 _warn(f"The work stays on one core. {first_line(error)}")
                 return
-            self._do(stage, pool.unclaimed())
-            while pool.busy and len(stage.results) < stage.count:
-                self._wait(stage)
-                pool.end_stuck_forks()
+            jobs.do(numbers)
+            while len(jobs.results) < jobs.count and not errors:
+                jobs.wait()
                 time.sleep(_POLL_SECONDS)
-            self._show(stage)
-            if pool.failed:
-                _warn("A worker failed, so its share of the work is done here.")
+            jobs.show()
+            if errors:
+                _warn(f"A worker failed, so its work is done here. {first_line(errors[0])}")
 
-    def _on_cluster(self, cluster: Cluster, stage: Stage[Any]) -> None:
+    def _run_on_cluster(self, cluster: Cluster, jobs: "_Jobs[Any]") -> None:
         try:
-            parts = pack(stage.remote())
+            packed = jobs.packed()
         except Exception as error:
             raise InputError(
                 f"The detector cannot be sent to a cluster ({first_line(error)}). "
                 "Make it picklable, or leave the scheduler out."
             ) from None
-        cluster.run(parts, stage.missing, stage.receive, lambda: self._wait(stage))
+        cluster.run(packed, jobs.missing, jobs.receive, jobs.wait)
 
-    def _do(self, stage: Stage[Any], numbers: Iterable[int]) -> None:
+
+class _Jobs(Generic[Result]):
+    """The jobs of one call of `Workers.run`, and their results so far."""
+
+    def __init__(
+        self,
+        workers: Workers,
+        name: str,
+        job: Callable[[int], Result],
+        count: int,
+        kind: Any,
+        results: dict[int, Result] | None,
+    ) -> None:
+        self._workers, self._name, self._job, self._kind = workers, name, job, kind
+        self._announced, self._lock = results is not None, threading.Lock()
+        self.count, self.results = count, {} if results is None else results
+        self.warnings: list[tuple[str, type[Warning]]] = []
+        for number, stored in (workers.journal.take(name) if workers.journal else {}).items():
+            with suppress(ValueError):  # a damaged line's job is done again
+                if number in range(count):
+                    self._keep(number, self._read(stored), is_new=False)
+
+    def missing(self) -> list[int]:
+        return [number for number in range(self.count) if number not in self.results]
+
+    def do(self, numbers: Iterable[int]) -> None:
+        """Run these jobs in this process."""
         for number in numbers:
-            stage.do(number)
-            self._show(stage)
+            stop_if_due()
+            result = self._job(number)
+            stop_if_interrupted()  # a job that swallowed a Ctrl-C may have gone wrong
+            self._keep(number, result)
+            self.show()
 
-    def _wait(self, stage: Stage[Any]) -> None:
-        self._show(stage)
-        if len(stage.results) < stage.count:
+    def packed(self) -> PackedJob:
+        return PackedJob.of(partial(_as_json, self._job, self._kind))
+
+    def receive(self, answer: Answer) -> None:
+        number, result, raised = answer
+        self.warnings += raised
+        self._keep(number, self._read(json.loads(result)))
+
+    def show(self) -> None:
+        self._workers.tell(self._name, len(self.results), self.count)
+
+    def wait(self) -> None:
+        """Show the progress of other processes, and stop if it is time to."""
+        self.show()
+        if len(self.results) < self.count:
             stop_if_due()
 
-    def _show(self, stage: Stage[Any]) -> None:
-        self.tell(stage.name, len(stage.results), stage.count)
+    def _read(self, stored: Any) -> Any:
+        return _adapter(self._kind).validate_python(stored, context=self._workers.schema)
+
+    def _keep(self, number: int, result: Result, is_new: bool = True) -> None:
+        with self._lock:
+            if is_new and (journal := self._workers.journal):
+                journal.add(self._name, number, _adapter(self._kind).dump_json(result))
+            if self._announced:
+                self._workers.on_result(number, result)
+            self.results[number] = result
 
 
-def _journal_in(folder: Path, grounds: Any) -> Journal | None:
-    try:
-        return Journal(folder, digest(grounds))
-    except Exception as error:  # pickling runs the user's code
-        _warn(f"This run cannot be resumed if it stops. {first_line(error)}")
-        return None
+def _as_json(job: Callable[[int], Any], kind: Any, number: int) -> bytes:
+    return _adapter(kind).dump_json(job(number))
 
 
 def _warn(message: str) -> None:

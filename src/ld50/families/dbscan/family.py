@@ -16,7 +16,6 @@ from ld50.detectors.preprocessing import sample_of
 from ld50.families.dbscan.case import DbscanCase
 from ld50.families.dbscan.detours import Detours
 from ld50.families.dbscan.estimates import Estimates
-from ld50.families.dbscan.head_start import start_if_compiling
 from ld50.families.dbscan.subject import DbscanSubject
 from ld50.families.dbscan.tuning import build_dbscan, check_parameters
 
@@ -27,7 +26,6 @@ class DbscanFamily(Family):
     subject: DbscanSubject
 
     def __init__(self, detector: Any, training: Training, seed: int) -> None:
-        start_if_compiling()
         self.subject = DbscanSubject(detector, Geometries(detector, training))
         self._estimates, self._detours = Estimates(self.subject.fit), Detours(self.subject)
         self._clusters = int(self.subject.fit.labels.max()) + 1
