@@ -117,7 +117,7 @@ def test_a_scaler_inside_wrappers_counts_as_refitted():
 def test_the_gate_counts_labelled_rows_that_were_not_examined():
     selection = Selection(origin="label", candidates=8, chosen=1, unexamined=7)
     verdict = ld50.gate(report_with((30, 30), selection=selection), 25)
-    assert verdict.passed
+    assert not verdict.passed
     assert "7 labelled rows not examined" in str(verdict)
 
 

@@ -79,5 +79,6 @@ def _table(traffic: Traffic, rows: Any, places: Any, names: Any) -> FileTable:
     table = FileTable(frame, traffic.source, None, {}, traffic.skipped, tuple(frame.columns))
     http = traffic.source.options.http
     earlier = traffic.requests[: -http.latest] if http and http.latest else []
-    table.dropped.update(invalid=[None] * len(traffic.skipped), latest=[None] * len(earlier))
+    table.dropped["invalid"] = [None] * len(traffic.skipped)
+    table.dropped["latest"] = [None] * len(earlier)
     return table
