@@ -47,7 +47,8 @@ def write_without(table: FileTable, rows: Iterable[int], path: FilePath) -> None
     else:
         copy = _kept_cells(raw, keep, suffix)
     packed = destination.suffix.lower() == ".gz"
-    write_atomically(path, gzip.compress(copy, compresslevel=6, mtime=0) if packed else copy)
+    copy = gzip.compress(copy, compresslevel=6, mtime=0) if packed else copy
+    write_atomically(path, copy, inputs=[source.path])
 
 
 def _kept_lines(data: bytes, encoding: str, raw: RawTable, keep: Mask) -> bytes:
