@@ -41,6 +41,18 @@ class Quota:
         return self.compare(gaps, np.quantile(gaps, 0.97))
 
 
+class TwoRules(Sigmas):
+    """A fixed limit, which catches very far rows alone too, and one from the batch."""
+
+    def flags(self, rows):
+        gaps = np.linalg.norm(rows - self.mean, axis=1)
+        return (gaps > 15) | (gaps > gaps.mean() + 4 * gaps.std())
+
+    def fit(self, data):
+        super().fit(data)
+        return self
+
+
 class Restless(Sigmas):
     """Widens its limits to take in each row that it is asked about."""
 
@@ -84,6 +96,7 @@ def thresholded_knn():
         (Quota, True, "gives outliers other verdicts"),
         (lambda: Quota(np.greater_equal), True, "gives ordinary rows other verdicts"),
         (lambda: make_pipeline(FunctionTransformer(standardised), KNN()), 1, "outliers"),
+        (TwoRules, True, "gives outliers other verdicts"),
         (CD, 1, "its score is NaN"),
         (thresholded_knn, 1, "raises an error"),
     ],
@@ -167,6 +180,19 @@ def test_a_river_scorer_that_keeps_its_errors_is_fed_by_scoring_and_then_learnin
     for finding, target in zip(report.findings, targets, strict=True):
         assert (finding.status == "evadable") == flags(series, target)
         assert not flags(np.r_[series, finding.poison[:, 0]], target)
+
+
+def test_a_detector_that_remembers_outside_itself_is_refused():
+    reported = set()
+
+    class ReportsOnce(Sigmas):
+        def flags(self, rows):
+            new = [row.tobytes() not in reported for row in rows]
+            reported.update(row.tobytes() for row in rows)
+            return super().flags(rows) & new
+
+    with pytest.raises(ld50.InputError, match="Keep its state in the object"):
+        ld50.audit(ReportsOnce(), DATA, FAR)
 
 
 def test_scores_that_are_all_nan_are_refused():

@@ -85,9 +85,11 @@ def copier(value: Value) -> Callable[[], Value]:
         return partial(deepcopy, value)
 
 
-def far_rows(training: Training) -> Floats:
-    """Two rows far outside the data, one above it and one below, as far as the types allow."""
-    schema, reach = training.schema, 5 * np.maximum(training.high - training.low, 1)
+def far_rows(training: Training, spans: float = 5) -> Floats:
+    """Two rows, so many times the data's span above it and below it, as far as the types allow."""
+    schema, span = training.schema, training.high - training.low
+    reach = spans * np.where(span > 0, span, 1)
+    reach = np.where(schema.whole, np.ceil(reach), reach)
     rows = np.clip([training.high + reach, training.low - reach], *schema.limits)
     return np.asarray(np.where(schema.categorical | ~np.isfinite(rows), training.rows[0], rows))
 
@@ -127,7 +129,7 @@ def depends_on_batch(model: Trained, training: Training, flagged: Mask) -> bool:
     except Exception:  # the user's detector may raise anything on one row
         return True
     if own is None or margins is None:
-        return False
+        return _misses_far_rows_alone(model, training)
     return not np.allclose(own, margins[[len(batch), -1]], 1e-5, 1e-5, equal_nan=True)
 
 
@@ -147,7 +149,8 @@ def why_not_alone(model: Trained, training: Training, flagged: Mask) -> str:
         return "it gives ordinary rows other verdicts than in a batch"
     odd_together = InBatch(model, thinned(training.rows, BATCH_ROWS)).flags(odd)
     changed = (odd_alone != odd_together)[odd_alone | odd_together]
-    if changed.any() and changed.mean() >= _FLAGGED_CHANGES:
+    mostly = changed.any() and changed.mean() >= _FLAGGED_CHANGES
+    if mostly or _misses_far_rows_alone(model, training):
         return "it gives outliers other verdicts than in a batch"
     return ""
 
@@ -158,6 +161,20 @@ def check_scores(margins: Floats | None, name: str) -> None:
         raise InputError(
             f"{name} gives the training rows a score or a threshold of NaN, so its verdicts mean "
             "nothing. Look for a constant or repeated column, and leave it out (--drop)."
+        )
+
+
+def check_same_answers(flags: Callable[[Floats], Mask], training: Training, name: str) -> None:
+    """Refuse a model that remembers a question where no copy of it can undo that."""
+    rows = np.vstack([thinned(training.rows, PROBED_ROWS), far_rows(training, 4)])
+    try:
+        first, second = flags(rows)[-2:], flags(rows)[-2:]
+    except Exception:  # a far row may be one that the user's steps refuse
+        return
+    if not np.array_equal(first, second):
+        raise InputError(
+            f"{name} gives another answer when it is asked again, and so does a fresh copy. "
+            "Keep its state in the object, not in the class, a global variable or a file."
         )
 
 
@@ -173,6 +190,18 @@ def check_row_by_row(features: Callable[[Floats], Floats], training: Training) -
         "The steps before the detector transform a row alone otherwise than in a batch, and a "
         "stream brings one record at a time. Let them learn in fit, and only apply it in transform."
     )
+
+
+def _misses_far_rows_alone(model: Trained, training: Training) -> bool:
+    """Whether rows at some distance from the data are flagged in a batch, and only there."""
+    in_batch = InBatch(model, thinned(training.rows, PROBED_ROWS))
+    with suppress(Exception):  # a far row may be one that the user's steps refuse
+        for spans in (0.1, 0.5, 2):
+            if InBatch(model).flags(rows := far_rows(training, spans)).any():
+                break
+            if in_batch.flags(rows).all():
+                return True
+    return False
 
 
 def _odd_rows(model: Trained, training: Training, flagged: Mask, most: int) -> Floats:

@@ -24,6 +24,7 @@ from ld50.detectors.asking import (
     OnCopy,
     Trained,
     changes_when_asked,
+    check_same_answers,
     check_scores,
     depends_on_batch,
     why_not_alone,
@@ -117,6 +118,7 @@ class InductiveSubject(BatchSubject):
             clean = self._unchanging(self.clean)
             self._false_alarms, margins = clean.flags(training.rows), clean.margins(self._probe)
             check_scores(margins, type(self.clean.model).__name__)
+            check_same_answers(clean.flags, training, type(self.clean.model).__name__)
             self.is_random = self._varies_with_seed(margins)
             self.flags_cheaply = not depends_on_batch(clean, training, self._false_alarms)
             if not self.flags_cheaply:
@@ -164,7 +166,7 @@ class InductiveSubject(BatchSubject):
 
     def why_unflagged(self, question: Question) -> str:
         cause, target = super().why_unflagged(question), question.target[None]
-        if cause or self.flags_cheaply or self.why_in_batch:
+        if cause or self.why_in_batch:
             return cause
         flagged = InBatch(self._unchanging(self.clean), self._batch).flags(target)[0]
         return "It is missed when asked about alone, but flagged in a batch." if flagged else ""

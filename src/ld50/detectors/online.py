@@ -17,6 +17,7 @@ from ld50.detectors.asking import (
     PROBED_ROWS,
     changes_when_asked,
     check_row_by_row,
+    check_same_answers,
     check_scores,
     copier,
 )
@@ -61,6 +62,7 @@ class OnlineSubject(StreamSubject):
                 self.asking_changes_it = True
                 self.question_asked += f"{ON_COPIES} Each record is judged before it is learned."
                 self._loaded = Recent(OTHER_SEEDS + 1)
+            check_same_answers(self.flags, training, type(model).__name__)
             check_scores(self.margins(self._probe), type(model).__name__)
             self.differs_from_fitted = self._differs_from_fitted()
             self.is_random = bool(self._given.seeds()) and self._varies_with_seed()
