@@ -161,7 +161,7 @@ def dbscan(rng, targets, scaled=False):
 def centroid(rng, targets, kind=ld50.OnlineCentroid, **settings):
     tables = random_tables(rng, targets, rng.choice([2.5, 4]), (1, 3, 8), text_share=0.01)
     steps, unit = _steps(rng, tables, rng.random() < 0.04)
-    if steps is not None:
+    if steps is not None and not isinstance(steps, FrozenEstimator):
         steps = FrozenEstimator(steps.fit(tables.table(tables.rows)))
     window = int(rng.choice([len(tables.rows), rng.integers(1, len(tables.rows) + 1)]))
     radius = float(unit * rng.choice([1, rng.uniform(0.8, 2)]))
