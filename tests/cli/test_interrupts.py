@@ -1,5 +1,6 @@
 """Ctrl-C, SIGTERM and SIGKILL sent to the real command, wherever it is stuck."""
 
+import json
 import os
 import signal
 import subprocess
@@ -24,7 +25,7 @@ HANGS = {
 }
 DETECTOR = """
 import collections, contextlib, ctypes, glob, hashlib, itertools, multiprocessing, os
-import threading, time
+import inspect, threading, time
 import numpy as np
 
 def swallow():
@@ -109,6 +110,16 @@ def test_an_audit_stops_and_delivers_the_finished_targets(stopped, hang):
 def test_no_worker_outlives_the_command(stopped, hang, stop):
     stopped([*AUDIT, "--workers", "2"], hang, stop, processes=2)
     assert Path("r.json").exists() == (stop != signal.SIGKILL)
+
+
+def test_harden_delivers_the_finished_options(stopped):
+    arguments = ["harden", "train.csv", "--targets", "attacks.csv", *OWN, "--json", "h.json"]
+    when = "any(f.frame.f_locals.get('place') == 1 for f in inspect.stack(0) if f[3] == 'outcome')"
+    stopped(
+        [*arguments, "-q", "--workers", "1", "--max-refits", "9"], "holding the lock", when=when
+    )
+    result = json.loads(Path("h.json").read_text())
+    assert (len(result["options"]), result["complete"]) == (1, False)
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,12 @@
 
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
+from ld50.cli import watchdog
 from ld50.cli.console import DONE, FAILED, INCOMPLETE, importing, progress
 from ld50.cli.grouping import option
 from ld50.cli.options.attack import MaxRefits, MaxSeconds, ThreatOptions
@@ -14,6 +16,9 @@ from ld50.cli.options.detector import DetectorOptions
 from ld50.cli.options.outputs import OUTPUT, Outputs
 from ld50.cli.options.running import RunOptions
 from ld50.cli.options.settings import Config
+
+if TYPE_CHECKING:
+    from ld50.defence.options import Hardening
 
 _LIMITS, _SEARCH = "Limits for the best option", "Search"
 _NO_OPTION = "# No change helps within the limits.\n"
@@ -70,13 +75,29 @@ def harden(
             with importing():
                 from ld50.data.inputs import prepare
                 from ld50.defence.hardening import harden_with
-                from ld50.render.hardening import document_of, headline
             targets = files.targets and files.targets.frame
             inputs = prepare(files.data.frame, targets, files.data.label, data.normal or ())
             workers = run.enter_context(running.started(advance, began))
-            result = harden_with(workers, model, inputs, threat, **vars(search))
-        result = result.with_notes(files.data, files.targets)
-        source = _NO_OPTION if result.best is None else f"{result.best.code}\n"
-        code = INCOMPLETE if not result.complete else FAILED if result.best is None else DONE
-        contents = {"json": result.to_json, "code": lambda: source}
-        return outputs.deliver(code, headline(result), lambda: document_of(result), contents)
+
+            def back_up(part: "Hardening") -> None:
+                part = _without_detectors(part.with_notes(files.data, files.targets))
+                watchdog.deliver_with(partial(_deliver, outputs, part))
+
+            result = harden_with(workers, model, inputs, threat, on_part=back_up, **vars(search))
+        return _deliver(outputs, result.with_notes(files.data, files.targets))
+
+
+def _deliver(outputs: HardenOutputs, result: "Hardening", *_: object) -> int:
+    """Write the outputs, and give the exit code."""
+    from ld50.render.hardening import document_of, headline
+
+    source = _NO_OPTION if result.best is None else f"{result.best.code}\n"
+    code = INCOMPLETE if not result.complete else FAILED if result.best is None else DONE
+    contents = {"json": result.to_json, "code": lambda: source}
+    return outputs.deliver(code, headline(result), lambda: document_of(result), contents)
+
+
+def _without_detectors(result: "Hardening") -> "Hardening":
+    """A copy that can be pickled, whatever the user's detector holds. No output needs them."""
+    unchanged, *options = (replace(o, detector=None) for o in (result.unchanged, *result.options))
+    return replace(result, unchanged=unchanged, options=tuple(options))

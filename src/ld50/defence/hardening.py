@@ -1,9 +1,9 @@
 """`ld50.harden`."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -30,6 +30,7 @@ from ld50.engine.beginning import Entrant, check_settings, enter
 from ld50.engine.jobs.workers import Workers
 
 LEAST_ROWS = 30
+_INTERRUPTED = "The search was interrupted, so a stronger option may exist."
 _MOST_TARGETS = 400
 """Recall is measured on at most half as many, and the search uses the other half."""
 
@@ -99,8 +100,10 @@ def harden_with(
     extra_false_alarms: float,
     lost_recall: float,
     seed: int,
+    on_part: Callable[[Hardening], None] = lambda part: None,
     **effort: Any,
 ) -> Hardening:
+    """Do the work of `harden`. `on_part` is given the incomplete result whenever it grows."""
     tell, threat = workers.tell, Threat() if threat is None else threat
     check_settings("unflagged", None, threat, seed)
     limits = Options(**effort)
@@ -120,30 +123,34 @@ def harden_with(
     designs, outcomes = list[Design](), dict[int, Measured | str]()
     settings = threat.model_dump_json(), limits.model_dump_json(), lost_recall, seed
     everything = own.detector, training.schema.model_dump_json(), training.digest, attacks, settings
+    build_option = cache(
+        lambda place: measurer.option(designs[place], cast(Measured, outcomes[place]))
+    )
+
+    def result(stopped: bool) -> Hardening:
+        finished = sorted(outcomes.copy().items())
+        options = [build_option(place) for place, got in finished if not isinstance(got, str)]
+        return Hardening(
+            unchanged=unchanged,
+            # Of equals, the later combines more changes, and so covers more untried targets.
+            options=tuple(sorted(options, key=lambda option: option.strength)[::-1]),
+            extra_false_alarms=extra_false_alarms,
+            lost_recall=lost_recall,
+            judged_rows=bench.judged_rows,
+            judged_targets=len(measurer.held_out),
+            failed={designs[place].name: why for place, why in finished if isinstance(why, str)},
+            notes=(*notes, *[_INTERRUPTED] * stopped, *measurer.notes),
+            complete=not stopped and all(o.report.complete for o in (unchanged, *options)),
+        )
+
     with workers.on(training.schema, everything):
         tell("Screening changes", 0, 1)
         designs = candidates(bench, lambda design: measurer.spare_recall(design) + lost_recall)
-        job = partial(measurer.outcome, designs)
-        workers.run("Attacking options", job, len(designs), Measured | str, outcomes)
-    if workers.stopped:
-        notes.append("The search was interrupted, so a stronger option may exist.")
-    finished = [(designs[place], outcomes[place]) for place in sorted(outcomes)]
-    options = [
-        measurer.option(d, outcome) for d, outcome in finished if not isinstance(outcome, str)
-    ]
-    return Hardening(
-        unchanged=unchanged,
-        # Of equals, the later combines more changes, and so covers more targets than were tried.
-        options=tuple(sorted(options, key=lambda option: option.strength)[::-1]),
-        extra_false_alarms=extra_false_alarms,
-        lost_recall=lost_recall,
-        judged_rows=bench.judged_rows,
-        judged_targets=len(measurer.held_out),
-        failed={d.name: outcome for d, outcome in finished if isinstance(outcome, str)},
-        notes=(*notes, *measurer.notes),
-        complete=not workers.stopped
-        and all(option.report.complete for option in (unchanged, *options)),
-    )
+        job, kind = partial(measurer.outcome, designs), Measured | str
+        workers.run(
+            "Attacking options", job, len(designs), kind, outcomes, lambda: on_part(result(True))
+        )
+    return result(workers.stopped)
 
 
 def _rows_and_attacks(

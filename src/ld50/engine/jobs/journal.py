@@ -22,7 +22,7 @@ KEPT_DAYS = 30
 _SUFFIX = ".ld50-journal"
 # Objects of these packages compute from their parameters and the rows alone.
 _KNOWN_PACKAGES = frozenset(
-    {"ld50", "numpy", "pandas", "pyod", "river", "scipy", "sklearn"}
+    {"ld50", "numpy", "pandas", "pyarrow", "pyod", "river", "scipy", "sklearn"}
     | {"builtins", "collections", "copyreg", "datetime", "functools", "math", "operator", "random"}
 )
 _READ_OTHER_INPUTS = ("pyod.models.embedding", "pyod.utils.encoders", "pandas.io", "scipy.io")

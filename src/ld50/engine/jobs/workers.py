@@ -101,7 +101,8 @@ class Workers:
         try:
             with stopping_at(self._deadline):
                 try:
-                    self.journal = self._running.journal and Journal(self._running.journal, inputs)
+                    if self._running.journal:
+                        self.journal = Journal(self._running.journal, inputs)
                 except Exception as error:  # an object may refuse to be pickled with any error
                     known = isinstance(error, NotResumableError)
                     no_resume = str(error) if known else first_line(error).rstrip(".")
@@ -118,12 +119,14 @@ class Workers:
         count: int,
         kind: Any,
         results: dict[int, Result] | None = None,
+        then: Callable[[], None] = lambda: None,
     ) -> list[Result]:
         """Return `job(0)` to `job(count - 1)`, of the type `kind`, which pydantic must know.
 
         `name` must be unique in the run. `results` is filled as jobs end, and so outlasts a stop.
+        `then` is called in this thread when it has grown.
         """
-        jobs = _Jobs(self, name, job, count, kind, results)
+        jobs = _Jobs(self, name, job, count, kind, results, then)
         jobs.show()
         if self._cluster and count > 1 and jobs.missing():
             self._run_on_cluster(self._cluster, jobs)
@@ -197,10 +200,12 @@ class _Jobs(Generic[Result]):
         count: int,
         kind: Any,
         results: dict[int, Result] | None,
+        then: Callable[[], None],
     ) -> None:
         self._workers, self._name, self._job, self._kind = workers, name, job, kind
         self._announced, self._lock = results is not None, threading.Lock()
         self.count, self.results = count, {} if results is None else results
+        self._then, self._shown = then, -1
         self.warnings: list[tuple[str, type[Warning]]] = []
         for number, stored in (workers.journal.take(name) if workers.journal else {}).items():
             with suppress(ValueError):  # a damaged line's job is done again
@@ -228,7 +233,10 @@ class _Jobs(Generic[Result]):
         self._keep(number, self._read(json.loads(result)))
 
     def show(self) -> None:
-        self._workers.tell(self._name, len(self.results), self.count)
+        before, self._shown = self._shown, len(self.results)
+        if self._shown != before:
+            self._then()
+        self._workers.tell(self._name, self._shown, self.count)
 
     def wait(self) -> None:
         """Show the progress of other processes, and stop if it is time to."""
