@@ -89,6 +89,7 @@ class Partitioned(Scorer):
         """Each row's voter, or -1 for a trusted row, which every voter has once already.
 
         It depends on the row's values alone: not on other rows, nor on how the values are stored.
+        Text is read as the nearest float, as by `read_csv(float_precision="round_trip")`.
         """
         hashes = _hashes(X)
         parts = (pd.util.hash_array(hashes) % np.uint64(self.partitions)).astype(np.int64)

@@ -152,3 +152,9 @@ def test_too_many_lines_are_refused(read, monkeypatch):
     monkeypatch.setattr("ld50.data.http.messages.MOST_PIECES", 4)
     with pytest.raises(InputError, match="limit of 4 lines"):
         read(COMBINED)
+
+
+def test_a_line_of_many_words_is_refused_without_trying_every_split(read):
+    form = " ".join(f"$field{number}" for number in range(30)) + ' "$request"'
+    with pytest.raises(InputError, match="line 6: this line does not fit"):
+        read(form, form, more=b"word " * 200)

@@ -83,7 +83,7 @@ def test_a_target_out_of_reach_of_valid_poison_needs_the_whole_quota():
         (make_pipeline(MinMaxScaler(), KNN()), IN_RANGE, True),
         (make_pipeline(MinMaxScaler(), KNN()), None, False),
         (make_pipeline(MinMaxScaler(), KNN()), ld50.Threat(in_range=True, fixed=0), False),
-        (KNN(metric="cosine"), None, False),
+        (KNN(metric="canberra"), None, False),
         (KNN(algorithm="ball_tree"), None, False),
         (type("KNN", (KNN,), {})(), None, False),
         (HBOS(), IN_RANGE, True),

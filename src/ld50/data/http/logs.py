@@ -1,5 +1,6 @@
 """Requests from an Apache or nginx access log."""
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -32,6 +33,10 @@ class _ApacheFormat:
 
     def escaped(self, line: bytes) -> bytes:
         return line
+
+    def may_fit(self, line: str) -> bool:
+        """Rule out, quickly, a line that lacks the usual formats' quoted request."""
+        return self.formats is not _USUAL_FORMATS or '"' in line[:_LONGEST_UNQUOTED_START]
 
     def request(self, place: int, entry: Any) -> tuple[float, Request]:
         """Return a parsed line's time, or 0 if it has none, and its request."""
@@ -67,10 +72,8 @@ def parse_log(
         if len(line) > LONGEST_LINE:
             problems.append(Unreadable(place, f"this line is over {LONGEST_LINE:,} bytes long"))
         elif line.strip():
-            # To fail on many unquoted words, the parser would try every way to split them.
-            may_fit = log_format or b'"' in line[:_LONGEST_UNQUOTED_START]
             try:
-                entry = _entry(parsers if may_fit else [], form.escaped(line.rstrip(b"\r\n")))
+                entry = _entry(form, parsers, line)
                 timed.append(form.request(place, entry))
             except ValueError:
                 problems.append(Unreadable(place, mismatch))
@@ -90,12 +93,16 @@ def _format_of(text: str | None) -> _ApacheFormat | NginxFormat:
     )
 
 
-def _entry(parsers: list[Any], line: bytes) -> Any:
+def _entry(form: _ApacheFormat | NginxFormat, parsers: list[Any], line: bytes) -> Any:
     """Parse a line by the first format that fits it. Raise ValueError if none does."""
     # The parser takes ASCII, with other bytes escaped as servers write them.
-    text = line.decode("ascii", "backslashreplace")
+    text = form.escaped(line.rstrip(b"\r\n")).decode("ascii", "backslashreplace")
+    readings = [text.strip(), text]
     # Syslog and log shippers cut long lines short, and the closing quote goes with them.
-    readings = dict.fromkeys([text.strip(), text, text.strip() + '"'])
+    if re.sub(r"\\.", "", text).count('"') % 2:
+        readings.append(text.strip() + '"')
+    # To fail on many unquoted words, the parser would try every way to split them.
+    readings = [reading for reading in dict.fromkeys(readings) if form.may_fit(reading)]
     for parser in parsers:
         for reading in readings:
             with suppress(ValueError):

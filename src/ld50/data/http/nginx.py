@@ -47,14 +47,23 @@ class NginxFormat:
         names = [name.strip("{}").lower() for name in parts[1::2]]
         if not {"request", *_PATHS} & set(names):
             raise InputError("--log-format needs $request, the request line, or $request_uri.")
-        parts[::2] = [
-            self.escaped(literal.encode()).decode("ascii", "backslashreplace").replace("%", "%%")
-            for literal in parts[::2]
+        self._literals = [
+            self.escaped(part.encode()).decode("ascii", "backslashreplace") for part in parts[::2]
         ]
+        parts[::2] = [literal.replace("%", "%%") for literal in self._literals]
         self.formats = []
         for directives in _DIRECTIVES | _ANCHORED, _DIRECTIVES:
             parts[1::2] = [directives.get(name, f"%{{{name}}}n") for name in names]
             self.formats.append("".join(parts))
+
+    def may_fit(self, line: str) -> bool:
+        """Rule out, quickly, a line that lacks the text between the format's variables."""
+        end = 0
+        for literal in self._literals:
+            if (start := line.find(literal, end)) < 0:
+                return False
+            end = start + len(literal)
+        return line.startswith(self._literals[0]) and line.endswith(self._literals[-1])
 
     def request(self, place: int, entry: Any) -> tuple[float, Request]:
         """Return a parsed line's time, or 0 if it has none, and its request."""
