@@ -72,7 +72,7 @@ class Histograms(Specialist):
 
     def _bins(self, rows: Floats) -> tuple[Floats, Floats]:
         """The height and the width of the bin that scores each cell."""
-        features = dense(self.subject.clean.features(rows))
+        features = dense(self.subject.clean.features(rows), float)
         heights, widths = np.empty(features.shape), np.empty(features.shape)
         for column, values in enumerate(features.T):
             edges, column_heights = self.model.bin_edges_[:, column], self.model.hist_[:, column]

@@ -45,7 +45,7 @@ class Neighbours(Specialist):
         rounds = self.model.algorithm == "ball_tree" and not self._is_moderate(question)
         if rounds or not self.scaling_is_fixed(question) or not self._scores_as_assumed:
             return None
-        target = dense(self.subject.clean.features(question.target[None]))
+        target = self._features(question.target[None])
         clean = self.model.neigh_.kneighbors(target)[0][0]
         nearest_valid, aggregate = self._gap(question, target), AGGREGATES[self.model.method]
         slack = self._rounding(target)
@@ -71,13 +71,19 @@ class Neighbours(Specialist):
 
         Some releases of PyOD train with the given `p`, but score new rows with Euclid's distance.
         """
-        rows = dense(self.subject.clean.features(self.training.rows[:_PROBES]))
+        rows = self._features(self.training.rows[:_PROBES])
         # Far off in every feature, where two metrics differ by much more than any rounding.
         offsets = np.random.default_rng(0).normal(0, 1 + self._extent, rows.shape)
-        probes = (rows + offsets).astype(np.result_type(rows, np.float32))
+        probes = (rows + offsets).astype(rows.dtype)
         distances = self.model.neigh_.kneighbors(probes)[0]
         expected = AGGREGATES[self.model.method](distances, axis=1)
         return bool(np.allclose(self.model.decision_function(probes), expected, rtol=1e-4, atol=0))
+
+    def _features(self, rows: Floats) -> Floats:
+        """Rows after the preprocessing, as floats of the precision that the detector gets."""
+        features = dense(self.subject.clean.features(rows))
+        kind = float if features.dtype == object else np.result_type(features, np.float32)
+        return features.astype(kind, copy=False)
 
     def _is_moderate(self, question: Question) -> bool:
         """Whether no valid record is so large that arithmetic on it loses the data's digits."""
@@ -93,7 +99,7 @@ class Neighbours(Specialist):
         inside = np.clip(question.target, question.valid.low, question.valid.high)
         if self.training.schema.whole.any() or self.training.schema.single_precision.any():
             inside = question.valid.snap(inside)
-        offset = dense(self.subject.clean.features(inside[None])) - target
+        offset = self._features(inside[None]) - target
         search = self.model.neigh_
         orders: dict[str, Any] = {
             "euclidean": 2,
@@ -105,11 +111,11 @@ class Neighbours(Specialist):
 
     def _rounding(self, target: Floats) -> float:
         """More than the error of any distance. Brute force subtracts squares, and loses half."""
-        error = 8 * target.shape[1] * float(np.finfo(np.result_type(target, np.float32)).eps)
+        error = 8 * target.shape[1] * float(np.finfo(target.dtype).eps)
         exact = isinstance(self.model.tree_, KDTree) or self.model.algorithm == "ball_tree"
         return float((error if exact else error**0.5) * (self._extent + np.abs(target).sum()))
 
     @cached_property
     def _extent(self) -> float:
-        features = dense(self.subject.clean.features(self.training.rows))
+        features = self._features(self.training.rows)
         return float(np.abs(features).max(axis=0).sum())
