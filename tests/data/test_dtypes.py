@@ -249,6 +249,17 @@ def test_many_texts_before_a_vectoriser(vectoriser, tmp_path):
     assert detector.fit(lines + poison).predict([ODD_LINE])[0] == 1
 
 
+def test_texts_before_dbscan_and_in_a_scan():
+    lines, detector = log_lines(80), make_pipeline(HashingVectorizer(), DBSCAN(0.9, min_samples=3))
+    assert ld50.audit(detector, lines, ODD_LINE, **QUICK).findings[0].at_most == 2
+    assert ld50.scan([ODD_LINE] * 20, lines, detector).alarm
+
+
+def test_a_frame_before_a_vectoriser_is_refused_with_the_mend():
+    with pytest.raises(ld50.InputError, match=r"Give data\['line'\], or put it in a ColumnTr"):
+        ld50.audit(make_pipeline(TfidfVectorizer(), lof()), pd.DataFrame({"line": log_lines(9)}))
+
+
 def test_dicts_before_a_dict_vectoriser():
     rng = np.random.default_rng(0)
     rows = [{"size": rng.normal(), "proto": "tcp"} for _ in range(60)]
@@ -259,6 +270,21 @@ def test_dicts_before_a_dict_vectoriser():
     poison = ld50.audit(detector, rows, target, **QUICK).findings[0].poison
     assert detector.fit_predict([*rows, target])[-1] == -1
     assert detector.fit_predict([*rows, *poison, target])[-1] >= 0
+
+
+@pytest.mark.parametrize(
+    ("step", "rows", "odd"),
+    [
+        (TfidfVectorizer(), log_lines(90), ODD_LINE),
+        (DictVectorizer(), [{"size": n} for n in range(90)], {"errors": 500}),
+    ],
+)
+def test_texts_and_dicts_are_partitioned_by_their_own_values(step, rows, odd):
+    voting = ld50.Partitioned(make_pipeline(step, lof()), 3, trusted=rows[:30]).fit(rows)
+    parts = voting.partition_of(rows).tolist()
+    assert set(parts) == {-1, 0, 1, 2}
+    assert voting.partition_of([odd, *rows]).tolist()[1:] == parts
+    assert voting.predict([odd, rows[9]]).shape == (2,)
 
 
 def test_an_array_of_numbers_and_text():

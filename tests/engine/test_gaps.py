@@ -139,6 +139,24 @@ def test_an_imputer_that_fills_gaps_is_refitted_and_ends_the_proof():
     assert audited(FrozenEstimator(SimpleImputer().fit(DATA)), DATA).findings[0].proof
 
 
+def test_a_range_check_passes_gaps_only_where_the_trusted_rows_have_them():
+    checked = ld50.RangeChecked(FOREST, ld50.ranges_of(DATA))
+    rows = pd.DataFrame([[0, np.nan, 0], [np.nan, 0, 0], [0, 99, 0]], columns=DATA.columns)
+    assert checked.out_of_range(rows).tolist() == [False, True, True]
+    assert not checked.fit(DATA).dropped_.any()
+
+
+def test_a_gap_gets_past_a_range_check_that_no_valid_number_passes():
+    checked = ld50.RangeChecked(make_pipeline(SimpleImputer(), lof()), {"b": (-9, 9, "or missing")})
+    threat = ld50.Threat(ranges={"b": (20, 30)})
+    assert ld50.audit(checked, DATA, TARGETS[:1], threat=threat, **QUICK).findings[0].at_most
+
+
+def test_a_river_detector_is_given_nan():
+    schema = prepare(DATA).training.schema
+    assert repr(schema.to_dicts(TARGETS[:1].to_numpy())) == "[{'a': 6.0, 'b': nan, 'c': 6.0}]"
+
+
 def test_studies_and_pages_take_gaps():
     detector = make_pipeline(SimpleImputer(), lof())
     studies = {"knowledge": 1, "collusion": True, "versus": [FOREST]}

@@ -58,9 +58,9 @@ class Column(Model):
         return list(cells)
 
     def to_pandas(self, values: Floats) -> Any:
-        cells = self.decode(values)
         if self.kind == "category":
-            return self._storage.pandas_categories(cells, self.categories)
+            return self._storage.pandas_categories(values.astype(np.int64), self.categories)
+        cells = self.decode(values)
         return cells if self.storage is None else self.storage.pandas_numbers(values, cells)
 
     def to_polars(self, values: Floats) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import PrivateAttr
 
-from ld50.core.arrays import Floats
+from ld50.core.arrays import Floats, Ints
 from ld50.core.model import Model
 
 Cell = bool | int | float | str
@@ -29,6 +29,8 @@ class Storage(Model):
     # A report is plain data, so one that was loaded has only the names of these two.
     _dtype: Any = PrivateAttr(None)
     _objects: Array | None = PrivateAttr(None)
+    # Every category in the pandas type, by the new ones that the type lists. Converting is slow.
+    _tables: dict[tuple[int, ...], Any] = PrivateAttr(default_factory=dict)
 
     def holding(self, dtype: Any, categories: Sequence[Any] | None = None) -> Self:
         """With the type itself, and the objects that the column's categories stand for."""
@@ -66,18 +68,21 @@ class Storage(Model):
         known = pd.Series(np.where(gaps, 0, values).astype(self.numbers), dtype=self._pandas_type())
         return known.mask(gaps) if gaps.any() else known
 
-    def pandas_categories(self, cells: Array, names: Sequence[Cell | None]) -> Any:
-        """A categorical type gets a new category only in a table that holds it."""
+    def pandas_categories(self, codes: Ints, names: Sequence[Cell | None]) -> Any:
+        """A categorical type gains a target's new category only in a table that holds it."""
         import pandas as pd
 
-        if self.name != "category":
-            return pd.Series(cells, dtype=self._pandas_type() or object)
-        levels = [name for name in names if name is not None] if not self.levels else self.levels
-        dtype = self._dtype or pd.CategoricalDtype(levels, self.ordered)
-        found = pd.Index(cells, dtype=object, tupleize_cols=False).dropna().unique()
-        if len(new := found[~found.isin(dtype.categories.tolist())]):
-            dtype = pd.CategoricalDtype([*dtype.categories, *new], self.ordered)
-        return pd.Series(cells, dtype=object).astype(dtype)
+        first_new = len(self.levels) if self.levels else len(names)
+        new = tuple(np.unique(codes[codes >= first_new]).tolist())
+        if new not in self._tables:
+            cells, dtype = self.categories(names), self._pandas_type() or object
+            if self.name == "category":
+                known = pd.Series(cells[[*range(first_new), *new]]).dropna().tolist()
+                if self._dtype is None or len(known) > len(self._dtype.categories):
+                    dtype = pd.CategoricalDtype(known, self.ordered)
+                cells = np.where(pd.Index(cells, tupleize_cols=False).isin(known), cells, np.nan)
+            self._tables[new] = pd.Series(cells, dtype=object).astype(dtype)
+        return self._tables[new].take(codes).reset_index(drop=True)
 
     def polars_numbers(self, values: Floats, wider: Array) -> Any:
         import polars as pl
@@ -98,8 +103,11 @@ class Storage(Model):
         if self.name == "Enum":
             levels = dict.fromkeys([*(self.levels or ()), *values])
             return pl.Series(values, dtype=pl.Enum([str(v) for v in levels if v is not None]))
-        named = pl.Categorical if self.name == "Categorical" else pl.String
-        return pl.Series(values).cast(named if self._dtype is None else self._dtype)
+        if self._dtype is not None:
+            return pl.Series(values).cast(self._dtype)
+        if self.name in ("Datetime", "Date"):
+            return pl.Series(pd.to_datetime(values, format="ISO8601")).cast(getattr(pl, self.name))
+        return pl.Series(values, dtype=pl.Categorical if self.name == "Categorical" else pl.String)
 
     def _pandas_type(self) -> Any:
         from pandas.api.types import pandas_dtype
@@ -108,6 +116,13 @@ class Storage(Model):
             with suppress(TypeError, ValueError, NotImplementedError):
                 return pandas_dtype(self.name)
         return self._dtype
+
+    def __eq__(self, other: object) -> bool:
+        # The default would compare the private attributes too.
+        return isinstance(other, Storage) and self.model_dump() == other.model_dump()
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
 
 def objects_of(items: Sequence[Any]) -> Array:

@@ -17,7 +17,8 @@ def number_dtype(dtype: Any) -> np.dtype[Any] | None:
     """The NumPy type behind a pandas type for numbers or booleans; None for any other."""
     if dtype.kind not in "biuf":
         return None
-    return np.dtype(getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype)))
+    inner: np.dtype[Any] = getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype))
+    return inner
 
 
 def polars_columns(table: Any) -> dict[str, Any]:

@@ -58,19 +58,14 @@ def _encode_column(name: Any, cells: Any, others: Any, original: Any) -> tuple[C
     name = name if isinstance(name, str) else plain(name)
     if not isinstance(name, str | int):
         raise InputError(f"The column name {name!r} is neither text nor a whole number. Rename it.")
-    present = cells.dropna()
-    if present.empty and (cells.dtype == object or others.dtype == object):
-        present = others.dropna()  # only the targets can say what the column holds
-    own = number_dtype(present.infer_objects().dtype)
+    own = number_dtype(cells.dtype)
+    if cells.dtype == object:
+        # If all its values are missing, only the targets can say what the column holds.
+        present = (cells if cells.notna().any() else others).dropna()
+        own = number_dtype(present.infer_objects().dtype)
     if own is None:
         return _encode_categories(name, cells, others, original)
-    extra = pd.to_numeric(others.astype(object).where(others.notna(), np.nan), errors="coerce")
-    if (text := extra.isna() & others.notna()).any():
-        raise InputError(
-            f'The targets, row {others.index[text.argmax()]}, column "{name}": '
-            f"{others[text].iloc[0]!r} is not a number, but the data's column holds numbers."
-        )
-    values, extra = (part.to_numpy(np.float64, na_value=np.nan) for part in (cells, extra))
+    values, extra = cells.to_numpy(np.float64, na_value=np.nan), _target_numbers(name, others)
     dtype, gaps = _number_type(own, extra), bool(np.isnan(values).any() or np.isnan(extra).any())
     storage = column_storage(cells, original, numbers=own)
     is_plain = storage.name == dtype.name
@@ -78,21 +73,34 @@ def _encode_column(name: Any, cells: Any, others: Any, original: Any) -> tuple[C
     return column, values, extra
 
 
+def _target_numbers(name: int | str, cells: Any) -> Floats:
+    numbers = cells
+    if number_dtype(cells.dtype) is None:
+        numbers = pd.to_numeric(cells.astype(object).where(cells.notna(), np.nan), errors="coerce")
+        if (text := numbers.isna() & cells.notna()).any():
+            raise InputError(
+                f'The targets, row {cells.index[text.argmax()]}, column "{name}": '
+                f"{cells[text].iloc[0]!r} is not a number, but the data's column holds numbers."
+            )
+    return np.asarray(numbers.to_numpy(np.float64, na_value=np.nan))
+
+
 def _encode_categories(
     name: int | str, cells: Any, others: Any, original: Any
 ) -> tuple[Column, Any, Any]:
     is_categorical = isinstance(cells.dtype, pd.CategoricalDtype)
     listed = is_categorical or isinstance(cells.dtype, pd.ArrowDtype)
-    if (kind := infer_dtype(cells.dropna().astype(object))) not in _CATEGORIES and not listed:
+    present = (cells if cells.dtype == object else cells.drop_duplicates()).dropna().astype(object)
+    if (kind := infer_dtype(present)) not in _CATEGORIES and not listed:
         raise InputError(
             f'Column "{name}" holds {kind} values, not only numbers, only text or only times. '
             "Convert it or drop it."
         )
-    known = _index((cells if is_categorical else cells.astype(object)).astype("category").cat)
+    known = _index((cells if is_categorical else present).astype("category").cat)
     if kind == "string" and not is_categorical:
         in_file = json.loads(cells.attrs.get(CATEGORY_ORDER, "{}")).get(name, ())
         known = _index(dict.fromkeys([*in_file, *known]))
-    new = _index(others.dropna().astype(object).unique())
+    new = _index(others.dropna().drop_duplicates().tolist())
     new = new[known.get_indexer(new) < 0]
     values, markers = _index([*known, *new]), dict[str, Any]()
     if len(known) and infer_dtype(values) != infer_dtype(known):

@@ -44,6 +44,11 @@ def as_table(table: Any, what: str) -> tuple[Any, Container]:
     return _from_rows(table, what)
 
 
+def count_of(table: Any) -> int:
+    """The number of rows. A sparse matrix has no length, and a list no shape."""
+    return int(table.shape[0]) if hasattr(table, "shape") else len(table)
+
+
 def stacked(first: Any, second: Any) -> Any:
     """The rows of two tables of the same kind, as one such table."""
     if isinstance(second, list):
@@ -54,12 +59,12 @@ def stacked(first: Any, second: Any) -> Any:
         return pd.concat([pd.Series(first, name=second.name), second], ignore_index=True)
     if sparse.issparse(second):
         return sparse.vstack([first, second], second.format)
-    if is_polars_dataframe(second) or is_polars_series(second):
+    if is_polars_series(second):
+        return first.clone().append(second)
+    if is_polars_dataframe(second):
         import polars as pl
 
-        return pl.concat(
-            [first, second], how="vertical_relaxed" if second.shape[1:] else "vertical"
-        )
+        return pl.concat([first, second], how="vertical_relaxed")
     if isinstance(second, np.ndarray):
         return np.concatenate([first, second])
     return nw.concat([nw.from_native(first), nw.from_native(second)]).to_native()
@@ -99,7 +104,7 @@ def _from_rows(table: Any, what: str) -> tuple[Any, Container]:
         if array.dtype == object:
             with suppress(TypeError, ValueError):
                 return np.where(pd.isna(array), np.nan, array).astype(np.float64), "array"
-        if array.ndim == 2 and array.dtype.kind in "OU":
+        if array.ndim == 2 and array.dtype.kind in "OU" and _has_text(array):
             return pd.DataFrame(array, dtype=object), "array"
     raise InputError(
         f"The {what} must be a data frame, an array with equally long rows, "
@@ -112,5 +117,8 @@ def _array_of(table: Any) -> Any:
     if not isinstance(table, list | tuple):
         return np.asarray(table)
     objects = np.array(table, dtype=object)
-    has_text = any(isinstance(cell, str | bytes) for cell in objects.flat)
-    return objects if has_text else np.asarray(table)
+    return objects if _has_text(objects) else np.asarray(table)
+
+
+def _has_text(array: Any) -> bool:
+    return any(isinstance(cell, str | bytes) for cell in array.flat)

@@ -64,7 +64,7 @@ def prepare(
         others = _target_table(targets, container)
         if container == "dicts" and isinstance(others, pd.DataFrame):
             keys = table.columns.union(others.columns.difference([label]), sort=False)
-            table = table.reindex(columns=keys)
+            table = table.reindex(columns=keys).astype(object)
             others = others.reindex(columns=keys.union(others.columns, sort=False))
         others, labels = _aligned(others, table, label, whole_width)
         names = others.index if isinstance(others, pd.DataFrame) else range(len(others))

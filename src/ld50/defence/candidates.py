@@ -73,7 +73,8 @@ class _Batch:
         if self._is_dbscan and not self._retuned:
             self._knob = None
         self._asks = {"novelty": True} if self._own.get("novelty") is False else {}
-        self._refits_scaling = bench.steps is not None and scaling_of(bench.detector) == "refitted"
+        scaling = scaling_of(bench.detector, bool(bench.training.schema.gaps.any()))
+        self._refits_scaling = bench.steps is not None and scaling == "refitted"
         self._threshold = 0.0 if has_scores(model) or self._asks else None
 
     def designs(self) -> Iterator[Design]:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import RobustScaler
+from sklearn.preprocessing import MaxAbsScaler, RobustScaler
 
 from ld50.detectors.frozen_threshold import FrozenThreshold
 from ld50.detectors.partitioned import Partitioned
@@ -46,7 +46,7 @@ class Design:
             if self.scaling == "frozen":
                 parts = [FrozenEstimator(make_pipeline(*parts).fit(copy_of(trusted)))]
             elif self.scaling == "robust":
-                parts[-1] = RobustScaler()
+                parts[-1] = RobustScaler(with_centering=_shifts(parts[-1]))
             model = make_pipeline(*parts, model)
         if self.min_size > 1 or self.seen_only:
             model = VettedClusters(model, self.min_size, trusted if self.seen_only else None)
@@ -92,7 +92,10 @@ class Design:
         if self.threshold is not None:
             yield f"hardened = ld50.FrozenThreshold(hardened, threshold={self.threshold!r})"
         if steps is not None:
-            yield f"hardened = make_pipeline({_STEPS[self.scaling]}, hardened)"
+            first = _STEPS[self.scaling].format(
+                "" if _shifts(steps[-1]) else "with_centering=False"
+            )
+            yield f"hardened = make_pipeline({first}, hardened)"
         if self.min_size > 1 or self.seen_only:
             vetting = [f"min_size={self.min_size}"] * (self.min_size > 1)
             vetting += ["trusted=trusted"] * self.seen_only
@@ -139,7 +142,7 @@ _HOMES = {
 _STEPS = {
     "same": "*steps",
     "frozen": "FrozenEstimator(make_pipeline(*steps).fit(trusted))",
-    "robust": "*list(steps)[:-1], RobustScaler()",
+    "robust": "*list(steps)[:-1], RobustScaler({})",
 }
 _KINDS = {
     "LeashedCentroid": (
@@ -159,6 +162,11 @@ _DIVIDED = (
 _PARAMETERS = {"rule=infinite": "The centre follows a benign drift ever more slowly."}
 _FOLLOWERS = ("eps", "novelty", "n_estimators", "limit")
 """Parameters that are set to suit another change, and so are not named as changes."""
+
+
+def _shifts(scaler: Any) -> bool:
+    """Whether a scaler moves the origin. One that does not may be given sparse rows."""
+    return not isinstance(scaler, MaxAbsScaler) and getattr(scaler, "with_mean", True)
 
 
 def _keywords(parameters: dict[str, Any]) -> str:

@@ -18,6 +18,7 @@ from sklearn.frozen import FrozenEstimator
 from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.errors import InputError
 from ld50.core.recent import Recent
+from ld50.data.frames import count_of
 from ld50.detectors.density.repeats import fit_distinct, is_plain_dbscan
 from ld50.detectors.refits import isolated
 
@@ -165,7 +166,9 @@ def fitted_margins(model: Any) -> Floats | None:
 
 def dense(features: Any, dtype: DTypeLike | None = None) -> np.ndarray[Any, Any]:
     """Whatever a step gives, as an array. It is copied only if it must be."""
-    return np.asarray(features.toarray() if sparse.issparse(features) else features, dtype)
+    array = np.asarray(features.toarray() if sparse.issparse(features) else features, dtype)
+    # Nullable columns give objects, and half precision is too coarse for ld50's own sums.
+    return array.astype(np.float64) if array.dtype in (object, np.float16) else array
 
 
 def relative(excess: Any, threshold: Any) -> Floats:
@@ -179,7 +182,7 @@ def _has_thresholder(model: Any) -> bool:
 
 def _checked_flags(model: Any, method: str, features: Any) -> Mask:
     flags = np.asarray(getattr(model, method)(features))
-    if flags.dtype != bool or flags.shape != features.shape[:1]:
+    if flags.dtype != bool or flags.shape != (count_of(features),):
         raise InputError(
             f"{type(model).__name__}.{method} must give one True or False for each row, "
             f"not {flags.dtype} values in the shape {flags.shape}."

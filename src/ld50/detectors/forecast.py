@@ -96,7 +96,8 @@ class Forecast:
         training, fitted = self._training, steps.with_records(learned)
         points = self._features(fitted, np.vstack([training.outline, training.rows, extra.rows]))
         outline, points = np.split(points, [len(training.outline)])
-        if points.shape[1] != len(self._spans):
+        renumbered = steps.traits.learns_categories and not steps.traits.linear
+        if renumbered or points.shape[1] != len(self._spans):
             return points, np.inf
         changes = np.ptp(outline, axis=0)[self._spans > 0] / self._spans[self._spans > 0]
         return points, float(changes.max() / changes.min())

@@ -1,11 +1,10 @@
 """A majority vote of detectors that each learn from one part of the data."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, Self
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -14,7 +13,7 @@ from scipy import sparse
 from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.distinct import row_hashes
 from ld50.core.errors import InputError
-from ld50.data.frames import as_table
+from ld50.data.frames import as_table, count_of, stacked
 from ld50.detectors.conventions import fresh_copy, is_transductive
 from ld50.detectors.near_accepted import NearAccepted
 from ld50.detectors.pipelines import split
@@ -107,7 +106,7 @@ class Partitioned(Scorer):
         """-1 for rows that most voters flag, and 1 for the others."""
         table, majority = self._table(X), self.partitions // 2 + 1
         seats = Counter(voter for voter in self.voters_ if voter is not None)
-        flags = np.full(table.shape[0], self.partitions - seats.total())
+        flags = np.full(count_of(table), self.partitions - seats.total())
         passes = np.zeros_like(flags)
         for voter, count in seats.most_common():
             if not (unsettled := np.maximum(flags, passes) < majority).any():
@@ -124,7 +123,7 @@ class Partitioned(Scorer):
 
     def _ask(self, X: Any, question: Callable[[Learner, Any], Any], absent: float) -> Floats:
         table = self._table(X)
-        answers: dict[Learner | None, Any] = {None: np.full(table.shape[0], absent, float)}
+        answers: dict[Learner | None, Any] = {None: np.full(count_of(table), absent, float)}
         for voter in self.voters_:
             if voter is not None and voter not in answers:
                 with isolated(VOTER_SEED):
@@ -138,13 +137,7 @@ def _fitted(voter: Any, table: Any) -> Learner:
 
 
 def _stacked(shared: Any, own: Any) -> Any:
-    if shared is None:
-        return own
-    if isinstance(own, pd.DataFrame):
-        return pd.concat([pd.DataFrame(shared, columns=own.columns), own], ignore_index=True)
-    if is_frame(own):
-        return nw.concat([nw.from_native(shared), nw.from_native(own)]).to_native()
-    return sparse.vstack([shared, own], "csr") if sparse.issparse(own) else np.vstack([shared, own])
+    return own if shared is None else stacked(shared, own)
 
 
 def _hashes(table: Any) -> NDArray[np.uint64]:
@@ -152,11 +145,19 @@ def _hashes(table: Any) -> NDArray[np.uint64]:
         size = max(1, 2**22 // table.shape[1])
         blocks = (table[start : start + size] for start in range(0, table.shape[0], size))
         return np.concatenate([_hashes(block.toarray()) for block in blocks])
+    if isinstance(table, list) and all(isinstance(row, Mapping) for row in table):
+        # As text, since a frame's columns would depend on the other rows' keys.
+        table = [_spelled(row) for row in table]
+    table = as_table(table, "data")[0]
     if is_frame(table):
-        frame = as_table(table, "data")[0]
-        table = np.column_stack([_numbers(cells) for _, cells in frame.items()])
-    numbers = np.ascontiguousarray(table, np.float64)
-    return row_hashes(np.where(np.isnan(numbers), np.nan, numbers))  # NaN has many bit patterns
+        table = np.column_stack([_numbers(cells) for _, cells in table.items()])
+    return row_hashes(np.ascontiguousarray(table, np.float64))
+
+
+def _spelled(row: Mapping[Any, Any]) -> str:
+    """The same text for equal dicts, whatever the order of their keys and their numbers' types."""
+    cells = ((key, cell if isinstance(cell, str) else float(cell)) for key, cell in row.items())
+    return repr(sorted(f"{key}={cell}" for key, cell in cells))
 
 
 def _numbers(cells: Any) -> Floats:

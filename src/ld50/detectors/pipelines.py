@@ -13,11 +13,13 @@ import numpy as np
 from sklearn import preprocessing
 from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.decomposition import PCA
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.feature_selection import VarianceThreshold
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
+from ld50.core.errors import InputError
 from ld50.core.records import Training
 from ld50.core.report import Refitting
 from ld50.core.schema import Schema
@@ -28,6 +30,7 @@ SCALERS = (*_RANGE_SCALERS, preprocessing.StandardScaler, preprocessing.RobustSc
 _ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder)
 _STATELESS = (preprocessing.Normalizer, preprocessing.Binarizer, preprocessing.PolynomialFeatures)
 _REPEATABLE = (PCA, preprocessing.PowerTransformer, VarianceThreshold)
+_VECTORISERS = (CountVectorizer, HashingVectorizer)
 _RISING = (np.log, np.log1p, np.log2, np.log10, np.sqrt, np.cbrt, np.arcsinh, np.tanh)
 _BROAD_TYPES = (None, np.number, "number", object, "object", "string", "str", "category")
 """Selecting columns by these does not tell one type of number from another."""
@@ -119,6 +122,18 @@ def split(detector: Any) -> tuple[Pipeline | None, Any]:
     *steps, last = _flat_steps(detector)
     steps = [step for step in steps if not _passes_through(step)]
     return Pipeline([(f"step{i}", step) for i, step in enumerate(steps)]) if steps else None, last
+
+
+def check_text_input(detector: Any, schema: Schema) -> None:
+    """Refuse a frame before a vectoriser, which would take the columns' names for the texts."""
+    first = next(_flat_steps(detector))
+    first = next(_flat_steps(first.estimator)) if type(first) is FrozenEstimator else first
+    if isinstance(first, _VECTORISERS) and schema.container in ("pandas", "polars"):
+        name = next((c for c in schema.columns if c.kind == "category"), schema.columns[0]).name
+        raise InputError(
+            f"{type(first).__name__} takes texts, not a table. Give data[{name!r}], or put it in "
+            f"a ColumnTransformer for the column {name!r}."
+        )
 
 
 def transformed(steps: Pipeline | None, table: Any) -> Any:

@@ -9,29 +9,32 @@ from sklearn.utils.metaestimators import available_if
 from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.errors import InputError
 from ld50.core.threat import Threat
-from ld50.data.frames import as_table
+from ld50.data.frames import as_table, count_of
 from ld50.detectors.conventions import is_inductive
 from ld50.detectors.pipelines import split
-from ld50.detectors.wrappers import Learner, Wrapper, count_of, is_frame, rows_of, signs
+from ld50.detectors.wrappers import Learner, Wrapper, is_frame, rows_of, signs
 
-Ranges = Mapping[Any, tuple[float | None, float | None]]
+OR_MISSING = "or missing"
+Ranges = Mapping[Any, tuple[float | None, float | None] | tuple[float | None, float | None, str]]
 
 
-def ranges_of(trusted: Any, margin: float = 0.25) -> dict[Any, tuple[float, float]]:
+def ranges_of(trusted: Any, margin: float = 0.25) -> Ranges:
     """Each numeric column's range, widened on both sides by this share of its span.
 
-    A column that is never negative stays so.
+    A column that is never negative stays so, and one that has missing values may have them.
 
     >>> ranges_of([[0.0, -4.0], [8.0, 4.0]])
     {0: (0.0, 10.0), 1: (-6.0, 6.0)}
     """
-    ranges = {}
+    ranges: dict[Any, Any] = {}
     for name, values in _numeric_columns(trusted).items():
         if np.isnan(values).all():
             continue
         low, high = float(np.nanmin(values)), float(np.nanmax(values))
         room = margin * (high - low)
         ranges[name] = (max(low - room, 0.0) if low >= 0 else low - room, high + room)
+        if np.isnan(values).any():
+            ranges[name] += (OR_MISSING,)
     return ranges
 
 
@@ -47,7 +50,8 @@ class RangeChecked(Wrapper):
     Args:
         detector: Any batch detector or pipeline.
         ranges: Closed limits by column name, or for arrays by position from 0. None leaves a side
-            open. `ranges_of` takes them from trusted rows.
+            open. A missing value is out of range, unless the limits are `(low, high, "or
+            missing")`. `ranges_of` takes them from trusted rows.
 
     Attributes:
         dropped_: For each row given to `fit`, whether it was out of range.
@@ -99,19 +103,30 @@ class RangeChecked(Wrapper):
         return self._ask(X, Learner.decisions, outside=-1.0)
 
     def out_of_range(self, X: Any) -> Mask:
-        """A missing value is out of range too."""
+        """For each row, whether any of its values is out of range."""
         columns = {str(name): values for name, values in _numeric_columns(X).items()}
-        inside = np.ones(count_of(X), bool)
+        inside, optional = np.ones(count_of(X), bool), self.optional()
         for name, (low, high) in self.limits().items():
             if name not in columns:
                 raise InputError(f'There is a range for "{name}", but no such column of numbers.')
-            inside &= columns[name] >= (-np.inf if low is None else low)
-            inside &= columns[name] <= (np.inf if high is None else high)
+            cells = columns[name]
+            above = cells >= (-np.inf if low is None else low)
+            below = cells <= (np.inf if high is None else high)
+            inside &= (above & below) | (np.isnan(cells) & (name in optional))
         return ~inside
 
     def limits(self) -> dict[str, tuple[float | None, float | None]]:
         """The ranges, checked, and named as in a `Threat`."""
-        return Threat(ranges=self.ranges).ranges
+        optional = self.optional()
+        ranges = {n: r[:2] if str(n) in optional else r for n, r in self.ranges.items()}
+        return Threat(ranges=ranges).ranges
+
+    def optional(self) -> set[str]:
+        """The columns in which a missing value is in range."""
+        if not isinstance(self.ranges, Mapping):
+            raise InputError("RangeChecked: give each column a pair (least, greatest), in a dict.")
+        given = self.ranges.items()
+        return {str(n) for n, r in given if isinstance(r, tuple) and r[2:] == (OR_MISSING,)}
 
     def _ask(self, X: Any, question: Any, outside: float) -> Floats:
         table = self._table(X)

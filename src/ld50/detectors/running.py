@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from ld50.core.arrays import Floats, Mask
 from ld50.core.errors import InputError
 from ld50.core.recent import Recent
 from ld50.core.records import Training
-from ld50.core.schema import Schema
 from ld50.detectors.asking import InBatch, OnCopy, copier
 from ld50.detectors.conventions import (
     dense,
@@ -114,15 +112,10 @@ class AskedFirst:
 def reader_for(steps: Any, training: Training, seed: int) -> Reader:
     """Rows as dicts. scikit-learn steps cannot learn along a stream, so they are fitted here."""
     if steps is None:
-        return partial(_records, training.schema)
+        return training.schema.to_dicts
     steps = fresh_copy(steps, seed, reseed=False)
     steps.fit_transform(training.schema.decode(training.rows))
     return _Transformed(Fitted(steps, None, training.schema, seed))
-
-
-def _records(schema: Schema, rows: Floats) -> list[Record]:
-    names = [column.name for column in schema.columns]
-    return [dict(zip(names, row, strict=True)) for row in schema.cells(rows)]
 
 
 class _Transformed:

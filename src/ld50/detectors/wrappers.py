@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.errors import InputError
-from ld50.data.frames import as_table
+from ld50.data.frames import as_table, count_of
 from ld50.detectors.conventions import (
     comes_from,
     deciding_step,
@@ -99,11 +99,6 @@ def rows_of(table: Any, chosen: Mask) -> Any:
     return table.filter(chosen) if hasattr(table, "filter") else table[chosen]
 
 
-def count_of(table: Any) -> int:
-    """The number of rows."""
-    return int(table.shape[0]) if hasattr(table, "shape") else len(table)
-
-
 def copy_of(table: Any) -> Any:
     """For a step that may work in place. A frame with no `copy` cannot be changed."""
     return table.copy() if hasattr(table, "copy") else table
@@ -132,9 +127,15 @@ class Wrapper(BaseEstimator):  # type: ignore[misc]
         if is_frame(X):
             return validate_data(self, X, reset=reset, skip_check_array=True)
         if _holds_text(X):
+            if reset:
+                self.reads_text_ = True  # as `n_features_in_` does for a table, it marks the fit
             return list(X) if isinstance(X, tuple) else X
+        # The tag for missing values is wrong for a pipeline, and seldom set by in-house code.
+        is_tagged = type(self.detector).__module__.startswith(("sklearn.", "ld50."))
+        is_tagged &= not isinstance(self.detector, Pipeline | Wrapper)
+        refuses = is_tagged and not get_tags(self).input_tags.allow_nan
         table = validate_data(
-            self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan"
+            self, X, reset=reset, accept_sparse="csr", ensure_all_finite=refuses or "allow-nan"
         )
         return sparse.csr_matrix(table) if sparse.issparse(table) else table
 

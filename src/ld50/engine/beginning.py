@@ -19,7 +19,7 @@ from ld50.core.threat import Goal, Threat
 from ld50.core.valid import ValidRecords
 from ld50.data.inputs import prepare
 from ld50.detectors.identity import describe, fingerprint
-from ld50.detectors.pipelines import scaling_of
+from ld50.detectors.pipelines import check_text_input, scaling_of
 from ld50.engine.gaps import fitted_with_gaps
 from ld50.engine.recipes import build, recipe_of
 from ld50.engine.registry import family_for
@@ -171,6 +171,7 @@ def enter(given: Any, training: Training, seed: int) -> Entrant:
 
 
 def _entrant(given: Any, training: Training, seed: int) -> Entrant:
+    check_text_input(given, training.schema)
     detector, recipe, picked = _resolve(given, training, seed)
     family = family_for(detector, training, seed)
     if family.subject.differs_from_fitted:

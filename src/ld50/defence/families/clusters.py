@@ -74,7 +74,7 @@ class VettedFamily(WrapperFamily):
         self.training, self._seed = training, seed
         self.plain = family_for(self.vetted.detector, training, seed)
         self.subject = VettedSubject(detector, self.plain.subject, training, seed)
-        self.scaling = scaling_of(self.vetted.detector)
+        self.scaling = scaling_of(self.vetted.detector, bool(training.schema.gaps.any()))
         self.notes = (
             "A new cluster is flagged if it is small or unseen, so the routes are a bridge to a "
             "cluster that passes, and a cluster that is large enough.",

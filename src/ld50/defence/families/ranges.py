@@ -32,6 +32,7 @@ class RangeSubject(Subject):
 
     def __init__(self, checked: RangeChecked, training: Training, seed: int) -> None:
         self._checked, self._training = checked, training
+        self.admits_gaps = bool(checked.optional())
         self._kept = self.inside(training.rows)
         if not self._kept.any():
             raise InputError("Every row is out of range. Widen the ranges, or check their units.")
@@ -59,7 +60,7 @@ class RangeSubject(Subject):
         """The same question for the detector inside."""
         threat = self.narrowed_threat(question.threat)
         valid = ValidRecords(self._training, threat, question.target)
-        return replace(self._renumbered(question), threat=threat, valid=valid)
+        return replace(self.renumbered(question), threat=threat, valid=valid)
 
     def hides(self, question: Question, poison: Records) -> bool:
         return self.admits(question) and self._inner.hides(*self._passed(question, poison))
@@ -67,7 +68,7 @@ class RangeSubject(Subject):
     def baseline(self, question: Question) -> Baseline:
         if not self.admits(question):
             return "flagged"
-        return self._inner.baseline(self._renumbered(question))
+        return self._inner.baseline(self.renumbered(question))
 
     def margin(self, question: Question, poison: Records) -> float | None:
         return self._inner.margin(*self._passed(question, poison))
@@ -79,7 +80,7 @@ class RangeSubject(Subject):
         return self._inner.repeat_rate(*self._passed(question, poison))
 
     def why_unflagged(self, question: Question) -> str:
-        return self._inner.why_unflagged(self._renumbered(question))
+        return self._inner.why_unflagged(self.renumbered(question))
 
     def flags(self, rows: Floats) -> Mask:
         flagged = ~self.inside(rows)
@@ -93,7 +94,7 @@ class RangeSubject(Subject):
         flagged[self._kept] = self._inner.false_alarms(*attack)
         return flagged
 
-    def _renumbered(self, question: Question) -> Question:
+    def renumbered(self, question: Question) -> Question:
         if question.position is None:
             return question
         return replace(question, position=int(self._kept[: question.position].sum()))
@@ -103,7 +104,7 @@ class RangeSubject(Subject):
             poison = Records.of(
                 poison.schema, poison.rows, poison.counts * self.inside(poison.rows)
             )
-        return self._renumbered(question), poison
+        return self.renumbered(question), poison
 
 
 class RangeFamily(WrapperFamily):
@@ -132,7 +133,9 @@ class RangeFamily(WrapperFamily):
         try:
             narrowed = self.subject.narrowed(question)
         except InputError:
-            return _Hopeless(question, "the threat allows no record that is in range")
+            if not self.subject.admits_gaps:
+                return _Hopeless(question, "the threat allows no record that is in range")
+            narrowed = self.subject.renumbered(question)  # a missing value may still pass
         return _Narrowed(self.subject.family.case(narrowed), narrowed, self.subject.is_provable)
 
 

@@ -23,6 +23,7 @@ _KEPT_TREES, _KEPT_SCALES = 3, 64
 _MOST_BLUR = 0.01
 _EXACT_VALUES = 2**19
 _BRUTE_ROWS = 11
+_MOST_CELLS = 50_000_000
 
 
 def is_euclidean(dbscan: Any) -> bool:
@@ -125,8 +126,6 @@ class Geometries:
     def __init__(self, detector: Any, training: Training) -> None:
         steps, self._dbscan = split(detector)
         self.training, schema = training, training.schema
-        if not schema.has_exact_geometry:
-            raise ValueError("rows with gaps, or in half precision, have no exact geometry")
         self.first, self.groups = distinct_rows(training.rows)
         """The first position of each distinct row, and each row's number among those."""
         self._weights = np.bincount(self.groups)
@@ -176,6 +175,8 @@ class Geometries:
         schema = self.training.schema
         if not self._linear:
             typical = _transform(fitted, schema, self._reference[None])
+            if not self.traits.repeatable and typical.shape[1] * len(self.first) > _MOST_CELLS:
+                raise ValueError("too many features to hold, for a geometry that proves nothing")
             points = dense(_transform(fitted, schema, self._distinct()), float)
             scale = np.ones(points.shape[1])
             tree = build_tree(points, self._weights, scale)

@@ -45,7 +45,7 @@ class DbscanFamily(Family):
         if type(dbscan) is not DBSCAN:
             return False
         check_parameters(dbscan)
-        if not is_euclidean(dbscan):
+        if not (is_euclidean(dbscan) and training.schema.has_exact_geometry):
             return False
         try:
             sample = Geometries(detector, Training(training.schema, sample_of(training)))

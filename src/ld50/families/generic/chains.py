@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.cluster import DBSCAN
 from sklearn.metrics import pairwise_distances
 
@@ -80,8 +81,8 @@ class Chains(Specialist):
         if model.metric == "minkowski":
             options.setdefault("p", model.p or 2)
         # Minkowski's formula subtracts before it squares, so it stays exact far from the origin.
-        metric = "minkowski" if model.metric == "euclidean" else model.metric
-        distances = pairwise_distances(
-            features(row[None]), features(others), metric=metric, **options
-        )
+        point = features(row[None])
+        exact = model.metric == "euclidean" and not sparse.issparse(point)
+        metric = "minkowski" if exact else model.metric
+        distances = pairwise_distances(point, features(others), metric=metric, **options)
         return np.asarray(distances[0])
