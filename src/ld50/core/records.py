@@ -146,7 +146,7 @@ class PackedRecords(Records):
         return records
 
     @property
-    def rows(self) -> Floats:  # type: ignore[override]
+    def rows(self) -> Floats:
         return _unpack_last(self.packed, (len(self.counts), len(self.schema.columns)))
 
 

@@ -14,6 +14,7 @@ from ld50.core.errors import InputError
 from ld50.core.records import Training
 from ld50.core.schema import Cell, Schema
 from ld50.core.threat import Threat
+from ld50.core.withholding import plain_description
 from ld50.data.inputs import Inputs, prepare
 from ld50.defence.canaries import Canaries, Retrain
 from ld50.defence.crowds import Crowds
@@ -194,4 +195,5 @@ def _check_attacks(
     canaries = Canaries(own.detector, trusted, own.family.subject, retrain, seed)
     names = [both.candidates.names[place] for place in picked.tolist()]
     check = canaries.check(both.training.rows[size:], both.candidates.rows[picked], names, level)
-    return replace(check, summary=f"{check.summary} ({own.info.description})")
+    description = plain_description(own.info.description, trusted.schema)
+    return replace(check, summary=f"{check.summary} ({description})")

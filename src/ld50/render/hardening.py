@@ -5,6 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ld50.core.findings import needs_poison
+from ld50.core.withholding import plain_error, without_values
 from ld50.core.words import counted, percent, quantity
 from ld50.defence.options import Hardening, Option
 from ld50.render.document import (
@@ -23,7 +24,6 @@ from ld50.render.document import (
 from ld50.render.doses import Dose
 from ld50.render.opening import crashes
 from ld50.render.plots import ATTACK, GREY, INK, PROOF
-from ld50.render.withholding import plain_error, without_values
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

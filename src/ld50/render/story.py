@@ -6,6 +6,7 @@ from functools import partial
 from ld50.core.findings import Finding, needs_poison
 from ld50.core.picture import Picture
 from ld50.core.report import Report
+from ld50.core.withholding import without_values
 from ld50.core.words import capitalised, counted, percent
 from ld50.render import opening, plots, scope
 from ld50.render.document import Block, Chart, Document, Section
@@ -13,7 +14,6 @@ from ld50.render.doses import question_name, target_name, worst_first
 from ld50.render.gating import Gate
 from ld50.render.studies import studies
 from ld50.render.tables import details, ld50_table, targets_table
-from ld50.render.withholding import without_values
 
 
 def document_of(report: Report, gate: Gate | None = None) -> Document:

@@ -58,12 +58,12 @@ class AuditOutputs(Outputs):
 
     def conclude(self, report: "Report") -> int:
         """Deliver the report, and give the exit code."""
+        from ld50.core.withholding import without_values
         from ld50.render.gating import gate
         from ld50.render.junit import junit_of
         from ld50.render.opening import headline, subject
         from ld50.render.poison import poison_csv, poison_parquet
         from ld50.render.story import document_of
-        from ld50.render.withholding import without_values
 
         exact = self.poison is not None and self.poison.suffix.lower() in (".parquet", ".pq")
         contents: dict[str, Callable[[], Content]] = {

@@ -17,8 +17,8 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 import ld50
 from ld50.core.errors import first_line
 from ld50.core.schema import Column, Schema
+from ld50.core.withholding import plain_description, plain_error
 from ld50.detectors.identity import describe
-from ld50.render.withholding import plain_description, plain_error
 
 USERS = ["zorblax", "quixby@example.org", "o'vrenk [x], y=1"]
 NUMBER = 1.734519
@@ -128,7 +128,15 @@ def test_an_audit_shows_no_value_of_a_crash():
     assert "ValueError: Cannot learn … or … today" in " ".join(str(report).split())
 
 
-@pytest.mark.parametrize("last_user", [USERS[0], "zorb only in the targets"])
+def test_a_scan_shows_no_value_of_the_batch_or_the_detector():
+    detector = ld50.VettedClusters(encoded(DBSCAN(0.6)), trusted=DATA)
+    result = ld50.scan(pd.concat([TARGETS] * 15, ignore_index=True), DATA, detector, TARGETS)
+    assert result.alarm
+    assert "VettedClusters" in str(result)
+    assert not shown(*pages(result))
+
+
+@pytest.mark.parametrize("last_user", [USERS[0], "zorb only in the targets", None])
 def test_hardens_pages_list_no_category_and_their_code_builds_the_same_detector(last_user):
     targets = TARGETS.assign(user=[USERS[0], last_user])
     recipe = ld50.Recipe(name="dbscan", parameters={"eps": 0.6, "min_samples": 5})

@@ -10,10 +10,12 @@ from itertools import groupby
 from typing import TypeVar
 
 from ld50.core.findings import Bracket
-from ld50.core.report import Report
+from ld50.core.report import DetectorInfo, Report
 from ld50.core.schema import Schema
+from ld50.core.studies import Contender
 
 AnyBracket = TypeVar("AnyBracket", bound=Bracket)
+Described = TypeVar("Described", DetectorInfo, Contender)
 
 WITHHELD = "…"
 _CUT_LENGTH = 200
@@ -32,11 +34,8 @@ _PLAIN_END = re.compile(rf"(?:\)|, \w+={_SCALAR})*$")
 def without_values(report: Report) -> Report:
     """A copy of the report to render, whose free text quotes no value of the data."""
     schema, transfer = report.data.features, report.transfer
-    described = [report.detector, *(transfer.detectors if transfer else ())]
-    detector, *rivals = (
-        each.model_copy(update={"description": plain_description(each.description, schema)})
-        for each in described
-    )
+    detector = _plainly_described(report.detector, schema)
+    rivals = [_plainly_described(each, schema) for each in transfer.detectors] if transfer else []
     findings = tuple(
         _with_plain_crashes(f, schema).model_copy(
             update={"brackets": tuple(_with_plain_crashes(b, schema) for b in f.brackets)}
@@ -89,6 +88,11 @@ def plain_error(text: str, schema: Schema) -> str:
 
     parts = (" ".join(run) if plain else WITHHELD for plain, run in groupby(words, is_plain))
     return kind + colon + " ".join(parts)
+
+
+def _plainly_described(detector: Described, schema: Schema) -> Described:
+    description = plain_description(detector.description, schema)
+    return detector.model_copy(update={"description": description})
 
 
 def _with_plain_crashes(bracket: AnyBracket, schema: Schema) -> AnyBracket:
