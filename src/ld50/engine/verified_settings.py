@@ -5,6 +5,7 @@ from typing import Any
 
 from ld50.core.report import Report
 from ld50.core.source import Source
+from ld50.core.withholding import plain_description
 from ld50.core.words import counted
 
 
@@ -12,7 +13,7 @@ def settings_of(report: Report) -> Iterator[str]:
     """List the settings that define a report's question. No check can tell if they were edited."""
     data, selection = report.data, report.selection
     yield "It holds only for these settings. Check that they are yours:"
-    yield f"- Detector: {report.detector.description}"
+    yield f"- Detector: {plain_description(report.detector.description, report.data.features)}"
     normal = f" labelled {' or '.join(map(str, data.normal))}" * bool(data.normal)
     yield f"- Data: {counted(data.rows, 'row')}{normal}{_in_file(data.source)}"
     if data.source and (options := data.source.options.model_dump(exclude_defaults=True)):
