@@ -171,6 +171,8 @@ class _Check:
                 problems.append(f"{table.source.path} has changed since the audit.")
             elif table.source.skipped != source.skipped:
                 problems.append(f"{table.source.path} has {table.source.skipped} invalid rows.")
+            elif (unselected := table.source.unselected) != source.unselected:
+                problems.append(f"--where leaves {unselected:,} rows out of {table.source.path}.")
         return problems
 
     def audit_again(
