@@ -131,8 +131,8 @@ class _Search:
         subject, question, ledger = self._family.subject, self._question, self.ledger
         best, at_most, proof, refuted = ledger.best, self._at_most, self._proof(), None
         if proof is not None and at_most is not None and proof.at_least > at_most:
+            warnings.warn(refutation(proof, at_most), RuntimeWarning, stacklevel=1)
             proof, refuted = None, proof
-            warnings.warn(refutation(refuted, at_most), RuntimeWarning, stacklevel=1)
         remarks, exact = self._case.remarks(best), proof is not None and proof.at_least == at_most
         return Bracket(
             goal=question.goal,
