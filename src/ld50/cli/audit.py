@@ -45,7 +45,7 @@ def audit(
             model = detector.load()
             settings |= studies.keywords(detector)
             advance("Reading the data", 0, 1)
-            files = data.read(studies.attacker_data)
+            files = data.read(studies.attacker_data, model)
             settings |= {"label": files.data.label, "normal": data.normal or (), **files.frames}
             with importing():
                 from ld50.engine import auditing, beginning

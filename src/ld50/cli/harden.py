@@ -71,7 +71,7 @@ def harden(
         with progress(outputs.quiet, partial=True) as advance:
             model = detector.load()
             advance("Reading the data", 0, 1)
-            files = data.read()
+            files = data.read(detector=model)
             with importing():
                 from ld50.data.inputs import prepare
                 from ld50.defence.hardening import harden_with

@@ -56,6 +56,8 @@ def test_other_dates_need_their_format(tmp_path, times, form):
 def test_a_format_makes_dates_of_digits(tmp_path):
     series = read_series(saved(tmp_path, LONG, "%d%m%Y%H"), time="when", time_format="%d%m%Y%H")
     assert series.index.tolist() == LONG.tolist()
+    with pytest.raises(InputError, match="Name it with --time"):
+        read_series(tmp_path / "series.csv", time_format="%d%m%Y%H")
 
 
 def test_a_column_in_both_orders_is_refused_even_when_skipping(tmp_path):

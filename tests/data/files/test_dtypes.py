@@ -144,6 +144,26 @@ def test_quoted_json_strings_stay_text(tmp_path):
         assert guessed.loc[1].tolist() == [7, True, 1]
 
 
+def test_quoted_measurements_are_not_left_out_as_identifiers(tmp_path):
+    text = json.dumps([{"id": str(n), "bytes": str(n * 7), "v": 1} for n in range(30)])
+    assert '"bytes": these numbers are stored as text' in refusal(tmp_path, text)
+    assert read(tmp_path, text, types={"bytes": "integer"}).frame["bytes"].sum() == 7 * 435
+
+
+def test_half_of_a_surrogate_pair_stays_an_escape(tmp_path):
+    words = ["\ud83d", "\U0001f600", "\\ud83d!"]
+    frame = read(tmp_path, json.dumps([{"w": word} for word in words])).frame
+    assert frame["w"].tolist() == ["\\ud83d", *words[1:]]
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Prague"])
+def test_a_stored_time_that_is_named_as_a_feature_keeps_its_type(tmp_path, zone):
+    frame = pd.DataFrame({"at": pd.date_range("2024-01-01", periods=3, freq="h", tz=zone)})
+    frame.to_parquet(tmp_path / "t")
+    for table in read_tables(tmp_path / "t", tmp_path / "t", ReadOptions(features=["at"])):
+        like_pandas(table, pd.read_parquet(tmp_path / "t"))
+
+
 def test_json_types_agree_across_a_long_file(tmp_path):
     text = '{"a": 1, "b": 1, "c": null}\n' * 30_000 + '{"a": 0.5, "b": "2", "c": 3}\n'
     frame = read(tmp_path, text, fill={"c": 0}).frame

@@ -95,6 +95,11 @@ def test_a_huge_cell_is_no_obstacle_in_a_column_that_is_left_out(tmp_path):
     assert len(read(tmp_path, text, drop=["b"]).frame) == 301
 
 
+def test_blank_lines_count_as_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(raw, "MOST_ROWS", 1000)
+    assert "limits are 1,000 rows" in refusal(tmp_path, "\n" * 2000 + "a\n1\n")
+
+
 def test_one_json_document_is_measured_before_it_is_parsed(tmp_path, monkeypatch):
     monkeypatch.setattr(json_records, "MOST_DOCUMENT_VALUES", 100)
     assert "one JSON document" in refusal(tmp_path, json.dumps([{}] * 100))

@@ -5,6 +5,7 @@ A few bytes of these formats can stand for gigabytes, so each is measured before
 
 import io
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -19,7 +20,7 @@ from ld50.data.files.raw import MOST_BYTES, RawTable, ReadRequest, check_bytes, 
 
 Shape = tuple[int, ...]
 _ZSTD_FRAME, _LZ4_FRAME = 0xFD2FB528, 0x184D2204
-_PLAIN_TYPES = (pa.bool_(), pa.string(), pa.large_string(), pa.string_view())
+_TYPES_AS_IN_PANDAS = r"u?int|(half)?float|double|bool|(large_)?string|timestamp|dictionary"
 
 
 def read_parquet(request: ReadRequest, data: bytes) -> RawTable:
@@ -71,15 +72,13 @@ def _from_arrow(path: str, batches: Iterable[Any], schema: Any, stored: Any) -> 
     table = RawTable.numbered(whole.column_names, list(whole.columns))
     indexes = (stored.pandas_metadata or {}).get("index_columns", [])
     for place, column in enumerate(empty.schema):
-        kind, types = column.type, pa.types
-        is_plain = types.is_integer(kind) or types.is_floating(kind) or kind in _PLAIN_TYPES
-        if kind == pa.string_view():
+        if column.type == pa.string_view():
             table.columns[place] = whole[place].cast(pa.large_string())
-        if types.is_dictionary(kind):
+        if pa.types.is_dictionary(column.type):
             table.categories.add(place)
         if column.name in indexes:
             table.indexes.add(place)
-        elif is_plain or types.is_dictionary(kind):
+        elif re.match(_TYPES_AS_IN_PANDAS, str(column.type)):
             table.dtypes[place] = empty.select([place]).to_pandas().dtypes.iloc[0]
     return table
 

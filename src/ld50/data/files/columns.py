@@ -59,6 +59,9 @@ class ParsedColumn:
             series = pd.Series(words.array.take(values.codes, allow_fill=True), dtype=words.dtype)
             return series, sorted(values.categories[used].tolist())
         series = pd.Series(values, copy=False)
+        if dtype is not None and dtype.kind == "M":
+            series = series.dt.tz_localize("UTC").dt.tz_convert(getattr(dtype, "tz", None))
+            return series.astype(dtype), []
         if dtype is not None and dtype.kind in "biuf" and dtype != values.dtype:
             with np.errstate(all="ignore"):
                 cast = values.astype(getattr(dtype, "numpy_dtype", dtype))
@@ -189,7 +192,12 @@ class RawColumn:
             kind = pa.float64() if self.dtype is None else cells.type
         cells = cells.cast(kind, safe=False)
         cells = cells.fill_null(0) if cells.null_count else cells
-        return np.concatenate([chunk.to_numpy() for chunk in cells.chunks]), nulls
+        whole = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+        # Arrow's own view would be read-only, and a copy would double the memory.
+        view = np.frombuffer(
+            whole.buffers()[1], kind.to_pandas_dtype(), len(whole), whole.offset * 8
+        )
+        return np.require(view, requirements="W"), nulls
 
     @cached_property
     def numbers(self) -> ParsedColumn:

@@ -91,7 +91,8 @@ def read_zeek(request: ReadRequest, data: bytes) -> RawTable:
     body = [(line, row) for line, row in head if not row[0].startswith("#")]
     layout = header.layout_under(request, directives["#fields"], body)
     # A log ends with #close, and rotated logs that were joined repeat every directive.
-    table = read_rows(replace(text, data=re.sub(rb"\n#.*", b"\n", data).rstrip(b"\n")), layout)
+    rows = replace(text, data=re.sub(rb"\n#.*", b"\n", data).rstrip(b"\n"))
+    table = read_rows(rows, layout)
     for place, kind in enumerate(directives.get("#types", (0, []))[1]):
         if kind in _ZEEK_FLOATS:
             table.dtypes[place] = np.dtype(float)
@@ -103,10 +104,11 @@ def read_zeek(request: ReadRequest, data: bytes) -> RawTable:
 
 def read_rows(text: DelimitedText, layout: Layout, parse_numbers: bool = False) -> RawTable:
     """Read the rows under the header, each with its line. Blank rows and comments are dropped."""
-    body = _body(text, layout.first_line)
-    lines = body.count(b"\n") + (not body.endswith((b"\n", b"\r")))
-    lines += body.count(b"\r") - body.count(b"\r\n") if b"\r" in body else 0
-    check_shape(text.path, lines, layout.width, len(body))
+    data, start = _without_leading_spaces(text, layout.first_line)
+    lines = data.count(b"\n", start) + (not data.endswith((b"\n", b"\r")))
+    lines += data.count(b"\r", start) - data.count(b"\r\n", start) if b"\r" in data else 0
+    check_shape(text.path, lines, layout.width, len(data))
+    body = memoryview(data)[start:]
     uneven: dict[int, str] = {}
     as_text = [pa.string()] * layout.width
     with parsing(text.path, "delimited text"):
@@ -140,7 +142,7 @@ def column_at(request: ReadRequest, data: bytes, line_so_far: str) -> str:
 
 
 def _parse(
-    text: DelimitedText, body: bytes, types: list[Any], uneven: dict[int, str] | None = None
+    text: DelimitedText, body: memoryview, types: list[Any], uneven: dict[int, str] | None = None
 ) -> list[Any]:
     """Parse the rows into columns. Rows of another width go into `uneven`, if that is given."""
 
@@ -160,7 +162,7 @@ def _parse(
         arrow_csv.ParseOptions(
             delimiter=text.delimiter,
             quote_char=text.quote or False,
-            newlines_in_values=bool(text.quote) and b'"' in body,
+            newlines_in_values=bool(text.quote) and b'"' in text.data,
             ignore_empty_lines=False,
             invalid_row_handler=None if uneven is None else set_aside,
         ),
@@ -174,15 +176,20 @@ def _parse(
     return list(table.columns)
 
 
-def _body(text: DelimitedText, first_line: int) -> bytes:
-    """Return the text from this line on, without spaces before cells, which Arrow would keep."""
-    ends = islice(re.finditer(rb"\r\n?|\n", text.data), first_line - 1)
-    body = text.data[max((end.end() for end in ends), default=0) :]
-    if text.delimiter == " " or (text.quote and b'"' in body and b' "' in body):
-        pattern = rf'(^|[\r\n\x{ord(text.delimiter):02x}]) *("[^"]*(?:""[^"]*)*")?'
-        whole = pa.scalar(body, pa.large_binary())
-        body = pc.replace_substring_regex(whole, pattern, r"\1\2").as_py()
-    return body
+def _without_leading_spaces(text: DelimitedText, first_line: int) -> tuple[bytes, int]:
+    """Remove the spaces that would mislead Arrow. Returns the text, and where this line starts."""
+    data, ends = text.data, islice(re.finditer(rb"\r\n?|\n", text.data), first_line - 1)
+    start = max((end.end() for end in ends), default=0)
+    if text.delimiter == " ":
+        misleading = data.startswith(b" ") or any(s in data for s in (b"  ", b"\n ", b"\r "))
+    else:
+        misleading = text.quote is not None and b'"' in data and b' "' in data
+    if not misleading:
+        return data, start
+    # Quoted cells are matched whole, so that the spaces in them stay.
+    pattern = rf'(^|[\r\n\x{ord(text.delimiter):02x}]) *("[^"]*(?:""[^"]*)*")?'
+    rows = pa.scalar(data[start:], pa.large_binary())
+    return pc.replace_substring_regex(rows, pattern, r"\1\2").as_py(), 0
 
 
 def _likely_types(layout: Layout) -> list[Any]:

@@ -108,7 +108,7 @@ def layout_under(
 
 def table_of(rows: Iterable[NumberedRow], layout: Layout, unit: str = "line") -> RawTable:
     """Make a table of rows of text, noting those that have the wrong number of cells."""
-    starts, kept, broken = [], list[Row](), {}
+    starts, kept, broken = list[int](), list[Row](), {}
     for line, row in rows:
         if line < layout.first_line or not any(map(str.strip, row)):
             continue
@@ -117,10 +117,8 @@ def table_of(rows: Iterable[NumberedRow], layout: Layout, unit: str = "line") ->
         if len(row) < layout.used or any(map(str.strip, row[layout.width :])):
             broken[len(starts)], row = f"expected {layout.used} cells, and found {len(row)}", []
         starts.append(line)
-        kept.append(row)
-    cells = (
-        [row[at] or None if at < len(row) else None for row in kept] for at in range(layout.width)
-    )
+        kept.append(row + [""] * (layout.width - len(row)))
+    cells = ([row[place] or None for row in kept] for place in range(layout.width))
     columns = [pa.chunked_array([column], pa.string()) for column in cells]
     return RawTable(layout.names, columns, np.array(starts, dtype=np.int64), unit, broken=broken)
 

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,8 @@ from ld50.data.files.raw import TEXT, RawTable, ReadRequest, check_lines, check_
 JSON = rb'\s*(//[^\n]*\n\s*|```\w*\s*)?(\{\s*["\'}]|\[\s*[\[{\]]|\[[-0-9][^\]\n]*,[^\]\n]*\]\s*\n)'
 MOST_DOCUMENT_VALUES = 30_000_000
 _ONE_DOCUMENT = rb"\s*(\[\s*[\[{\]]|\{\s*[\r\n]|\{[^\r\n]*+\s*\Z)"
-_BATCH_BYTES = 1 << 19
+_SURROGATE = rb"(?i)\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))"
+_BATCH_BYTES = 1 << 18
 _LONGEST_NAME = 1000
 _MEND = "Give one object a line, or one array of objects."
 
@@ -29,13 +30,17 @@ Batch = dict[int, Any]
 def read_json(request: ReadRequest, data: bytes) -> RawTable:
     """Read the records a batch at a time. A field that only holds strings is text."""
     path, unit = request.path, "record" if re.match(_ONE_DOCUMENT, data) else "line"
+    if b"\\" in data:  # half of a surrogate pair is valid JSON but no text, so it stays an escape
+        data = re.sub(_SURROGATE, lambda found: b"\\" * bool(found[1]) + found[0], data)
     chunks: dict[str, dict[int, Any]] = defaultdict(dict)
     starts: list[int] = []
     sizes: list[int] = []
     named, mixed = False, set()
     for batch in _document(request, data) if unit == "record" else _lines(path, data):
-        named |= any(isinstance(record, dict) for record in batch.values())
-        records = [_fields(request, record, unit, start) for start, record in batch.items()]
+        records = list(batch.values())
+        named |= dict in (forms := set(map(type, records)))
+        if forms != {dict} or request.options.where:
+            records = [_fields(request, record, unit, start) for start, record in batch.items()]
         starts.extend(batch)
         for name, cells, kinds in _flattened(path, records, "", len(data)):
             if (twin := chunks[name].get(len(sizes))) is not None:  # "a.b" and {"a": {"b"}}
@@ -115,7 +120,7 @@ def _flattened(
                 f"{path} has a field whose name, with those that it nests in, is longer than "
                 f"the limit of {_LONGEST_NAME:,} characters. Flatten or rename it."
             )
-        cells = [record.get(key) for record in records]
+        cells = list(map(dict.get, records, repeat(key)))
         kinds = set(map(type, cells)) - {type(None)}
         if dict in kinds:
             objects = [cell if isinstance(cell, dict) else {} for cell in cells]

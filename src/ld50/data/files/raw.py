@@ -11,6 +11,7 @@ from ld50.core.source import ReadOptions
 
 MOST_BYTES = 2 * 1024**3
 MOST_COLUMNS = 10_000
+MOST_ROWS = 50_000_000
 MOST_CELLS = 500_000_000
 MOST_EMPTY_CELLS = 20_000_000
 MOST_LINE_BYTES = 16 * 1024**2
@@ -53,7 +54,7 @@ class RawTable:
 
     def take(self, rows: Ints) -> Self:
         """Return these rows, in this order."""
-        broken = {at: self.broken[rows[at]] for at in np.flatnonzero(self.is_broken()[rows])}
+        broken = {int(at): self.broken[rows[at]] for at in np.flatnonzero(self.is_broken()[rows])}
         columns = [column.take(rows) for column in self.columns]
         return replace(self, columns=columns, starts=self.starts[rows], broken=broken)
 
@@ -83,10 +84,10 @@ def check_shape(path: str, rows: int, columns: int, text_bytes: int = MOST_CELLS
             f"{path} has {columns:,} columns, and the limit is {MOST_COLUMNS:,}. "
             "Save only the features, with one record a row."
         )
-    if rows * columns > MOST_CELLS:
+    if rows * columns > MOST_CELLS or rows > MOST_ROWS:
         raise InputError(
-            f"{path} has {rows:,} × {columns:,} cells, and the limit is {MOST_CELLS:,}. "
-            "Use a sample of its rows."
+            f"{path} has {rows:,} × {columns:,} cells, and the limits are {MOST_ROWS:,} rows and "
+            f"{MOST_CELLS:,} cells. Use a sample of its rows."
         )
     if rows * columns > max(MOST_EMPTY_CELLS, 2 * text_bytes):
         raise InputError(
@@ -97,7 +98,9 @@ def check_shape(path: str, rows: int, columns: int, text_bytes: int = MOST_CELLS
 
 
 def check_lines(path: str, data: bytes) -> None:
-    """Refuse text with a line that no record could need."""
+    """Refuse text with too many lines, or with a line that no record could need."""
+    if len(data) > MOST_ROWS:
+        check_shape(path, max(data.count(b"\n"), data.count(b"\r")), 1)
     step = MOST_LINE_BYTES // 2
     for start in range(0, len(data) - step, step):
         if max(data.find(end, start, start + step) for end in (b"\n", b"\r")) < 0:

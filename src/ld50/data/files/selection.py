@@ -114,8 +114,11 @@ def why_not_feature(column: RawColumn, written_name: str | None, labelled: bool)
     name = None if written_name is None else _spaced(written_name)
     if labelled and name and _is_second_label(column, name):
         return "a second label"
-    if name is not None and (reason := _why_by_name(column, name)):
-        return reason
+    return None if name is None else _why_by_name(column, name)
+
+
+def why_too_varied(column: RawColumn) -> str | None:
+    """Give the reason why a text column has too many values to be categories, if it has."""
     if column.kind != "text":
         return None
     distinct, rows = np.count_nonzero(column.counts), len(column.cells)

@@ -62,7 +62,7 @@ def read_table(path: FilePath, options: ReadOptions | None = None) -> FileTable:
         file.named("--features", *options.features),
         file.named("--drop", *options.drop),
     )
-    time = file.named("--time", options.series and options.series.time)
+    time = file.named("--time", options.series.time if options.series else None)
     for both, clash in (
         ({label} & features.keys(), "--label and --features"),
         ({label} & drop.keys(), "--label and --drop"),
@@ -190,12 +190,16 @@ class TableReader:
             )
         if name in self.types:
             return None
+        if reason or place in self.raw.indexes:
+            return reason or "a saved index"
+        reason = selection.why_too_varied(column)
         if column.kind == "text" and place not in self.raw.categories and column.is_all_numbers():
-            _warn(
-                f"{self.path}, column {quoted(name)}: these numbers are stored as text, and read "
-                f"so. If they measure something, give --type {quoted(name + '=float')}."
-            )
-        return reason or ("a saved index" if place in self.raw.indexes else None)
+            cause = f"{self.path}, column {quoted(name)}: these numbers are stored as text"
+            mend = f"If they measure something, give --type {quoted(name + '=float')}"
+            if reason:
+                raise InputError(f"{cause}. {mend} or --infer-types. Otherwise give --drop.")
+            _warn(f"{cause}, and read so. {mend}.")
+        return reason
 
     def add(self, column: RawColumn, kind: str, like: Any = None) -> None:
         """Parse a column as this kind, and as the data's column `like` if that is given."""
@@ -206,11 +210,13 @@ class TableReader:
                 "or labels. Save each value as a column of its own."
             )
         if kind.endswith("label"):
-            parsed = column.labels()
+            parsed, dtype = column.labels(), None if column.kind == "time" else dtype
             # A target's label only describes it, so it may be missing.
             parsed = column.text(()) if kind != "label" and parsed.invalid.any() else parsed
         elif kind == "time" and (self.options.keep_times or self.options.series):
             parsed, dtype = column.times(self.options.time_format), None
+        elif kind == "time" and dtype is not None and dtype.kind == "M":
+            parsed = column.times(self.options.time_format)
         elif kind in ("number", "empty", "float", "integer"):
             parsed = column.integers() if kind == "integer" else column.numbers
             parsed = column.filled(parsed, str(self.fills[name])) if name in self.fills else parsed
@@ -239,9 +245,9 @@ class TableReader:
         labels = np.full(invalid.sum(), None)
         if label is not None:
             unsure = (self.parsed[label].invalid | self.raw.is_broken())[invalid]
-            labels = np.where(unsure, None, np.asarray(self.parsed[label].values[invalid]))
+            labels = np.where(unsure, labels, np.asarray(self.parsed[label].values[invalid]))
         kept = ~invalid if invalid.any() else slice(None)
-        columns, orders = {}, {}
+        columns, orders = {}, dict[str, list[str]]()
         for name in list(self.parsed):
             # Each column is freed as soon as its valid rows are copied.
             columns[name], order = self.parsed.pop(name).series(kept, self.dtypes[name])
@@ -335,11 +341,11 @@ class TableReader:
         parsed, cause = self.parsed[name], self.parsed[name].explain(row)
         if parsed.missing[row] and self.advice:
             cause = f"the value is missing. {self.advice}"
+        elif row < 3 and len(numbers) > 1 and set(numbers) <= set(failed):
+            tally += f" Skip the {unit} if it holds units; give --header {line} if it holds names."
         elif parsed.missing[row]:
             others = [quoted(n) for n, p in self.parsed.items() if n != name and p.missing.any()]
             tally += f" Values are also missing in {', '.join(others[:8])}." if others else ""
-        elif row < 3 and len(numbers) > 1 and set(numbers) <= set(failed):
-            tally += f" Skip the {unit} if it holds units; give --header {line} if it holds names."
         return InputError(f"{place}, column {quoted(name)}: {cause}{tally}")
 
     def _warn_of_near_twins(self, orders: dict[str, list[str]]) -> None:

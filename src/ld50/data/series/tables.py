@@ -133,6 +133,8 @@ def _time_column(table: FileTable, series: SeriesOptions) -> str | None:
         raise InputError(
             f"{path} has the timestamps {' and '.join(map(quoted, times))}. Choose with --time."
         )
+    if not times and table.source.options.time_format:
+        raise InputError(f"{path} has no column that looks like times. Name it with --time.")
     return times[0] if times else None
 
 
