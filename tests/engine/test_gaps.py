@@ -178,3 +178,12 @@ def test_scan_finds_a_clump_with_gaps(detector):
     attacks = None if detector is None else TARGETS
     assert not ld50.scan(clean, trusted, detector, attacks).alarm
     assert ld50.scan(pd.concat([clean, *[TARGETS[:1]] * 15]), trusted, detector, attacks).alarm
+
+
+@pytest.mark.parametrize(
+    ("batch", "attacks", "place"),
+    [(DATA[:20], WHOLE[:1], "batch, row 3"), (WHOLE[:20], TARGETS, "targets, row 0")],
+)
+def test_scan_names_a_gap_that_the_detector_cannot_take(batch, attacks, place):
+    with pytest.raises(ld50.InputError, match=f'The {place}, column "b": the value is missing'):
+        ld50.scan(batch, WHOLE[20:], lof(), attacks)

@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ld50.core.arrays import Floats
 from ld50.core.distinct import distinct_rows
@@ -15,6 +16,7 @@ from ld50.core.records import Training
 from ld50.core.schema import Cell, Schema
 from ld50.core.threat import Threat
 from ld50.core.withholding import plain_description
+from ld50.data.frames import count_of
 from ld50.data.inputs import Inputs, prepare
 from ld50.defence.canaries import Canaries, Retrain
 from ld50.defence.crowds import Crowds
@@ -24,7 +26,7 @@ from ld50.detectors.conventions import dense
 from ld50.detectors.density.geometry import indicators
 from ld50.detectors.pipelines import split, traits
 from ld50.detectors.refits import isolated
-from ld50.detectors.wrappers import Learner, count_of
+from ld50.detectors.wrappers import Learner
 from ld50.engine.beginning import check_settings, enter
 from ld50.engine.recipes import check_categories
 
@@ -68,7 +70,7 @@ def scan(
         InputError: For bad data or settings, with the cause, the place and the mend.
     """
     _check_request(detector, targets, false_alarms, retrain, seed)
-    inputs = _read(batch, trusted, label, normal)
+    inputs = _read(batch, trusted, label, normal, detector, seed)
     if detector is not None and targets is None and label is not None:
         others = prepare(trusted, None, label, normal)
         targets = others.training.schema.decode(others.candidates.rows)
@@ -110,9 +112,12 @@ def _check_request(detector: Any, targets: Any, rate: float, retrain: str, seed:
         raise InputError("Known attacks are put to the retrained detector. Give the detector too.")
 
 
-def _read(batch: Any, trusted: Any, label: int | str | None, normal: Any) -> Inputs:
+def _read(
+    batch: Any, trusted: Any, label: int | str | None, normal: Any, detector: Any, seed: int
+) -> Inputs:
     try:
         inputs = prepare(trusted, batch, label, normal)
+        _check_gaps(inputs.training, detector, seed)
     except InputError as error:
         message = str(error).replace(". Give some, or leave the targets out", "")
         for audit_word, scan_word in (
@@ -132,6 +137,20 @@ def _read(batch: Any, trusted: Any, label: int | str | None, normal: Any) -> Inp
     return inputs
 
 
+def _check_gaps(training: Training, detector: Any, seed: int) -> None:
+    """Refuse a missing value that the detector fails on or, with none, that no trusted row has."""
+    if detector is not None and training.first_gaps:
+        enter(detector, training, seed)
+        return
+    usual = {gap.column for gap in training.first_gaps if gap.in_data}
+    for gap in training.first_gaps:
+        if gap.column not in usual:
+            raise InputError(
+                f"{gap.place}: the value is missing, as it is in no trusted row. Fill it in, or "
+                "give the detector if that takes missing values."
+            )
+
+
 def _features(
     training: Training, batch: Floats, detector: Any, seed: int
 ) -> tuple[Floats, Floats, list[str]]:
@@ -141,10 +160,15 @@ def _features(
         # A step may refuse the batch, as a logarithm does a negative value. Raw rows still show it.
         with suppress(ValueError), isolated(seed):
             learner = Learner.of(detector)
-            known = dense(learner.prepared(schema.decode(training.rows))).astype(float)
-            new = dense(learner.features(schema.decode(batch))).astype(float)
+            known = learner.prepared(schema.decode(training.rows))
+            new = learner.features(schema.decode(batch))
+            used = np.arange(new.shape[1])
+            if sparse.issparse(new):  # hashed text has a million features, nearly all unused
+                used = np.union1d(known.nonzero()[1], new.nonzero()[1])
+                known, new = known.tocsr()[:, used], new.tocsr()[:, used]
+            known, new = dense(known).astype(float), dense(new).astype(float)
             if not traits(learner.steps, schema).linear and np.isfinite(np.r_[known, new]).all():
-                return known, new, [f"feature {n} of the pipeline" for n in range(new.shape[1])]
+                return known, new, [f"feature {n} of the pipeline" for n in used]
     check_categories(schema)
     return _axes(training, training.rows), _axes(training, batch), _axis_names(schema)
 
@@ -188,7 +212,8 @@ def _check_attacks(
     both = prepare(
         schema.decode(np.vstack([inputs.training.rows, inputs.candidates.rows])), targets
     )
-    trusted = Training(both.training.schema, both.training.rows[:size])
+    attacks_gaps = tuple(gap for gap in both.training.first_gaps if not gap.in_data)
+    trusted = Training(both.training.schema, both.training.rows[:size], attacks_gaps)
     own = enter(detector, trusted, seed)
     distinct = distinct_rows(both.candidates.rows)[0]
     picked = np.sort(np.random.default_rng(seed).permutation(distinct)[:_MOST_ATTACKS])

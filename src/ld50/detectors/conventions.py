@@ -167,8 +167,7 @@ def fitted_margins(model: Any) -> Floats | None:
 def dense(features: Any, dtype: DTypeLike | None = None) -> np.ndarray[Any, Any]:
     """Whatever a step gives, as an array. It is copied only if it must be."""
     array = np.asarray(features.toarray() if sparse.issparse(features) else features, dtype)
-    # Nullable columns give objects, and half precision is too coarse for ld50's own sums.
-    return array.astype(np.float64) if array.dtype in (object, np.float16) else array
+    return array.astype(np.float64) if array.dtype == object else array  # from nullable columns
 
 
 def relative(excess: Any, threshold: Any) -> Floats:

@@ -82,8 +82,7 @@ class Neighbours(Specialist):
     def _features(self, rows: Floats) -> Floats:
         """Rows after the preprocessing, as floats of the precision that the detector gets."""
         features = dense(self.subject.clean.features(rows))
-        kind = float if features.dtype == object else np.result_type(features, np.float32)
-        return features.astype(kind, copy=False)
+        return features.astype(np.result_type(features, np.float32), copy=False)
 
     def _is_moderate(self, question: Question) -> bool:
         """Whether no valid record is so large that arithmetic on it loses the data's digits."""
