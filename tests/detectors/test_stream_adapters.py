@@ -53,6 +53,7 @@ def test_rejected_records_still_raise_a_quantile():
     assert finding.repeat_rate is None
 
 
+@pytest.mark.minimum_versions
 def test_river_flags_a_score_that_equals_the_threshold():
     plain = trees(seed=0)
     for row in UNIT:
