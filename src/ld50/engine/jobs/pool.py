@@ -10,7 +10,9 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from multiprocessing import Pipe, resource_tracker
+from operator import length_hint
 from pathlib import Path
 from typing import Any
 
@@ -34,19 +36,19 @@ _job: PackedJob
 def worker_pool(
     job: PackedJob, workers: int, numbers: Iterator[int], receive: Callable[[Answer], None]
 ) -> Iterator[list[BaseException]]:
-    """Have workers take jobs from `numbers`, and yield the list that collects their errors.
+    """Have workers take jobs from `numbers`, a list's iterator. Yield a list of their errors.
 
     A worker takes a job only once it is ready, so the caller can take from `numbers` too and never
     waits for one to start. `receive` is called from another thread. Leaving kills the workers.
     """
     errors: list[BaseException] = []
 
-    def take_next(finished: Future[Answer | None]) -> None:
+    def take_next(spared: int, finished: Future[Answer | None]) -> None:
         try:
             if answer := finished.result():
                 receive(answer)
-            if (number := next(numbers, None)) is not None:
-                pool.submit(_run, number).add_done_callback(take_next)
+            if length_hint(numbers) > spared and (number := next(numbers, None)) is not None:
+                pool.submit(_run, number).add_done_callback(partial(take_next, spared))
         except BaseException as error:
             errors.append(error)
 
@@ -59,8 +61,9 @@ def worker_pool(
         )
         undo.callback(pool.shutdown, kill_workers=True)
         with _ctrl_c_blocked():
-            for _ in range(workers):
-                pool.submit(_ready).add_done_callback(take_next)
+            # While many jobs are left, each worker has a second one queued, so that it never idles.
+            for spared in [0] * workers + [4 * workers] * workers:
+                pool.submit(_ready).add_done_callback(partial(take_next, spared))
         yield errors
 
 
