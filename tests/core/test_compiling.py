@@ -1,13 +1,14 @@
 import importlib.util
 import logging
 import os
-import pickle
+import shutil
 import sys
 import tempfile
+from pathlib import Path
+from types import SimpleNamespace
 
-import numba
 import pytest
-from numba.core import caching, config
+from numba import config
 
 from ld50.cli.console import progress
 from ld50.core import compiling, folders
@@ -30,6 +31,9 @@ def compiles(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr(compiling.compilations, "count", 0)
 
+    monkeypatch.setattr(compiling, "_PACKAGE", tmp_path)
+    monkeypatch.setattr(compiling, "_cache_folder", compiling._cache_folder.__wrapped__)
+
     def imported():
         spec = importlib.util.spec_from_file_location("ld50.kernels", tmp_path / "kernels.py")
         module, before = importlib.util.module_from_spec(spec), compiling.compilations.count
@@ -49,16 +53,22 @@ def test_with_no_writable_installation_or_home_it_compiles_once(compiles, tmp_pa
 
 def test_a_new_version_compiles_again(compiles, monkeypatch):
     compiles()
-    monkeypatch.setattr(compiling, "_VERSION", "next")
+    monkeypatch.setattr(compiling, "version", lambda name: "next")
     assert compiles()
 
 
-@pytest.mark.parametrize("gone", [b"cld50.core\nRenamed\n.", b"cld50.moved\nRows\n.", b""])
-def test_an_index_that_an_earlier_version_left_is_replaced(compiles, gone):
+@pytest.mark.parametrize(("other_file", "again"), [(KERNEL, True), ("LIMIT = 1", False)])
+def test_a_change_in_any_file_with_kernels_compiles_again(compiles, tmp_path, other_file, again):
     compiles()
-    [index] = folders.temporary_folder().rglob("*.nbi")
-    index.write_bytes(pickle.dumps(numba.__version__) + gone)
+    (tmp_path / "called.py").write_text(other_file)
+    assert compiles() == again
+
+
+def test_numbas_own_setting_comes_first_and_stays_as_it_was(compiles, tmp_path, monkeypatch):
+    monkeypatch.setattr(config, "CACHE_DIR", str(tmp_path / "volume"))
     assert [compiles(), compiles()] == [True, False]
+    assert list((tmp_path / "volume").rglob("*.nbi"))
+    assert Path(config.CACHE_DIR) == tmp_path / "volume"
 
 
 def test_a_folder_that_others_can_write_is_not_used(compiles):
@@ -68,12 +78,8 @@ def test_a_folder_that_others_can_write_is_not_used(compiles):
     assert not list(shared.iterdir())
 
 
-def test_a_full_disk_stops_no_kernel(compiles, monkeypatch):
-    monkeypatch.setattr(
-        caching.IndexDataCacheFile,
-        "_open_for_write",
-        lambda *_: open("/dev/full", "wb", 0),  # noqa: PTH123, SIM115
-    )
+def test_a_full_disk_is_not_used(compiles, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: SimpleNamespace(free=0))
     assert [compiles(), compiles()] == [True, True]
 
 

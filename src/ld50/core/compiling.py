@@ -1,40 +1,33 @@
-"""Keeping compiled kernels between runs, wherever ld50 is installed."""
+"""Compiling kernels with Numba, and keeping them between runs wherever ld50 is installed."""
 
+import hashlib
 import logging
+import os
+import re
+import shutil
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from importlib.metadata import version
-from pickle import UnpicklingError
+from pathlib import Path
 from typing import Any
 
-from numba import njit
-from numba.core import caching, config, event
+from numba import config, njit
+from numba.core import event
 
+from ld50.core.errors import InputError
 from ld50.core.folders import temporary_folder
+from ld50.core.output import check_folder
 
-_VERSION = version("ld50")
-# Numba unpickles an index before it checks its age, and an upgrade may rename a type in it.
-_STALE = (AttributeError, EOFError, ImportError, UnpicklingError)
-
-
-class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        with suppress(*_STALE):
-            return super().load_overload(signature, context)
-        with suppress(OSError):
-            self.flush()
-        return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError, *_STALE):  # a full disk only costs the next run its time
-            super().save_overload(signature, compiled)
-
-    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
-        # Numba sees a change in a kernel's own file, but not in the kernels that it calls.
-        return (*super()._index_key(signature, codegen), _VERSION)
+_PACKAGE = Path(__file__).parents[1]
+_KERNEL = re.compile(rb"@\w*kernel|from numba")
+_FREE_BYTES = 50 * 2**20
+"""Numba fails if it cannot save a kernel, so a nearly full disk is not used."""
 
 
 class _Compilations(event.Listener):  # type: ignore[misc]
+    """Counts the kernels that this process compiled, and announces the first."""
+
     count = 0
 
     def on_start(self, started: Any) -> None:
@@ -52,18 +45,40 @@ event.register("numba:compile", compilations)
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
-    dispatcher = njit(**options)(function)
-    dispatcher._cache = _cache_for(function)
-    return dispatcher
-
-
-def _cache_for(function: Callable[..., Any]) -> Any:
-    with suppress(RuntimeError):  # Numba tries its setting, the installation and the user's home
-        return _Cache(function)
-    setting, config.CACHE_DIR = config.CACHE_DIR, str(temporary_folder() or "")
+    """Wrap a function in `numba.njit`, with a cache on disk if there is a place for one."""
+    folder = _cache_folder()
+    setting, config.CACHE_DIR = config.CACHE_DIR, str(folder or "")
     try:
-        return _Cache(function)
-    except RuntimeError:
-        return caching.NullCache()
+        return njit(cache=folder is not None, **options)(function)
+    except RuntimeError:  # there is no source file for Numba to watch
+        return njit(**options)(function)
     finally:
         config.CACHE_DIR = setting
+
+
+@cache
+def _cache_folder() -> Path | None:
+    """Find a folder for this version of the kernels, in the first place that can be written."""
+    places = [config.CACHE_DIR, _PACKAGE / "__pycache__"]
+    with suppress(RuntimeError):  # there is no home
+        places.append(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "numba"))
+    name = f"ld50-{_kernels_digest()}"
+    for place in filter(None, places):
+        if _is_usable(folder := Path(place, name)):
+            return folder
+    private = temporary_folder()
+    return private / name if private and _is_usable(private / name) else None
+
+
+def _is_usable(folder: Path) -> bool:
+    with suppress(InputError):
+        check_folder(folder)
+        return shutil.disk_usage(folder).free > _FREE_BYTES
+    return False
+
+
+def _kernels_digest() -> str:
+    """Hash the kernels' files. Numba sees a change in a kernel, but not in those that it calls."""
+    sources = (path.read_bytes() for path in _PACKAGE.rglob("*.py"))
+    kernels = sorted(text for text in sources if _KERNEL.search(text))
+    return hashlib.sha256(b"".join([version("ld50").encode(), *kernels])).hexdigest()[:12]
