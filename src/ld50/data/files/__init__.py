@@ -1,7 +1,8 @@
 """Read tables from files.
 
-`content` unpacks the bytes, `formats` picks a reader that splits them into a `raw` table,
-`selection` chooses rows and columns, `columns` parses the cells, and `tables` joins the steps.
+`content` unpacks the bytes and picks the reader for their format, which splits them into a `raw`
+table. `selection` chooses rows and columns, and `columns` parses the cells. `tables` joins these
+steps.
 """
 
 from ld50.data.files.copies import write_without

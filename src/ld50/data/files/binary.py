@@ -14,9 +14,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ld50.core.errors import InputError
-from ld50.data.files.content import parsing, pick
 from ld50.data.files.header import unique_names
-from ld50.data.files.raw import MOST_BYTES, RawTable, ReadRequest, check_bytes, check_shape
+from ld50.data.files.raw import (
+    MOST_BYTES,
+    RawTable,
+    ReadRequest,
+    check_bytes,
+    check_shape,
+    parsing,
+    pick,
+)
 
 Shape = tuple[int, ...]
 _ZSTD_FRAME, _LZ4_FRAME = 0xFD2FB528, 0x184D2204

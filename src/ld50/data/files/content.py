@@ -1,10 +1,11 @@
-"""Load a local file's bytes: hash them, and unpack them.
+"""Load a local file: hash and unpack its bytes, and choose their reader by what they hold.
 
-This is the only place that opens a file for reading. The parsers are handed bytes and never a
+This is the only place that opens a file for reading. The readers are handed bytes and never a
 path, so that nothing can be taken for a URL or a pattern, and the hash is of what was parsed.
 """
 
 import bz2
+import codecs
 import gzip
 import hashlib
 import io
@@ -13,17 +14,32 @@ import os
 import re
 import shutil
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ld50.core.errors import InputError
 from ld50.core.output import FilePath
-from ld50.data.files.raw import check_bytes
+from ld50.data.files.binary import read_feather, read_mat, read_npy, read_npz, read_parquet
+from ld50.data.files.delimited import ARFF, ZEEK, column_at, read_arff, read_delimited, read_zeek
+from ld50.data.files.excel import read_workbook
+from ld50.data.files.json_records import JSON, read_json
+from ld50.data.files.raw import (
+    ZIP,
+    RawTable,
+    ReadRequest,
+    check_bytes,
+    check_lines,
+    check_shape,
+    no_rows,
+    parsing,
+    pick,
+)
 
-ZIP = b"PK\x03\x04"
+Reader = Callable[[ReadRequest, bytes], RawTable]
+
 _PACKINGS: dict[bytes, Callable[[io.BytesIO], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh\d1AY&SY": bz2.open,
@@ -49,38 +65,17 @@ def load(path: FilePath, member: str | None) -> Content:
     return Content(name, hashlib.sha256(stored).hexdigest(), data)
 
 
-@contextmanager
-def parsing(path: str, what: str) -> Iterator[None]:
-    """Turn whatever a library's reader raises for a damaged file into an `InputError`."""
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:
-        cause = repr(" ".join(str(error).split())[:160] or type(error).__name__)[1:-1]
-        raise InputError(
-            f"{path} cannot be read as {what}: {cause.rstrip('.')}. Copy or export it again."
-        ) from None
+def read_raw(request: ReadRequest, data: bytes) -> RawTable:
+    """Split a file's bytes into cells."""
+    reader = next((read for magic, read in _BINARY.items() if re.match(magic, data)), _read_text)
+    table = reader(request, data)
+    if not table.columns or not len(table.starts):
+        raise no_rows(request.path)
+    check_shape(request.path, len(table.starts), len(table.columns))
+    return table
 
 
-def pick(
-    path: str, what: str, names: Sequence[str], likely: Sequence[str], wanted: str | None
-) -> str:
-    """Choose the sheet, array or member that holds the table."""
-    if wanted is None and len(likely) == 1:
-        return likely[0]
-    if wanted is not None and wanted in names:
-        return wanted
-    if not names:
-        raise InputError(f"{path} holds no {what}.")
-    problem = f"has no {what} {wanted!r}" if wanted else f"has no single {what} with a table"
-    raise InputError(
-        f"{path} {problem}. Choose with --sheet or --targets-sheet from: "
-        f"{', '.join(map(repr, names[:12]))}."
-    )
-
-
-def zip_kind(archive: zipfile.ZipFile) -> str:
+def _zip_kind(archive: zipfile.ZipFile) -> str:
     """Tell a workbook and NumPy's .npz, which are zip files too, from zipped files."""
     names = archive.namelist()
     if {"[Content_Types].xml", "content.xml"} & set(names):
@@ -105,7 +100,7 @@ def _stored_bytes(name: str) -> bytes:
 def _unpacked(path: str, data: bytes, member: str | None) -> bytes:
     if data.startswith(ZIP):
         archive = zipfile.ZipFile(io.BytesIO(data))
-        if zip_kind(archive) != "files":
+        if _zip_kind(archive) != "files":
             return data
         names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)\.[^/]*$", name)]
         tables = [name for name in names if not re.search(r"(?i)readme|licen[cs]e", name)]
@@ -130,3 +125,61 @@ def _decompressed(path: str, stream: Any) -> bytes:
         stream.seek(unpacked.tell())
         shutil.copyfileobj(stream, unpacked, _CHUNK)
     return unpacked.getvalue()
+
+
+def _read_zip(request: ReadRequest, data: bytes) -> RawTable:
+    with parsing(request.path, "an archive"):
+        archive = zipfile.ZipFile(io.BytesIO(data))
+    check_bytes(request.path, sum(entry.file_size for entry in archive.infolist()))
+    if (kind := _zip_kind(archive)) == "files":
+        raise InputError(f"{request.path} holds another zip file. Unpack it first.")
+    return (read_workbook if kind == "workbook" else read_npz)(request, data)
+
+
+def _read_text(request: ReadRequest, data: bytes) -> RawTable:
+    is_wide = "a".encode(request.options.encoding).count(0) > 0
+    if not is_wide and 20 * data[:1024].count(0) > len(data[:1024]):
+        raise InputError(
+            f"{request.path} is neither {request.options.encoding} text nor a known format. "
+            "Save it as CSV or Parquet, or give --encoding utf-16 if it is such text."
+        )
+    data = _as_utf8(request, data).removeprefix(codecs.BOM_UTF8)
+    if (reader := _text_reader(data)) is not read_json:  # whose one line may hold all the records
+        check_lines(request.path, data)
+    return reader(request, data)
+
+
+def _text_reader(data: bytes) -> Reader:
+    return next((read for start, read in _TEXT.items() if re.match(start, data)), read_delimited)
+
+
+def _as_utf8(request: ReadRequest, data: bytes) -> bytes:
+    encoding = request.options.encoding
+    if encoding == "utf-8" and data.isascii():
+        return data
+    try:
+        return data.decode(encoding).encode()
+    except UnicodeDecodeError as error:
+        lines = re.split(r"\r\n?|\n", data[: error.start].decode(encoding, "replace"))
+        place, readable = f"line {len(lines)}", data.decode(encoding, "replace").encode()
+        if _text_reader(readable) is read_delimited:
+            check_lines(request.path, readable)
+            with suppress(InputError):
+                place += f", column {column_at(request, readable, lines[-1])}"
+        raise InputError(
+            f"{request.path}, {place}: the byte 0x{data[error.start]:02x} is not {encoding} text. "
+            "Name the file's encoding with --encoding, such as cp1252 or utf-16."
+        ) from None
+    except UnicodeError as error:
+        raise InputError(f"{request.path} is not {encoding} text: {error}.") from None
+
+
+_BINARY: dict[bytes, Reader] = {
+    rb"PAR1[\x00-\x08\x0e-\x1f]": read_parquet,
+    rb"ARROW1\0": read_feather,
+    rb"\x93NUMPY": read_npy,
+    rb"MATLAB \d\.\d MAT-file": read_mat,
+    rb"\xd0\xcf\x11\xe0": read_workbook,
+    ZIP: _read_zip,
+}
+_TEXT: dict[bytes, Reader] = {ZEEK: read_zeek, ARFF: read_arff, JSON: read_json}

@@ -1,4 +1,4 @@
-"""Read CSV, TSV and Zeek logs.
+"""Read CSV, TSV, Zeek logs and Weka's ARFF.
 
 Arrow parses the table. Python's `csv` only looks at single records: the first ones, to find the
 delimiter and the header, and those that an error must place.
@@ -21,15 +21,32 @@ from pyarrow import csv as arrow_csv
 from ld50.core.arrays import Ints
 from ld50.core.errors import InputError
 from ld50.data.files import header, patterns
-from ld50.data.files.content import parsing
 from ld50.data.files.header import Layout, NumberedRow, Row
 from ld50.data.files.patterns import looks, matching, quoted
-from ld50.data.files.raw import MOST_LINE_BYTES, TEXT, RawTable, ReadRequest, check_shape
+from ld50.data.files.raw import (
+    MOST_LINE_BYTES,
+    TEXT,
+    RawTable,
+    ReadRequest,
+    check_shape,
+    no_rows,
+    parsing,
+)
 
 ZEEK = rb"#separator \S"
 _ZEEK_FLOATS, _ZEEK_INTEGERS = {"double", "interval", "time"}, {"count", "int", "port"}
 # In order of preference: a tab or a semicolon on every line is seldom there by chance.
 _DELIMITERS = "\t;|, "
+
+ARFF = rb"(?i)\s*(%[^\n]*\n\s*)*@relation\b"
+_ARFF_QUOTED = r"""'(?<![^,\s]')(?:[^'\\\n]|\\.)*+'|"(?<![^,\s]")(?:[^"\\\n]|\\.)*+\""""
+_ARFF_ATTRIBUTE = rf"(?i)\s*@attribute\s+({_ARFF_QUOTED}|[^\s{{]+)\s*(\{{|\w+)"
+_NOT_CSV = rf"{_ARFF_QUOTED}|%(?<![^\s]%)[^\r\n]*|\?(?<![^,\s]\?)(?![^,\s])"
+_ARFF_NUMBERS = {"numeric": np.dtype(float), "real": np.dtype(float), "integer": np.dtype(np.int64)}
+_ARFF_DTYPES = _ARFF_NUMBERS | {"{": TEXT, "string": TEXT, "date": np.dtype("datetime64[us]")}
+# Escaped line breaks are restored after parsing, so that each row keeps its line.
+_LINE_BREAKS = {"\ufdd0": "\n", "\ufdd1": "\r"}
+_ARFF_ESCAPES = {"n": "\ufdd0", "r": "\ufdd1", "t": "\t"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +89,7 @@ def read_delimited(request: ReadRequest, data: bytes) -> RawTable:
     # Where digits may turn out to be text or a date, 007 must not become 7 yet.
     as_text = request.expected or {"text", "category"} & {*options.types.values()}
     has_marks = options.thousands or options.time_format or decimal != "."
-    table = read_rows(text, layout, parse_numbers=not (as_text or has_marks))
+    table = _read_rows(text, layout, parse_numbers=not (as_text or has_marks))
     header.mark_total(table)
     return replace(table, decimal=decimal)
 
@@ -92,7 +109,7 @@ def read_zeek(request: ReadRequest, data: bytes) -> RawTable:
     layout = header.layout_under(request, directives["#fields"], body)
     # A log ends with #close, and rotated logs that were joined repeat every directive.
     rows = replace(text, data=re.sub(rb"\n#.*", b"\n", data).rstrip(b"\n"))
-    table = read_rows(rows, layout)
+    table = _read_rows(rows, layout)
     for place, kind in enumerate(directives.get("#types", (0, []))[1]):
         if kind in _ZEEK_FLOATS:
             table.dtypes[place] = np.dtype(float)
@@ -102,7 +119,39 @@ def read_zeek(request: ReadRequest, data: bytes) -> RawTable:
     return table
 
 
-def read_rows(text: DelimitedText, layout: Layout, parse_numbers: bool = False) -> RawTable:
+def read_arff(request: ReadRequest, data: bytes) -> RawTable:
+    """Read dense ARFF with its declared types. Its rows are requoted, and then read as CSV."""
+    path, whole = request.path, data.decode()
+    if not (marker := re.search(r"(?im)^[ \t]*@data\b", whole)):
+        raise no_rows(path)
+    names, kinds, lines = [], [], whole[: marker.end()].split("\n")
+    for number, line in enumerate(lines, 1):
+        if line.lstrip().lower().startswith("@attribute"):
+            if (
+                not (found := re.match(_ARFF_ATTRIBUTE, line))
+                or found[2].lower() not in _ARFF_DTYPES
+            ):
+                raise InputError(
+                    f"{path}, line {number}: an attribute needs a name and one of the types "
+                    "numeric, real, integer, string, date or {a,b,c}."
+                )
+            names.append(_unquoted(found[1]))
+            kinds.append(found[2].lower())
+    rows = "\n" * (len(lines) - 1) + re.sub(_NOT_CSV, _as_csv, whole[marker.end() :])
+    if re.match(r"\s*\{", rows):
+        raise InputError(f"{path} is sparse ARFF. Save it as dense ARFF or as CSV.")
+    text = DelimitedText(path, rows.encode(), ",")
+    table = _read_rows(
+        text, header.layout_under(request, (len(lines), names), header.head_of(text.rows()))
+    )
+    for mark in filter(rows.__contains__, _LINE_BREAKS):
+        table.columns = [pc.replace_substring(c, mark, _LINE_BREAKS[mark]) for c in table.columns]
+    table.dtypes = {place: _ARFF_DTYPES[kind] for place, kind in enumerate(kinds)}
+    table.categories = {place for place, kind in enumerate(kinds) if kind == "{"}
+    return table
+
+
+def _read_rows(text: DelimitedText, layout: Layout, parse_numbers: bool = False) -> RawTable:
     """Read the rows under the header, each with its line. Blank rows and comments are dropped."""
     data, start = _without_leading_spaces(text, layout.first_line)
     lines = data.count(b"\n", start) + (not data.endswith((b"\n", b"\r")))
@@ -264,3 +313,14 @@ def _decimal_mark(path: str, sample: list[Row], delimiter: str) -> str:
                 "thousands. Give --decimal . or --thousands . to say which."
             )
     return "."
+
+
+def _unquoted(token: str) -> str:
+    if token[0] not in "'\"":
+        return token
+    return re.sub(r"\\(.)", lambda escape: _ARFF_ESCAPES.get(escape[1], escape[1]), token[1:-1])
+
+
+def _as_csv(token: re.Match[str]) -> str:
+    """Requote a quoted value. A comment, or the ? of a missing value, becomes nothing."""
+    return "" if token[0][0] in "%?" else '"' + _unquoted(token[0]).replace('"', '""') + '"'

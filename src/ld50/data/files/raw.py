@@ -1,5 +1,7 @@
-"""What each format's reader takes and returns, and the size limits that it must keep."""
+"""What each format's reader takes and returns, with their shared errors and size limits."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -15,6 +17,7 @@ MOST_ROWS = 50_000_000
 MOST_CELLS = 500_000_000
 MOST_EMPTY_CELLS = 20_000_000
 MOST_LINE_BYTES = 16 * 1024**2
+ZIP = b"PK\x03\x04"
 TEXT = np.dtype(object)
 
 
@@ -62,6 +65,37 @@ class RawTable:
         broken = np.zeros(len(self.starts), dtype=bool)
         broken[list(self.broken)] = True
         return broken
+
+
+@contextmanager
+def parsing(path: str, what: str) -> Iterator[None]:
+    """Turn whatever a library's reader raises for a damaged file into an `InputError`."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        cause = repr(" ".join(str(error).split())[:160] or type(error).__name__)[1:-1]
+        raise InputError(
+            f"{path} cannot be read as {what}: {cause.rstrip('.')}. Copy or export it again."
+        ) from None
+
+
+def pick(
+    path: str, what: str, names: Sequence[str], likely: Sequence[str], wanted: str | None
+) -> str:
+    """Choose the sheet, array or member that holds the table."""
+    if wanted is None and len(likely) == 1:
+        return likely[0]
+    if wanted is not None and wanted in names:
+        return wanted
+    if not names:
+        raise InputError(f"{path} holds no {what}.")
+    problem = f"has no {what} {wanted!r}" if wanted else f"has no single {what} with a table"
+    raise InputError(
+        f"{path} {problem}. Choose with --sheet or --targets-sheet from: "
+        f"{', '.join(map(repr, names[:12]))}."
+    )
 
 
 def no_rows(path: str) -> InputError:

@@ -15,8 +15,7 @@ from ld50.core.output import FilePath
 from ld50.core.source import CATEGORY_ORDER, ColumnKey, DropCause, ReadOptions, Source
 from ld50.data.files import patterns, selection
 from ld50.data.files.columns import ParsedColumn, RawColumn
-from ld50.data.files.content import load
-from ld50.data.files.formats import read_raw
+from ld50.data.files.content import load, read_raw
 from ld50.data.files.header import unique_names
 from ld50.data.files.patterns import quoted
 from ld50.data.files.raw import TEXT, ReadRequest
