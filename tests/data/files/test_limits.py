@@ -95,6 +95,11 @@ def test_a_huge_cell_is_no_obstacle_in_a_column_that_is_left_out(tmp_path):
     assert len(read(tmp_path, text, drop=["b"]).frame) == 301
 
 
+def test_a_quote_left_open_in_a_long_file_is_placed(tmp_path):
+    text = "a,b\n" + "1,x\n" * 300 + '2,"' + ("y" * 999 + "\n") * 40_000
+    assert "line 302: a quote is left open" in refusal(tmp_path, text)
+
+
 def test_blank_lines_count_as_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(raw, "MOST_ROWS", 1000)
     assert "limits are 1,000 rows" in refusal(tmp_path, "\n" * 2000 + "a\n1\n")

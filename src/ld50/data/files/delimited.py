@@ -38,7 +38,7 @@ _ZEEK_FLOATS, _ZEEK_INTEGERS = {"double", "interval", "time"}, {"count", "int", 
 # In order of preference: a tab or a semicolon on every line is seldom there by chance.
 _DELIMITERS = "\t;|, "
 
-ARFF = rb"(?i)\s*(%[^\n]*\n\s*)*@relation\b"
+ARFF = rb"(?i)\s*+(%[^\n]*\n\s*+)*+@relation\b"
 _ARFF_QUOTED = r"""'(?<![^,\s]')(?:[^'\\\n]|\\.)*+'|"(?<![^,\s]")(?:[^"\\\n]|\\.)*+\""""
 _ARFF_ATTRIBUTE = rf"(?i)\s*@attribute\s+({_ARFF_QUOTED}|[^\s{{]+)\s*(\{{|\w+)"
 _NOT_CSV = rf"{_ARFF_QUOTED}|%(?<![^\s]%)[^\r\n]*|\?(?<![^,\s]\?)(?![^,\s])"
@@ -79,6 +79,10 @@ class DelimitedText:
                 f"{self.path}, line {line}: a quote is left open or out of place, or a cell is "
                 f"too long ({' '.join(str(error).split())}). Mend the line."
             ) from None
+
+    def checked_starts(self, first_line: int) -> list[int]:
+        """List the lines on which records start. Unlike Arrow, this refuses a quote left open."""
+        return [line for line, _ in self.rows(first_line, strict=True)]
 
 
 def read_delimited(request: ReadRequest, data: bytes) -> RawTable:
@@ -164,11 +168,14 @@ def _read_rows(text: DelimitedText, layout: Layout, parse_numbers: bool = False)
         try:
             columns = _parse(text, body, _likely_types(layout) if parse_numbers else as_text)
         except pa.ArrowInvalid:
-            columns = _parse(text, body, as_text, uneven)
+            try:
+                columns = _parse(text, body, as_text, uneven)
+            except pa.ArrowInvalid:
+                text.checked_starts(layout.first_line)
+                raise
         starts = layout.first_line + np.arange(len(columns[0]) + len(uneven))
         if len(starts) != lines:
-            # Arrow does not tell a cell with line breaks from a quote that was left open.
-            starts[:] = [line for line, _ in text.rows(layout.first_line, strict=True)]
+            starts[:] = text.checked_starts(layout.first_line)
     table = RawTable(layout.names, columns, np.delete(starts, list(uneven)))
     if len(blank := _blank_rows(table)):
         table = table.take(np.delete(np.arange(len(table.starts)), blank))
@@ -206,7 +213,7 @@ def _parse(
         arrow_csv.ReadOptions(
             column_names=schema.names,
             use_threads=uneven is None,  # threads do not number the rows
-            block_size=max(1 << 18, len(types) << 12) if uneven is None else MOST_LINE_BYTES,
+            block_size=max(1 << 21, len(types) << 12) if uneven is None else MOST_LINE_BYTES,
         ),
         arrow_csv.ParseOptions(
             delimiter=text.delimiter,

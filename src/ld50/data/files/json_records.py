@@ -15,9 +15,9 @@ from pydantic_core import from_json, to_json
 from ld50.core.errors import InputError
 from ld50.data.files.raw import TEXT, RawTable, ReadRequest, check_lines, check_shape
 
-JSON = rb'\s*(//[^\n]*\n\s*|```\w*\s*)?(\{\s*["\'}]|\[\s*[\[{\]]|\[[-0-9][^\]\n]*,[^\]\n]*\]\s*\n)'
+JSON = rb'\s*+(//[^\n]*\n\s*|```\w*\s*)?(\{\s*["\'}]|\[\s*[\[{\]]|\[[-0-9][^\]\n]*,[^\]\n]*\]\s*\n)'
 MOST_DOCUMENT_VALUES = 30_000_000
-_ONE_DOCUMENT = rb"\s*(\[\s*[\[{\]]|\{\s*[\r\n]|\{[^\r\n]*+\s*\Z)"
+_ONE_DOCUMENT = rb"\s*+(\[\s*[\[{\]]|\{\s*[\r\n]|\{[^\r\n]*+\s*\Z)"
 _SURROGATE = rb"(?i)\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))"
 _BATCH_BYTES = 1 << 18
 _LONGEST_NAME = 1000

@@ -57,10 +57,8 @@ def read_table(path: FilePath, options: ReadOptions | None = None) -> FileTable:
     options = options or ReadOptions()
     file = TableReader(path, options)
     label = next(iter(file.named("--label", options.label)), None)
-    features, drop = (
-        file.named("--features", *options.features),
-        file.named("--drop", *options.drop),
-    )
+    features = file.named("--features", *options.features)
+    drop = file.named("--drop", *options.drop)
     time = file.named("--time", options.series.time if options.series else None)
     for both, clash in (
         ({label} & features.keys(), "--label and --features"),
@@ -134,9 +132,8 @@ class TableReader:
     def __init__(self, path: FilePath, options: ReadOptions, data: FileTable | None = None) -> None:
         content = load(path, options.sheet)
         self.path, self.options, self.data = content.path, options, data
-        self.raw = read_raw(
-            ReadRequest(self.path, options, data.features if data else ()), content.data
-        )
+        self.expected = data.features if data else ()
+        self.raw = read_raw(ReadRequest(self.path, options, self.expected), content.data)
         self.source = Source(path=self.path, sha256=content.sha256, options=options)
         self.names = unique_names(self.raw.names, len(self.raw.columns))
         self.parsed: dict[str, ParsedColumn] = {}
@@ -218,11 +215,12 @@ class TableReader:
             parsed = column.times(self.options.time_format)
         elif kind in ("number", "empty", "float", "integer"):
             parsed = column.integers() if kind == "integer" else column.numbers
-            parsed = column.filled(parsed, str(self.fills[name])) if name in self.fills else parsed
         elif kind == "boolean":
             parsed = column.booleans()
         else:
             parsed = column.text(self._gaps(column, like))
+        if name in self.fills and parsed.values.dtype.kind in "iuf":
+            parsed = column.filled(parsed, str(self.fills[name]))
         if name in self.types:
             has_gaps = kind == "integer" and self.options.keep_missing and parsed.missing.any()
             dtype = pd.Int64Dtype() if has_gaps else _DECLARED.get(kind)
@@ -246,7 +244,8 @@ class TableReader:
             unsure = (self.parsed[label].invalid | self.raw.is_broken())[invalid]
             labels = np.where(unsure, labels, np.asarray(self.parsed[label].values[invalid]))
         kept = ~invalid if invalid.any() else slice(None)
-        columns, orders = {}, dict[str, list[str]]()
+        columns: dict[str, Any] = {}
+        orders: dict[str, list[str]] = {}
         for name in list(self.parsed):
             # Each column is freed as soon as its valid rows are copied.
             columns[name], order = self.parsed.pop(name).series(kept, self.dtypes[name])
@@ -258,10 +257,10 @@ class TableReader:
             self._warn_of_near_twins(orders)
         # Arrow's allocator would otherwise keep the parser's memory for the whole audit.
         pa.default_memory_pool().release_unused()
-        skipped, expected = tuple(self.index[invalid]), self.data.features if self.data else ()
+        skipped, names = tuple(self.index[invalid]), tuple(self.names)
         source = self.source.model_copy(update={"skipped": len(skipped)})
         dropped: dict[DropCause, list[Any]] = {"invalid": labels.tolist()}
-        return FileTable(frame, source, label, left_out, skipped, (*self.names,), expected, dropped)
+        return FileTable(frame, source, label, left_out, skipped, names, self.expected, dropped)
 
     def _choose_rows(self) -> None:
         """Keep the rows that --where asks for. A file beside the data may lack its columns."""
