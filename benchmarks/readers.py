@@ -3,7 +3,7 @@
     python benchmarks/readers.py [--data DIR] [--repeats N]
 
 Each reading runs in a fresh process, after the imports and one small file of the same format, and
-ends with the same pandas frame: exact floats, and text as categories. DIR is searched for
+ends with the same pandas frame: exact floats, and pandas' type for text. DIR is searched for
 kddcup.data_10_percent.gz. Without it, only generated tables are read.
 """
 
@@ -40,7 +40,7 @@ def by_pandas(path):
     else:
         header = None if is_kdd(path) else 0
         frame = pd.read_csv(path, header=header)
-    return frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
+    return frame
 
 
 def by_polars(path):
@@ -50,7 +50,7 @@ def by_polars(path):
         frame = pl.read_ndjson(path)
     else:
         frame = pl.read_csv(path, has_header=not is_kdd(path))
-    return frame.with_columns(pl.col(pl.String).cast(pl.Categorical)).to_pandas()
+    return frame.to_pandas()
 
 
 READERS = {"ld50": by_ld50, "pandas": by_pandas, "Polars": by_polars}
