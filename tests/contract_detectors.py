@@ -1,0 +1,53 @@
+"""One detector for each adapter, schedule and defence, with small data and three targets."""
+
+import numpy as np
+from pyod.models.ecod import ECOD
+from pyod.models.hbos import HBOS
+from pyod.models.knn import KNN
+from refitting import Follower, Lonely, Sigmas, blob
+from river import anomaly, preprocessing
+from sklearn.cluster import DBSCAN, HDBSCAN, OPTICS
+from sklearn.covariance import EllipticEnvelope
+from sklearn.ensemble import IsolationForest
+from sklearn.neighbors import LocalOutlierFactor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import OneClassSVM
+
+import ld50
+
+
+class OwnCentroid(ld50.OnlineCentroid):
+    pass
+
+
+DATA = blob(rows=80, columns=2) * 0.8
+TARGETS = np.array([[3.5, 3.5], [-4.0, 3.0], [0.0, 0.0]])
+TREES = anomaly.HalfSpaceTrees(n_trees=5, height=4, window_size=20, seed=0)
+DETECTORS = {
+    "dbscan": DBSCAN(0.8, min_samples=6),
+    "scaled dbscan": make_pipeline(StandardScaler(), DBSCAN(1.0, min_samples=6)),
+    "centroid": ld50.OnlineCentroid(rule="oldest", radius=3.0),
+    "centroid subclass": OwnCentroid(rule="oldest", radius=3.0),
+    "manhattan dbscan": DBSCAN(1.0, min_samples=6, metric="manhattan"),
+    "hdbscan": HDBSCAN(min_cluster_size=8, allow_single_cluster=True, copy=True),
+    "optics": OPTICS(min_samples=4, cluster_method="dbscan", eps=1.0),
+    "forest": IsolationForest(n_estimators=8, contamination=0.1, random_state=0),
+    "envelope": EllipticEnvelope(contamination=0.02, support_fraction=1, random_state=0),
+    "svm": OneClassSVM(nu=0.05, gamma=0.05),
+    "transductive lof": LocalOutlierFactor(8, contamination=0.05),
+    "inductive lof": make_pipeline(StandardScaler(), LocalOutlierFactor(8, novelty=True)),
+    "knn": KNN(contamination=0.05),
+    "hbos": HBOS(contamination=0.1),
+    "ecod": ECOD(contamination=0.05),
+    "river": preprocessing.MinMaxScaler() | anomaly.QuantileFilter(TREES, q=0.7),
+    "retrained": ld50.Retrained(KNN(contamination=0.05)),
+    "range checked": ld50.RangeChecked(KNN(contamination=0.05), {0: (-9, 9)}),
+    "partitioned": ld50.Partitioned(DBSCAN(0.8, min_samples=6), 3, DATA),
+    "vetted": ld50.VettedClusters(DBSCAN(0.8, min_samples=6), min_size=12),
+    "leashed": ld50.LeashedCentroid(slowness=2, radius=3.0, window=20),
+    "roll-back": ld50.RollbackCentroid(radius=3.0),
+    "in-house inductive": Sigmas(),
+    "in-house transductive": Lonely(),
+    "in-house stream": Follower(),
+}
