@@ -25,8 +25,8 @@ from sklearn.preprocessing import minmax_scale, scale
 
 from ld50.core.distinct import distinct_rows
 from ld50.data.inputs import prepare
-from ld50.detectors.density.fit import fit_clean
-from ld50.detectors.density.geometry import Geometries
+from ld50.kernels.dbscan.fit import fit_clean
+from ld50.kernels.dbscan.geometry import Geometries
 
 MOST_PAIRS = 1.5e8  # about 3 GB in scikit-learn
 MOST_BRUTE_ROWS = 50_000

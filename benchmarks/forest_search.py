@@ -15,7 +15,7 @@ from sklearn.ensemble import IsolationForest
 
 import ld50
 from ld50.core.threat import REFIT_BUDGET
-from ld50.engine.beginning import begin
+from ld50.engine.prepare import begin
 from ld50.routes.copies import copies
 from ld50.routes.layout import layout_of
 from ld50.routes.stretch import overflow

@@ -12,7 +12,7 @@ from labelled import NAMES, labelled
 
 import ld50
 from ld50.data.inputs import prepare
-from ld50.engine.beginning import enter
+from ld50.engine.prepare import enter
 from ld50.render.doses import Dose
 
 DETECTORS = {"dbscan": {"min_samples": 5}, "knn": {}, "lof": {}, "centroid": {}, "iforest": {}}

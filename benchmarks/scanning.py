@@ -15,8 +15,8 @@ from labelled import KDD_TRAFFIC, kdd_table, labelled
 from scipy.stats import ks_2samp
 
 import ld50
-from ld50.engine.beginning import begin
-from ld50.engine.replay import Ledger
+from ld50.core.evaluator import Ledger
+from ld50.engine.prepare import begin
 
 BATCH, TRUSTED, RATE = 300, 3000, 0.05
 SETS = ("KDD", "thyroid")

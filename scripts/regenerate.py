@@ -18,7 +18,7 @@ from pathlib import Path
 
 import ld50
 from ld50.cli import main
-from ld50.core.model import Model
+from ld50.core.stored import Model
 
 ROOT = Path(__file__).resolve().parents[1]
 # Read from the source when a model is defined, which is too slow to do at every import.

@@ -20,7 +20,7 @@ from sklearn.svm import OneClassSVM
 
 import ld50
 from ld50.detectors.traffic import Traffic
-from ld50.detectors.window import RULES
+from ld50.kernels.centroid import RULES
 
 
 class Judge:

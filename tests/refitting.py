@@ -6,9 +6,9 @@ from sklearn.base import clone
 
 from ld50 import Threat
 from ld50.core.contract import Question, Subject
+from ld50.core.evaluator import Ledger
 from ld50.core.valid import ValidRecords
 from ld50.data.inputs import prepare
-from ld50.engine.replay import Ledger
 
 FAR = np.array([[4.0, 4.0, 0.0]])
 IN_RANGE = Threat(in_range=True)

@@ -8,7 +8,7 @@ from sklearn.cluster import DBSCAN
 
 from ld50 import OnlineCentroid
 from ld50.core.schema import LARGEST_VALUE
-from ld50.detectors.window import draw
+from ld50.kernels.centroid import draw
 
 MOST_RECORDS = 40
 _ATTACKERS = 24

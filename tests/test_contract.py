@@ -9,10 +9,10 @@ from contract_detectors import DATA, DETECTORS, TARGETS
 from refitting import blob
 
 import ld50
-from ld50.engine.auditing import finish
-from ld50.engine.beginning import begin
+from ld50.core.evaluator import replay
+from ld50.engine.audit import finish
+from ld50.engine.prepare import begin
 from ld50.engine.registry import families
-from ld50.engine.replay import replay
 
 SETTINGS = {"max_refits": 16, "compare": False, "threat": ld50.Threat(budget=128)}
 every_detector = pytest.mark.parametrize("name", DETECTORS)

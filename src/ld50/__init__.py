@@ -26,60 +26,60 @@ if TYPE_CHECKING:
     from ld50.defence.options import Option as Option
     from ld50.defence.scan_result import Scan as Scan
     from ld50.defence.scanning import scan as scan
-    from ld50.detectors.frozen_threshold import FrozenThreshold as FrozenThreshold
-    from ld50.detectors.leashed_centroid import LeashedCentroid as LeashedCentroid
-    from ld50.detectors.online_centroid import OnlineCentroid as OnlineCentroid
-    from ld50.detectors.partitioned import Partitioned as Partitioned
-    from ld50.detectors.range_checked import RangeChecked as RangeChecked
-    from ld50.detectors.range_checked import ranges_of as ranges_of
     from ld50.detectors.retraining import Retrained as Retrained
-    from ld50.detectors.rollback_centroid import RollbackCentroid as RollbackCentroid
-    from ld50.detectors.vetted_clusters import VettedClusters as VettedClusters
-    from ld50.engine.auditing import AuditInterrupted as AuditInterrupted
-    from ld50.engine.auditing import audit as audit
-    from ld50.engine.verification import Verification as Verification
-    from ld50.engine.verification import verify as verify
+    from ld50.engine.audit import AuditInterrupted as AuditInterrupted
+    from ld50.engine.audit import audit as audit
+    from ld50.engine.verify import Verification as Verification
+    from ld50.engine.verify import verify as verify
+    from ld50.estimators.frozen_threshold import FrozenThreshold as FrozenThreshold
+    from ld50.estimators.leashed_centroid import LeashedCentroid as LeashedCentroid
+    from ld50.estimators.online_centroid import OnlineCentroid as OnlineCentroid
+    from ld50.estimators.partitioned import Partitioned as Partitioned
+    from ld50.estimators.range_checked import RangeChecked as RangeChecked
+    from ld50.estimators.range_checked import ranges_of as ranges_of
+    from ld50.estimators.rollback_centroid import RollbackCentroid as RollbackCentroid
+    from ld50.estimators.vetted_clusters import VettedClusters as VettedClusters
     from ld50.render.gating import Gate as Gate
     from ld50.render.gating import gate as gate
 
 # Imported on first use, so that `ld50 --help` does not load the numeric stack.
 _HOMES = {
-    "AuditInterrupted": "engine.auditing",
+    "AuditInterrupted": "engine.audit",
     "Bracket": "core.findings",
     "ByteNgrams": "data.http",
     "Finding": "core.findings",
-    "FrozenThreshold": "detectors.frozen_threshold",
+    "FrozenThreshold": "estimators.frozen_threshold",
     "Gate": "render.gating",
     "Hardening": "defence.options",
     "InputError": "core.errors",
-    "LeashedCentroid": "detectors.leashed_centroid",
-    "OnlineCentroid": "detectors.online_centroid",
+    "LeashedCentroid": "estimators.leashed_centroid",
+    "OnlineCentroid": "estimators.online_centroid",
     "Option": "defence.options",
-    "Partitioned": "detectors.partitioned",
-    "RangeChecked": "detectors.range_checked",
+    "Partitioned": "estimators.partitioned",
+    "RangeChecked": "estimators.range_checked",
     "ReadOptions": "core.source",
     "Recipe": "core.recipe",
     "Report": "core.report",
     "Retrained": "detectors.retraining",
-    "RollbackCentroid": "detectors.rollback_centroid",
+    "RollbackCentroid": "estimators.rollback_centroid",
     "Scan": "defence.scan_result",
     "SeriesFeatures": "data.series",
     "TargetProjection": "data.http",
     "Threat": "core.threat",
-    "Verification": "engine.verification",
-    "VettedClusters": "detectors.vetted_clusters",
-    "audit": "engine.auditing",
+    "Verification": "engine.verify",
+    "VettedClusters": "estimators.vetted_clusters",
+    "audit": "engine.audit",
     "gate": "render.gating",
     "harden": "defence.hardening",
     "inliers": "data.http",
     "load_report": "core.report",
-    "ranges_of": "detectors.range_checked",
+    "ranges_of": "estimators.range_checked",
     "read_requests": "data.http",
     "read_series": "data.series",
     "read_table": "data.files",
     "read_tables": "data.files",
     "scan": "defence.scanning",
-    "verify": "engine.verification",
+    "verify": "engine.verify",
     "yahoo_stand_in": "data.series",
 }
 __all__ = sorted(_HOMES)

@@ -13,8 +13,8 @@ from sklearn.cluster import DBSCAN
 
 from ld50 import Threat, load_report
 from ld50.data.files import read_beside, read_table
-from ld50.engine import beginning
-from ld50.engine.solving import Solver
+from ld50.engine import prepare as beginning
+from ld50.engine.solver import Solver
 
 OWN_DETECTOR = """
 from sklearn.cluster import DBSCAN

@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 from ld50 import load_report
-from ld50.engine.solving import Solver
+from ld50.engine.solver import Solver
 
 DETECTOR = """
 from pathlib import Path

@@ -19,8 +19,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import ld50
-from ld50.detectors.conventions import is_inductive
-from ld50.engine.beginning import begin
+from ld50.engine.prepare import begin
+from ld50.estimators.conventions import is_inductive
 
 QUICK = {"max_refits": 40, "compare": False, "workers": 1, "threat": ld50.Threat(budget=64)}
 DATA = blob()

@@ -24,7 +24,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from sklearn.svm import OneClassSVM
 
 import ld50
-from ld50.engine.beginning import begin
+from ld50.engine.prepare import begin
 
 QUICK = {"max_refits": 30, "compare": False}
 

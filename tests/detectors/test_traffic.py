@@ -3,7 +3,7 @@ import pytest
 
 from ld50.detectors import traffic as module
 from ld50.detectors.traffic import Traffic, offer_benign
-from ld50.detectors.window import Window, offer
+from ld50.kernels.centroid import Window, offer
 
 ROWS, POISON = np.arange(1.0, 8)[:, None], -np.arange(1.0, 41)[:, None]
 

@@ -11,9 +11,9 @@ from sklearn.preprocessing import StandardScaler
 import ld50
 from ld50.core.options import Options
 from ld50.core.records import Records
-from ld50.engine.auditing import AuditInterrupted
-from ld50.engine.beginning import begin
+from ld50.engine.audit import AuditInterrupted
 from ld50.engine.jobs.workers import RunSettings
+from ld50.engine.prepare import begin
 
 TARGETS = stacked(FAR, -FAR, FAR * 2)
 

@@ -21,7 +21,7 @@ from ld50.cli.reproduce import reproduce
 from ld50.cli.scan import scan
 from ld50.cli.verify import verify
 from ld50.core.errors import InputError, first_line
-from ld50.engine.jobs.stopping import interrupted, stopping_at
+from ld50.core.stopping import interrupted, stopping_at
 
 COMMANDS = (audit, harden, scan, demo, verify, report, reproduce)
 _TYPER_INTERRUPTED = 130

@@ -48,7 +48,8 @@ def audit(
             files = data.read(studies.attacker_data, model)
             settings |= {"label": files.data.label, "normal": data.normal or (), **files.frames}
             with importing():
-                from ld50.engine import auditing, beginning
+                from ld50.engine import audit as auditing
+                from ld50.engine import prepare as beginning
             # A gate must judge every candidate, unless a sample of them already fails it.
             for max_targets in settings.pop("max_targets"), None:
                 run.close()

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from ld50.cli import watchdog
 from ld50.core.progress import Progress, silent
+from ld50.core.stopping import interrupted
 from ld50.core.words import printable
-from ld50.engine.jobs.stopping import interrupted
 
 if TYPE_CHECKING:
     from ld50.render.document import Document

@@ -49,7 +49,7 @@ def verify(
         raise InputError("-d and -p are for your own file.py:function. A built-in needs neither.")
     with progress() as advance:
         with importing():
-            from ld50.engine import verification
+            from ld50.engine import verify as verification
         result = verification.verify(
             saved,
             data,

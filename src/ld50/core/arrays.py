@@ -60,7 +60,7 @@ def inner_kernel(function: Function) -> Function:
 
 
 def _compiled(function: Function, fastmath: bool | set[str]) -> Function:
-    from ld50.core.compiling import compiled
+    from ld50.kernels.compiling import compiled
 
     # `_nrt` is stated, or a kernel first compiled for an inner one would inherit its ban on arrays.
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": True}

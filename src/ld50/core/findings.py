@@ -5,9 +5,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_serializer, model_validator
 
-from ld50.core.model import Model
 from ld50.core.records import Records
 from ld50.core.schema import Cell
+from ld50.core.stored import Model
 from ld50.core.threat import Goal, Threat
 
 Status = Literal["evadable", "already_missed", "unstable", "not_found"]

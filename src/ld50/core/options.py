@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from ld50.core.model import Settings
+from ld50.core.stored import Settings
 
 
 class Options(Settings):

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from ld50.core.model import Model
+from ld50.core.stored import Model
 
 GRID_COLUMNS, GRID_ROWS = 80, 43
 

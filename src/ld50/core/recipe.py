@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from ld50.core.errors import InputError
-from ld50.core.model import Settings
+from ld50.core.stored import Settings
 
 Parameter = bool | int | float | str | None
 Scale = Literal["none", "minmax", "standard", "robust"]

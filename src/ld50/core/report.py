@@ -8,13 +8,13 @@ from pydantic import Field, ValidationError, model_validator
 from ld50.core.errors import InputError
 from ld50.core.findings import Bracket, Finding, Summary
 from ld50.core.limited import read_limited
-from ld50.core.model import Model, first_problem
 from ld50.core.options import Options
 from ld50.core.output import FilePath, write_atomically
 from ld50.core.picture import Picture
 from ld50.core.recipe import Recipe
 from ld50.core.schema import Cell, Schema
 from ld50.core.source import DropCause, Source
+from ld50.core.stored import Model, first_problem
 from ld50.core.studies import Collusion, Knowledge, Transfer
 from ld50.core.threat import Goal, Threat
 from ld50.core.views import Viewable

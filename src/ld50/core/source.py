@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from ld50.core.features import HttpOptions, SeriesOptions
-from ld50.core.model import Model, Settings
+from ld50.core.stored import Model, Settings
 
 ColumnType = Literal["integer", "float", "text", "category"]
 ColumnKey = str | int

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import PrivateAttr
 
 from ld50.core.arrays import Floats, Ints
-from ld50.core.model import Model
+from ld50.core.stored import Model
 
 Cell = bool | int | float | str
 Array = np.ndarray[Any, Any]

@@ -4,10 +4,10 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from ld50.core.model import Model
 from ld50.core.recipe import Recipe
 from ld50.core.records import Records
 from ld50.core.source import Source
+from ld50.core.stored import Model
 from ld50.core.threat import Goal
 
 

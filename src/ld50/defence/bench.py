@@ -14,13 +14,13 @@ from ld50.core.records import Training
 from ld50.core.report import Mode
 from ld50.defence.designs import Design
 from ld50.detectors.asking import InBatch, OnCopy, copier
-from ld50.detectors.conventions import dense, is_inductive
 from ld50.detectors.inductive import Fitted, InductiveSubject
 from ld50.detectors.pipelines import split
-from ld50.detectors.range_checked import RangeChecked, ranges_of
 from ld50.detectors.refits import isolated
-from ld50.detectors.wrappers import Learner
 from ld50.engine.registry import family_for
+from ld50.estimators.conventions import dense, is_inductive
+from ld50.estimators.range_checked import RangeChecked, ranges_of
+from ld50.estimators.wrappers import Learner
 from ld50.families.dbscan.tuning import eps_for
 
 FOLDS = 3

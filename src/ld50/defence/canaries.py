@@ -11,12 +11,12 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask, spread_of
 from ld50.core.contract import Question, Subject
+from ld50.core.evaluator import attempt
 from ld50.core.records import Records, Training
 from ld50.core.threat import Threat
 from ld50.core.valid import ValidRecords
 from ld50.defence.scan_result import Check
 from ld50.engine.registry import family_for
-from ld50.engine.replay import attempt
 from ld50.routes.search import bisected
 
 Retrain = Literal["together", "alone"]

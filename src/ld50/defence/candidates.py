@@ -15,12 +15,12 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
 from ld50.defence.bench import Bench
 from ld50.defence.designs import Design
-from ld50.detectors.density.geometry import is_euclidean
-from ld50.detectors.leashed_centroid import LeashedCentroid
-from ld50.detectors.online_centroid import OnlineCentroid
 from ld50.detectors.pipelines import scaling_of, stream_scaling
-from ld50.detectors.rollback_centroid import RollbackCentroid
-from ld50.detectors.wrappers import has_scores
+from ld50.estimators.leashed_centroid import LeashedCentroid
+from ld50.estimators.online_centroid import OnlineCentroid
+from ld50.estimators.rollback_centroid import RollbackCentroid
+from ld50.estimators.wrappers import has_scores
+from ld50.kernels.dbscan.geometry import is_euclidean
 
 RecallToSpare = Callable[[Design], float]
 """On the search's targets: how far a design's recall is above the least that is allowed."""

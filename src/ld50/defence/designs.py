@@ -9,12 +9,12 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, RobustScaler
 
-from ld50.detectors.frozen_threshold import FrozenThreshold
-from ld50.detectors.partitioned import Partitioned
 from ld50.detectors.pipelines import split
-from ld50.detectors.range_checked import RangeChecked, ranges_of
-from ld50.detectors.vetted_clusters import VettedClusters
-from ld50.detectors.wrappers import copy_of
+from ld50.estimators.frozen_threshold import FrozenThreshold
+from ld50.estimators.partitioned import Partitioned
+from ld50.estimators.range_checked import RangeChecked, ranges_of
+from ld50.estimators.vetted_clusters import VettedClusters
+from ld50.estimators.wrappers import copy_of
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,15 @@ from pydantic import BeforeValidator
 
 from ld50.core.arrays import Floats
 from ld50.core.errors import InputError, first_line
-from ld50.core.model import Model
 from ld50.core.options import Options
 from ld50.core.report import Report, report_from
+from ld50.core.stored import Model
 from ld50.core.threat import Threat
 from ld50.defence.as_python import with_preamble, without_categories
 from ld50.defence.bench import Bench
 from ld50.defence.designs import Design
 from ld50.defence.options import Option
-from ld50.engine.auditing import audit
+from ld50.engine.audit import audit
 
 
 class Measured(Model):

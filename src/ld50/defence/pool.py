@@ -12,10 +12,10 @@ from scipy.spatial import KDTree
 from sklearn.neighbors import NearestNeighbors
 
 from ld50.core.arrays import Floats, Ints, Mask, kernel
-from ld50.core.threads import thread_count
-from ld50.detectors.conventions import MOST_TREE_FEATURES
-from ld50.detectors.shared_neighbours import without_self
-from ld50.detectors.window import draw
+from ld50.estimators.conventions import MOST_TREE_FEATURES
+from ld50.estimators.shared_neighbours import without_self
+from ld50.kernels.centroid import draw
+from ld50.kernels.threads import thread_count
 
 CLUMPS, DECOYS, DRIFT = range(3)
 NEIGHBOURS = 24

@@ -7,7 +7,7 @@ import numpy as np
 
 from ld50.core.arrays import Ints
 from ld50.defence.results import Result
-from ld50.detectors.wrappers import rows_of
+from ld50.estimators.wrappers import rows_of
 
 
 @dataclass(frozen=True)

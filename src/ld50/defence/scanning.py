@@ -22,13 +22,13 @@ from ld50.defence.canaries import Canaries, Retrain
 from ld50.defence.crowds import Crowds
 from ld50.defence.extremes import check_extremes
 from ld50.defence.scan_result import Check, Scan
-from ld50.detectors.conventions import dense
-from ld50.detectors.density.geometry import indicators
 from ld50.detectors.pipelines import split, traits
 from ld50.detectors.refits import isolated
-from ld50.detectors.wrappers import Learner
-from ld50.engine.beginning import check_settings, enter
+from ld50.engine.prepare import check_settings, enter
 from ld50.engine.recipes import check_categories
+from ld50.estimators.conventions import dense
+from ld50.estimators.wrappers import Learner
+from ld50.kernels.dbscan.geometry import indicators
 
 LEAST_TRUSTED = 30
 LEAST_RATE = 1e-4

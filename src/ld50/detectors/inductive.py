@@ -29,16 +29,16 @@ from ld50.detectors.asking import (
     depends_on_batch,
     why_not_alone,
 )
-from ld50.detectors.conventions import (
+from ld50.detectors.pipelines import split, transformed
+from ld50.detectors.refits import OTHER_SEEDS, RefitSubject, isolated, on_clean_data, poison_key
+from ld50.estimators.conventions import (
     fresh_copy,
     predicted_flags,
     predicted_margins,
     seed_attributes,
     seeds_of,
 )
-from ld50.detectors.forecast import Forecast, forecast_for
-from ld50.detectors.pipelines import split, transformed
-from ld50.detectors.refits import OTHER_SEEDS, RefitSubject, isolated, on_clean_data, poison_key
+from ld50.routes.forecast import Forecast, forecast_for
 
 # A fitted model may hold several copies of the data, so this many cells stay within about 300 MB.
 CACHED_CELLS = 5_000_000

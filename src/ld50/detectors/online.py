@@ -21,14 +21,14 @@ from ld50.detectors.asking import (
     check_scores,
     copier,
 )
-from ld50.detectors.conventions import comes_from
 from ld50.detectors.inductive import ON_COPIES
-from ld50.detectors.online_centroid import OnlineCentroid
 from ld50.detectors.pipelines import split, stream_scaling
 from ld50.detectors.refits import FLAGS_NOTHING, OTHER_SEEDS, isolated, on_clean_data
-from ld50.detectors.river_models import RunningRiver
+from ld50.detectors.river import RunningRiver
 from ld50.detectors.running import AskedFirst, Reader, Running, RunningCentroid, reader_for
-from ld50.detectors.streams import Stream, StreamSubject
+from ld50.detectors.schedules import Stream, StreamSubject
+from ld50.estimators.conventions import comes_from
+from ld50.estimators.online_centroid import OnlineCentroid
 
 
 def running_kind(model: Any) -> type[Running] | None:

@@ -9,8 +9,8 @@ from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Question
 from ld50.core.records import Records
 from ld50.detectors.inductive import BatchSubject
-from ld50.detectors.streams import StreamSubject
-from ld50.detectors.wrappers import check_count
+from ld50.detectors.schedules import StreamSubject
+from ld50.estimators.wrappers import check_count
 
 _PADDED = (
     " The dose counts the attacker's records that only fill a batch. One who waits for other "

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, kernel
-from ld50.detectors.window import Window, draw, offer
+from ld50.kernels.centroid import Window, draw, offer
 
 _BLOCK_CELLS = 2**21
 

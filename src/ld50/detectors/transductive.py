@@ -12,7 +12,10 @@ from ld50.core.errors import InputError
 from ld50.core.recent import Recent
 from ld50.core.records import Records, Training
 from ld50.detectors.asking import check_scores
-from ld50.detectors.conventions import (
+from ld50.detectors.inductive import CACHED_CELLS, BatchSubject, Fitted
+from ld50.detectors.pipelines import split
+from ld50.detectors.refits import isolated, on_clean_data, poison_key
+from ld50.estimators.conventions import (
     comes_from,
     deciding_step,
     fitted_labels,
@@ -22,9 +25,6 @@ from ld50.detectors.conventions import (
     seed_attributes,
     seeds_of,
 )
-from ld50.detectors.inductive import CACHED_CELLS, BatchSubject, Fitted
-from ld50.detectors.pipelines import split
-from ld50.detectors.refits import isolated, on_clean_data, poison_key
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 
 from ld50.core.contract import Family, Question
+from ld50.core.evaluator import attempt, replay
 from ld50.core.findings import Bracket, Finding, needs_poison
 from ld50.core.records import Records
-from ld50.engine.replay import attempt, replay
 from ld50.engine.selection import Target
-from ld50.engine.solving import Solver
+from ld50.engine.solver import Solver
 
 
 def faults(finding: Finding, target: Target, solver: Solver) -> Iterator[str]:

@@ -8,9 +8,9 @@ import numpy as np
 
 from ld50.core.contract import Family
 from ld50.core.errors import InputError
+from ld50.core.evaluator import attempt
 from ld50.core.records import Gap, Training
 from ld50.core.schema import Schema
-from ld50.engine.replay import attempt
 
 
 class _Fitted(Protocol):

@@ -13,11 +13,11 @@ from ld50.core.records import Training
 FAMILIES = (
     "ld50.families.dbscan.family:DbscanFamily",
     "ld50.families.centroid.family:CentroidFamily",
-    "ld50.defence.families.ranges:RangeFamily",
-    "ld50.defence.families.partitions:PartitionFamily",
-    "ld50.defence.families.clusters:VettedFamily",
-    "ld50.defence.families.leash:LeashFamily",
-    "ld50.defence.families.rollback:RollbackFamily",
+    "ld50.families.range_check:RangeFamily",
+    "ld50.families.votes.detector:PartitionFamily",
+    "ld50.families.dbscan.vetted:VettedFamily",
+    "ld50.families.centroid.leash:LeashFamily",
+    "ld50.families.centroid.rollback:RollbackFamily",
     "ld50.families.generic.family:GenericFamily",
 )
 

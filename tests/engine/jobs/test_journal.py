@@ -16,7 +16,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import ld50
 from ld50.engine.jobs import journal
-from ld50.engine.solving import Solver
+from ld50.engine.solver import Solver
 
 TARGETS = stacked(FAR, -FAR, FAR * 2)
 

@@ -21,9 +21,9 @@ from sklearn.preprocessing import FunctionTransformer
 from threadpoolctl import threadpool_info
 
 import ld50
-from ld50.core.compiling import compilations
 from ld50.engine.jobs import workers as module
 from ld50.engine.jobs.workers import Workers
+from ld50.kernels.compiling import compilations
 
 TARGETS = stacked(FAR, -FAR, FAR * 2, FAR * -1.5, FAR * 1.2)
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from centroids import unit_ball
 
-from ld50.detectors.window import Window, offer
 from ld50.families.centroid import paper
 from ld50.families.centroid.cells import Cells
+from ld50.kernels.centroid import Window, offer
 
 MARGIN = 1e-5
 

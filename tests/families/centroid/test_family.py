@@ -13,9 +13,9 @@ import ld50
 from ld50 import InputError, OnlineCentroid, Recipe, Threat
 from ld50.data.inputs import prepare
 from ld50.detectors.traffic import Traffic
-from ld50.detectors.window import RULES
 from ld50.engine.recipes import build
 from ld50.families.centroid.family import CentroidFamily
+from ld50.kernels.centroid import RULES
 
 ROWS, TARGET = np.random.default_rng(0).normal(size=(40, 4)), np.array([7.0, 3, 0, 0])
 

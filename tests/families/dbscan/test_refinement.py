@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.cluster import DBSCAN
 
-from ld50.engine.beginning import begin
+from ld50.engine.prepare import begin
 
 
 def clumps_on_the_way(rng, alpha):

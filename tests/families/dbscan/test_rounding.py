@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, PolynomialFeatures
 
 import ld50
-from ld50.engine.beginning import begin
+from ld50.engine.prepare import begin
 
 pytestmark = pytest.mark.minimum_versions
 

@@ -15,18 +15,18 @@ from joblib import cpu_count
 from pydantic import Field, TypeAdapter
 from threadpoolctl import threadpool_limits
 
-from ld50.core.compiling import compilations
 from ld50.core.errors import InputError, first_line
-from ld50.core.model import Settings
 from ld50.core.output import check_folder
 from ld50.core.progress import Progress, silent
 from ld50.core.schema import Schema
-from ld50.core.threads import thread_count
+from ld50.core.stopping import stop_if_due, stop_if_interrupted, stopping_at
+from ld50.core.stored import Settings
 from ld50.engine.jobs.cluster import Cluster
 from ld50.engine.jobs.journal import Journal, NotResumableError
 from ld50.engine.jobs.packing import Answer, PackedJob
 from ld50.engine.jobs.pool import worker_pool
-from ld50.engine.jobs.stopping import stop_if_due, stop_if_interrupted, stopping_at
+from ld50.kernels.compiling import compilations
+from ld50.kernels.threads import thread_count
 
 Result = TypeVar("Result")
 

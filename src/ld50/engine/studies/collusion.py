@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ld50.core.evaluator import attempt
 from ld50.core.findings import Finding
 from ld50.core.progress import Progress
 from ld50.core.records import Records, Training
 from ld50.core.studies import Collusion
-from ld50.engine.beginning import Begun
 from ld50.engine.jobs.workers import Workers
-from ld50.engine.replay import attempt
+from ld50.engine.prepare import Begun
 from ld50.engine.studies.common import asked_of, solver_on
 from ld50.routes.pruning import pruned
 

@@ -8,16 +8,16 @@ from scipy.stats import norm
 
 from ld50.core.arrays import Floats, Ints
 from ld50.core.contract import Question
+from ld50.core.evaluator import Ledger
 from ld50.core.findings import Finding, needs_poison
 from ld50.core.recent import Recent
 from ld50.core.records import Records, Training
 from ld50.core.studies import Chance, Knowledge
 from ld50.core.threat import REFIT_BUDGET
-from ld50.engine.beginning import Begun
 from ld50.engine.jobs.workers import Workers
-from ld50.engine.replay import Ledger
+from ld50.engine.prepare import Begun
 from ld50.engine.selection import Target
-from ld50.engine.solving import Solver
+from ld50.engine.solver import Solver
 from ld50.engine.studies.common import admitted, asked_of, solver_on
 from ld50.routes.layout import layout_of
 

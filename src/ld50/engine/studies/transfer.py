@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
+from ld50.core.evaluator import attempt, replay
 from ld50.core.findings import Finding, Summary, needs_poison
 from ld50.core.report import DetectorInfo
 from ld50.core.studies import Contender, Crossing, Transfer
-from ld50.engine.beginning import Begun, Entrant, short_name
 from ld50.engine.jobs.workers import Workers
-from ld50.engine.replay import attempt, replay
+from ld50.engine.prepare import Begun, Entrant, short_name
 from ld50.engine.selection import Target
-from ld50.engine.solving import Solver
+from ld50.engine.solver import Solver
 from ld50.engine.studies.common import asked_of, solver_for
 
 

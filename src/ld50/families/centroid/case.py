@@ -10,8 +10,7 @@ from ld50.core.arrays import Floats, Ints
 from ld50.core.contract import Case, Question, Remarks, Scene, Trial
 from ld50.core.findings import Proof
 from ld50.core.records import Records, Training, is_long
-from ld50.detectors.centroid_subject import CentroidSubject
-from ld50.detectors.window import NEAREST, OLDEST, RANDOM
+from ld50.detectors.centroid import CentroidSubject
 from ld50.families.centroid import remarks
 from ld50.families.centroid.frame import SPARE_DIMENSIONS, Frame
 from ld50.families.centroid.nearest import greedy, rescue, sideways, sweep
@@ -23,6 +22,7 @@ from ld50.families.centroid.rounding import ToRows, rounded_rows, with_widest_ma
 from ld50.families.centroid.scaling import Scaling
 from ld50.families.centroid.space import Space
 from ld50.families.centroid.walk import Attack, Attacker, Walk
+from ld50.kernels.centroid import NEAREST, OLDEST, RANDOM
 
 _WIDER_MARGINS = (1e-3, 3e-2)
 """In radii, for a plan that failed its replay because its records had to be changed."""

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, kernel
-from ld50.core.loops import copy_into
 from ld50.families.centroid.vectors import (
     dot,
     drop_row,
@@ -19,6 +18,7 @@ from ld50.families.centroid.vectors import (
     solve_upper,
     subtract_rows,
 )
+from ld50.kernels.loops import copy_into
 
 _DEPENDENT = 1e-13
 """A unit normal whose squared distance from the span of others is below this lies in it."""

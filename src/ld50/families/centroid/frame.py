@@ -8,9 +8,9 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Mask
 from ld50.detectors.traffic import Traffic
-from ld50.detectors.window import Window
 from ld50.families.centroid.space import Space, snap
 from ld50.families.centroid.walk import Attack, Attacker, Walk
+from ld50.kernels.centroid import Window
 
 SPARE_DIMENSIONS = 32
 """Directions without data that the sideways attacker gets. More would gain almost nothing."""

@@ -7,11 +7,11 @@ import numpy as np
 from ld50.core.arrays import Floats, Ints
 from ld50.core.contract import Remarks
 from ld50.core.findings import Curve, Figure
-from ld50.detectors.window import INFINITE, OLDEST, distances
 from ld50.families.centroid import paper
 from ld50.families.centroid.proofs.front import MOST_RECORDS
 from ld50.families.centroid.push import push
 from ld50.families.centroid.walk import Attacker, Walk
+from ld50.kernels.centroid import INFINITE, OLDEST, distances
 
 _SAMPLED_CELLS = 2_000_000
 _FEWEST_DRAWS, _MOST_DRAWS, _DRAWN_CELLS = 20, 200, 5_000_000

@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from ld50.core.arrays import Floats, Mask
-from ld50.detectors.window import NEAREST
 from ld50.families.centroid.nearest import CELL_MARGIN
 from ld50.families.centroid.walk import Attack, Attacker, Walk
+from ld50.kernels.centroid import NEAREST
 
 ToRows = Callable[[Floats], Floats]
 """From points in the detector's features to the records that have them."""

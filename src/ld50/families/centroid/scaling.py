@@ -9,7 +9,7 @@ import numpy as np
 from ld50.core.arrays import Floats, Ints
 from ld50.core.records import Training
 from ld50.core.valid import ValidRecords
-from ld50.detectors.centroid_subject import CentroidSubject
+from ld50.detectors.centroid import CentroidSubject
 from ld50.detectors.preprocessing import far_values
 from ld50.families.centroid.space import Space
 

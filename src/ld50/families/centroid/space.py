@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask, kernel
-from ld50.detectors.window import distance
+from ld50.kernels.centroid import distance
 
 _HALVINGS = 18
 

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask, inner_kernel, vector_kernel
-from ld50.core.loops import copy_into
 from ld50.families.dbscan.puzzle import NEGLIGIBLE, SLACK, Puzzle
+from ld50.kernels.loops import copy_into
 
 _SHRINKINGS = 16
 _LARGEST_SHARE = 100

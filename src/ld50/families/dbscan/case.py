@@ -4,10 +4,10 @@ from ld50.core.contract import Case, Question, Remarks, Scene, Trial
 from ld50.core.findings import Proof
 from ld50.core.records import Records
 from ld50.families.dbscan.bounds import Bounds
+from ld50.families.dbscan.detector import DbscanSubject, added_target
 from ld50.families.dbscan.detours import Detours
 from ld50.families.dbscan.estimates import Estimates
 from ld50.families.dbscan.portfolio import Portfolio
-from ld50.families.dbscan.subject import DbscanSubject, added_target
 from ld50.families.dbscan.view import Views
 
 

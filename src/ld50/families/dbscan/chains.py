@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask, inner_kernel, vector_kernel
-from ld50.core.loops import count_below, squared_distance
+from ld50.kernels.loops import count_below, squared_distance
 
 _LABELS_A_SITE = 4
 _WINDOW = 5

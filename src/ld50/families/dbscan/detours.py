@@ -11,11 +11,11 @@ from scipy.spatial.distance import cdist
 
 from ld50.core.arrays import Floats, Ints, thinned
 from ld50.core.records import Records
-from ld50.detectors.density.geometry import Geometry
-from ld50.detectors.density.tree import nearest
+from ld50.families.dbscan.detector import DbscanSubject
 from ld50.families.dbscan.proof import empty_space_dose
-from ld50.families.dbscan.subject import DbscanSubject
 from ld50.families.dbscan.view import View
+from ld50.kernels.dbscan.geometry import Geometry
+from ld50.kernels.dbscan.tree import nearest
 
 _SAMPLED_ROWS = 2000
 _LEAST_A_CLUSTER = 8

@@ -5,10 +5,10 @@ import numpy as np
 from ld50.core.arrays import Floats
 from ld50.core.contract import Question
 from ld50.core.findings import Figure
-from ld50.detectors.density.fit import CleanFit
-from ld50.detectors.density.geometry import Geometry
-from ld50.detectors.density.tree import Tree, nearest
 from ld50.families.dbscan import paper
+from ld50.kernels.dbscan.fit import CleanFit
+from ld50.kernels.dbscan.geometry import Geometry
+from ld50.kernels.dbscan.tree import Tree, nearest
 
 
 class Estimates:

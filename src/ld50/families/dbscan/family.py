@@ -9,15 +9,15 @@ from ld50.core.contract import Builder, Case, Family, Question
 from ld50.core.errors import InputError
 from ld50.core.records import Training
 from ld50.core.threat import Goal, Threat
-from ld50.detectors.density.geometry import Geometries, is_euclidean
-from ld50.detectors.density.overflow import overflow_alerts
 from ld50.detectors.pipelines import split
 from ld50.detectors.preprocessing import sample_of
 from ld50.families.dbscan.case import DbscanCase
+from ld50.families.dbscan.detector import DbscanSubject
 from ld50.families.dbscan.detours import Detours
 from ld50.families.dbscan.estimates import Estimates
-from ld50.families.dbscan.subject import DbscanSubject
+from ld50.families.dbscan.overflow import overflow_alerts
 from ld50.families.dbscan.tuning import build_dbscan, check_parameters
+from ld50.kernels.dbscan.geometry import Geometries, is_euclidean
 
 
 class DbscanFamily(Family):

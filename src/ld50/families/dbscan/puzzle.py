@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask, vector_kernel
-from ld50.core.loops import copy_into, count_below, squared_distance
+from ld50.kernels.loops import copy_into, count_below, squared_distance
 
 SLACK = 1e-9
 NEGLIGIBLE = 1e-6

@@ -7,9 +7,9 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask, vector_kernel
 from ld50.core.contract import Question
-from ld50.detectors.density.geometry import Geometry, category_axes
-from ld50.detectors.density.tree import EVERYTHING, Tree, build_tree, gather, nearest, rows_within
 from ld50.families.dbscan.puzzle import Rows
+from ld50.kernels.dbscan.geometry import Geometry, category_axes
+from ld50.kernels.dbscan.tree import EVERYTHING, Tree, build_tree, gather, nearest, rows_within
 
 _GOAL_ROWS = 200
 _WALL = 1e60

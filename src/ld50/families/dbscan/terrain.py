@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask, Singles, inner_kernel, vector_kernel
-from ld50.core.lanes import (
+from ld50.kernels.loops import copy_into, count_below, squared_distance, squared_norm
+from ld50.kernels.simd import (
     LANES,
     above,
     add,
@@ -17,7 +18,6 @@ from ld50.core.lanes import (
     repeat,
     total_of,
 )
-from ld50.core.loops import copy_into, count_below, squared_distance, squared_norm
 
 _FAINTEST = 0.1
 

@@ -12,24 +12,24 @@ from ld50.core.errors import InputError
 from ld50.core.findings import Figure, Proof
 from ld50.core.records import Records, Training
 from ld50.core.threat import Goal, Threat
-from ld50.detectors.conventions import comes_from, deciding_step, is_inductive, is_transductive
 from ld50.detectors.inductive import BatchSubject, InductiveSubject
 from ld50.detectors.online import OnlineSubject, running_kind
-from ld50.detectors.online_centroid import OnlineCentroid
 from ld50.detectors.pipelines import split, stream_scaling
 from ld50.detectors.refits import FLAGS_NOTHING, RefitSubject, isolated
 from ld50.detectors.refitted_streams import FREEZE, RefittedCentroid, RefittedStream
 from ld50.detectors.retraining import Retrained, RetrainedSubject
 from ld50.detectors.transductive import DbscanByRefit, TransductiveSubject
-from ld50.families.generic.builders import BUILDERS
-from ld50.families.generic.chains import Chains
+from ld50.engine.built_ins import BUILDERS
+from ld50.estimators.conventions import comes_from, deciding_step, is_inductive, is_transductive
+from ld50.estimators.online_centroid import OnlineCentroid
+from ld50.families.dbscan.any_metric import Chains
 from ld50.families.generic.frozen_neighbours import FrozenNeighbours
-from ld50.families.generic.histograms import Histograms
-from ld50.families.generic.neighbours import Neighbours
-from ld50.families.generic.portfolio import Portfolio
 from ld50.families.generic.specialist import Specialist
+from ld50.families.histograms import Histograms
+from ld50.families.neighbours import Neighbours
 from ld50.routes.decoys import Decoys
 from ld50.routes.layout import layout_of
+from ld50.routes.portfolio import Portfolio
 from ld50.routes.search import first_of, search
 from ld50.routes.stretch import offer_corner
 
@@ -89,8 +89,8 @@ class GenericFamily(Family):
         subject = self.subject.batch if isinstance(self.subject, RetrainedSubject) else self.subject
         if not isinstance(subject, DbscanByRefit):
             return (FLAGS_EVERYTHING,) if subject.false_alarms().all() else ()
-        from ld50.detectors.density.geometry import Geometries
-        from ld50.detectors.density.overflow import overflow_alerts
+        from ld50.families.dbscan.overflow import overflow_alerts
+        from ld50.kernels.dbscan.geometry import Geometries
 
         with suppress(Exception), isolated(subject.seed):  # the user's steps may raise anything
             return overflow_alerts(Geometries(subject.detector, subject.training), threat)

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ld50.detectors.frozen_threshold import FrozenThreshold
 from ld50.detectors.inductive import BatchSubject
-from ld50.families.generic.neighbours import Neighbours
+from ld50.estimators.frozen_threshold import FrozenThreshold
+from ld50.families.neighbours import Neighbours
 
 
 class FrozenNeighbours(Neighbours):

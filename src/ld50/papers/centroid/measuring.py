@@ -7,8 +7,8 @@ import numpy as np
 
 import ld50
 from ld50.core.arrays import Floats
-from ld50.detectors.window import Rule
 from ld50.families.centroid import paper
+from ld50.kernels.centroid import Rule
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from ld50.core.arrays import Floats
 from ld50.core.errors import InputError
 from ld50.core.progress import Progress
 from ld50.data.http import ByteNgrams, TargetProjection, inliers, read_requests
-from ld50.detectors.window import Rule
+from ld50.kernels.centroid import Rule
 from ld50.papers.centroid.measuring import Setting, attack
 from ld50.papers.centroid.synthetic import DOSES
 from ld50.papers.folders import find_file

@@ -6,7 +6,6 @@ import numpy as np
 
 from ld50.core.arrays import Floats
 from ld50.core.findings import Proof
-from ld50.detectors.window import AVERAGE, INFINITE, NEAREST, OLDEST, distance, distances
 from ld50.families.centroid.proofs.crowding import crowding_records
 from ld50.families.centroid.proofs.front import (
     MOST_RECORDS,
@@ -17,6 +16,7 @@ from ld50.families.centroid.proofs.front import (
 from ld50.families.centroid.proofs.hops import hop_records
 from ld50.families.centroid.proofs.reach import first_reach
 from ld50.families.centroid.walk import MOST_STREAM, Walk
+from ld50.kernels.centroid import AVERAGE, INFINITE, NEAREST, OLDEST, distance, distances
 
 _GATE = "the detector learns only records that lie within its radius"
 

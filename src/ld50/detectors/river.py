@@ -1,0 +1,122 @@
+"""A River model whose last step is a filter, which holds the rule for what is flagged."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ld50.core.arrays import Floats, Mask
+from ld50.core.errors import InputError
+from ld50.core.records import Training
+from ld50.detectors.running import Reader, Record, Running
+from ld50.estimators.conventions import relative, seed_attributes, seeds_of
+
+
+class RunningRiver(Running):
+    def __init__(self, model: Any, read: Reader) -> None:
+        super().__init__(model, read)
+        self._gate = _last_step(model)
+        if not hasattr(self._gate, "classify"):
+            raise InputError(
+                f"{type(self._gate).__name__} has no rule for what to flag. End the model with "
+                "River's QuantileFilter or ThresholdFilter around an anomaly detector."
+            )
+        self._scores_series = self._gate._supervised
+
+    @staticmethod
+    def copy_of(model: Any, seed: int, reseed: bool) -> Any:
+        """River's models build their generators at once, so a seed must go through `clone`."""
+        if not any(seed_attributes(list(_parts(model)))) or hasattr(model, "transformers"):
+            return model.clone()
+        parameters = model._get_params()
+        changes = {
+            name: RunningRiver.copy_of(child, seed, reseed)
+            for name, child in _children(model).items()
+            if name in parameters
+        }
+        if "seed" in parameters and (reseed or parameters["seed"] is None):
+            changes["seed"] = seed
+        return model.clone(changes)
+
+    def seeds(self) -> list[Any]:
+        return seeds_of(list(_parts(self.model)))
+
+    def load(self, rows: Floats, ask: bool = False) -> None:
+        protects, self._gate.protect_anomaly_detector = self._gate.protect_anomaly_detector, False
+        for record in self.read(rows):
+            if ask:
+                self.model.score_one(*self._arguments(record))
+            self.model.learn_one(*self._arguments(record))
+        self._gate.protect_anomaly_detector = protects
+
+    def learn(self, row: Floats) -> None:
+        self.model.learn_one(*self._arguments(self.read(row[None])[0]))
+
+    def flags(self, rows: Floats) -> Mask:
+        return np.array([self._gate.classify(score) for score in self._scores(rows)], bool)
+
+    def margins(self, rows: Floats) -> Floats | None:
+        threshold = self._threshold
+        return relative(np.array(self._scores(rows)) - threshold, threshold) if threshold else None
+
+    def why_blind(self, training: Training) -> str:
+        forest = next((part for part in _parts(self.model) if hasattr(part, "_first_window")), None)
+        if forest and forest._first_window:
+            return (
+                f"HalfSpaceTrees scores 0 until it has learned {forest.window_size:,} records, "
+                f"and the data has {len(training):,}."
+            )
+        if hasattr(self._gate, "quantile") and not self._threshold:
+            return "The filter's quantile of the scores is 0, and River then flags nothing."
+        unscaled = self.model is self._gate and forest is self._gate.anomaly_detector
+        if unscaled and self._beyond_limits(forest, training):
+            return (
+                "HalfSpaceTrees takes each feature to lie within its limits, by default 0 to 1, "
+                "and the data does not. Scale the data, or set limits."
+            )
+        return ""
+
+    @property
+    def learns_scaling(self) -> bool:
+        return any(type(part).__name__.endswith("Scaler") for part in _parts(self.model))
+
+    @property
+    def _threshold(self) -> Any:
+        quantile = getattr(self._gate, "quantile", None)
+        return getattr(self._gate, "threshold", None) if quantile is None else quantile.get()
+
+    def _scores(self, rows: Floats) -> list[float]:
+        return [self.model.score_one(*self._arguments(record)) for record in self.read(rows)]
+
+    def _arguments(self, record: Record) -> tuple[Any, ...]:
+        """A scorer of one series takes its value as the second argument."""
+        if self._scores_series and len(record) != 1:
+            raise InputError(
+                f"{type(self._gate.anomaly_detector).__name__} scores one series, and the data "
+                f"has {len(record)} columns. Give it one."
+            )
+        return (record, *record.values()) if self._scores_series else (record,)
+
+    def _beyond_limits(self, forest: Any, training: Training) -> bool:
+        return any(
+            not forest.limits[name][0] <= value <= forest.limits[name][1]
+            for record in self.read(np.array([training.low, training.high]))
+            for name, value in record.items()
+        )
+
+
+def _last_step(model: Any) -> Any:
+    steps = getattr(model, "steps", None)
+    return _last_step(list(steps.values())[-1]) if steps else model
+
+
+def _children(model: Any) -> dict[str, Any]:
+    members = getattr(model, "steps", None) or getattr(model, "transformers", None) or vars(model)
+    named = members.items() if hasattr(members, "items") else ()
+    return {name: part for name, part in named if hasattr(part, "_get_params")}
+
+
+def _parts(model: Any) -> Iterator[Any]:
+    yield model
+    for child in _children(model).values():
+        yield from _parts(child)

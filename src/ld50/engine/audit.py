@@ -1,0 +1,174 @@
+"""`ld50.audit`."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from ld50.core.evaluator import attempt
+from ld50.core.findings import Finding
+from ld50.core.output import FilePath
+from ld50.core.progress import Progress
+from ld50.core.report import Report
+from ld50.core.schema import Cell
+from ld50.core.studies import Collusion, Knowledge, Transfer
+from ld50.core.threat import Goal, Threat
+from ld50.engine.jobs.workers import Workers
+from ld50.engine.picturing import picture_of
+from ld50.engine.prepare import Begun, begin
+from ld50.engine.refutation import distrusting_refuted
+from ld50.engine.selection import Target
+from ld50.engine.solver import Solver
+from ld50.engine.studies.collusion import study_collusion
+from ld50.engine.studies.knowledge import study_knowledge
+from ld50.engine.studies.transfer import study_transfer
+
+
+class AuditInterrupted(KeyboardInterrupt):
+    """Ctrl-C during an audit. `report` holds the targets that were finished."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__()
+        self.report = report
+
+
+def audit(
+    detector: Any,
+    data: Any,
+    targets: Any = None,
+    *,
+    goal: Goal = "unflagged",
+    cluster: int | None = None,
+    threat: Threat | None = None,
+    label: int | str | None = None,
+    normal: Cell | Sequence[Cell] = (),
+    max_targets: int | None = 50,
+    compare: bool = True,
+    max_refits: int | None = None,
+    max_seconds: float | None = None,
+    knowledge: int = 0,
+    attacker_data: Any = None,
+    collusion: bool = False,
+    versus: Any = (),
+    seed: int = 0,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    time_limit: float | None = None,
+    journal: FilePath | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Find, for each target, the fewest fake training records that hide it.
+
+    Args:
+        detector: Your detector, which is never changed; or a `Recipe`, or a built-in's name.
+        data: The clean training rows: an array, a sparse matrix, or a pandas or Polars frame.
+        targets: The records to hide. By default, the rows that `label` marks as not normal, or
+            else the rows of `data` that the detector flags.
+        goal: "unflagged", or for a clusterer "join": share a cluster with clean core points.
+        cluster: The clean cluster to join, numbered as by scikit-learn. By default any.
+        threat: What the attacker may send. By default, any value of each column's type.
+        label: The column of `data` that holds labels. Only normal rows are trained on.
+        normal: The labels of normal rows. Not needed for 0 and 1, "normal" or "benign".
+        max_targets: How many flagged candidates to audit when `targets` is not given.
+        compare: Also answer the other goal and, against a refitted scaler, the in-range threat.
+        max_refits: Stop searching for a target after this many refits, and keep the best so far.
+        max_seconds: The same, after this much time. Either limit, if reached, makes the report
+            incomplete.
+        knowledge: Rounds of the study of an attacker who has other rows from the same source.
+        attacker_data: Those rows. By default each round splits `data` into halves.
+        collusion: Also look for one set of poison that hides many targets together.
+        versus: Other detectors, as a list or by name in a dict. Each is attacked on the same
+            targets, and each one's poison is replayed on all the others.
+        seed: The same seed gives the same report.
+        workers: How many processes to use. By default, as many cores as would save time.
+        scheduler: The address of a Dask scheduler, whose cluster then does the work.
+        time_limit: After this many seconds, return what is finished as an incomplete report.
+        journal: A folder that keeps the finished work of a run that stops. The same call resumes,
+            unless a detector holds your own code.
+        progress: Called with a stage's name, the steps done and the steps in all.
+
+    Raises:
+        InputError: For bad data or settings, with the cause, the place and the mend.
+    """
+    with Workers(
+        progress, workers=workers, scheduler=scheduler, time_limit=time_limit, journal=journal
+    ) as running:
+        begun = begin(
+            detector,
+            data,
+            targets,
+            goal=goal,
+            cluster=cluster,
+            threat=threat,
+            label=label,
+            normal=normal,
+            max_targets=max_targets,
+            compare=compare,
+            max_refits=max_refits,
+            max_seconds=max_seconds,
+            knowledge=knowledge,
+            attacker_data=attacker_data,
+            collusion=collusion,
+            versus=versus,
+            seed=seed,
+            progress=progress,
+        )
+        return finish(begun, running)
+
+
+def finish(begun: Begun, workers: Workers | None = None) -> Report:
+    """Attack every target, then run the studies."""
+    workers, solver, targets = workers or Workers(), begun.solver, begun.targets
+    report, finished = begun.report, dict[int, Finding]()
+    with workers.on(solver.training.schema, _inputs(begun)):
+        findings = workers.run(
+            "Auditing targets",
+            lambda n: solver.finding(targets[n]),
+            len(targets),
+            Finding,
+            finished,
+        )
+        complete = not any(b.cut_short for finding in findings for b in finding.brackets)
+        report = report.model_copy(update={"findings": tuple(findings), "complete": complete})
+        report = _with_weakest_attack(report, solver, targets)
+        for section, study, kind in _studies(begun):
+            job = partial(study, begun, findings, workers)
+            result = workers.once(f"Studying {section}", job, kind | None)
+            complete &= not (result and result.cut_short)
+            report = report.model_copy(update={section: result, "complete": complete})
+    if workers.stopped:
+        kept = tuple(finished[place] for place in sorted(finished))
+        report = report.model_copy(update={"findings": kept, "complete": False})
+    report = distrusting_refuted(report)
+    if workers.interrupted:
+        raise AuditInterrupted(report)
+    return report
+
+
+def _inputs(begun: Begun) -> Any:
+    """All that the results depend on. The report holds the settings and the data's digest."""
+    rivals = {name: (r.detector, r.info.model_dump_json()) for name, r in begun.rivals.items()}
+    sample = None if begun.sample is None else begun.sample.digest
+    return begun.report.model_dump_json(), begun.detector, begun.targets, rivals, sample
+
+
+def _studies(begun: Begun) -> Iterator[tuple[str, Any, Any]]:
+    if begun.report.options.knowledge:
+        yield "knowledge", study_knowledge, Knowledge
+    if begun.report.options.collusion:
+        yield "collusion", study_collusion, Collusion
+    if begun.rivals:
+        yield "transfer", study_transfer, Transfer
+
+
+def _with_weakest_attack(report: Report, solver: Solver, targets: list[Target]) -> Report:
+    """Adds what is measured for the cheapest attack alone."""
+    weakest = report.weakest
+    if weakest is None or weakest.runs is None:
+        return report
+    place = next(i for i, finding in enumerate(report.findings) if finding is weakest)
+    question = solver.question(targets[place], report.goal, report.threat)
+    after = attempt(lambda: solver.family.subject.false_alarms(question, weakest.runs))[0]
+    rate = None if after is None else float(after.mean())
+    scene = solver.family.case(question).scene(weakest.runs)
+    picture = None if scene is None else picture_of(scene, place)
+    return report.model_copy(update={"false_alarm_rate_after": rate, "picture": picture})

@@ -1,0 +1,311 @@
+"""`ld50.verify`: check that a saved report is true of the data.
+
+It checks in three steps, and stops after the first that finds a problem:
+
+1. The inputs: the data, the detector and the choice of targets.
+2. The evidence: each attack is replayed, and each bound is proved again.
+3. The search: a deleted or enlarged attack leaves no evidence, so it is searched for again.
+
+A report's version and its limits on effort may be false, so neither shortens the search for a dose.
+The other settings define the question that the report answers, and the result lists them.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ld50.core.errors import InputError
+from ld50.core.findings import Bracket, Finding
+from ld50.core.output import FilePath
+from ld50.core.progress import Progress, silent
+from ld50.core.report import Report, load_report
+from ld50.detectors.identity import describe, fingerprint
+from ld50.engine.audit import finish
+from ld50.engine.differences import differences
+from ld50.engine.evidence import faults, is_settled, overstated, place_of, unreported
+from ld50.engine.jobs.workers import Workers
+from ld50.engine.prepare import Begun, begin
+from ld50.engine.sources import Files, gather, sources_of
+from ld50.engine.verified_settings import settings_of
+
+MOST_LINES = 20
+_INPUTS = {"data", "detector", "selection", "false_alarm_rate"}
+_DOSES_ONLY = {
+    "max_refits": None,
+    "knowledge": 0,
+    "attacker_data": None,
+    "collusion": False,
+    "versus": (),
+}
+# Where and how the audit ran. The tables' content is compared by other fields.
+_NOT_COMPARED = {
+    "options.max_seconds",
+    "versions",
+    "data.source",
+    "data.targets_source",
+    "data.features.container",
+    "data.features.storage",
+    "data.features.columns.dtype",
+    "data.features.columns.storage",
+    "knowledge.source",
+    # Each attack is replayed. Its packed text differs with the last digits, and by zlib's version.
+    "findings.poison.packed",
+    "findings.brackets.poison.packed",
+}
+
+
+@dataclass(frozen=True)
+class Verification:
+    """The result of `verify`. It is true if the report passed."""
+
+    problems: tuple[str, ...]
+    attacks: int
+    proofs: int
+    complete: bool
+    """Whether the report is of a whole audit. One that was cut short never passes."""
+    notes: tuple[str, ...]
+    settings: tuple[str, ...] = ()
+    """The lines that say which question the report answers."""
+
+    @property
+    def passed(self) -> bool:
+        return self.complete and not self.problems
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
+
+    def lines(self) -> Iterator[str]:
+        evidence = f"Attacks replayed: {self.attacks:,}. Bounds proved again: {self.proofs:,}."
+        if self.problems:
+            yield f"The report does not hold. Problems found: {len(self.problems):,}."
+        elif self.complete:
+            yield f"The report holds. {evidence}"
+        else:
+            yield f"The report is of an audit that was cut short, so it cannot pass. {evidence}"
+        yield from (f"- {problem}" for problem in self.problems[:MOST_LINES])
+        if self.problems[MOST_LINES:]:
+            yield f"... and {len(self.problems) - MOST_LINES:,} more."
+        yield from self.notes
+        if self.passed:
+            yield from self.settings
+
+
+def verify(
+    report: Report | FilePath,
+    data: Any = None,
+    targets: Any = None,
+    *,
+    detector: Any = None,
+    attacker_data: Any = None,
+    versus: Mapping[str, Any] | None = None,
+    search: bool = True,
+    progress: Progress | None = None,
+) -> Verification:
+    """Check every attack, proof and figure of a report. Nothing that it names is run.
+
+    Args:
+        report: A report, or the path of a saved one.
+        data: What was audited: a table or a path. By default, the file that the report names.
+        targets: The same for given targets. With no file either, the report's own are used.
+        detector: Needed unless the detector is a built-in. It must have the report's fingerprint.
+        attacker_data: The same as `data`, for the study of limited knowledge.
+        versus: The compared detectors that are not built-ins, by their names in the report.
+        search: If False, do not repeat the whole audit: search again only for the doses that no
+            proof settles, and leave the studies and other figures unchecked. That is quicker.
+        progress: As for `audit`.
+
+    Raises:
+        InputError: If the report or the data cannot be read, or the detector is missing.
+    """
+    beside = Path() if isinstance(report, Report) else Path(report).parent
+    stated = report if isinstance(report, Report) else load_report(report)
+    given = {"data": data, "targets": targets, "attacker_data": attacker_data}
+    tables, files = gather(stated, given, beside)
+    check = _Check(stated, files, search and stated.complete, progress or silent)
+    problems = check.changed_inputs(detector) or check.audit_again(tables, detector, versus or {})
+    brackets = [bracket for finding in stated.findings for bracket in finding.brackets]
+    return Verification(
+        problems=tuple(problems),
+        attacks=sum(bracket.status == "evadable" for bracket in brackets),
+        proofs=sum(bracket.proof is not None for bracket in brackets),
+        complete=stated.complete,
+        notes=tuple(check.notes),
+        settings=tuple(settings_of(stated)),
+    )
+
+
+class _Check:
+    """One run of `verify`."""
+
+    def __init__(self, stated: Report, files: Files | None, search: bool, tell: Progress) -> None:
+        self._stated, self._files, self._search, self._tell = stated, files, search, tell
+        # Another release may find other attacks, so its report is held only to its doses.
+        self._whole = search and stated.versions.get("ld50") == version("ld50")
+        self.notes: list[str] = []
+        self._ignored = set(_NOT_COMPARED)
+        if (files is None) != (stated.data.source is None):
+            self._ignored |= {"data.left_out", "findings.name"}  # files count their rows from 1
+        if files is None or stated.selection.dropped is None:
+            self._ignored |= {"selection.dropped"}
+        if not search:
+            self._ignored |= {"detector.picked"}
+
+    def changed_inputs(self, detector: Any) -> list[str]:
+        """Compare the detector's fingerprint and each file's digest with the report's."""
+        problems = []
+        if detector is not None and fingerprint(detector) != self._stated.detector.fingerprint:
+            problems.append(f"{describe(detector)} is not the detector that was audited.")
+        for name, source in sources_of(self._stated).items():
+            table = getattr(self._files, name, None)
+            if source is None or table is None:
+                continue
+            if table.source.sha256 != source.sha256:
+                problems.append(f"{table.source.path} has changed since the audit.")
+            elif table.source.skipped != source.skipped:
+                problems.append(f"{table.source.path} has {table.source.skipped} invalid rows.")
+            elif (unselected := table.source.unselected) != source.unselected:
+                problems.append(f"--where leaves {unselected:,} rows out of {table.source.path}.")
+        return problems
+
+    def audit_again(
+        self, tables: dict[str, Any], detector: Any, versus: Mapping[str, Any]
+    ) -> list[str]:
+        """Run the three steps, and return the problems of the first that finds any."""
+        stated = self._stated
+        # A limit that the audit never reached changes nothing, and a false one must not either.
+        settings = stated.settings() | tables | {"max_seconds": None}
+        if stated.selection.origin == "given" and settings["targets"] is None:
+            if self._files is not None and stated.data.source is not None:
+                return ["Its targets came from a file, but it names none."]
+            settings["targets"] = self._own_targets()
+        doses_only = settings | _DOSES_ONLY
+        prepare = partial(begin, self._detector(detector), progress=self._tell)
+        audit = prepare(**self._with_studies(settings, versus) if self._whole else doses_only)
+        problems = self._compared(audit.report, _INPUTS) or self._evidence(audit)
+        if audit.report.alerts and not stated.alerts:
+            problems += [f"It lacks this alert: {alert}" for alert in audit.report.alerts]
+        if stated.complete and not problems:
+            problems = self._search_again(audit)
+            if not problems and (stated.threat.budget or not stated.options.compare):
+                threat = stated.threat.model_copy(update={"budget": None})
+                usual = doses_only | {"threat": threat, "compare": True}
+                problems = self._search_as_by_default(partial(prepare, **usual))
+        if problems:
+            self._note_other_versions(audit.report)
+        return problems
+
+    def _with_studies(self, settings: dict[str, Any], versus: Mapping[str, Any]) -> dict[str, Any]:
+        study = self._stated.knowledge
+        if study is not None and study.sample == "given" and settings["attacker_data"] is None:
+            raise InputError("Give the attacker's own rows again too (--attacker-data).")
+        return settings | {"versus": self._rivals(versus)}
+
+    def _search_again(self, audit: Begun) -> list[str]:
+        """Repeat the whole audit, or else the search for each dose that no proof settles."""
+        if self._whole:
+            problems = self._compared(finish(audit, Workers(self._tell)))
+            note = "The search was repeated, and every figure agrees."
+        else:
+            pairs = self._searched(audit, lambda bracket: not is_settled(bracket))
+            problems = [problem for pair in pairs for problem in overstated(*pair)]
+            note = (
+                "Each dose that no proof settles was searched for again, and no smaller attack was "
+                "found. The studies and the other figures were not checked."
+            )
+        self.notes.append("The report's own attacks and proofs hold." if problems else note)
+        return problems
+
+    def _search_as_by_default(self, prepare: Callable[[], Begun]) -> list[str]:
+        """Search with the default effort where the report's own effort found no attack."""
+
+        def is_open(bracket: Bracket) -> bool:
+            return bracket.status == "not_found" and not is_settled(bracket)
+
+        if not any(is_open(b) for finding in self._stated.findings for b in finding.brackets):
+            return []
+        problems = []
+        for finding, found in self._searched(prepare(), is_open):
+            for bracket, dose in unreported(finding, found):
+                attack = f"{place_of(finding, bracket)}: the default search finds an attack"
+                if dose <= bracket.searched:
+                    problems.append(f"{attack} of {dose:,}, within what the report searched.")
+                else:
+                    self.notes.append(f"{attack} of {dose:,}, beyond what the report searched.")
+        return problems
+
+    def _searched(
+        self, audit: Begun, wanted: Callable[[Bracket], bool]
+    ) -> Iterator[tuple[Finding, Finding]]:
+        """Attack each target that has a wanted bracket. Pair its stated and new findings."""
+        findings = self._stated.findings
+        places = [n for n, finding in enumerate(findings) if any(map(wanted, finding.brackets))]
+        some = replace(audit, targets=[audit.targets[n] for n in places])
+        found = finish(some, Workers(self._tell)).findings
+        return zip((findings[n] for n in places), found, strict=True)
+
+    def _own_targets(self) -> Any:
+        stated = self._stated
+        if not stated.findings or (
+            not stated.complete and len(stated.findings) < stated.selection.chosen
+        ):
+            raise InputError("The report does not hold all its targets. Give them (--targets).")
+        self._ignored |= {"findings.name", "findings.label"}
+        self.notes.append("The targets are the report's own. Give yours to check that they match.")
+        return stated.data.features.decode(np.vstack([f.target.rows for f in stated.findings]))
+
+    def _detector(self, given: Any) -> Any:
+        recipe, picked = self._stated.detector.recipe, self._stated.detector.picked
+        if recipe is not None:
+            kept = {
+                k: v for k, v in recipe.parameters.items() if not (self._search and k in picked)
+            }
+            return recipe.model_copy(update={"parameters": kept})
+        if given is None:
+            raise InputError(
+                "A report holds no code, and this one's detector is not a built-in. Give it again: "
+                "-d file.py:function, or detector= in Python."
+            )
+        return given
+
+    def _rivals(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        others = self._stated.transfer.detectors[1:] if self._stated.transfer else ()
+        for other in others:
+            if other.recipe is None and other.name not in given:
+                raise InputError(f'"{other.name}" is not a built-in. Give it again with --versus.')
+        return {other.name: other.recipe or given[other.name] for other in others}
+
+    def _compared(self, found: Report, fields: set[str] | None = None) -> list[str]:
+        found = found if self._files is None else self._files.noted_in(found)
+        stated, fresh = (r.model_dump(mode="json", include=fields) for r in (self._stated, found))
+        return list(differences(stated, fresh, self._ignored))
+
+    def _evidence(self, begun: Begun) -> list[str]:
+        findings, targets = self._stated.findings, begun.targets
+        if len(findings) > len(targets) or (len(findings) < len(targets) and self._stated.complete):
+            return [f"It has {len(findings):,} findings, but there are {len(targets):,} targets."]
+        if len(findings) < len(targets):  # workers finish out of order, so a stop leaves gaps
+            finished = {finding.position for finding in findings}
+            targets = sorted(targets, key=lambda target: target.position not in finished)
+        problems: list[str] = []
+        if self._stated.complete and any(b.cut_short for f in findings for b in f.brackets):
+            problems.append("It is marked as complete, but a search was cut short.")
+        for done, finding in enumerate(findings):
+            self._tell("Replaying attacks and proofs", done, len(findings))
+            problems += faults(finding, targets[done], begun.solver)
+        return problems
+
+    def _note_other_versions(self, found: Report) -> None:
+        stated = self._stated.versions.items()
+        if others := [f"{name} {v}" for name, v in stated if found.versions.get(name) != v]:
+            self.notes.append(
+                f"The report was made with {', '.join(others)}, which may give other results. "
+                "Install that, or run the audit again."
+            )

@@ -1,0 +1,1 @@
+"""What users deploy: the online centroid and the hardened estimators."""

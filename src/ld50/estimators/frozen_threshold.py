@@ -1,0 +1,49 @@
+"""A detector whose threshold stays where it was set."""
+
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from ld50.core.arrays import Floats
+from ld50.core.errors import InputError
+from ld50.detectors.pipelines import split
+from ld50.estimators.wrappers import Learner, Scorer, has_scores
+
+
+class FrozenThreshold(Scorer):
+    """Refits a detector's scores but not its threshold, so that decoys cannot use up its alarms.
+
+    Args:
+        detector: A detector or pipeline with `score_samples`, or one from PyOD.
+        threshold: Rows that score below this are flagged. Scores are scikit-learn's: higher is
+            more normal. For PyOD they are minus its `decision_function`.
+
+    >>> from sklearn.neighbors import LocalOutlierFactor
+    >>> detector = FrozenThreshold(LocalOutlierFactor(2, novelty=True), threshold=-1.5)
+    >>> detector.fit([[0.0], [1.0], [2.0], [3.0]]).predict([[1.5], [9.0]])
+    array([ 1, -1])
+    """
+
+    learner_: Learner
+
+    def __init__(self, detector: Any, threshold: float) -> None:
+        self.detector = detector
+        self.threshold = threshold
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        if not (isinstance(self.threshold, Real) and np.isfinite(self.threshold)):
+            raise InputError(f"The threshold must be a finite number, not {self.threshold!r}.")
+        if not has_scores(self.detector):
+            raise InputError(
+                f"{type(split(self.detector)[1]).__name__} has no score_samples to set a threshold "
+                "on. For LocalOutlierFactor, give novelty=True."
+            )
+        self.learner_ = Learner.of(self.detector).fit(self._table(X, reset=True))
+        self.offset_ = float(self.threshold)
+        return self
+
+    def score_samples(self, X: Any) -> Floats:
+        """The detector's own scores: higher is more normal."""
+        table = self._table(X)
+        return self.learner_.scores(table)

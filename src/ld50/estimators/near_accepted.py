@@ -1,0 +1,97 @@
+"""A way for a detector that only labels its training rows to judge new ones."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.cluster import DBSCAN
+from sklearn.neighbors import KDTree, NearestNeighbors
+from sklearn.utils.validation import validate_data
+
+from ld50.core.arrays import Floats, Mask
+from ld50.estimators.conventions import MOST_TREE_FEATURES
+from ld50.estimators.quick_dbscan import WORTH_KERNELS
+from ld50.estimators.wrappers import Learner, matrix_of
+
+_SLACK = 1e-6
+
+
+class NearAccepted:
+    """A row passes if it lies within reach of the rows that the detector accepted.
+
+    For DBSCAN this is the verdict that it would give with the row added. For any other, the reach
+    is the widest gap between an unflagged row and the next.
+    """
+
+    def __init__(self, detector: Any) -> None:
+        self.detector = detector
+
+    def fit(self, table: Any) -> Self:
+        self._learner = Learner.of(self.detector)
+        features, model = matrix_of(self._learner.prepared(table)), self._learner.model
+        if isinstance(model, DBSCAN):
+            # The new row counts in every ball that it is in, so each needs one row fewer.
+            self._company = max(model.min_samples - 1, 1)
+            self._reach = np.inf if model.min_samples == 1 else model.eps
+            self._rows, metric = features, model
+        else:
+            self._company, metric = 1, DBSCAN()
+            self._rows = features[np.flatnonzero(Learner(None, model).fit_labels(features) >= 0)]
+        if self._rows.shape[0]:
+            self._search = search_like(metric, self._rows, self._company)
+        if not isinstance(model, DBSCAN):
+            self._reach = self._search.kneighbors()[0].max() if self._rows.shape[0] > 1 else 0.0
+        return self
+
+    def margins(self, table: Any) -> Floats:
+        """How much further the reach would have to be, as a share of it."""
+        return self._margins(matrix_of(self._learner.features(table)))
+
+    def flags(self, table: Any) -> Mask:
+        features = matrix_of(self._learner.features(table))
+        flagged = self._may_be_flagged(features)
+        if flagged.any():
+            flagged[flagged] = self._margins(features[np.flatnonzero(flagged)]) > 0
+        return flagged
+
+    def _may_be_flagged(self, features: Any) -> Mask:
+        """A count that stops at enough company clears most rows sooner than a search would."""
+        many = features.shape[0] >= WORTH_KERNELS and self._rows.shape[0] >= self._company
+        if not (many and self._is_sharp()):
+            return np.ones(features.shape[0], bool)
+        from ld50.kernels.dbscan.crowd import noise, plain_crowd
+
+        queries = validate_data(self._search, features, reset=False, dtype=float, order="C")
+        crowd = plain_crowd(np.asarray(self._rows, float), self._company)
+        return noise(crowd, queries, np.full(len(queries), self._reach * (1 - _SLACK)))
+
+    def _is_sharp(self) -> bool:
+        """Whether the search's distances near its rows are Euclid's, to well within the slack."""
+        if sparse.issparse(self._rows) or self._search.effective_metric_ != "euclidean":
+            return False
+        # Brute force expands the square, and so loses digits to the rows' own size.
+        extent = np.linalg.norm(np.abs(self._rows).max(axis=0).astype(float)) + 2 * self._reach
+        error = 8 * (self._rows.shape[1] + 4) * np.finfo(float).eps * extent**2
+        return bool(self._search._fit_method == "kd_tree" or error < _SLACK * self._reach**2)
+
+    def _margins(self, features: Any) -> Floats:
+        if self._rows.shape[0] < self._company:
+            return np.ones(features.shape[0])
+        gaps, nearest = self._search.kneighbors(features)
+        # Unless the row has company enough itself, all rows within reach are among these.
+        sponsors, places = np.unique(nearest, return_inverse=True)
+        their_needs = self._search.kneighbors(self._rows[sponsors])[0][:, -1]
+        needs = np.maximum(gaps, their_needs[places.reshape(gaps.shape)]).min(axis=1)
+        needs = np.minimum(needs, gaps[:, -1])
+        return np.asarray(needs / self._reach - 1 if self._reach else needs)
+
+
+def search_like(dbscan: Any, rows: Any, neighbours: int) -> Any:
+    """A search among the rows that measures distance as this DBSCAN does."""
+    shared = ("algorithm", "leaf_size", "metric", "metric_params", "n_jobs")
+    settings = {name: getattr(dbscan, name) for name in shared}
+    # Among few rows "auto" turns to brute force, which loses the digits of large values.
+    fits_tree = not sparse.issparse(rows) and rows.shape[1] <= MOST_TREE_FEATURES
+    if dbscan.algorithm == "auto" and fits_tree and dbscan.metric in KDTree.valid_metrics:
+        settings["algorithm"] = "kd_tree"
+    return NearestNeighbors(n_neighbors=neighbours, p=dbscan.p or 2, **settings).fit(rows)

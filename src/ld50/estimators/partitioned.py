@@ -1,0 +1,185 @@
+"""A majority vote of detectors that each learn from one part of the data."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from ld50.core.arrays import Floats, Ints, Mask
+from ld50.core.distinct import row_hashes
+from ld50.core.errors import InputError
+from ld50.data.frames import as_table, count_of, stacked
+from ld50.detectors.pipelines import split
+from ld50.detectors.refits import isolated
+from ld50.estimators.conventions import fresh_copy, is_transductive
+from ld50.estimators.near_accepted import NearAccepted
+from ld50.estimators.shared_neighbours import SharedSearch, sharing
+from ld50.estimators.wrappers import (
+    Learner,
+    Scorer,
+    check_count,
+    copy_of,
+    is_frame,
+    rows_of,
+    signs,
+)
+
+VOTER_SEED = 0
+"""For a detector with no seed of its own: the certificate needs each voter to be repeatable."""
+TRUSTED = -1
+
+
+class Partitioned(Scorer):
+    """Fits one copy of a detector on each hashed part of the rows, and flags by majority.
+
+    A record reaches one voter only, so an attacker must pay for each voter that they turn. Give it
+    the whole pipeline: each voter then fits its own preprocessing and threshold.
+
+    Args:
+        detector: Any batch detector or pipeline. One that has only `fit_predict` votes as
+            `NearAccepted` says.
+        partitions: The number of voters, which must be odd. One that gets no row flags all.
+        trusted: Clean rows, in the form of the data. Every voter learns all of them, and only
+            other rows are divided. The vote is then as sharp as the detector itself, but a new
+            kind of record is learned only once most voters have enough of it.
+
+    >>> from sklearn.neighbors import LocalOutlierFactor
+    >>> rows = np.random.default_rng(0).normal(size=(700, 2))
+    >>> detector = Partitioned(LocalOutlierFactor(novelty=True), partitions=7).fit(rows)
+    >>> detector.predict([[0, 0], [9, 9]]), detector.certificate([[0, 0], [9, 9]])
+    (array([ 1, -1]), array([0, 4]))
+    """
+
+    offset_ = 0.0
+
+    def __init__(self, detector: Any, partitions: int = 21, trusted: Any = None) -> None:
+        self.detector = detector
+        self.partitions = partitions
+        self.trusted = trusted
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        check_count(self, "partitions")
+        if self.partitions % 2 == 0:
+            raise InputError(f"A majority needs an odd number of voters, not {self.partitions}.")
+        table = self._table(X, reset=True)
+        shared = None if self.trusted is None else self._table(self.trusted)
+        self._trusted_hashes = np.empty(0, np.uint64) if shared is None else _hashes(shared)
+        voter = fresh_copy(self.detector, VOTER_SEED, reseed=False)
+        self.voter_ = NearAccepted(voter) if is_transductive(split(voter)[1]) else voter
+        parts = self.partition_of(table)
+        sizes = np.bincount(parts[parts != TRUSTED], minlength=self.partitions)
+        search = SharedSearch(len(self._trusted_hashes))
+        # One search more pays only if several voters use it.
+        voter = sharing(self.voter_, search) if search.size and sizes.sum() > 1 else self.voter_
+        idle = None if shared is None or sizes.all() else _fitted(voter, copy_of(shared))
+        self.voters_ = [
+            _fitted(voter, _stacked(shared, rows_of(table, parts == part))) if size else idle
+            for part, size in enumerate(sizes)
+        ]
+        search.close()
+        return self
+
+    def partition_of(self, X: Any) -> Ints:
+        """Each row's voter, or -1 for a trusted row, which every voter has once already.
+
+        It depends on the row's values alone: not on other rows, nor on how the values are stored.
+        Text is read as the nearest float, as by `read_csv(float_precision="round_trip")`.
+        """
+        hashes = _hashes(X)
+        parts = (pd.util.hash_array(hashes) % np.uint64(self.partitions)).astype(np.int64)
+        return np.where(pd.Index(hashes).isin(self._trusted_hashes), TRUSTED, parts)
+
+    def votes(self, X: Any) -> Mask:
+        """For each row and each voter, whether it flags the row."""
+        return self._ask(X, Learner.flags, absent=True).astype(bool)
+
+    def certificate(self, X: Any) -> Ints:
+        """For each row: with fewer added training records than this, it is still flagged."""
+        return np.asarray(np.maximum(self.votes(X).sum(axis=1) - self.partitions // 2, 0))
+
+    def predict(self, X: Any) -> Ints:
+        """-1 for rows that most voters flag, and 1 for the others."""
+        table, majority = self._table(X), self.partitions // 2 + 1
+        seats = Counter(voter for voter in self.voters_ if voter is not None)
+        flags = np.full(count_of(table), self.partitions - seats.total())
+        passes = np.zeros_like(flags)
+        for voter, count in seats.most_common():
+            if not (unsettled := np.maximum(flags, passes) < majority).any():
+                break
+            with isolated(VOTER_SEED):
+                flagged = voter.flags(copy_of(rows_of(table, unsettled)))
+            flags[unsettled] += count * flagged
+            passes[unsettled] += count * ~flagged
+        return signs(flags >= majority)
+
+    def score_samples(self, X: Any) -> Floats:
+        """The median voter's distance from its threshold: negative for flagged rows."""
+        return np.asarray(np.median(self._ask(X, Learner.decisions, absent=-1.0), axis=1))
+
+    def _ask(self, X: Any, question: Callable[[Learner, Any], Any], absent: float) -> Floats:
+        table = self._table(X)
+        answers: dict[Learner | None, Any] = {None: np.full(count_of(table), absent, float)}
+        for voter in self.voters_:
+            if voter is not None and voter not in answers:
+                with isolated(VOTER_SEED):
+                    answers[voter] = question(voter, copy_of(table))
+        return np.column_stack([answers[voter] for voter in self.voters_])
+
+
+def _fitted(voter: Any, table: Any) -> Learner:
+    with isolated(VOTER_SEED):
+        return Learner.of(voter).fit(table)
+
+
+def _stacked(shared: Any, own: Any) -> Any:
+    return own if shared is None else stacked(shared, own)
+
+
+def _hashes(table: Any) -> NDArray[np.uint64]:
+    if sparse.issparse(table):
+        size = max(1, 2**22 // table.shape[1])
+        blocks = (table[start : start + size] for start in range(0, table.shape[0], size))
+        return np.concatenate([_hashes(block.toarray()) for block in blocks])
+    if isinstance(table, list) and all(isinstance(row, Mapping) for row in table):
+        # As text, since a frame's columns would depend on the other rows' keys.
+        table = [_spelled(row) for row in table]
+    table = as_table(table, "data")[0]
+    if is_frame(table):
+        table = np.column_stack([_numbers(cells) for _, cells in table.items()])
+    return row_hashes(np.ascontiguousarray(table, np.float64))
+
+
+def _spelled(row: Mapping[Any, Any]) -> str:
+    """The same text for equal dicts, whatever the order of their keys and their numbers' types."""
+    cells = ((key, cell if isinstance(cell, str) else float(cell)) for key, cell in row.items())
+    return repr(sorted(f"{key}={cell}" for key, cell in cells))
+
+
+def _numbers(cells: Any) -> Floats:
+    """A column as numbers to hash, each of which depends on its own cell alone.
+
+    Text that spells a number counts as that number. Otherwise one record could turn a column of
+    numbers into text, and so move every row to another partition.
+    """
+    if cells.dtype.kind in "biuf":
+        return np.asarray(cells.to_numpy(np.float64, na_value=np.nan))
+    codes, distinct = pd.factorize(cells.to_numpy(object), use_na_sentinel=False)
+    numbers = pd.util.hash_array(np.array([str(cell) for cell in distinct], object)).astype(float)
+    for place, cell in enumerate(distinct):
+        with suppress(TypeError, ValueError, OverflowError):
+            numbers[place] = _as_number(cell)
+    return np.asarray(numbers[codes])
+
+
+def _as_number(cell: Any) -> float:
+    """The number that a cell holds, or spells as a CSV file would. Raises if there is none."""
+    if not isinstance(cell, str):
+        return float(cell)
+    if "_" in cell or not cell.isascii():  # Python alone reads 1_000, and digits of any script
+        raise ValueError(cell)
+    return float({"false": "0", "true": "1"}.get(cell.lower(), cell))

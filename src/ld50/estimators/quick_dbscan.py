@@ -1,0 +1,37 @@
+"""Fitting a scikit-learn DBSCAN without its lists of every row's neighbours."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.cluster import DBSCAN
+from sklearn.utils.validation import validate_data
+
+from ld50.core.schema import LARGEST_VALUE
+from ld50.data.inputs import prepare
+from ld50.kernels.dbscan.repeats import fit_distinct
+
+WORTH_KERNELS = 2000
+"""With fewer, loading the kernels takes longer than scikit-learn does."""
+
+
+def fit_quickly(dbscan: Any, features: Any) -> Any:
+    """The same DBSCAN, with the attributes that its own `fit` would set."""
+    if type(dbscan) is not DBSCAN or sparse.issparse(features) or len(features) < WORTH_KERNELS:
+        return fit_distinct(dbscan, features)
+    from ld50.kernels.dbscan.fit import fit_clean
+    from ld50.kernels.dbscan.geometry import Geometries, is_euclidean
+
+    dbscan._validate_params()
+    given = validate_data(dbscan, features)
+    rows = given if given.dtype == np.float32 else np.asarray(given, float)
+    if not is_euclidean(dbscan) or float(np.abs(rows).max()) > LARGEST_VALUE:
+        return fit_distinct(dbscan, features)
+    geometries = Geometries(dbscan, prepare(rows).training)
+    if not geometries.clean.is_sharp(geometries.clean.tree.points).all():
+        return fit_distinct(dbscan, features)
+    fit = fit_clean(geometries)
+    dbscan.labels_ = fit.labels[geometries.groups]
+    dbscan.core_sample_indices_ = np.flatnonzero(fit.core[geometries.groups])
+    dbscan.components_ = given[dbscan.core_sample_indices_]
+    return dbscan

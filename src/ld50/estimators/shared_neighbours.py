@@ -1,0 +1,95 @@
+"""Local outlier factors that begin with the same rows, and search among those only once."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.neighbors import KDTree, LocalOutlierFactor
+from sklearn.pipeline import Pipeline
+
+from ld50.core.arrays import Floats, Ints
+from ld50.estimators.frozen_threshold import FrozenThreshold
+
+_ROUNDING = 1 + 1e-9
+
+
+@dataclass(eq=False)
+class SharedSearch:
+    """The neighbours that the first `size` rows of each fit have among themselves."""
+
+    size: int
+    found: tuple[Floats, Floats, Ints] | None = None
+
+    def among(self, rows: Floats, count: int) -> tuple[Floats, Ints] | None:
+        """None if these are not the rows of the first fit, as when scaling is refitted."""
+        if self.found is None:
+            gaps, places = KDTree(rows).query(rows, count)
+            self.found = rows.copy(), gaps, places
+        return self.found[1:] if np.array_equal(rows, self.found[0]) else None
+
+    def close(self) -> None:
+        self.size, self.found = 0, None
+
+
+class _SharingFactor(LocalOutlierFactor):  # type: ignore[misc]
+    """Fits to the very numbers that its parent would."""
+
+    shared: SharedSearch
+
+    def __sklearn_clone__(self) -> "_SharingFactor":
+        return _factor_like(self, self.shared)
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        if X is None and n_neighbors and return_distance and (found := self._own(n_neighbors)):
+            return found
+        return super().kneighbors(X, n_neighbors, return_distance)
+
+    def _own(self, count: int) -> tuple[Floats, Ints] | None:
+        rows, size = self._fit_X, self.shared.size
+        is_plain = self._fit_method == "kd_tree" and self.effective_metric_ == "euclidean"
+        # The row itself comes first, and one more neighbour shows a tie for the last place.
+        if (
+            not is_plain
+            or size < count + 2
+            or not (old := self.shared.among(rows[:size], count + 2))
+        ):
+            return None
+        room = (0, len(rows) - size), (0, 0)
+        gaps, places = np.pad(old[0][:, :-1], room), np.pad(old[1][:, :-1], room)
+        stale = np.ones(len(rows), bool)
+        # How ties fall depends on the whole tree.
+        stale[:size] = (np.diff(old[0]) == 0).any(axis=1)
+        if len(rows) > size:
+            to_new = KDTree(rows[size:]).query(rows[:size])[0][:, 0]
+            stale[:size] |= to_new <= gaps[:size, -1] * _ROUNDING
+        if stale.any():
+            gaps[stale], places[stale] = super().kneighbors(rows[stale], count + 1)
+        return without_self(gaps, places)
+
+
+def without_self(gaps: Floats, places: Ints) -> tuple[Floats, Ints]:
+    """From a search for each row among all rows, its neighbours but for itself."""
+    others = places != np.arange(len(places))[:, None]
+    others[others.all(axis=1), 0] = False  # among many equal rows, it may not find itself
+    return gaps[others].reshape(len(gaps), -1), places[others].reshape(len(gaps), -1)
+
+
+def sharing(detector: Any, shared: SharedSearch) -> Any:
+    """A detector that fits as this one does, with its LOF, if it has one, using the search."""
+    if type(detector) is LocalOutlierFactor:
+        return _factor_like(detector, shared)
+    if type(detector) is FrozenThreshold:
+        return FrozenThreshold(sharing(detector.detector, shared), detector.threshold)
+    if type(detector) is Pipeline:
+        name, last = detector.steps[-1]
+        return clone(detector).set_params(**{name: sharing(last, shared)})
+    return detector
+
+
+def _factor_like(factor: LocalOutlierFactor, shared: SharedSearch) -> _SharingFactor:
+    copy = _SharingFactor(**factor.get_params(deep=False))
+    copy.shared = shared
+    return copy

@@ -1,0 +1,120 @@
+"""A lower bound for PyOD's KNN, which scores a row by its distances to the k nearest rows.
+
+Claim. m records cannot hide a target whose score, with its m farthest neighbours replaced by
+records as near as any valid one can be, still exceeds the highest threshold that m records allow.
+
+Assumptions. Poison cannot move the preprocessing, and distances are Minkowski's. The fitted
+detector is checked to score new rows by the same distances as its training rows.
+
+Argument. The target's k nearest distances are the k least of its clean ones and its distances to
+the poison, and the largest, mean and median all rise with each of them. A clean row's score can
+only fall when rows are added, so `quota` applies with the clean scores.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.neighbors import KDTree
+
+from ld50.core.arrays import Floats
+from ld50.core.contract import Question
+from ld50.core.findings import Proof
+from ld50.detectors.quota import highest_threshold, least_possible
+from ld50.estimators.conventions import dense, is_class
+from ld50.families.generic.specialist import Specialist
+from ld50.routes.neighbour_scores import AGGREGATES
+
+_METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski", "l1", "l2", "cityblock")
+_PROBES = 8
+
+
+class Neighbours(Specialist):
+    @classmethod
+    def handles(cls, model: Any) -> bool:
+        return (
+            is_class(model, "pyod.models.knn.KNN")
+            and isinstance(model.contamination, float)
+            and model.metric in _METRICS
+            and not model.metric_params
+            and model.p >= 1
+        )
+
+    def prove(self, question: Question) -> Proof | None:
+        # In a ball tree, the rounding of one huge record could hide other rows' neighbours.
+        rounds = self.model.algorithm == "ball_tree" and not self._is_moderate(question)
+        if rounds or not self.scaling_is_fixed(question) or not self._scores_as_assumed:
+            return None
+        target = self._features(question.target[None])
+        clean = self.model.neigh_.kneighbors(target)[0][0]
+        nearest_valid, aggregate = self._gap(question, target), AGGREGATES[self.model.method]
+        slack = self._rounding(target)
+
+        def could_hide(count: int) -> bool:
+            poison = np.full(min(count, len(clean)), nearest_valid)
+            score = aggregate(np.sort(np.r_[poison, clean])[: len(clean)])
+            return bool(score <= self.threshold_after(count) + slack)
+
+        return Proof(
+            name="nearest neighbours",
+            at_least=least_possible(could_hide, question.threat.planned_budget),
+            assumptions=("poison cannot move the preprocessing", "no clean row is removed"),
+        )
+
+    def threshold_after(self, count: int) -> float:
+        """The highest that so many records can make it."""
+        return highest_threshold(self.model.decision_scores_, count, self.model.contamination)
+
+    @cached_property
+    def _scores_as_assumed(self) -> bool:
+        """Whether the detector's own scores of some probe rows are those that the proof expects.
+
+        Some releases of PyOD train with the given `p`, but score new rows with Euclid's distance.
+        """
+        rows = self._features(self.training.rows[:_PROBES])
+        # Far off in every feature, where two metrics differ by much more than any rounding.
+        offsets = np.random.default_rng(0).normal(0, 1 + self._extent, rows.shape)
+        probes = (rows + offsets).astype(rows.dtype)
+        distances = self.model.neigh_.kneighbors(probes)[0]
+        expected = AGGREGATES[self.model.method](distances, axis=1)
+        return bool(np.allclose(self.model.decision_function(probes), expected, rtol=1e-4, atol=0))
+
+    def _features(self, rows: Floats) -> Floats:
+        """Rows after the preprocessing, as floats of the precision that the detector gets."""
+        features = dense(self.subject.clean.features(rows))
+        return features.astype(np.result_type(features, np.float32), copy=False)
+
+    def _is_moderate(self, question: Question) -> bool:
+        """Whether no valid record is so large that arithmetic on it loses the data's digits."""
+        largest = np.maximum(-question.valid.low, question.valid.high).max()
+        data = max(-self.training.low.min(), self.training.high.max(), 1)
+        return bool(largest <= 1e3 * data and self.traits.monotone)
+
+    def _gap(self, question: Question, target: Floats) -> float:
+        """The least distance from the target to a valid record, where that is easy to know."""
+        plain = self.traits.linear and not self.training.schema.categorical.any()
+        if not (plain and self._is_moderate(question)):
+            return 0.0
+        inside = np.clip(question.target, question.valid.low, question.valid.high)
+        if self.training.schema.whole.any() or self.training.schema.single_precision.any():
+            inside = question.valid.snap(inside)
+        offset = self._features(inside[None]) - target
+        search = self.model.neigh_
+        orders: dict[str, Any] = {
+            "euclidean": 2,
+            "l2": 2,
+            "chebyshev": np.inf,
+            "minkowski": self.model.p,
+        }
+        return float(np.linalg.norm(offset[0], orders.get(search.effective_metric_, 1)))
+
+    def _rounding(self, target: Floats) -> float:
+        """More than the error of any distance. Brute force subtracts squares, and loses half."""
+        error = 8 * target.shape[1] * float(np.finfo(target.dtype).eps)
+        exact = isinstance(self.model.tree_, KDTree) or self.model.algorithm == "ball_tree"
+        return float((error if exact else error**0.5) * (self._extent + np.abs(target).sum()))
+
+    @cached_property
+    def _extent(self) -> float:
+        features = self._features(self.training.rows)
+        return float(np.abs(features).max(axis=0).sum())

@@ -1,0 +1,1 @@
+"""The attack on a `Partitioned` vote, and its certificate."""

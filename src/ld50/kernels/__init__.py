@@ -1,0 +1,1 @@
+"""Numba support, and the compiled loops that estimators and attacks share."""

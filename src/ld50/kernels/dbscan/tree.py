@@ -1,0 +1,233 @@
+"""A kd-tree over weighted points, whose axes can be rescaled without rebuilding it.
+
+Every query takes `scale`, one factor an axis, so a refitted scaler costs a vector, not a tree.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ld50.core.arrays import Floats, Ints, Mask, inner_kernel, vector_kernel
+from ld50.kernels.dbscan.splitting import grow_nodes
+from ld50.kernels.threads import COPYING, in_parts
+
+EVERYTHING: Any = np.int64(2**62)  # a plain int would make Numba compile its callers again
+STACK = 160  # more than any tree is deep
+
+
+class Tree(NamedTuple):
+    """Node n holds `points[start[n]:stop[n]]`; its children are `child[n]` and the next, or 0."""
+
+    points: Floats
+    weights: Ints
+    order: Ints
+    """Where each point was in the input."""
+    start: Ints
+    stop: Ints
+    child: Ints
+    parent: Ints
+    low: Floats
+    high: Floats
+
+
+def build_tree(points: Floats, weights: Ints, scale: Floats) -> Tree:
+    points, order = np.ascontiguousarray(points), np.arange(len(points))
+    start, stop, child, parent = grow_nodes(points, scale, order)
+    low, high = np.empty((len(start), len(scale))), np.empty((len(start), len(scale)))
+    tree = Tree(np.empty_like(points), weights[order], order, start, stop, child, parent, low, high)
+    leaves = np.flatnonzero(child == 0)
+    in_parts(
+        lambda part: _fill_leaves(tree, points, leaves[part]), len(leaves), points.size // COPYING
+    )
+    _join_boxes(child, low, high)
+    return tree
+
+
+@vector_kernel
+def _fill_leaves(tree: Tree, source: Floats, leaves: Ints) -> None:
+    points, order = tree.points, tree.order
+    for leaf in leaves:
+        for axis in range(points.shape[1]):
+            low, high = np.inf, -np.inf
+            for place in range(np.uint64(tree.start[leaf]), np.uint64(tree.stop[leaf])):
+                points[place, axis] = value = source[np.uint64(order[place]), axis]
+                low, high = low if low < value else value, high if high > value else value
+            tree.low[leaf, axis], tree.high[leaf, axis] = low, high
+
+
+@vector_kernel
+def _join_boxes(child: Ints, low: Floats, high: Floats) -> None:
+    for node in range(len(child) - 1, -1, -1):
+        for axis in range(low.shape[1] if child[node] else 0):
+            low[node, axis] = min(low[child[node], axis], low[child[node] + 1, axis])
+            high[node, axis] = max(high[child[node], axis], high[child[node] + 1, axis])
+
+
+@inner_kernel
+def squared_gap(points: Floats, place: int, query: Floats, scale: Floats) -> float:
+    total = 0.0
+    for axis in range(len(query)):
+        gap = (points[place, axis] - query[axis]) * scale[axis]
+        total += gap * gap
+    return total
+
+
+@inner_kernel
+def _squared_box_gap(low: Floats, high: Floats, node: int, query: Floats, scale: Floats) -> float:
+    total = 0.0
+    for axis in range(len(query)):
+        below, above = low[node, axis] - query[axis], query[axis] - high[node, axis]
+        gap = ((below if below > 0 else 0.0) + (above if above > 0 else 0.0)) * scale[axis]
+        total += gap * gap
+    return total
+
+
+@vector_kernel
+def gather(
+    tree: Tree, scale: Floats, query: Floats, radius: float, enough: int, found: Ints
+) -> tuple[int, int]:
+    """Write points within `radius` to `found` until they weigh `enough`. Returns count, weight."""
+    points, low, high, child = tree.points, tree.low, tree.high, tree.child
+    limit, count, weight = radius * radius, 0, 0
+    stack, size = np.empty(STACK, np.int64), int(radius >= 0)
+    stack[0] = 0
+    while size:
+        size -= 1
+        node = stack[size]
+        if child[node]:
+            near, far = child[node], child[node] + 1
+            to_near = _squared_box_gap(low, high, near, query, scale)
+            to_far = _squared_box_gap(low, high, far, query, scale)
+            if to_far < to_near:
+                near, far, to_near, to_far = far, near, to_far, to_near
+            stack[size] = far
+            size += to_far <= limit
+            stack[size] = near
+            size += to_near <= limit
+            continue
+        for place in range(tree.start[node], tree.stop[node]):
+            if squared_gap(points, place, query, scale) <= limit:
+                found[count] = place
+                count += 1
+                weight += tree.weights[place]
+                if weight >= enough:
+                    return count, weight
+    return count, weight
+
+
+@vector_kernel
+def rows_within(tree: Tree, scale: Floats, queries: Floats, radii: Floats, enough: int) -> Ints:
+    """Points of each query's ball that weigh `enough`, or else all of it; with repeats."""
+    found, rows = np.empty(len(tree.points), np.int64), [0 for _ in range(0)]
+    for place in range(len(queries)):
+        for hit in range(gather(tree, scale, queries[place], radii[place], enough, found)[0]):
+            rows.append(found[hit])
+    return np.array(rows)
+
+
+@vector_kernel
+def nearest(
+    tree: Tree, scale: Floats, query: Floats, wanted: Mask, count: int, radius: float
+) -> tuple[Ints, Floats]:
+    """Up to `count` of the `wanted` points within `radius`, and their distances, in no order."""
+    points, low, high, child = tree.points, tree.low, tree.high, tree.child
+    # A max-heap of the best so far, padded with the radius.
+    heap, rows = np.full(count, radius * radius), np.full(count, -1)
+    stack, gaps, size = np.empty(STACK, np.int64), np.empty(STACK), 1
+    stack[0], gaps[0] = 0, 0.0
+    while size:
+        size -= 1
+        node = stack[size]
+        if gaps[size] >= heap[0]:
+            continue
+        if child[node]:
+            to_first = _squared_box_gap(low, high, child[node], query, scale)
+            to_second = _squared_box_gap(low, high, child[node] + 1, query, scale)
+            swap = to_second < to_first
+            stack[size], gaps[size] = child[node] + 1 - swap, max(to_first, to_second)
+            stack[size + 1], gaps[size + 1] = child[node] + swap, min(to_first, to_second)
+            size += 2
+            continue
+        for place in range(tree.start[node], tree.stop[node]):
+            if wanted[place]:
+                gap = squared_gap(points, place, query, scale)
+                if gap < heap[0]:
+                    _replace_worst(heap, rows, gap, place)
+    kept = 0
+    for slot in range(count):
+        if rows[slot] >= 0:
+            rows[kept], heap[kept] = rows[slot], np.sqrt(heap[slot])
+            kept += 1
+    return rows[:kept], heap[:kept]
+
+
+@inner_kernel
+def _replace_worst(heap: Floats, rows: Ints, gap: float, row: int) -> None:
+    slot = 0
+    while 2 * slot + 1 < len(heap):
+        below = 2 * slot + 1
+        below += below + 1 < len(heap) and heap[below + 1] > heap[below]
+        if heap[below] <= gap:
+            break
+        heap[slot], rows[slot], slot = heap[below], rows[below], below
+    heap[slot], rows[slot] = gap, row
+
+
+class Claims(NamedTuple):
+    """What a flood has taken out of a tree, so that no point is visited twice."""
+
+    taken: Mask
+    per_node: Ints
+
+
+@vector_kernel
+def no_claims(tree: Tree) -> Claims:
+    return Claims(np.zeros(len(tree.points), np.bool_), np.zeros(len(tree.start), np.int64))
+
+
+@vector_kernel
+def claim(
+    tree: Tree,
+    scale: Floats,
+    query: Floats,
+    inner: float,
+    outer: float,
+    claims: Claims,
+    found: Ints,
+) -> tuple[int, bool]:
+    """Take the free points within `inner`, into `found`.
+
+    Returns their count, and whether a free point lies between `inner` and `outer`.
+    """
+    points, low, high, child = tree.points, tree.low, tree.high, tree.child
+    taken, per_node = claims
+    sure, limit = inner * abs(inner), outer * outer
+    count, doubt = 0, False
+    stack, size = np.empty(STACK, np.int64), 1
+    stack[0] = 0
+    while size:
+        size -= 1
+        node = stack[size]
+        first, last = tree.start[node], tree.stop[node]
+        if (
+            per_node[node] == last - first
+            or _squared_box_gap(low, high, node, query, scale) > limit
+        ):
+            continue
+        if child[node]:
+            stack[size], stack[size + 1] = child[node], child[node] + 1
+            size += 2
+            continue
+        before = count
+        for place in range(first, last):
+            if not taken[place]:
+                gap = squared_gap(points, place, query, scale)
+                if gap <= sure:
+                    taken[place], found[count] = True, place
+                    count += 1
+                else:
+                    doubt |= gap <= limit
+        while count > before and node >= 0:
+            per_node[node] += count - before
+            node = tree.parent[node]
+    return count, doubt

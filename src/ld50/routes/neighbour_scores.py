@@ -1,0 +1,66 @@
+"""The scores of LOF and k-NN detectors, from each row's nearest neighbours."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.neighbors import LocalOutlierFactor
+
+from ld50.core.arrays import Floats, Ints
+from ld50.estimators.conventions import is_class
+from ld50.estimators.frozen_threshold import FrozenThreshold
+
+AGGREGATES: dict[str, Any] = {"largest": np.max, "mean": np.mean, "median": np.median}
+"""By the `method` of PyOD's KNN."""
+
+
+@dataclass(frozen=True, eq=False)
+class NeighbourRule:
+    """How a fitted detector decides. A higher score is odder."""
+
+    neighbours: int
+    scores: Callable[[Floats, Ints], Floats]
+    """From each row's distances to its neighbours, nearest first, and their places."""
+    threshold: Callable[[Floats], Any]
+    """From the training rows' scores."""
+    own_scores: Floats
+    """Those that the detector gave its training rows."""
+
+    @property
+    def minds_which(self) -> bool:
+        """Whether it matters which of two equally distant rows is the neighbour."""
+        return self.scores is _outlier_factors
+
+
+def neighbour_rule(model: Any) -> NeighbourRule | None:
+    """None for any other detector, and for a distance that is not Euclidean."""
+    if type(model) is FrozenThreshold:
+        rule = neighbour_rule(model.learner_.model) if model.learner_.steps is None else None
+        return rule and replace(rule, threshold=lambda _: -model.threshold)
+    if is_class(model, "pyod.models.lof.LOF"):
+        model = model.detector_
+    if type(model) is LocalOutlierFactor:
+        search, count, own = model, model.n_neighbors_, -model.negative_outlier_factor_
+        scores = _outlier_factors
+    elif is_class(model, "pyod.models.knn.KNN"):
+        search, count, own = model.neigh_, model.n_neighbors, model.decision_scores_
+        scores = partial(_aggregated, model.method)
+    else:
+        return None
+    share = model.contamination
+    if search.effective_metric_ != "euclidean" or not isinstance(share, float | str):
+        return None
+    if isinstance(share, str):
+        return NeighbourRule(count, scores, lambda _: -model.offset_, own)
+    return NeighbourRule(count, scores, partial(np.quantile, q=1 - share), own)
+
+
+def _outlier_factors(gaps: Floats, places: Ints) -> Floats:
+    density = 1 / (np.maximum(gaps, gaps[:, -1].take(places)).mean(axis=1) + 1e-10)
+    return np.asarray(density.take(places).mean(axis=1) / density)
+
+
+def _aggregated(method: str, gaps: Floats, places: Ints) -> Floats:
+    return np.asarray(AGGREGATES[method](gaps, axis=1))
