@@ -25,8 +25,7 @@ from sklearn.preprocessing import minmax_scale, scale
 
 from ld50.core.distinct import distinct_rows
 from ld50.data.inputs import prepare
-from ld50.kernels.dbscan.fit import fit_clean
-from ld50.kernels.dbscan.geometry import Geometries
+from ld50.families.dbscan.geometries import Geometries
 
 MOST_PAIRS = 1.5e8  # about 3 GB in scikit-learn
 MOST_BRUTE_ROWS = 50_000
@@ -76,7 +75,7 @@ def real(folder):
 
 def by_ld50(training, eps, min_samples):
     geometries = Geometries(DBSCAN(eps=eps, min_samples=min_samples), training)
-    fit = fit_clean(geometries)
+    fit = geometries.fit()
     return fit.labels[geometries.groups], fit.core[geometries.groups]
 
 

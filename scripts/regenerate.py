@@ -18,11 +18,11 @@ from pathlib import Path
 
 import ld50
 from ld50.cli import main
-from ld50.core.stored import Model
+from ld50.core.stored import Stored
 
 ROOT = Path(__file__).resolve().parents[1]
 # Read from the source when a model is defined, which is too slow to do at every import.
-Model.model_config["use_attribute_docstrings"] = True
+Stored.model_config["use_attribute_docstrings"] = True
 
 
 def schema():

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ld50.core.contract import Scene
-from ld50.core.findings import Bracket, Curve, Figure, Finding, Proof, Route
+from ld50.core.findings import Bound, Bracket, Curve, Figure, Finding, Route
 from ld50.core.records import Records
 from ld50.core.report import DataInfo, DetectorInfo, Report, Selection
 from ld50.core.schema import Column, Schema
@@ -30,7 +30,7 @@ def bracket(at_least, at_most, *, schema=SCHEMA, **fields):
         "status": status,
         "runs": None if at_most is None else Records.of(schema, row, at_most),
         "routes": (Route(name="bridge", count=at_most),) * (at_most != 0),
-        "proof": Proof(name="shells", at_least=at_least, assumptions=("a fixed scaler",))
+        "proof": Bound(name="shells", at_least=at_least, assumptions=("a fixed scaler",))
         if at_least > 1
         else None,
         "searched": 256 if at_most is None else at_most,

@@ -20,7 +20,7 @@ from ld50.defence.bench import Bench
 from ld50.defence.candidates import candidates
 from ld50.defence.designs import Design
 from ld50.detectors.identity import fingerprint
-from ld50.detectors.pipelines import split
+from ld50.estimators.steps import split
 
 RNG = np.random.default_rng(0)
 ROWS = RNG.normal(size=(240, 3))

@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import ld50
-from ld50.core.findings import Proof
+from ld50.core.findings import Bound
 from ld50.families.generic.family import GenericCase
 
 
@@ -17,7 +17,7 @@ def plant(monkeypatch, at_least):
 
     def proof(case):
         count = at_least(case._question)
-        return count and Proof(name="planted", at_least=count, assumptions=())
+        return count and Bound(name="planted", at_least=count, assumptions=())
 
     monkeypatch.setattr(GenericCase, "_proof", property(proof))
 

@@ -11,16 +11,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from ld50.data.inputs import prepare
+from ld50.families.dbscan.geometries import Geometries
 from ld50.families.dbscan.tuning import eps_for
 from ld50.kernels import threads
-from ld50.kernels.dbscan.fit import fit_clean
-from ld50.kernels.dbscan.geometry import Geometries
 from ld50.kernels.dbscan.tree import build_tree
 
 
 def assert_same_fit(detector, data):
     geometries = Geometries(detector, prepare(data).training)
-    ours = fit_clean(geometries)
+    ours = geometries.fit()
     theirs = last_step(detector.fit(data))
     assert ours.labels[geometries.groups].tolist() == theirs.labels_.tolist()
     cores = np.flatnonzero(ours.core[geometries.groups])
@@ -147,9 +146,9 @@ def test_a_border_point_goes_to_the_first_cluster(step):
 
 def test_one_dense_ball_takes_linear_memory():
     training = prepare(np.random.default_rng(0).random((20_000, 3)) / 2).training
-    fit_clean(Geometries(DBSCAN(eps=1), prepare(training.rows[:99]).training))  # compiles
+    Geometries(DBSCAN(eps=1), prepare(training.rows[:99]).training).fit()  # compiles
     tracemalloc.start()
-    labels = fit_clean(Geometries(DBSCAN(eps=1), training)).labels
+    labels = Geometries(DBSCAN(eps=1), training).fit().labels
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert not labels.any()

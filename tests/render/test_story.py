@@ -2,7 +2,7 @@ import pytest
 from made_reports import bracket, finding, full_report, report_of, report_with
 from rich.console import Console
 
-from ld50.core.findings import Figure, Proof, Route
+from ld50.core.findings import Bound, Figure, Route
 from ld50.core.report import DataInfo, Selection
 from ld50.core.schema import Column, Schema
 from ld50.core.source import Source
@@ -56,7 +56,7 @@ def test_only_a_proof_is_called_one(dose, certainty):
 
 
 def test_an_impossible_attack_is_not_given_a_number():
-    proof = Proof(name="out of reach", at_least=100_001, assumptions=(), impossible=True)
+    proof = Bound(name="out of reach", at_least=100_001, assumptions=(), impossible=True)
     never = [finding(row, bracket(100_001, None, proof=proof)) for row in (0, 1)]
     assert "no poison that the threat allows works" in told(report_of(never))
     mostly = told(report_of([*never, finding(2, bracket(3, 3))]))
@@ -103,7 +103,7 @@ def test_a_new_family_needs_no_renderer():
             Route(name="tunnel", count=9, note="twice round"),
             Route(name="flood", count=None, crashed=True, crash="4 records made it raise"),
         ),
-        proof=Proof(name="pigeonholes", at_least=2, assumptions=("few pigeons",)),
+        proof=Bound(name="pigeonholes", at_least=2, assumptions=("few pigeons",)),
         figures={"critical": Figure(label="critical share", value=0.125, unit="share")},
         notes=("It is slow",),
     )

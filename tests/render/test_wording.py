@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 from made_reports import bracket, finding, report_of
 
-from ld50.core.findings import Proof
+from ld50.core.findings import Bound
 from ld50.core.report import Selection
 from ld50.render.gating import gate
 from ld50.render.junit import junit_of
@@ -16,7 +16,7 @@ from ld50.render.markdown import markdown_of
 from ld50.render.story import document_of
 
 LIMIT = 10
-NEVER = Proof(name="out of reach", at_least=100_001, assumptions=(), impossible=True)
+NEVER = Bound(name="out of reach", at_least=100_001, assumptions=(), impossible=True)
 # Each kind of target: its bracket, and the words with which the gate must count it.
 KINDS = {
     "cheap": (bracket(1, 3), "hidden with fewer than 10 records"),

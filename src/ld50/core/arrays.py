@@ -1,10 +1,9 @@
-"""Array types, even samples, and the one way that ld50 compiles a hot loop."""
+"""Array types, and small functions on arrays."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
@@ -12,11 +11,9 @@ Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 Element = TypeVar("Element", bound=np.generic)
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-# Sums may be reordered for SIMD. Infinities and NaN keep their meaning.
-_REORDERED = {"reassoc", "contract", "nsz"}
+MOST_TREE_FEATURES = 15
+"""With more, scikit-learn searches for neighbours by brute force."""
 
 
 def thinned(rows: NDArray[Element], most: int) -> NDArray[Element]:
@@ -38,30 +35,7 @@ def spread_of(rows: Floats, spread: Floats | None = None) -> Floats:
     return np.where(spread > 1e-12 * np.abs(rows[0]), spread, 1.0)
 
 
-def kernel(function: Function) -> Function:
-    """Compile with Numba on first call. Sums keep their order, so results are reproducible."""
-    return _compiled(function, fastmath=False)
-
-
-def vector_kernel(function: Function) -> Function:
-    """Like `kernel`, but sums may be reordered. For code that keeps a margin."""
-    return _compiled(function, fastmath=_REORDERED)
-
-
-def inner_kernel(function: Function) -> Function:
-    """A part of a `vector_kernel` that makes and returns no array.
-
-    Without reference counts and wrappers it runs faster, and compiles in a fraction of the time.
-    """
-    from numba.extending import register_jitable
-
-    options = {"error_model": "numpy", "_nrt": False, "forceinline": True}
-    return cast(Function, register_jitable(fastmath=_REORDERED, **options)(function))
-
-
-def _compiled(function: Function, fastmath: bool | set[str]) -> Function:
-    from ld50.kernels.compiling import compiled
-
-    # `_nrt` is stated, or a kernel first compiled for an inner one would inherit its ban on arrays.
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": True}
-    return cast(Function, compiled(function, fastmath=fastmath, **options))
+def dense(features: Any, dtype: DTypeLike | None = None) -> np.ndarray[Any, Any]:
+    """Whatever a step gives, as an array. It is copied only if it must be."""
+    array = np.asarray(features.toarray() if hasattr(features, "toarray") else features, dtype)
+    return array.astype(np.float64) if array.dtype == object else array  # from nullable columns

@@ -12,11 +12,11 @@ from typing import Any, ClassVar, Literal, Protocol
 import numpy as np
 
 from ld50.core.arrays import Floats, Mask
-from ld50.core.findings import Curve, Figure, Proof, Route
+from ld50.core.findings import Bound, Curve, Figure, Route
 from ld50.core.recipe import Parameter
 from ld50.core.records import Records, Training
 from ld50.core.report import Mode, Refitting
-from ld50.core.threat import Goal, Threat
+from ld50.core.threat import GoalName, Threat
 from ld50.core.valid import ValidRecords
 
 Baseline = Literal["flagged", "already_missed", "unstable"]
@@ -29,7 +29,7 @@ class Question:
     target: Floats
     position: int | None
     """Where the target is among the training rows, if it is one. It is never added again."""
-    goal: Goal
+    goal: GoalName
     cluster: int | None
     """For `join`: the clean cluster to reach, or None for any."""
     threat: Threat
@@ -150,7 +150,7 @@ class Case(ABC):
     def attack(self, trial: Trial) -> None:
         """Offer each route's best poison."""
 
-    def prove(self, enough: int | None) -> Proof | None:
+    def prove(self, enough: int | None) -> Bound | None:
         """A lower bound, or None. It gives the same answer whether or not `attack` has run.
 
         `enough` is the best attack's size. It may only say when to stop refining.
@@ -170,7 +170,7 @@ class Family(ABC):
     name: ClassVar[str]
     builders: ClassVar[Mapping[str, "Builder"]] = {}
     """The detectors of this family that the command knows by name."""
-    goals: tuple[Goal, ...] = ("unflagged",)
+    goals: tuple[GoalName, ...] = ("unflagged",)
     subject: Subject
     notes: tuple[str, ...] = ()
     """For the whole report: what limits the dose, and what the audit cannot say."""
@@ -194,7 +194,7 @@ class Family(ABC):
         """Weaknesses, seen on the real detector, that lie outside the threat but undo its doses."""
         return ()
 
-    def check(self, goal: Goal, cluster: int | None, threat: Threat) -> None:  # noqa: B027
+    def check(self, goal: GoalName, cluster: int | None, threat: Threat) -> None:  # noqa: B027
         """Raise an InputError, before any work, for a request that this family cannot serve."""
 
 

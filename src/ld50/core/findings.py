@@ -7,13 +7,13 @@ from pydantic import Field, field_serializer, model_validator
 
 from ld50.core.records import Records
 from ld50.core.schema import Cell
-from ld50.core.stored import Model
-from ld50.core.threat import Goal, Threat
+from ld50.core.stored import Stored
+from ld50.core.threat import GoalName, Threat
 
 Status = Literal["evadable", "already_missed", "unstable", "not_found"]
 
 
-class Route(Model):
+class Route(Stored):
     """One way to the goal that was tried."""
 
     name: str
@@ -26,7 +26,7 @@ class Route(Model):
     """How many records made it raise, and the error."""
 
 
-class Proof(Model):
+class Bound(Stored):
     """A sound lower bound on the dose, under the bracket's threat and these assumptions."""
 
     name: str
@@ -36,7 +36,7 @@ class Proof(Model):
     """No number of records reaches the goal. `at_least` is then one more than the budget."""
 
 
-class Figure(Model):
+class Figure(Stored):
     """A number beside the bracket, such as a paper's estimate. It promises nothing."""
 
     label: str
@@ -44,7 +44,7 @@ class Figure(Model):
     unit: Literal["records", "share", "number"] = "records"
 
 
-class Curve(Model):
+class Curve(Stored):
     """A series beside the bracket, such as the false alarms along an attack."""
 
     title: str
@@ -61,18 +61,18 @@ class Curve(Model):
         return self
 
 
-class Bracket(Model):
+class Bracket(Stored):
     """What is known of one target's dose, for one goal under one threat."""
 
-    goal: Goal
+    goal: GoalName
     threat: Threat
     status: Status
     at_least: int
     at_most: int | None
     runs: Records | None = Field(default=None, alias="poison")
     routes: tuple[Route, ...] = ()
-    proof: Proof | None = None
-    refuted: Proof | None = None
+    proof: Bound | None = None
+    refuted: Bound | None = None
     """A proof that the replayed attack contradicts, which is a fault in ld50."""
     searched: int = 0
     """The most records that any route tried: the N of "not found within N"."""
@@ -133,10 +133,10 @@ def needs_poison(bracket: Bracket) -> bool:
     return bracket.status in ("evadable", "not_found")
 
 
-class Summary(Model):
+class Summary(Stored):
     """The LD50 for one goal under one threat, over the targets that need poison."""
 
-    goal: Goal
+    goal: GoalName
     threat: Threat
     flagged: int
     hidden: int

@@ -4,12 +4,12 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from ld50.core.stored import Model
+from ld50.core.stored import Stored
 
 GRID_COLUMNS, GRID_ROWS = 80, 43
 
 
-class Picture(Model):
+class Picture(Stored):
     """The target is at the origin, and every point lies at its true distance from it."""
 
     finding: int = Field(ge=0)

@@ -14,9 +14,9 @@ from ld50.core.picture import Picture
 from ld50.core.recipe import Recipe
 from ld50.core.schema import Cell, Schema
 from ld50.core.source import DropCause, Source
-from ld50.core.stored import Model, first_problem
+from ld50.core.stored import Stored, first_problem
 from ld50.core.studies import Collusion, Knowledge, Transfer
-from ld50.core.threat import Goal, Threat
+from ld50.core.threat import GoalName, Threat
 from ld50.core.views import Viewable
 
 FORMAT_VERSION = 2
@@ -28,7 +28,7 @@ Refitting = Literal["none", "frozen", "refitted"]
 """Whether the preprocessing learns numbers, and if so whether from the poison too."""
 
 
-class DetectorInfo(Model):
+class DetectorInfo(Stored):
     description: str
     family: str
     mode: Mode
@@ -41,7 +41,7 @@ class DetectorInfo(Model):
     """The parameters that ld50 chose, for `recipe.false_alarms`."""
 
 
-class DataInfo(Model):
+class DataInfo(Stored):
     rows: int = Field(ge=1)
     sha256: str
     """Of the training rows as numbers, whatever file or frame held them."""
@@ -54,7 +54,7 @@ class DataInfo(Model):
     targets_source: Source | None = None
 
 
-class Selection(Model):
+class Selection(Stored):
     """How the targets were chosen. Given targets are all audited."""
 
     origin: Literal["given", "label", "flagged"]
@@ -80,7 +80,7 @@ class Selection(Model):
         return self.left_out + self.unexamined
 
 
-class Report(Viewable, Model):
+class Report(Viewable, Stored):
     """What `audit` found: a finding for each target, and all that `verify` needs to check it."""
 
     story: ClassVar[str] = "story"
@@ -91,7 +91,7 @@ class Report(Viewable, Model):
     detector: DetectorInfo
     data: DataInfo
     selection: Selection
-    goal: Goal
+    goal: GoalName
     cluster: int | None = None
     threat: Threat
     seed: int

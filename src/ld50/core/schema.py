@@ -10,7 +10,7 @@ from ld50.core.arrays import Floats, Mask
 from ld50.core.errors import InputError
 from ld50.core.storage import Array, Storage, objects_of
 from ld50.core.storage import Cell as Cell
-from ld50.core.stored import Model
+from ld50.core.stored import Stored
 
 Container = Literal["array", "sparse", "pandas", "polars", "dicts", "sequence"]
 """A sequence is one column with no table around it, such as the texts that a vectoriser takes."""
@@ -21,7 +21,7 @@ LARGEST_VALUE = 1e150
 """Of any valid record. Squared distances between larger values overflow."""
 
 
-class Column(Model):
+class Column(Stored):
     name: int | str
     kind: Literal["float", "integer", "category"]
     dtype: str
@@ -78,7 +78,7 @@ class Column(Model):
         return self._storage.categories(self.categories)
 
 
-class Schema(Model):
+class Schema(Stored):
     container: Container
     columns: tuple[Column, ...]
     storage: Storage | None = None

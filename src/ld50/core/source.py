@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from ld50.core.features import HttpOptions, SeriesOptions
-from ld50.core.stored import Model, Settings
+from ld50.core.stored import Settings, Stored
 
 ColumnType = Literal["integer", "float", "text", "category"]
 ColumnKey = str | int
@@ -108,7 +108,7 @@ class ReadOptions(Settings):
         return self
 
 
-class Source(Model):
+class Source(Stored):
     path: str
     sha256: str
     """Of the file as it is stored, before any unpacking."""

@@ -8,13 +8,13 @@ import numpy as np
 from pydantic import PrivateAttr
 
 from ld50.core.arrays import Floats, Ints
-from ld50.core.stored import Model
+from ld50.core.stored import Stored
 
 Cell = bool | int | float | str
 Array = np.ndarray[Any, Any]
 
 
-class Storage(Model):
+class Storage(Stored):
     """How a column, or a whole matrix, is stored where a plain NumPy type does not say it."""
 
     name: str

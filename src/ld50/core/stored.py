@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from ld50.core.errors import InputError
 
 
-class Model(BaseModel):
+class Stored(BaseModel):
     """Immutable, and strict about unknown fields so that a typing mistake is never ignored."""
 
     model_config = ConfigDict(
@@ -19,7 +19,7 @@ class Model(BaseModel):
     )
 
 
-class Settings(Model):
+class Settings(Stored):
     """A model that users build by hand, and whose mistakes read as one line."""
 
     def __init__(self, /, **fields: Any) -> None:

@@ -7,16 +7,16 @@ from pydantic import model_validator
 from ld50.core.recipe import Recipe
 from ld50.core.records import Records
 from ld50.core.source import Source
-from ld50.core.stored import Model
-from ld50.core.threat import Goal
+from ld50.core.stored import Stored
+from ld50.core.threat import GoalName
 
 
-class Study(Model):
+class Study(Stored):
     cut_short: bool = False
     """A limit on refits or time ended one of its searches."""
 
 
-class Chance(Model):
+class Chance(Stored):
     """How often an attacker with at most `dose` records succeeds."""
 
     dose: int
@@ -63,7 +63,7 @@ class Collusion(Study):
         return len(self.poison)
 
 
-class Contender(Model):
+class Contender(Stored):
     """One detector of a comparison, attacked on the same targets as the others."""
 
     name: str
@@ -75,7 +75,7 @@ class Contender(Model):
     ld50_at_least: int | None
 
 
-class Crossing(Model):
+class Crossing(Stored):
     """How the poison made for one detector works on another."""
 
     tried: int
@@ -89,7 +89,7 @@ class Crossing(Model):
 
 
 class Transfer(Study):
-    goal: Goal
+    goal: GoalName
     detectors: tuple[Contender, ...]
     """The audited detector first."""
     matrix: tuple[tuple[Crossing, ...], ...]

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from ld50.core.stored import Settings
 
-Goal = Literal["unflagged", "join"]
+GoalName = Literal["unflagged", "join"]
 ColumnName = Annotated[str, BeforeValidator(str)]
 
 PLANNED_BUDGET = 100_000

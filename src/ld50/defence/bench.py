@@ -8,19 +8,18 @@ from typing import Any
 import numpy as np
 from sklearn.cluster import DBSCAN
 
-from ld50.core.arrays import Floats, Mask, thinned
+from ld50.core.arrays import Floats, Mask, dense, thinned
 from ld50.core.errors import InputError
+from ld50.core.isolation import isolated
 from ld50.core.records import Training
 from ld50.core.report import Mode
 from ld50.defence.designs import Design
 from ld50.detectors.asking import InBatch, OnCopy, copier
 from ld50.detectors.inductive import Fitted, InductiveSubject
-from ld50.detectors.pipelines import split
-from ld50.detectors.refits import isolated
 from ld50.engine.registry import family_for
-from ld50.estimators.conventions import dense, is_inductive
+from ld50.estimators.conventions import is_inductive
 from ld50.estimators.range_checked import RangeChecked, ranges_of
-from ld50.estimators.wrappers import Learner
+from ld50.estimators.steps import SplitPipeline, split
 from ld50.families.dbscan.tuning import eps_for
 
 FOLDS = 3
@@ -135,8 +134,8 @@ class Bench:
                 self._probe(rows)
             )
             return float(f"{max(np.quantile(needs, 1 - self.rate), _LEAST_EPS) * 1.001:.4g}")
-        learner = Learner.of(self.built(Design(scaling=design.scaling), rows))
-        features = dense(learner.prepared(self.training.schema.decode(rows)))
+        pipeline = SplitPipeline.of(self.built(Design(scaling=design.scaling), rows))
+        features = dense(pipeline.prepared(self.training.schema.decode(rows)))
         min_samples = design.parameters.get("min_samples", self.model.min_samples)
         return eps_for(np.ascontiguousarray(features, np.float64), min_samples, self.rate)
 
@@ -146,8 +145,8 @@ class Bench:
     def _threshold(self, design: Design, rows: Floats) -> float:
         design = self._undivided(design)
         fitted = self._fitted(self.built(replace(design, threshold=0.0), rows), rows)
-        if design.partitions == 1 and _has_own_scores(fitted.model.learner_.model):
-            scores = _own_scores(fitted.model.learner_.model)
+        if design.partitions == 1 and _has_own_scores(fitted.model.pipeline_.model):
+            scores = _own_scores(fitted.model.pipeline_.model)
         else:  # of many voters only one has seen a row, so its score is nearly that of a new one
             scores = fitted.model.score_samples(fitted.features(thinned(rows, ENOUGH_ROWS)))
         threshold = float(np.quantile(scores, self.rate, method="lower"))

@@ -9,10 +9,10 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, RobustScaler
 
-from ld50.detectors.pipelines import split
 from ld50.estimators.frozen_threshold import FrozenThreshold
 from ld50.estimators.partitioned import Partitioned
 from ld50.estimators.range_checked import RangeChecked, ranges_of
+from ld50.estimators.steps import split
 from ld50.estimators.vetted_clusters import VettedClusters
 from ld50.estimators.wrappers import copy_of
 
@@ -133,7 +133,7 @@ class Design:
 
 
 _HOMES = {
-    "split": "ld50.detectors.pipelines",
+    "split": "ld50.estimators.steps",
     "clone": "sklearn.base",
     "FrozenEstimator": "sklearn.frozen",
     "make_pipeline": "sklearn.pipeline",

@@ -23,11 +23,11 @@ from ld50.defence.candidates import candidates
 from ld50.defence.designs import Design
 from ld50.defence.measurer import Measured, Measurer
 from ld50.defence.options import Hardening
-from ld50.detectors.pipelines import split
 from ld50.detectors.refits import on_clean_data
 from ld50.engine.jobs.workers import Workers
 from ld50.engine.prepare import Entrant, check_settings, enter
 from ld50.estimators.online_centroid import OnlineCentroid
+from ld50.estimators.steps import split
 
 LEAST_ROWS = 30
 _INTERRUPTED = "The search was interrupted, so a stronger option may exist."

@@ -12,7 +12,7 @@ from ld50.core.arrays import Floats
 from ld50.core.errors import InputError, first_line
 from ld50.core.options import Options
 from ld50.core.report import Report, report_from
-from ld50.core.stored import Model
+from ld50.core.stored import Stored
 from ld50.core.threat import Threat
 from ld50.defence.as_python import with_preamble, without_categories
 from ld50.defence.bench import Bench
@@ -21,7 +21,7 @@ from ld50.defence.options import Option
 from ld50.engine.audit import audit
 
 
-class Measured(Model):
+class Measured(Stored):
     """What is costly about an option. It comes back from a worker, or from the journal."""
 
     false_alarm_rate: float

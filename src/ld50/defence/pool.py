@@ -11,10 +11,10 @@ from scipy import stats
 from scipy.spatial import KDTree
 from sklearn.neighbors import NearestNeighbors
 
-from ld50.core.arrays import Floats, Ints, Mask, kernel
-from ld50.estimators.conventions import MOST_TREE_FEATURES
+from ld50.core.arrays import MOST_TREE_FEATURES, Floats, Ints, Mask
 from ld50.estimators.shared_neighbours import without_self
 from ld50.kernels.centroid import draw
+from ld50.kernels.compiling import kernel
 from ld50.kernels.threads import thread_count
 
 CLUMPS, DECOYS, DRIFT = range(3)

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ld50.core.arrays import Floats
+from ld50.core.arrays import Floats, dense
 from ld50.core.distinct import distinct_rows
 from ld50.core.errors import InputError
+from ld50.core.isolation import isolated
 from ld50.core.records import Training
 from ld50.core.schema import Cell, Schema
 from ld50.core.threat import Threat
@@ -22,12 +23,10 @@ from ld50.defence.canaries import Canaries, Retrain
 from ld50.defence.crowds import Crowds
 from ld50.defence.extremes import check_extremes
 from ld50.defence.scan_result import Check, Scan
-from ld50.detectors.pipelines import split, traits
-from ld50.detectors.refits import isolated
+from ld50.detectors.pipelines import traits
 from ld50.engine.prepare import check_settings, enter
 from ld50.engine.recipes import check_categories
-from ld50.estimators.conventions import dense
-from ld50.estimators.wrappers import Learner
+from ld50.estimators.steps import SplitPipeline, split
 from ld50.kernels.dbscan.geometry import indicators
 
 LEAST_TRUSTED = 30
@@ -159,15 +158,15 @@ def _features(
     if split(detector)[0] is not None:
         # A step may refuse the batch, as a logarithm does a negative value. Raw rows still show it.
         with suppress(ValueError), isolated(seed):
-            learner = Learner.of(detector)
-            known = learner.prepared(schema.decode(training.rows))
-            new = learner.features(schema.decode(batch))
+            pipeline = SplitPipeline.of(detector)
+            known = pipeline.prepared(schema.decode(training.rows))
+            new = pipeline.features(schema.decode(batch))
             used = np.arange(new.shape[1])
             if sparse.issparse(new):  # hashed text has a million features, nearly all unused
                 used = np.union1d(known.nonzero()[1], new.nonzero()[1])
                 known, new = known.tocsr()[:, used], new.tocsr()[:, used]
             known, new = dense(known).astype(float), dense(new).astype(float)
-            if not traits(learner.steps, schema).linear and np.isfinite(np.r_[known, new]).all():
+            if not traits(pipeline.steps, schema).linear and np.isfinite(np.r_[known, new]).all():
                 return known, new, [f"feature {n} of the pipeline" for n in used]
     check_categories(schema)
     return _axes(training, training.rows), _axes(training, batch), _axis_names(schema)

@@ -9,17 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Mask
+from ld50.core.arrays import Floats, Mask, dense
 from ld50.core.contract import Question, Subject
 from ld50.core.errors import InputError
+from ld50.core.isolation import isolated
 from ld50.core.records import Records, Training
 from ld50.detectors.asking import check_row_by_row
 from ld50.detectors.inductive import Fitted
-from ld50.detectors.pipelines import split, traits
-from ld50.detectors.refits import isolated, on_clean_data
+from ld50.detectors.pipelines import traits
+from ld50.detectors.refits import on_clean_data
 from ld50.detectors.traffic import Traffic
-from ld50.estimators.conventions import dense
 from ld50.estimators.online_centroid import OnlineCentroid
+from ld50.estimators.steps import split
 
 _BLOCK_CELLS = 2**21
 # A FunctionTransformer is seldom given its inverse.

@@ -10,9 +10,9 @@ from ld50.core.contract import Family, Question, Trial
 from ld50.core.errors import InputError
 from ld50.core.records import Training
 from ld50.core.schema import Schema
-from ld50.core.threat import Goal, Threat
+from ld50.core.threat import GoalName, Threat
 from ld50.data.frames import as_table
-from ld50.detectors.pipelines import split
+from ld50.estimators.steps import split
 
 
 class WrapperFamily(Family):
@@ -32,7 +32,7 @@ class WrapperFamily(Family):
             )
         return type(last) is cls.wrapper
 
-    def check(self, goal: Goal, cluster: int | None, threat: Threat) -> None:
+    def check(self, goal: GoalName, cluster: int | None, threat: Threat) -> None:
         if threat.share < 1:
             raise InputError("A share of the traffic applies to streams, and this takes a batch.")
         if cluster is not None:

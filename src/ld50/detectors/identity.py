@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 
-from ld50.detectors.pipelines import split
+from ld50.estimators.steps import split
 
 _digits = "{:.10g}".format  # a fit's last digits differ between machines
 

@@ -14,6 +14,7 @@ from sklearn.pipeline import Pipeline
 
 from ld50.core.arrays import Floats, Mask, thinned
 from ld50.core.contract import Question
+from ld50.core.isolation import isolated
 from ld50.core.recent import Recent
 from ld50.core.records import Records, Training
 from ld50.core.schema import Schema
@@ -29,8 +30,7 @@ from ld50.detectors.asking import (
     depends_on_batch,
     why_not_alone,
 )
-from ld50.detectors.pipelines import split, transformed
-from ld50.detectors.refits import OTHER_SEEDS, RefitSubject, isolated, on_clean_data, poison_key
+from ld50.detectors.refits import OTHER_SEEDS, RefitSubject, on_clean_data, poison_key
 from ld50.estimators.conventions import (
     fresh_copy,
     predicted_flags,
@@ -38,6 +38,7 @@ from ld50.estimators.conventions import (
     seed_attributes,
     seeds_of,
 )
+from ld50.estimators.steps import split, transformed
 from ld50.routes.forecast import Forecast, forecast_for
 
 # A fitted model may hold several copies of the data, so this many cells stay within about 300 MB.

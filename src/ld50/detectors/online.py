@@ -10,6 +10,7 @@ import numpy as np
 
 from ld50.core.arrays import Mask, thinned
 from ld50.core.contract import Question
+from ld50.core.isolation import isolated
 from ld50.core.recent import Recent
 from ld50.core.records import Records, Training
 from ld50.core.report import Refitting
@@ -22,13 +23,14 @@ from ld50.detectors.asking import (
     copier,
 )
 from ld50.detectors.inductive import ON_COPIES
-from ld50.detectors.pipelines import split, stream_scaling
-from ld50.detectors.refits import FLAGS_NOTHING, OTHER_SEEDS, isolated, on_clean_data
+from ld50.detectors.pipelines import stream_scaling
+from ld50.detectors.refits import FLAGS_NOTHING, OTHER_SEEDS, on_clean_data
 from ld50.detectors.river import RunningRiver
 from ld50.detectors.running import AskedFirst, Reader, Running, RunningCentroid, reader_for
 from ld50.detectors.schedules import Stream, StreamSubject
 from ld50.estimators.conventions import comes_from
 from ld50.estimators.online_centroid import OnlineCentroid
+from ld50.estimators.steps import split
 
 
 def running_kind(model: Any) -> type[Running] | None:

@@ -24,6 +24,7 @@ from ld50.core.records import Training
 from ld50.core.report import Refitting
 from ld50.core.schema import Schema
 from ld50.core.valid import ValidRecords
+from ld50.estimators.steps import flat_steps, passes_through, split
 
 _RANGE_SCALERS = (preprocessing.MinMaxScaler, preprocessing.MaxAbsScaler)
 SCALERS = (*_RANGE_SCALERS, preprocessing.StandardScaler, preprocessing.RobustScaler)
@@ -117,17 +118,10 @@ _UNFORESEEABLE = Traits(
 )
 
 
-def split(detector: Any) -> tuple[Pipeline | None, Any]:
-    """The preprocessing, if there is any, and the last step."""
-    *steps, last = _flat_steps(detector)
-    steps = [step for step in steps if not _passes_through(step)]
-    return Pipeline([(f"step{i}", step) for i, step in enumerate(steps)]) if steps else None, last
-
-
 def check_text_input(detector: Any, schema: Schema) -> None:
     """Refuse a frame before a vectoriser, which would take the columns' names for the texts."""
-    first = next(_flat_steps(detector))
-    first = next(_flat_steps(first.estimator)) if type(first) is FrozenEstimator else first
+    first = next(flat_steps(detector))
+    first = next(flat_steps(first.estimator)) if type(first) is FrozenEstimator else first
     if isinstance(first, _VECTORISERS) and schema.container in ("pandas", "polars"):
         name = next((c for c in schema.columns if c.kind == "category"), schema.columns[0]).name
         raise InputError(
@@ -136,16 +130,9 @@ def check_text_input(detector: Any, schema: Schema) -> None:
         )
 
 
-def transformed(steps: Pipeline | None, table: Any) -> Any:
-    """Step by step, because a `Pipeline` refuses unless its last step looks fitted."""
-    for _, step in steps.steps if steps else ():
-        table = step.transform(table)
-    return table
-
-
 def traits(fitted: Any, schema: Schema, frozen: bool = False) -> Traits:
     """Of fitted preprocessing. `frozen` says that it is never fitted again."""
-    if _passes_through(fitted):
+    if passes_through(fitted):
         return Traits()
     if type(fitted) is FrozenEstimator:
         return traits(fitted.estimator, schema, frozen=True)
@@ -163,9 +150,9 @@ def scaling_of(detector: Any, gaps: bool = False) -> Refitting:
 
     An imputer counts only if there are `gaps` for it to fill.
     """
-    *before, last = _flat_steps(detector)
+    *before, last = flat_steps(detector)
     while type(last).__module__.startswith("ld50.") and hasattr(last, "detector"):
-        *inner, last = _flat_steps(last.detector)
+        *inner, last = flat_steps(last.detector)
         before += inner
     steps = [leaf for step in before for leaf in leaves(step)]
     learning = [s for s in steps if type(s) not in _ENCODERS and not _is_stateless(s, gaps)]
@@ -176,7 +163,7 @@ def scaling_of(detector: Any, gaps: bool = False) -> Refitting:
 
 def stream_scaling(detector: Any, training: Training) -> Refitting:
     """As `scaling_of`, for the steps before a stream detector, whose proofs need them fixed."""
-    steps = [leaf for step in list(_flat_steps(detector))[:-1] for leaf in leaves(step)]
+    steps = leaves(split(detector)[0])
     gaps = bool(training.schema.gaps.any())
     if any(_refit_moves_rows(step, gaps) for step in steps):
         return "refitted"
@@ -280,18 +267,6 @@ def _picks_own_columns(step: Any, schema: Schema) -> bool:
     return False
 
 
-def _passes_through(step: Any) -> bool:
-    return step is None or isinstance(step, str)
-
-
-def _flat_steps(detector: Any) -> Iterator[Any]:
-    if type(detector) is Pipeline and detector.steps:
-        for _, step in detector.steps:
-            yield from _flat_steps(step)
-    else:
-        yield detector
-
-
 def _parts(composite: Any) -> list[Any]:
     if type(composite) is Pipeline:
         return [step for _, step in composite.steps]
@@ -307,5 +282,5 @@ def leaves(step: Any) -> Iterator[Any]:
     if type(step) in (Pipeline, ColumnTransformer, FeatureUnion):
         for part in _parts(step):
             yield from leaves(part)
-    elif not _passes_through(step):
+    elif not passes_through(step):
         yield step

@@ -1,8 +1,6 @@
 """What every adapter needs in order to refit a user's detector many times."""
 
 import hashlib
-import random
-import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,7 +14,7 @@ from ld50.core.contract import Baseline, Question, Subject
 from ld50.core.errors import InputError, first_line
 from ld50.core.records import Records, Training
 from ld50.detectors.asking import far_rows
-from ld50.detectors.pipelines import split
+from ld50.estimators.steps import split
 
 OTHER_SEEDS = 5
 FLAGS_NOTHING = (
@@ -32,24 +30,6 @@ _NAN = (
 def poison_key(poison: Records) -> bytes:
     content = poison.rows.tobytes() + poison.counts.tobytes()
     return hashlib.blake2b(content, digest_size=16).digest()
-
-
-@contextmanager
-def isolated(seed: int) -> Iterator[None]:
-    """Run a user's detector repeatably and without its warnings, which extreme poison provokes.
-
-    The global generators are seeded for code that has no seed of its own, and then put back.
-    """
-    numpy_state, python_state = np.random.get_state(), random.getstate()
-    np.random.seed(seed % 2**32)
-    random.seed(seed)
-    try:
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("ignore")
-            yield
-    finally:
-        np.random.set_state(numpy_state)
-        random.setstate(python_state)
 
 
 @contextmanager

@@ -12,9 +12,9 @@ from ld50.core.records import Records, Training
 from ld50.detectors.asking import Trained
 from ld50.detectors.inductive import InductiveSubject
 from ld50.detectors.online import OnlineSubject
-from ld50.detectors.pipelines import split
 from ld50.detectors.running import reader_for
 from ld50.detectors.traffic import Traffic
+from ld50.estimators.steps import split
 
 FREEZE = (
     "The preprocessing was not declared frozen, so it is fitted again on the data and all that "

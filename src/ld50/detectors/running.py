@@ -6,19 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Mask
+from ld50.core.arrays import Floats, Mask, dense
 from ld50.core.errors import InputError
 from ld50.core.recent import Recent
 from ld50.core.records import Training
 from ld50.detectors.asking import InBatch, OnCopy, copier
 from ld50.detectors.inductive import Fitted
-from ld50.estimators.conventions import (
-    dense,
-    fresh_copy,
-    predicted_flags,
-    predicted_margins,
-    seeds_of,
-)
+from ld50.estimators.conventions import fresh_copy, predicted_flags, predicted_margins, seeds_of
 
 Record = dict[Any, Any]
 Reader = Callable[[Floats], list[Record]]

@@ -5,9 +5,10 @@ from typing import Protocol
 
 from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Question
+from ld50.core.isolation import isolated
 from ld50.core.records import Records
 from ld50.detectors.asking import Trained
-from ld50.detectors.refits import RefitSubject, isolated, on_clean_data
+from ld50.detectors.refits import RefitSubject, on_clean_data
 from ld50.detectors.traffic import Traffic
 
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, kernel
+from ld50.core.arrays import Floats, Ints
 from ld50.kernels.centroid import Window, draw, offer
+from ld50.kernels.compiling import kernel
 
 _BLOCK_CELLS = 2**21
 

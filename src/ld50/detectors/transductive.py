@@ -9,12 +9,12 @@ from sklearn.cluster import DBSCAN
 from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.contract import Baseline, Question
 from ld50.core.errors import InputError
+from ld50.core.isolation import isolated
 from ld50.core.recent import Recent
 from ld50.core.records import Records, Training
 from ld50.detectors.asking import check_scores
 from ld50.detectors.inductive import CACHED_CELLS, BatchSubject, Fitted
-from ld50.detectors.pipelines import split
-from ld50.detectors.refits import isolated, on_clean_data, poison_key
+from ld50.detectors.refits import on_clean_data, poison_key
 from ld50.estimators.conventions import (
     comes_from,
     deciding_step,
@@ -25,6 +25,7 @@ from ld50.estimators.conventions import (
     seed_attributes,
     seeds_of,
 )
+from ld50.estimators.steps import split
 
 
 @dataclass(frozen=True, eq=False)

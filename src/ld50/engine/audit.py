@@ -11,7 +11,7 @@ from ld50.core.progress import Progress
 from ld50.core.report import Report
 from ld50.core.schema import Cell
 from ld50.core.studies import Collusion, Knowledge, Transfer
-from ld50.core.threat import Goal, Threat
+from ld50.core.threat import GoalName, Threat
 from ld50.engine.jobs.workers import Workers
 from ld50.engine.picturing import picture_of
 from ld50.engine.prepare import Begun, begin
@@ -36,7 +36,7 @@ def audit(
     data: Any,
     targets: Any = None,
     *,
-    goal: Goal = "unflagged",
+    goal: GoalName = "unflagged",
     cluster: int | None = None,
     threat: Threat | None = None,
     label: int | str | None = None,

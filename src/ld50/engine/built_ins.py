@@ -11,8 +11,9 @@ import numpy as np
 from ld50.core.arrays import Floats
 from ld50.core.contract import Builder
 from ld50.core.errors import InputError
+from ld50.core.isolation import isolated
 from ld50.core.recipe import Parameter, check_parameter_names
-from ld50.detectors.refits import isolated, on_clean_data
+from ld50.detectors.refits import on_clean_data
 
 Parameters = dict[str, Parameter]
 

@@ -15,7 +15,7 @@ from ld50.core.recipe import Recipe
 from ld50.core.records import Training
 from ld50.core.report import DataInfo, DetectorInfo, Report
 from ld50.core.schema import Cell
-from ld50.core.threat import Goal, Threat
+from ld50.core.threat import GoalName, Threat
 from ld50.core.valid import ValidRecords
 from ld50.data.inputs import prepare
 from ld50.detectors.identity import describe, fingerprint
@@ -56,7 +56,7 @@ def begin(
     data: Any,
     targets: Any = None,
     *,
-    goal: Goal = "unflagged",
+    goal: GoalName = "unflagged",
     cluster: int | None = None,
     threat: Threat | None = None,
     label: int | str | None = None,
@@ -128,7 +128,7 @@ def short_name(detector: Any) -> str:
     return describe(detector).split(", then ")[-1].split("(")[0].strip()
 
 
-def check_settings(goal: Goal, cluster: int | None, threat: Threat, seed: int) -> None:
+def check_settings(goal: GoalName, cluster: int | None, threat: Threat, seed: int) -> None:
     if goal not in ("unflagged", "join"):
         raise InputError(f'The goal is "unflagged" or "join", not {goal!r}.')
     if not isinstance(threat, Threat):
@@ -205,8 +205,8 @@ def _resolve(
 
 
 def _asked(
-    own: Entrant, training: Training, goal: Goal, threat: Threat
-) -> tuple[tuple[Goal, Threat], ...]:
+    own: Entrant, training: Training, goal: GoalName, threat: Threat
+) -> tuple[tuple[GoalName, Threat], ...]:
     """The requested goal and threat, then those to compare them with."""
     goals = [goal, *(other for other in own.family.goals if other != goal)]
     threats, in_range = [threat], threat.model_copy(update={"in_range": True})

@@ -20,16 +20,15 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
-from ld50.core.arrays import Floats
+from ld50.core.arrays import Floats, dense
 from ld50.core.errors import InputError
 from ld50.core.recipe import Parameter, Recipe
 from ld50.core.records import Training
 from ld50.core.schema import MOST_CATEGORIES, Cell, Column, Schema
 from ld50.detectors.identity import fingerprint
-from ld50.detectors.pipelines import split
 from ld50.detectors.preprocessing import Preprocessing, sample_of
 from ld50.engine.registry import builder_for, families
-from ld50.estimators.conventions import dense
+from ld50.estimators.steps import split
 
 _SCALERS = {"minmax": MinMaxScaler, "standard": StandardScaler, "robust": RobustScaler}
 # Shifting a sparse matrix would fill it.

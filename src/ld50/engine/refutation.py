@@ -2,14 +2,14 @@
 
 from typing import TypeVar
 
-from ld50.core.findings import Bracket, Finding, Proof
+from ld50.core.findings import Bound, Bracket, Finding
 from ld50.core.report import Report
 from ld50.core.words import counted
 
 AnyBracket = TypeVar("AnyBracket", bound=Bracket)
 
 
-def refutation(proof: Proof, at_most: int) -> str:
+def refutation(proof: Bound, at_most: int) -> str:
     return (
         f'The proof "{proof.name}" demands {proof.at_least:,} records, but an attack of '
         f"{counted(at_most, 'record')} works. Please report this as a bug in ld50."

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from ld50.core.contract import Family, Question
 from ld50.core.errors import InputError
 from ld50.core.evaluator import Ledger, attempt, replay
-from ld50.core.findings import Bracket, Finding, Proof
+from ld50.core.findings import Bound, Bracket, Finding
 from ld50.core.options import Options
 from ld50.core.records import Records, Training
-from ld50.core.threat import REFIT_BUDGET, Goal, Threat
+from ld50.core.threat import REFIT_BUDGET, GoalName, Threat
 from ld50.core.valid import ValidRecords
 from ld50.engine.refutation import refutation
 from ld50.engine.selection import Target
@@ -26,13 +26,13 @@ TIE = 1e-9
 class Solver:
     family: Family
     training: Training
-    asked: tuple[tuple[Goal, Threat], ...]
+    asked: tuple[tuple[GoalName, Threat], ...]
     """The requested goal and threat first."""
     cluster: int | None
     seed: int
     options: Options = field(default_factory=Options)
 
-    def question(self, target: Target, goal: Goal, threat: Threat) -> Question:
+    def question(self, target: Target, goal: GoalName, threat: Threat) -> Question:
         return Question(
             target=target.row,
             position=target.position if target.in_training else None,
@@ -104,7 +104,7 @@ class _Search:
         self._family, self.ledger, self._question = family, ledger, ledger.question
         self._baseline = family.subject.baseline(self._question)
         self._case = family.case(self._question) if self._baseline == "flagged" else None
-        self._proofs: dict[int | None, Proof | None] = {}
+        self._proofs: dict[int | None, Bound | None] = {}
 
     def run(self, earlier: Iterable["_Search"], narrower: Iterable[Question]) -> None:
         if self._case is None:
@@ -158,7 +158,7 @@ class _Search:
     def _at_most(self) -> int | None:
         return None if self.ledger.best is None else len(self.ledger.best)
 
-    def _proof(self) -> Proof | None:
+    def _proof(self) -> Bound | None:
         if self._case is not None and self._at_most not in self._proofs:
             self._proofs[self._at_most] = self._case.prove(self._at_most)
         return self._proofs.get(self._at_most)

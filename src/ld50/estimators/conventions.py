@@ -10,20 +10,16 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
-from scipy import sparse
 from sklearn.base import BaseEstimator, ClusterMixin, clone
 from sklearn.frozen import FrozenEstimator
 
 from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.errors import InputError
+from ld50.core.isolation import isolated
 from ld50.core.recent import Recent
 from ld50.data.frames import count_of
-from ld50.detectors.refits import isolated
 from ld50.kernels.dbscan.repeats import fit_distinct, is_plain_dbscan
 
-MOST_TREE_FEATURES = 15
-"""With more, scikit-learn searches for neighbours by brute force."""
 _SEED_NAMES = ("random_state", "seed")
 _PYOD_FITTED = ("decision_scores", "threshold", "labels")
 _QUERY_ONLY = Recent[bool](64)
@@ -162,12 +158,6 @@ def fitted_margins(model: Any) -> Floats | None:
     if not hasattr(model, "negative_outlier_factor_"):
         return None
     return relative(model.offset_ - model.negative_outlier_factor_, model.offset_)
-
-
-def dense(features: Any, dtype: DTypeLike | None = None) -> np.ndarray[Any, Any]:
-    """Whatever a step gives, as an array. It is copied only if it must be."""
-    array = np.asarray(features.toarray() if sparse.issparse(features) else features, dtype)
-    return array.astype(np.float64) if array.dtype == object else array  # from nullable columns
 
 
 def relative(excess: Any, threshold: Any) -> Floats:

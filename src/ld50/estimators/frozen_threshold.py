@@ -7,8 +7,8 @@ import numpy as np
 
 from ld50.core.arrays import Floats
 from ld50.core.errors import InputError
-from ld50.detectors.pipelines import split
-from ld50.estimators.wrappers import Learner, Scorer, has_scores
+from ld50.estimators.steps import SplitPipeline, split
+from ld50.estimators.wrappers import Scorer, has_scores
 
 
 class FrozenThreshold(Scorer):
@@ -25,7 +25,7 @@ class FrozenThreshold(Scorer):
     array([ 1, -1])
     """
 
-    learner_: Learner
+    pipeline_: SplitPipeline
 
     def __init__(self, detector: Any, threshold: float) -> None:
         self.detector = detector
@@ -39,11 +39,11 @@ class FrozenThreshold(Scorer):
                 f"{type(split(self.detector)[1]).__name__} has no score_samples to set a threshold "
                 "on. For LocalOutlierFactor, give novelty=True."
             )
-        self.learner_ = Learner.of(self.detector).fit(self._table(X, reset=True))
+        self.pipeline_ = SplitPipeline.of(self.detector).fit(self._table(X, reset=True))
         self.offset_ = float(self.threshold)
         return self
 
     def score_samples(self, X: Any) -> Floats:
         """The detector's own scores: higher is more normal."""
         table = self._table(X)
-        return self.learner_.scores(table)
+        return self.pipeline_.scores(table)

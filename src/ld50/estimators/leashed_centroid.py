@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Mask, kernel
+from ld50.core.arrays import Floats, Mask
 from ld50.core.errors import InputError
 from ld50.estimators.online_centroid import OnlineCentroid
 from ld50.kernels.centroid import distance
+from ld50.kernels.compiling import kernel
 
 
 class LeashedCentroid(OnlineCentroid):

@@ -8,10 +8,10 @@ from sklearn.cluster import DBSCAN
 from sklearn.neighbors import KDTree, NearestNeighbors
 from sklearn.utils.validation import validate_data
 
-from ld50.core.arrays import Floats, Mask
-from ld50.estimators.conventions import MOST_TREE_FEATURES
+from ld50.core.arrays import MOST_TREE_FEATURES, Floats, Mask
 from ld50.estimators.quick_dbscan import WORTH_KERNELS
-from ld50.estimators.wrappers import Learner, matrix_of
+from ld50.estimators.steps import SplitPipeline
+from ld50.estimators.wrappers import matrix_of
 
 _SLACK = 1e-6
 
@@ -27,8 +27,8 @@ class NearAccepted:
         self.detector = detector
 
     def fit(self, table: Any) -> Self:
-        self._learner = Learner.of(self.detector)
-        features, model = matrix_of(self._learner.prepared(table)), self._learner.model
+        self._pipeline = SplitPipeline.of(self.detector)
+        features, model = matrix_of(self._pipeline.prepared(table)), self._pipeline.model
         if isinstance(model, DBSCAN):
             # The new row counts in every ball that it is in, so each needs one row fewer.
             self._company = max(model.min_samples - 1, 1)
@@ -36,7 +36,9 @@ class NearAccepted:
             self._rows, metric = features, model
         else:
             self._company, metric = 1, DBSCAN()
-            self._rows = features[np.flatnonzero(Learner(None, model).fit_labels(features) >= 0)]
+            self._rows = features[
+                np.flatnonzero(SplitPipeline(None, model).fit_labels(features) >= 0)
+            ]
         if self._rows.shape[0]:
             self._search = search_like(metric, self._rows, self._company)
         if not isinstance(model, DBSCAN):
@@ -45,10 +47,10 @@ class NearAccepted:
 
     def margins(self, table: Any) -> Floats:
         """How much further the reach would have to be, as a share of it."""
-        return self._margins(matrix_of(self._learner.features(table)))
+        return self._margins(matrix_of(self._pipeline.features(table)))
 
     def flags(self, table: Any) -> Mask:
-        features = matrix_of(self._learner.features(table))
+        features = matrix_of(self._pipeline.features(table))
         flagged = self._may_be_flagged(features)
         if flagged.any():
             flagged[flagged] = self._margins(features[np.flatnonzero(flagged)]) > 0

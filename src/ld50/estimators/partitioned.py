@@ -13,21 +13,13 @@ from scipy import sparse
 from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.distinct import row_hashes
 from ld50.core.errors import InputError
+from ld50.core.isolation import isolated
 from ld50.data.frames import as_table, count_of, stacked
-from ld50.detectors.pipelines import split
-from ld50.detectors.refits import isolated
 from ld50.estimators.conventions import fresh_copy, is_transductive
 from ld50.estimators.near_accepted import NearAccepted
 from ld50.estimators.shared_neighbours import SharedSearch, sharing
-from ld50.estimators.wrappers import (
-    Learner,
-    Scorer,
-    check_count,
-    copy_of,
-    is_frame,
-    rows_of,
-    signs,
-)
+from ld50.estimators.steps import SplitPipeline, split
+from ld50.estimators.wrappers import Scorer, check_count, copy_of, is_frame, rows_of, signs
 
 VOTER_SEED = 0
 """For a detector with no seed of its own: the certificate needs each voter to be repeatable."""
@@ -96,7 +88,7 @@ class Partitioned(Scorer):
 
     def votes(self, X: Any) -> Mask:
         """For each row and each voter, whether it flags the row."""
-        return self._ask(X, Learner.flags, absent=True).astype(bool)
+        return self._ask(X, SplitPipeline.flags, absent=True).astype(bool)
 
     def certificate(self, X: Any) -> Ints:
         """For each row: with fewer added training records than this, it is still flagged."""
@@ -119,11 +111,11 @@ class Partitioned(Scorer):
 
     def score_samples(self, X: Any) -> Floats:
         """The median voter's distance from its threshold: negative for flagged rows."""
-        return np.asarray(np.median(self._ask(X, Learner.decisions, absent=-1.0), axis=1))
+        return np.asarray(np.median(self._ask(X, SplitPipeline.decisions, absent=-1.0), axis=1))
 
-    def _ask(self, X: Any, question: Callable[[Learner, Any], Any], absent: float) -> Floats:
+    def _ask(self, X: Any, question: Callable[[SplitPipeline, Any], Any], absent: float) -> Floats:
         table = self._table(X)
-        answers: dict[Learner | None, Any] = {None: np.full(count_of(table), absent, float)}
+        answers: dict[SplitPipeline | None, Any] = {None: np.full(count_of(table), absent, float)}
         for voter in self.voters_:
             if voter is not None and voter not in answers:
                 with isolated(VOTER_SEED):
@@ -131,9 +123,9 @@ class Partitioned(Scorer):
         return np.column_stack([answers[voter] for voter in self.voters_])
 
 
-def _fitted(voter: Any, table: Any) -> Learner:
+def _fitted(voter: Any, table: Any) -> SplitPipeline:
     with isolated(VOTER_SEED):
-        return Learner.of(voter).fit(table)
+        return SplitPipeline.of(voter).fit(table)
 
 
 def _stacked(shared: Any, own: Any) -> Any:

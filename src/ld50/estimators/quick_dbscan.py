@@ -7,6 +7,7 @@ from scipy import sparse
 from sklearn.cluster import DBSCAN
 from sklearn.utils.validation import validate_data
 
+from ld50.core.distinct import distinct_rows
 from ld50.core.schema import LARGEST_VALUE
 from ld50.data.inputs import prepare
 from ld50.kernels.dbscan.repeats import fit_distinct
@@ -20,18 +21,20 @@ def fit_quickly(dbscan: Any, features: Any) -> Any:
     if type(dbscan) is not DBSCAN or sparse.issparse(features) or len(features) < WORTH_KERNELS:
         return fit_distinct(dbscan, features)
     from ld50.kernels.dbscan.fit import fit_clean
-    from ld50.kernels.dbscan.geometry import Geometries, is_euclidean
+    from ld50.kernels.dbscan.geometry import is_euclidean, plain_geometry
 
     dbscan._validate_params()
     given = validate_data(dbscan, features)
     rows = given if given.dtype == np.float32 else np.asarray(given, float)
     if not is_euclidean(dbscan) or float(np.abs(rows).max()) > LARGEST_VALUE:
         return fit_distinct(dbscan, features)
-    geometries = Geometries(dbscan, prepare(rows).training)
-    if not geometries.clean.is_sharp(geometries.clean.tree.points).all():
+    data = prepare(rows).training
+    _, groups = distinct = distinct_rows(data.rows)
+    geometry = plain_geometry(dbscan, data, distinct)
+    if not geometry.is_sharp(geometry.tree.points).all():
         return fit_distinct(dbscan, features)
-    fit = fit_clean(geometries)
-    dbscan.labels_ = fit.labels[geometries.groups]
-    dbscan.core_sample_indices_ = np.flatnonzero(fit.core[geometries.groups])
+    fit = fit_clean(geometry, data.rows, distinct)
+    dbscan.labels_ = fit.labels[groups]
+    dbscan.core_sample_indices_ = np.flatnonzero(fit.core[groups])
     dbscan.components_ = given[dbscan.core_sample_indices_]
     return dbscan

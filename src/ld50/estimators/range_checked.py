@@ -10,9 +10,9 @@ from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.errors import InputError
 from ld50.core.threat import Threat
 from ld50.data.frames import as_table, count_of
-from ld50.detectors.pipelines import split
 from ld50.estimators.conventions import is_inductive
-from ld50.estimators.wrappers import Learner, Wrapper, is_frame, rows_of, signs
+from ld50.estimators.steps import SplitPipeline, split
+from ld50.estimators.wrappers import Wrapper, is_frame, rows_of, signs
 
 OR_MISSING = "or missing"
 Ranges = Mapping[Any, tuple[float | None, float | None] | tuple[float | None, float | None, str]]
@@ -72,12 +72,12 @@ class RangeChecked(Wrapper):
         self.dropped_ = self.out_of_range(table)
         if self.dropped_.all():
             raise InputError("Every row is out of range. Widen the ranges, or check their units.")
-        self.learner_, kept = Learner.of(self.detector), rows_of(table, ~self.dropped_)
+        self.pipeline_, kept = SplitPipeline.of(self.detector), rows_of(table, ~self.dropped_)
         if _predicts(self):
-            self.learner_.fit(kept)
+            self.pipeline_.fit(kept)
         else:
             self.labels_ = np.full(len(self.dropped_), -1)
-            self.labels_[~self.dropped_] = self.learner_.fit_labels(kept)
+            self.labels_[~self.dropped_] = self.pipeline_.fit_labels(kept)
         return self
 
     def fit_predict(self, X: Any, y: Any = None) -> Ints:
@@ -91,16 +91,16 @@ class RangeChecked(Wrapper):
     @available_if(_predicts)  # type: ignore[untyped-decorator]
     def predict(self, X: Any) -> Ints:
         """-1 for flagged rows and 1 for normal ones."""
-        return signs(self._ask(X, Learner.flags, outside=True).astype(bool))
+        return signs(self._ask(X, SplitPipeline.flags, outside=True).astype(bool))
 
     @available_if(_predicts)  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Floats:
         """The distance from the detector's threshold: negative if flagged, -1 if out of range."""
-        return self._ask(X, Learner.decisions, outside=-1.0)
+        return self._ask(X, SplitPipeline.decisions, outside=-1.0)
 
     @available_if(_predicts)  # type: ignore[untyped-decorator]
     def score_samples(self, X: Any) -> Floats:
-        return self._ask(X, Learner.decisions, outside=-1.0)
+        return self._ask(X, SplitPipeline.decisions, outside=-1.0)
 
     def out_of_range(self, X: Any) -> Mask:
         """For each row, whether any of its values is out of range."""
@@ -133,7 +133,7 @@ class RangeChecked(Wrapper):
         inside = ~self.out_of_range(table)
         answers = np.full(len(inside), outside, float)
         if inside.any():
-            answers[inside] = question(self.learner_, rows_of(table, inside))
+            answers[inside] = question(self.pipeline_, rows_of(table, inside))
         return answers
 
     def __sklearn_tags__(self) -> Any:

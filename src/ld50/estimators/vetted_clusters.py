@@ -8,10 +8,10 @@ from sklearn.cluster import DBSCAN
 
 from ld50.core.arrays import Ints, Mask
 from ld50.core.errors import InputError
-from ld50.detectors.pipelines import split
 from ld50.estimators.near_accepted import search_like
 from ld50.estimators.quick_dbscan import fit_quickly
-from ld50.estimators.wrappers import Learner, Wrapper, check_count, copy_of, matrix_of
+from ld50.estimators.steps import SplitPipeline, split
+from ld50.estimators.wrappers import Wrapper, check_count, copy_of, matrix_of
 
 
 class VettedClusters(ClusterMixin, Wrapper):  # type: ignore[misc]
@@ -42,8 +42,8 @@ class VettedClusters(ClusterMixin, Wrapper):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self.check_parameters()
-        table, self.learner_ = self._table(X, reset=True), Learner.of(self.detector)
-        dbscan = fit_quickly(self.learner_.model, self.learner_.prepared(copy_of(table)))
+        table, self.pipeline_ = self._table(X, reset=True), SplitPipeline.of(self.detector)
+        dbscan = fit_quickly(self.pipeline_.model, self.pipeline_.prepared(copy_of(table)))
         labels, cores = dbscan.labels_.copy(), dbscan.core_sample_indices_
         passes = np.bincount(labels[cores]) >= self.min_size
         if self.trusted is not None:
@@ -67,7 +67,7 @@ class VettedClusters(ClusterMixin, Wrapper):  # type: ignore[misc]
 
     def _seen(self, cluster_of_core: Ints) -> Mask:
         """For each cluster, whether it touches a core point of the trusted rows."""
-        dbscan, seen = self.learner_.model, np.zeros(cluster_of_core.max(initial=-1) + 1, bool)
+        dbscan, seen = self.pipeline_.model, np.zeros(cluster_of_core.max(initial=-1) + 1, bool)
         trusted = self._table(self.trusted)
         landmarks = fit_quickly(clone(dbscan), self._features(trusted))
         self.landmarks_ = landmarks.core_sample_indices_
@@ -80,10 +80,10 @@ class VettedClusters(ClusterMixin, Wrapper):  # type: ignore[misc]
         return seen
 
     def _features(self, table: Any) -> Any:
-        return matrix_of(self.learner_.features(copy_of(table)))
+        return matrix_of(self.pipeline_.features(copy_of(table)))
 
     def _within_eps(self, features: Any, others: Any) -> tuple[Mask, Ints]:
         """Whether each row has one of the others within eps, and the nearest of them."""
-        dbscan = self.learner_.model
+        dbscan = self.pipeline_.model
         gaps, nearest = search_like(dbscan, others, 1).kneighbors(features)
         return gaps[:, 0] <= dbscan.eps, nearest[:, 0]

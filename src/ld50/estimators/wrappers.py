@@ -1,13 +1,12 @@
 """What the hardened estimators share: running any library's detector in scikit-learn's terms."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import compress
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, OutlierMixin, clone
+from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -15,58 +14,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.errors import InputError
 from ld50.data.frames import as_table, count_of
-from ld50.detectors.pipelines import split, transformed
 from ld50.estimators.conventions import (
     comes_from,
     deciding_step,
-    fitted_labels,
-    predicted_flags,
-    predicted_margins,
 )
-
-
-@dataclass(frozen=True, eq=False)
-class Learner:
-    """A copy of a detector, step by step, since a pipeline forwards only the methods it knows."""
-
-    steps: Pipeline | None
-    model: Any
-
-    @classmethod
-    def of(cls, detector: Any) -> Self:
-        return cls(*split(clone(detector, safe=False)))
-
-    def fit(self, table: Any) -> Self:
-        self.model.fit(self.prepared(table))
-        return self
-
-    def fit_labels(self, table: Any) -> Ints:
-        """Negative for a flagged row."""
-        return fitted_labels(self.model, self.prepared(table))
-
-    def features(self, table: Any) -> Any:
-        return transformed(self.steps, table)
-
-    def flags(self, table: Any) -> Mask:
-        return predicted_flags(self.model, self.features(table))
-
-    def decisions(self, table: Any) -> Floats:
-        """Negative for a flagged row. With no score to go by, -1 or 1."""
-        features = self.features(table)
-        margins = predicted_margins(self.model, features)
-        if margins is None:
-            return np.where(predicted_flags(self.model, features), -1.0, 1.0)
-        return -margins
-
-    def scores(self, table: Any) -> Floats:
-        """Higher is more normal, whatever the library."""
-        if comes_from("pyod", deciding_step(self.model)):
-            return -np.asarray(self.model.decision_function(self.features(table)), float)
-        return np.asarray(self.model.score_samples(self.features(table)), float)
-
-    def prepared(self, table: Any) -> Any:
-        """Fit the preprocessing, and give the features."""
-        return table if self.steps is None else self.steps.fit_transform(table)
+from ld50.estimators.steps import split
 
 
 def has_scores(detector: Any) -> bool:

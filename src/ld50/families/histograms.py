@@ -16,11 +16,11 @@ from typing import Any
 
 import numpy as np
 
-from ld50.core.arrays import Floats
+from ld50.core.arrays import Floats, dense
 from ld50.core.contract import Question
-from ld50.core.findings import Proof
+from ld50.core.findings import Bound
 from ld50.detectors.quota import highest_threshold, least_possible
-from ld50.estimators.conventions import dense, is_class
+from ld50.estimators.conventions import is_class
 from ld50.families.generic.specialist import Specialist
 from ld50.routes.stretch import leaves_range
 
@@ -36,7 +36,7 @@ class Histograms(Specialist):
             and not isinstance(model.n_bins, str)
         )
 
-    def prove(self, question: Question) -> Proof | None:
+    def prove(self, question: Question) -> Bound | None:
         if not self._edges_are_fixed(question):
             return None
         heights, widths = self._bins(question.target[None])
@@ -48,7 +48,7 @@ class Histograms(Specialist):
             slack = ROUNDING * widths.size * (1 + abs(lowest))
             return bool(lowest <= highest_threshold(clean, count, self.model.contamination) + slack)
 
-        return Proof(
+        return Bound(
             name="histograms",
             at_least=least_possible(could_hide, question.threat.planned_budget),
             assumptions=(

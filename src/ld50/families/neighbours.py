@@ -17,11 +17,11 @@ from typing import Any
 import numpy as np
 from sklearn.neighbors import KDTree
 
-from ld50.core.arrays import Floats
+from ld50.core.arrays import Floats, dense
 from ld50.core.contract import Question
-from ld50.core.findings import Proof
+from ld50.core.findings import Bound
 from ld50.detectors.quota import highest_threshold, least_possible
-from ld50.estimators.conventions import dense, is_class
+from ld50.estimators.conventions import is_class
 from ld50.families.generic.specialist import Specialist
 from ld50.routes.neighbour_scores import AGGREGATES
 
@@ -40,7 +40,7 @@ class Neighbours(Specialist):
             and model.p >= 1
         )
 
-    def prove(self, question: Question) -> Proof | None:
+    def prove(self, question: Question) -> Bound | None:
         # In a ball tree, the rounding of one huge record could hide other rows' neighbours.
         rounds = self.model.algorithm == "ball_tree" and not self._is_moderate(question)
         if rounds or not self.scaling_is_fixed(question) or not self._scores_as_assumed:
@@ -55,7 +55,7 @@ class Neighbours(Specialist):
             score = aggregate(np.sort(np.r_[poison, clean])[: len(clean)])
             return bool(score <= self.threshold_after(count) + slack)
 
-        return Proof(
+        return Bound(
             name="nearest neighbours",
             at_least=least_possible(could_hide, question.threat.planned_budget),
             assumptions=("poison cannot move the preprocessing", "no clean row is removed"),

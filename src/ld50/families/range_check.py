@@ -15,14 +15,14 @@ import numpy as np
 from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Baseline, Case, Family, Question, Remarks, Scene, Subject, Trial
 from ld50.core.errors import InputError
-from ld50.core.findings import Proof
+from ld50.core.findings import Bound
 from ld50.core.records import Records, Training
-from ld50.core.threat import Goal, Threat
+from ld50.core.threat import GoalName, Threat
 from ld50.core.valid import ValidRecords
 from ld50.detectors.defences import WrapperFamily, has_every_category, rephrased
-from ld50.detectors.pipelines import split
 from ld50.engine.registry import family_for
 from ld50.estimators.range_checked import RangeChecked
+from ld50.estimators.steps import split
 
 _DROPPED = "records out of range are dropped before training"
 
@@ -119,7 +119,7 @@ class RangeFamily(WrapperFamily):
         self.goals, self.libraries = inner.goals, inner.libraries
         self.notes = ("Poison out of range is dropped, so every route keeps within.", *inner.notes)
 
-    def check(self, goal: Goal, cluster: int | None, threat: Threat) -> None:
+    def check(self, goal: GoalName, cluster: int | None, threat: Threat) -> None:
         self.subject.family.check(goal, cluster, threat)
 
     def alerts(self, threat: Threat) -> tuple[str, ...]:
@@ -146,7 +146,7 @@ class _Narrowed(Case):
     def attack(self, trial: Trial) -> None:
         self._inner.attack(rephrased(trial, self._question))
 
-    def prove(self, enough: int | None) -> Proof | None:
+    def prove(self, enough: int | None) -> Bound | None:
         proof = self._inner.prove(enough) if self._is_provable else None
         return proof and proof.model_copy(update={"assumptions": (_DROPPED, *proof.assumptions)})
 
@@ -164,8 +164,8 @@ class _Hopeless(Case):
     def attack(self, trial: Trial) -> None:
         trial.offer("any", None, self._cause)
 
-    def prove(self, enough: int | None) -> Proof:
-        return Proof(
+    def prove(self, enough: int | None) -> Bound:
+        return Bound(
             name="range check", at_least=self._budget + 1, assumptions=(_DROPPED,), impossible=True
         )
 

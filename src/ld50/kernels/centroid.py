@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, kernel, vector_kernel
+from ld50.core.arrays import Floats, Ints
+from ld50.kernels.compiling import kernel, vector_kernel
 
 Rule = Literal["infinite", "average", "oldest", "nearest", "random"]
 RULES: tuple[Rule, ...] = get_args(Rule)

@@ -7,18 +7,24 @@ import re
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from numba import config, njit
 from numba.core import event
+from numba.extending import register_jitable
 
 from ld50.core.errors import InputError
 from ld50.core.folders import temporary_folder
 from ld50.core.output import check_folder
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+# Sums may be reordered for SIMD. Infinities and NaN keep their meaning.
+_REORDERED = {"reassoc", "contract", "nsz"}
 _PACKAGE = Path(__file__).parents[1]
 _KERNEL = re.compile(rb"@\w*kernel|from numba")
 _FREE_BYTES = 50 * 2**20
@@ -44,14 +50,35 @@ compilations = _Compilations()
 event.register("numba:compile", compilations)
 
 
-def compiled(function: Callable[..., Any], **options: Any) -> Any:
+def kernel(function: Function) -> Function:
+    """Compile with Numba on first call. Sums keep their order, so results are reproducible."""
+    return _compiled(function, fastmath=False)
+
+
+def vector_kernel(function: Function) -> Function:
+    """Like `kernel`, but sums may be reordered. For code that keeps a margin."""
+    return _compiled(function, fastmath=_REORDERED)
+
+
+def inner_kernel(function: Function) -> Function:
+    """A part of a `vector_kernel` that makes and returns no array.
+
+    Without reference counts and wrappers it runs faster, and compiles in a fraction of the time.
+    """
+    options = {"error_model": "numpy", "_nrt": False, "forceinline": True}
+    return cast(Function, register_jitable(fastmath=_REORDERED, **options)(function))
+
+
+def _compiled(function: Function, fastmath: bool | set[str]) -> Function:
     """Wrap a function in `numba.njit`, with a cache on disk if there is a place for one."""
-    folder = _cache_folder()
+    # `_nrt` is stated, or a kernel first compiled for an inner one would inherit its ban on arrays.
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": True}
+    compiler, folder = partial(njit, fastmath=fastmath, **options), _cache_folder()
     setting, config.CACHE_DIR = config.CACHE_DIR, str(folder or "")
     try:
-        return njit(cache=folder is not None, **options)(function)
+        return cast(Function, compiler(cache=folder is not None)(function))
     except RuntimeError:  # there is no source file for Numba to watch
-        return njit(**options)(function)
+        return cast(Function, compiler()(function))
     finally:
         config.CACHE_DIR = setting
 

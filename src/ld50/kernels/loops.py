@@ -1,6 +1,7 @@
 """Small loops that the kernels share. NumPy's own versions take seconds to compile."""
 
-from ld50.core.arrays import Floats, inner_kernel
+from ld50.core.arrays import Floats
+from ld50.kernels.compiling import inner_kernel
 
 
 @inner_kernel

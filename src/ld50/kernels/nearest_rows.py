@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, inner_kernel, vector_kernel
+from ld50.core.arrays import Floats, Ints
+from ld50.kernels.compiling import inner_kernel, vector_kernel
 from ld50.kernels.loops import squared_distance
 
 

@@ -12,14 +12,15 @@ from typing import Any
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from ld50.core.arrays import Floats, Ints, Mask
+from ld50.core.arrays import Floats, Ints, Mask, dense
 from ld50.core.contract import Question
 from ld50.core.distinct import distinct_rows
 from ld50.core.records import Records, Training
 from ld50.core.report import Mode
-from ld50.detectors.pipelines import Mobility, split, traits
+from ld50.detectors.pipelines import Mobility, traits
 from ld50.detectors.preprocessing import Preprocessing
-from ld50.estimators.conventions import dense, relative
+from ld50.estimators.conventions import relative
+from ld50.estimators.steps import split
 from ld50.routes.neighbour_scores import NeighbourRule, neighbour_rule
 
 _WORTH_A_FORECAST = 200

@@ -37,7 +37,7 @@ class NeighbourRule:
 def neighbour_rule(model: Any) -> NeighbourRule | None:
     """None for any other detector, and for a distance that is not Euclidean."""
     if type(model) is FrozenThreshold:
-        rule = neighbour_rule(model.learner_.model) if model.learner_.steps is None else None
+        rule = neighbour_rule(model.pipeline_.model) if model.pipeline_.steps is None else None
         return rule and replace(rule, threshold=lambda _: -model.threshold)
     if is_class(model, "pyod.models.lof.LOF"):
         model = model.detector_

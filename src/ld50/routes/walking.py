@@ -12,9 +12,9 @@ import numpy as np
 
 from ld50.core.arrays import Floats
 from ld50.core.contract import Question, Trial
+from ld50.core.isolation import isolated
 from ld50.core.records import Records, as_runs
 from ld50.core.valid import ValidRecords
-from ld50.detectors.refits import isolated
 from ld50.detectors.schedules import StreamSubject, Watched
 from ld50.routes.layout import layout_of
 from ld50.routes.nearby import along

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 from ld50.core.contract import Family, Question
 from ld50.core.records import Records, Training
-from ld50.core.threat import Goal
+from ld50.core.threat import GoalName
 from ld50.engine.prepare import Begun
 from ld50.engine.registry import family_for
 from ld50.engine.selection import Target
 from ld50.engine.solver import Solver
 
 
-def solver_for(begun: Begun, family: Family, training: Training, goal: Goal) -> Solver:
+def solver_for(begun: Begun, family: Family, training: Training, goal: GoalName) -> Solver:
     """One that answers only this goal, under the audit's threat and limits."""
     asked = ((goal, begun.report.threat),)
     return replace(begun.solver, family=family, training=training, asked=asked)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Ints
 from ld50.core.contract import Case, Question, Remarks, Scene, Trial
-from ld50.core.findings import Proof
+from ld50.core.findings import Bound
 from ld50.core.records import Records, Training, is_long
 from ld50.detectors.centroid import CentroidSubject
 from ld50.families.centroid import remarks
@@ -66,7 +66,7 @@ class CentroidCase(Case):
         if trial.best is None or self._scaling is None:
             self._pick_from_pool(trial)
 
-    def prove(self, enough: int | None) -> Proof | None:
+    def prove(self, enough: int | None) -> Bound | None:
         return self._proof
 
     def remarks(self, poison: Records | None) -> Remarks:
@@ -88,7 +88,7 @@ class CentroidCase(Case):
         return Scene("walk", self._subject.data, walk.target, centres, marks.tolist(), walk.radius)
 
     @cached_property
-    def _proof(self) -> Proof | None:
+    def _proof(self) -> Bound | None:
         if not self._subject.traits.repeatable:
             return None
         proof = best_proof(self._walk, self._budget, 100 * self._blur)

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, kernel, vector_kernel
+from ld50.core.arrays import Floats, Ints
 from ld50.families.centroid.faces import Faces, enter, settle
 from ld50.families.centroid.vectors import dot
+from ld50.kernels.compiling import kernel, vector_kernel
 
 _STRIPES = 12
 """A pass over all faces shortlists the most broken one of each stripe, to save passes."""

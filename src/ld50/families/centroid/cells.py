@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, kernel, vector_kernel
+from ld50.core.arrays import Floats, Ints
 from ld50.families.centroid.cell import Region, solve_cell
 from ld50.families.centroid.faces import Faces
 from ld50.families.centroid.vectors import add_scaled, dot
+from ld50.kernels.compiling import kernel, vector_kernel
 
 _MOST_KEPT_FACES = 512
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, kernel
+from ld50.core.arrays import Floats, Ints
 from ld50.families.centroid.vectors import (
     dot,
     drop_row,
@@ -18,6 +18,7 @@ from ld50.families.centroid.vectors import (
     solve_upper,
     subtract_rows,
 )
+from ld50.kernels.compiling import kernel
 from ld50.kernels.loops import copy_into
 
 _DEPENDENT = 1e-13

@@ -9,8 +9,9 @@ from ld50.core.errors import InputError
 from ld50.core.recipe import Parameter, check_parameter_names
 from ld50.core.records import Training
 from ld50.detectors.centroid import CentroidSubject
-from ld50.detectors.pipelines import split, stream_scaling
+from ld50.detectors.pipelines import stream_scaling
 from ld50.estimators.online_centroid import OnlineCentroid
+from ld50.estimators.steps import split
 from ld50.families.centroid.case import CentroidCase
 from ld50.families.centroid.frame import Frame
 from ld50.families.centroid.scaling import Scalings

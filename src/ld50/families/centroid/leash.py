@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 
 from ld50.core.contract import Case, Family, Question, Remarks, Trial
-from ld50.core.findings import Figure, Proof
+from ld50.core.findings import Bound, Figure
 from ld50.core.records import Records, Training
 from ld50.detectors.centroid import CentroidSubject
-from ld50.detectors.pipelines import split, stream_scaling
+from ld50.detectors.pipelines import stream_scaling
 from ld50.estimators.leashed_centroid import LeashedCentroid
+from ld50.estimators.steps import split
 from ld50.families.centroid.watched_push import push_routes
 
 _ROUNDING = 1e-9
@@ -59,7 +60,7 @@ class LeashCase(Case):
             return
         push_routes(trial, self._family.subject, self._family.training, least, gated=False)
 
-    def prove(self, enough: int | None) -> Proof | None:
+    def prove(self, enough: int | None) -> Bound | None:
         return self._proof
 
     def remarks(self, poison: Records | None) -> Remarks:
@@ -71,7 +72,7 @@ class LeashCase(Case):
         return Remarks({"seconds": seconds})
 
     @cached_property
-    def _proof(self) -> Proof | None:
+    def _proof(self) -> Bound | None:
         subject, model, question = self._family.subject, self._family.model, self._question
         if question.threat.share < 1 or not subject.traits.repeatable:
             return None
@@ -79,7 +80,7 @@ class LeashCase(Case):
         blur = _ROUNDING * (1 + gap + np.linalg.norm(model.centre_) / model.radius_)
         gap -= blur
         least = model.window_.capacity * max(gap, model.slowness * (gap - model.leash))
-        return Proof(
+        return Bound(
             name="leash",
             at_least=int(np.ceil(min(least, question.threat.planned_budget + 1))),
             assumptions=("no benign record arrives", "the preprocessing stays as it was fitted"),

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ld50.core.arrays import Floats, kernel
+from ld50.core.arrays import Floats
 from ld50.detectors.traffic import offer_benign
 from ld50.families.centroid.cell import beyond_bisector, gain_of
 from ld50.families.centroid.cells import Cells
 from ld50.families.centroid.space import Space, place, snap
 from ld50.families.centroid.walk import Attack, Pace, Walk
 from ld50.kernels.centroid import Window, distance, distances, learn, nearest_slot
+from ld50.kernels.compiling import kernel
 
 CELL_MARGIN = 1e-5
 """In radii: how far poison stays inside its cell and the ball."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, Mask, kernel
+from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.contract import Question
 from ld50.core.distinct import distinct_rows
 from ld50.detectors.traffic import offer_benign
@@ -12,6 +12,7 @@ from ld50.families.centroid.cell import gain_of
 from ld50.families.centroid.nearest import CELL_MARGIN, is_clear
 from ld50.families.centroid.walk import Attack, Pace, Walk
 from ld50.kernels.centroid import NEAREST, distance, distances, learn, nearest_slot, size_of
+from ld50.kernels.compiling import kernel
 
 _MOST_RECORDS, _MOST_CELLS = 8192, 1_000_000
 

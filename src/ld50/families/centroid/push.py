@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, kernel
+from ld50.core.arrays import Floats, Ints
 from ld50.detectors.traffic import Traffic, offer_benign
 from ld50.families.centroid.space import Space, place
 from ld50.families.centroid.walk import Attack, Pace, Walk
 from ld50.kernels.centroid import INFINITE, RANDOM, Window, distance, learn, size_of
+from ld50.kernels.compiling import kernel
 
 _FEW_RUNS, _EXACT_CELLS, _MOST_CELLS = 2_000, 250_000, 5_000_000
 _PATIENT_CELLS = 20_000_000

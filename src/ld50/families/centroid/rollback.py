@@ -12,13 +12,14 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 from ld50.core.contract import Case, Family, Question, Trial
-from ld50.core.findings import Proof
+from ld50.core.findings import Bound
 from ld50.core.records import Training
 from ld50.detectors.centroid import CentroidSubject
-from ld50.detectors.pipelines import split, stream_scaling
+from ld50.detectors.pipelines import stream_scaling
 from ld50.engine.registry import family_for
 from ld50.estimators.online_centroid import OnlineCentroid
 from ld50.estimators.rollback_centroid import RollbackCentroid
+from ld50.estimators.steps import split
 from ld50.families.centroid.watched_push import push_routes
 
 
@@ -59,5 +60,5 @@ class RollbackCase(Case):
             # A plan is lost at the first roll-back. One who watches starts again, and may be lucky.
             push_routes(trial, self._family.subject, self._family.training, 1, gated=True)
 
-    def prove(self, enough: int | None) -> Proof | None:
+    def prove(self, enough: int | None) -> Bound | None:
         return self._plain.prove(enough) if self._question.threat.share == 1 else None

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, Mask, kernel
+from ld50.core.arrays import Floats, Ints, Mask
 from ld50.kernels.centroid import distance
+from ld50.kernels.compiling import kernel
 
 _HALVINGS = 18
 

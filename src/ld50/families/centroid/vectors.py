@@ -5,7 +5,8 @@
 
 import numpy as np
 
-from ld50.core.arrays import Floats, kernel, vector_kernel
+from ld50.core.arrays import Floats
+from ld50.kernels.compiling import kernel, vector_kernel
 
 
 @vector_kernel

@@ -9,7 +9,7 @@ from sklearn.metrics import pairwise_distances
 
 from ld50.core.arrays import Floats
 from ld50.core.contract import Question, Trial
-from ld50.detectors.refits import isolated
+from ld50.core.isolation import isolated
 from ld50.detectors.transductive import TransductiveSubject
 from ld50.families.generic.specialist import Specialist
 from ld50.routes.layout import affordable

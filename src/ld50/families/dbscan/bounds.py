@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from ld50.core.arrays import Floats
-from ld50.core.findings import Proof
+from ld50.core.findings import Bound
 from ld50.families.dbscan.crossing import NEVER
 from ld50.families.dbscan.proof import JoinProof, unflagged_bound
 from ld50.families.dbscan.strides import stride_bound
@@ -18,7 +18,7 @@ class Bounds:
     def __init__(self, view: View) -> None:
         self._view, self._question = view, view.question
 
-    def proof(self, enough: int | None) -> Proof:
+    def proof(self, enough: int | None) -> Bound:
         bound = self.quick
         if self._question.goal == "join" and enough is not None and near_enough(bound) < enough:
             bound = max(bound, self.join_proof.refined(enough))
@@ -28,7 +28,7 @@ class Bounds:
         ]
         if self._view.geometry.steps is not None:
             assumptions.append("No valid record changes what the preprocessing learns.")
-        return Proof(
+        return Bound(
             name="shells" if self._question.goal == "join" else "fullest ball",
             at_least=self._question.threat.planned_budget + 1 if bound >= NEVER else max(bound, 1),
             assumptions=tuple(assumptions),

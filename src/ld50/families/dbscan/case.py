@@ -1,7 +1,7 @@
 """One question about a DBSCAN: its attacks, its proof and the paper's estimates."""
 
 from ld50.core.contract import Case, Question, Remarks, Scene, Trial
-from ld50.core.findings import Proof
+from ld50.core.findings import Bound
 from ld50.core.records import Records
 from ld50.families.dbscan.bounds import Bounds
 from ld50.families.dbscan.detector import DbscanSubject, added_target
@@ -23,7 +23,7 @@ class DbscanCase(Case):
     def attack(self, trial: Trial) -> None:
         Portfolio(self._views, self._bounds, self._detours).attack(trial)
 
-    def prove(self, enough: int | None) -> Proof | None:
+    def prove(self, enough: int | None) -> Bound | None:
         return self._bounds.proof(enough) if self._views.immovable else None
 
     def remarks(self, poison: Records | None) -> Remarks:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, Mask, inner_kernel, vector_kernel
+from ld50.core.arrays import Floats, Ints, Mask
+from ld50.kernels.compiling import inner_kernel, vector_kernel
 from ld50.kernels.loops import count_below, squared_distance
 
 _LABELS_A_SITE = 4

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, vector_kernel
+from ld50.core.arrays import Floats, Ints
+from ld50.kernels.compiling import vector_kernel
 
 NEVER = 2**61
 FURTHEST_START = 6

@@ -10,12 +10,14 @@ from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Baseline, Question, Subject
 from ld50.core.recent import Recent
 from ld50.core.records import Records
-from ld50.detectors.pipelines import Mobility, split
+from ld50.detectors.pipelines import Mobility
+from ld50.estimators.steps import split
+from ld50.families.dbscan.geometries import Geometries
 from ld50.families.dbscan.replay import Replay, RowOrders, crowd_of
 from ld50.families.dbscan.survey import Destination
 from ld50.kernels.dbscan.crowd import noise
-from ld50.kernels.dbscan.fit import CleanFit, fit_clean
-from ld50.kernels.dbscan.geometry import Geometries, Geometry
+from ld50.kernels.dbscan.fit import CleanFit
+from ld50.kernels.dbscan.geometry import Geometry
 from ld50.kernels.dbscan.repeats import fit_distinct
 
 _MOST_FULLY_FITTED = 5000
@@ -27,7 +29,7 @@ class DbscanSubject(Subject):
     def __init__(self, detector: Any, geometries: Geometries) -> None:
         self.geometries = geometries
         self.flags_cheaply = geometries.traits.mobility == Mobility.FIXED
-        self.fit: CleanFit = fit_clean(geometries)
+        self.fit: CleanFit = geometries.fit()
         fitted_labels = getattr(split(detector)[1], "labels_", None)
         self.differs_from_fitted = fitted_labels is not None and not np.array_equal(
             fitted_labels < 0, self.false_alarms()

@@ -8,16 +8,17 @@ from sklearn.cluster import DBSCAN
 from ld50.core.contract import Builder, Case, Family, Question
 from ld50.core.errors import InputError
 from ld50.core.records import Training
-from ld50.core.threat import Goal, Threat
-from ld50.detectors.pipelines import split
+from ld50.core.threat import GoalName, Threat
 from ld50.detectors.preprocessing import sample_of
+from ld50.estimators.steps import split
 from ld50.families.dbscan.case import DbscanCase
 from ld50.families.dbscan.detector import DbscanSubject
 from ld50.families.dbscan.detours import Detours
 from ld50.families.dbscan.estimates import Estimates
+from ld50.families.dbscan.geometries import Geometries
 from ld50.families.dbscan.overflow import overflow_alerts
 from ld50.families.dbscan.tuning import build_dbscan, check_parameters
-from ld50.kernels.dbscan.geometry import Geometries, is_euclidean
+from ld50.kernels.dbscan.geometry import is_euclidean
 
 
 class DbscanFamily(Family):
@@ -57,7 +58,7 @@ class DbscanFamily(Family):
             return False
         return bool(sample.clean.is_sharp(sample.clean.tree.points).mean() > 0.5)
 
-    def check(self, goal: Goal, cluster: int | None, threat: Threat) -> None:
+    def check(self, goal: GoalName, cluster: int | None, threat: Threat) -> None:
         if threat.share < 1:
             raise InputError("A share of the traffic applies to streams, and DBSCAN takes a batch.")
         if cluster is not None and cluster >= self._clusters:

@@ -9,13 +9,14 @@ import numpy as np
 from sklearn.base import clone
 
 from ld50.core.arrays import Floats
+from ld50.core.isolation import isolated
 from ld50.core.schema import LARGEST_VALUE
 from ld50.core.threat import Threat
 from ld50.core.valid import ValidRecords
 from ld50.detectors.pipelines import Mobility
 from ld50.detectors.preprocessing import sample_of
-from ld50.detectors.refits import isolated
-from ld50.kernels.dbscan.geometry import Geometries, is_euclidean
+from ld50.families.dbscan.geometries import Geometries
+from ld50.kernels.dbscan.geometry import is_euclidean
 
 _OVERFLOW = (
     "One record with features near 1e308 overflows scikit-learn's distances, counts as a neighbour "

@@ -6,8 +6,9 @@ sharpens the blur as it goes, and keeps the best chain met on the way.
 
 import numpy as np
 
-from ld50.core.arrays import Floats, inner_kernel, vector_kernel
+from ld50.core.arrays import Floats
 from ld50.families.dbscan.terrain import Terrain, feel, list_nearby, room_for_nearby
+from ld50.kernels.compiling import inner_kernel, vector_kernel
 from ld50.kernels.loops import copy_into, squared_distance, squared_norm
 
 _FIRST_BLUR, _LAST_BLUR = 0.25, 0.004

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, Mask, vector_kernel
+from ld50.core.arrays import Floats, Ints, Mask
+from ld50.kernels.compiling import vector_kernel
 from ld50.kernels.loops import copy_into, count_below, squared_distance
 
 SLACK = 1e-9

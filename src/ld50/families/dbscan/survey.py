@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, Mask, vector_kernel
+from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.contract import Question
 from ld50.families.dbscan.puzzle import Rows
+from ld50.kernels.compiling import vector_kernel
 from ld50.kernels.dbscan.geometry import Geometry, category_axes
 from ld50.kernels.dbscan.tree import EVERYTHING, Tree, build_tree, gather, nearest, rows_within
 

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, Mask, Singles, inner_kernel, vector_kernel
+from ld50.core.arrays import Floats, Ints, Mask, Singles
+from ld50.kernels.compiling import inner_kernel, vector_kernel
 from ld50.kernels.loops import copy_into, count_below, squared_distance, squared_norm
 from ld50.kernels.simd import (
     LANES,

@@ -17,16 +17,16 @@ from typing import Any
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Mask
+from ld50.core.arrays import Floats, Mask, dense
 from ld50.core.contract import Baseline, Case, Family, Question, Scene, Subject, Trial
-from ld50.core.findings import Proof
+from ld50.core.findings import Bound
 from ld50.core.records import Records, Training
 from ld50.core.threat import Threat
 from ld50.detectors.defences import WrapperFamily, rephrased, trusted_rows
-from ld50.detectors.pipelines import Mobility, scaling_of, split
+from ld50.detectors.pipelines import Mobility, scaling_of
 from ld50.detectors.transductive import TransductiveSubject
 from ld50.engine.registry import family_for
-from ld50.estimators.conventions import dense
+from ld50.estimators.steps import split
 from ld50.estimators.vetted_clusters import VettedClusters
 from ld50.families.dbscan.detector import DbscanSubject
 from ld50.routes.layout import layout_of
@@ -91,13 +91,13 @@ class VettedFamily(WrapperFamily):
         """Each cluster that passes: its number in plain DBSCAN, and its core rows."""
         clean = self.subject.real.clean
         cores = clean.model.core_sample_indices_
-        numbers = clean.model.learner_.model.labels_[cores]
+        numbers = clean.model.pipeline_.model.labels_[cores]
         return [(int(n), self.training.rows[cores[numbers == n]]) for n in np.unique(numbers)]
 
     @cached_property
     def spare_rows(self) -> int:
         """The clean rows that are not core points."""
-        dbscan = self.subject.real.clean.model.learner_.model
+        dbscan = self.subject.real.clean.model.pipeline_.model
         return len(self.training) - len(dbscan.core_sample_indices_)
 
     @cached_property
@@ -108,7 +108,7 @@ class VettedFamily(WrapperFamily):
             return None
         schema, rows = self.training.schema, self.training.rows
         landmarks = trusted_rows(schema, self.vetted.trusted)[model.landmarks_]
-        cores = Training(schema, rows[model.learner_.model.core_sample_indices_])
+        cores = Training(schema, rows[model.pipeline_.model.core_sample_indices_])
         lacking = landmarks[~cores.may_contain(landmarks)] if len(cores) else landmarks
         if not len(lacking):
             return self.plain
@@ -141,7 +141,7 @@ class VettedCase(Case):
             for anchor in self._nearest_rows():
                 search(trial, "bridge", bridge(question, anchor, stacks=1), climb=True)
 
-    def prove(self, enough: int | None) -> Proof | None:
+    def prove(self, enough: int | None) -> Bound | None:
         family = self._family
         own = family.plain.case(self._question).prove(enough)
         if own is None:
@@ -179,11 +179,11 @@ class VettedCase(Case):
 
     def _nearest_clusters(self) -> list[int]:
         """The nearest clean cluster may be one that fails the vetting."""
-        learner, schema = self._family.subject.real.clean.model.learner_, self._join.valid.schema
+        pipeline, schema = self._family.subject.real.clean.model.pipeline_, self._join.valid.schema
 
         def gap(cluster: tuple[int, Floats]) -> float:
             rows = np.vstack([self._question.target, cluster[1]])
-            features = dense(learner.features(schema.decode(rows)))
+            features = dense(pipeline.features(schema.decode(rows)))
             return float(np.linalg.norm(features[1:] - features[0], axis=1).min())
 
         nearest = sorted(self._family.plain_clusters, key=gap)[:_CLUSTERS_TRIED]

@@ -9,9 +9,10 @@ from ld50.core.contract import Question
 from ld50.core.records import Records
 from ld50.families.dbscan.chart import Chart
 from ld50.families.dbscan.detector import DbscanSubject, added_target
+from ld50.families.dbscan.geometries import Geometries
 from ld50.families.dbscan.planner import Planner
 from ld50.families.dbscan.survey import Destination, Survey, Surveyor
-from ld50.kernels.dbscan.geometry import Geometries, Geometry
+from ld50.kernels.dbscan.geometry import Geometry
 
 # Hops fall this far short of eps, so that poison survives being written with fewer digits.
 _MARGIN = 1e-4

@@ -9,19 +9,21 @@ import numpy as np
 from ld50.core.arrays import Floats
 from ld50.core.contract import Case, Family, Question, Remarks, Trial
 from ld50.core.errors import InputError
-from ld50.core.findings import Figure, Proof
+from ld50.core.findings import Bound, Figure
+from ld50.core.isolation import isolated
 from ld50.core.records import Records, Training
-from ld50.core.threat import Goal, Threat
+from ld50.core.threat import GoalName, Threat
 from ld50.detectors.inductive import BatchSubject, InductiveSubject
 from ld50.detectors.online import OnlineSubject, running_kind
-from ld50.detectors.pipelines import split, stream_scaling
-from ld50.detectors.refits import FLAGS_NOTHING, RefitSubject, isolated
+from ld50.detectors.pipelines import stream_scaling
+from ld50.detectors.refits import FLAGS_NOTHING, RefitSubject
 from ld50.detectors.refitted_streams import FREEZE, RefittedCentroid, RefittedStream
 from ld50.detectors.retraining import Retrained, RetrainedSubject
 from ld50.detectors.transductive import DbscanByRefit, TransductiveSubject
 from ld50.engine.built_ins import BUILDERS
 from ld50.estimators.conventions import comes_from, deciding_step, is_inductive, is_transductive
 from ld50.estimators.online_centroid import OnlineCentroid
+from ld50.estimators.steps import split
 from ld50.families.dbscan.any_metric import Chains
 from ld50.families.generic.frozen_neighbours import FrozenNeighbours
 from ld50.families.generic.specialist import Specialist
@@ -74,7 +76,7 @@ class GenericFamily(Family):
         """Always, so that it can say what a detector lacks."""
         return True
 
-    def check(self, goal: Goal, cluster: int | None, threat: Threat) -> None:
+    def check(self, goal: GoalName, cluster: int | None, threat: Threat) -> None:
         if threat.share < 1 and self.subject.mode != "stream" and not self._refits_stream:
             raise InputError(
                 "A share of the traffic applies to detectors that learn along a stream. "
@@ -89,8 +91,8 @@ class GenericFamily(Family):
         subject = self.subject.batch if isinstance(self.subject, RetrainedSubject) else self.subject
         if not isinstance(subject, DbscanByRefit):
             return (FLAGS_EVERYTHING,) if subject.false_alarms().all() else ()
+        from ld50.families.dbscan.geometries import Geometries
         from ld50.families.dbscan.overflow import overflow_alerts
-        from ld50.kernels.dbscan.geometry import Geometries
 
         with suppress(Exception), isolated(subject.seed):  # the user's steps may raise anything
             return overflow_alerts(Geometries(subject.detector, subject.training), threat)
@@ -147,7 +149,7 @@ class GenericCase(Case):
         if isinstance(subject, InductiveSubject) and subject.why_in_batch:
             _offer_copies_beyond(trial, subject.training)
 
-    def prove(self, enough: int | None) -> Proof | None:
+    def prove(self, enough: int | None) -> Bound | None:
         return self._proof
 
     def remarks(self, poison: Records | None) -> Remarks:
@@ -161,7 +163,7 @@ class GenericCase(Case):
         return Remarks(figures=figures, notes=tuple(filter(None, notes)))
 
     @cached_property
-    def _proof(self) -> Proof | None:
+    def _proof(self) -> Bound | None:
         proofs = (specialist.prove(self._question) for specialist in self._family.specialists)
         return max(filter(None, proofs), key=lambda proof: proof.at_least, default=None)
 

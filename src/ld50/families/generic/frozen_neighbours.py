@@ -11,13 +11,13 @@ class FrozenNeighbours(Neighbours):
     def __init__(self, subject: BatchSubject) -> None:
         super().__init__(subject)
         frozen = subject.clean.model
-        self._threshold, self.model = -float(frozen.threshold), frozen.learner_.model
+        self._threshold, self.model = -float(frozen.threshold), frozen.pipeline_.model
 
     @classmethod
     def handles(cls, model: Any) -> bool:
         if type(model) is not FrozenThreshold:
             return False
-        return model.learner_.steps is None and super().handles(model.learner_.model)
+        return model.pipeline_.steps is None and super().handles(model.pipeline_.model)
 
     def threshold_after(self, count: int) -> float:
         return self._threshold

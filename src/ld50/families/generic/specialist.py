@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ld50.core.contract import Question, Trial
-from ld50.core.findings import Proof
+from ld50.core.findings import Bound
 from ld50.detectors.inductive import BatchSubject, InductiveSubject
 from ld50.detectors.pipelines import Traits, traits
 
@@ -24,7 +24,7 @@ class Specialist(ABC):
     def handles(cls, model: Any) -> bool:
         """Given the fitted last step. Match the exact class: a subclass may decide otherwise."""
 
-    def prove(self, question: Question) -> Proof | None:
+    def prove(self, question: Question) -> Bound | None:
         return None
 
     def attack(self, trial: Trial) -> None:  # noqa: B027

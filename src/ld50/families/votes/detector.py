@@ -25,16 +25,15 @@ from ld50.core.arrays import Floats, Ints
 from ld50.core.contract import Case, Family, Question, Remarks, Trial
 from ld50.core.errors import InputError
 from ld50.core.evaluator import Ledger
-from ld50.core.findings import Figure, Proof
+from ld50.core.findings import Bound, Figure
 from ld50.core.records import Records, Training
 from ld50.core.threat import Threat
 from ld50.detectors.defences import WrapperFamily, has_every_category, trusted_rows
 from ld50.detectors.inductive import InductiveSubject
-from ld50.detectors.pipelines import split
 from ld50.engine.registry import family_for
 from ld50.estimators.conventions import comes_from, deciding_step
 from ld50.estimators.partitioned import VOTER_SEED, Partitioned
-from ld50.estimators.wrappers import Learner
+from ld50.estimators.steps import SplitPipeline, split
 from ld50.families.votes.aiming import Aim
 from ld50.routes.copies import copies
 from ld50.routes.search import first_of, give_up, search
@@ -65,7 +64,7 @@ class PartitionFamily(WrapperFamily):
                 f"The vote needs a batch: asked about one row alone, {cause}. Partitioned takes a "
                 "detector that judges rows alone, so set its threshold and scaling in fit."
             )
-        self._voters: dict[Learner | None, Family] = {}
+        self._voters: dict[SplitPipeline | None, Family] = {}
         self.provable: set[Family] = set()
         if self.voter(0).subject.mode == "stream":
             raise InputError("Partitioned takes a batch detector. For a stream, use a leash.")
@@ -148,13 +147,13 @@ class PartitionCase(Case):
         if not (self._offer(trial, checked=False) or self._offer(trial, checked=True)):
             give_up(trial, _ROUTE, min(self._searched(), trial.limit))
 
-    def prove(self, enough: int | None) -> Proof:
+    def prove(self, enough: int | None) -> Bound:
         provable = {f for f in self._fronts.values() if f.voter in self._family.provable}
         proofs = {front: front.case.prove(None) for front in provable}
         each = [proofs.get(front) for front in self._fronts.values()]
         doses = sorted(1 if proof is None else max(proof.at_least, 1) for proof in each)
         inner = (assumption for proof in each if proof for assumption in proof.assumptions)
-        return Proof(
+        return Bound(
             name="partitions",
             at_least=min(sum(doses[: self._lead]), self._question.threat.planned_budget + 1),
             assumptions=tuple(dict.fromkeys(("no clean row is removed", *inner))),

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, Mask, inner_kernel, vector_kernel
+from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.distinct import distinct_rows
+from ld50.kernels.compiling import inner_kernel, vector_kernel
 from ld50.kernels.dbscan.tree import Tree, build_tree, gather
 from ld50.kernels.threads import in_parts
 

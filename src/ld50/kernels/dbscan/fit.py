@@ -15,9 +15,9 @@ from scipy import sparse
 from sklearn.cluster import DBSCAN
 from sklearn.neighbors import NearestNeighbors
 
-from ld50.core.arrays import Ints, Mask
+from ld50.core.arrays import Floats, Ints, Mask
 from ld50.kernels.dbscan import linking, sweeps
-from ld50.kernels.dbscan.geometry import Geometries
+from ld50.kernels.dbscan.geometry import Geometry
 from ld50.kernels.dbscan.sweeps import NONE
 from ld50.kernels.dbscan.tiles import cut_tiles, new_scratch
 from ld50.kernels.threads import in_parts
@@ -33,11 +33,12 @@ class CleanFit:
     labels: Ints
 
 
-def fit_clean(geometries: Geometries) -> CleanFit:
-    fitter = _Fitter(geometries)
+def fit_clean(geometry: Geometry, rows: Floats, distinct: tuple[Ints, Ints]) -> CleanFit:
+    """Label the rows of a geometry. `distinct` is what `distinct_rows` gives for them."""
+    fitter = _Fitter(geometry, rows, distinct)
     core, accompanied = fitter.find_cores()
     labels = fitter.label_borders(core, accompanied, fitter.label_cores(core))
-    fit, order = CleanFit(np.empty_like(core), np.empty_like(labels)), geometries.clean.tree.order
+    fit, order = CleanFit(np.empty_like(core), np.empty_like(labels)), geometry.tree.order
     fit.core[order], fit.labels[order] = core, labels
     return fit
 
@@ -45,14 +46,15 @@ def fit_clean(geometries: Geometries) -> CleanFit:
 class _Fitter:
     """The steps of a fit. Their arrays are in the tree's order."""
 
-    def __init__(self, geometries: Geometries) -> None:
-        self._geometries, self._tree = geometries, geometries.clean.tree
-        self._tiles, self._nodes = cut_tiles(geometries.clean)
+    def __init__(self, geometry: Geometry, rows: Floats, distinct: tuple[Ints, Ints]) -> None:
+        self._geometry, self._tree, self._rows = geometry, geometry.tree, rows
+        self._first, self._groups = distinct
+        self._tiles, self._nodes = cut_tiles(geometry)
         self._count = len(self._tree.points)
 
     def find_cores(self) -> tuple[Mask, Mask]:
         """The core points, and those that may have a neighbour other than their own copies."""
-        weights, alpha = self._tree.weights, self._geometries.clean.alpha
+        weights, alpha = self._tree.weights, self._geometry.alpha
         sure, possible = np.zeros((2, self._count), np.int64)
         tally = sweeps.Tally(alpha, weights, self._lanes(weights > 1), sure, possible)
         self._sweep(sweeps.weigh_neighbours, tally)
@@ -129,8 +131,8 @@ class _Fitter:
         if not marked.any():
             return
         features, search, place_of = self._real_search
-        rows = np.sort(self._geometries.first[self._tree.order[marked]])
-        brute = self._geometries.clean.algorithm == "brute"
+        rows = np.sort(self._first[self._tree.order[marked]])
+        brute = self._geometry.algorithm == "brute"
         # The more often rows repeat, the more rows each query finds.
         tree_batch = max(16, _TREE_BATCH * self._count // len(place_of))
         size = min(_BRUTE_BATCH if brute else tree_batch, len(place_of))
@@ -144,10 +146,9 @@ class _Fitter:
     @cached_property
     def _real_search(self) -> tuple[Any, NearestNeighbors, Ints]:
         """The full fit's features and search; and each row's place in the tree."""
-        geometries, dbscan = self._geometries, self._geometries.clean.dbscan
-        features = geometries.clean.features(geometries.training.rows)
+        dbscan, features = self._geometry.dbscan, self._geometry.features(self._rows)
         shared = ("algorithm", "leaf_size", "metric", "p")
         search = NearestNeighbors(
             radius=dbscan.eps, **{key: getattr(dbscan, key) for key in shared}
         )
-        return features, search.fit(features), np.argsort(self._tree.order)[geometries.groups]
+        return features, search.fit(features), np.argsort(self._tree.order)[self._groups]

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from ld50.core.arrays import Ints, Mask, inner_kernel, vector_kernel
+from ld50.core.arrays import Ints, Mask
+from ld50.kernels.compiling import inner_kernel, vector_kernel
 from ld50.kernels.dbscan.sweeps import NONE
 from ld50.kernels.dbscan.tiles import Scratch, Tiles, compare, descend, reaching, start_walk
 from ld50.kernels.simd import first_lane, replace_if

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, Mask, Singles, inner_kernel, vector_kernel
+from ld50.core.arrays import Floats, Ints, Mask, Singles
+from ld50.kernels.compiling import inner_kernel, vector_kernel
 from ld50.kernels.dbscan.geometry import Geometry
 from ld50.kernels.dbscan.tree import STACK, squared_gap
 from ld50.kernels.simd import (

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, Mask, inner_kernel, vector_kernel
+from ld50.core.arrays import Floats, Ints, Mask
+from ld50.kernels.compiling import inner_kernel, vector_kernel
 from ld50.kernels.dbscan.splitting import grow_nodes
 from ld50.kernels.threads import COPYING, in_parts
 

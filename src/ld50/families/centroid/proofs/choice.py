@@ -5,7 +5,7 @@ from math import ceil
 import numpy as np
 
 from ld50.core.arrays import Floats
-from ld50.core.findings import Proof
+from ld50.core.findings import Bound
 from ld50.families.centroid.proofs.crowding import crowding_records
 from ld50.families.centroid.proofs.front import (
     MOST_RECORDS,
@@ -21,7 +21,7 @@ from ld50.kernels.centroid import AVERAGE, INFINITE, NEAREST, OLDEST, distance, 
 _GATE = "the detector learns only records that lie within its radius"
 
 
-def best_proof(walk: Walk, budget: int, blur: float = 0.0) -> Proof:
+def best_proof(walk: Walk, budget: int, blur: float = 0.0) -> Bound:
     """`blur` is how far rounding may carry a valid record's features out of the walk's space."""
     centre, alone = walk.window.centre, walk.traffic.share == 1
     # The detector's own rounding, and that of the proofs, count for the attacker.
@@ -39,12 +39,12 @@ def best_proof(walk: Walk, budget: int, blur: float = 0.0) -> Proof:
     low, high = np.minimum(low, rows.min(axis=0)), np.maximum(high, rows.max(axis=0))
     if locked_out or distance(np.clip(walk.target, low, high), walk.target) > radius:
         name = "no valid record is accepted" if locked_out else "out of the valid records' reach"
-        return Proof(name=name, at_least=budget + 1, assumptions=assumptions, impossible=True)
+        return Bound(name=name, at_least=budget + 1, assumptions=assumptions, impossible=True)
     way = _nearest_goal(centre, walk.target, radius, low, high) - centre
     bounds = _bounds(walk, way, radius, min(budget, MOST_STREAM))
     name = max(bounds, key=lambda name: bounds[name])
     at_least = min(max(1, bounds[name]), MOST_RECORDS)
-    return Proof(name=name, at_least=at_least, assumptions=assumptions)
+    return Bound(name=name, at_least=at_least, assumptions=assumptions)
 
 
 def _nearest_goal(

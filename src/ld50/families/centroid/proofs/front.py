@@ -14,7 +14,8 @@ from math import ceil, expm1
 import numpy as np
 from scipy.special import digamma
 
-from ld50.core.arrays import Floats, kernel
+from ld50.core.arrays import Floats
+from ld50.kernels.compiling import kernel
 
 MOST_RECORDS = 10**15
 """Larger bounds are reported as this one, which every JSON reader holds exactly."""

@@ -10,8 +10,9 @@ ball comes within a radius of the target is therefore the dose.
 
 import numpy as np
 
-from ld50.core.arrays import Floats, kernel
+from ld50.core.arrays import Floats
 from ld50.kernels.centroid import Window, distance, learn
+from ld50.kernels.compiling import kernel
 
 
 def first_reach(window: Window, target: Floats, radius: float, most: int) -> tuple[int, Floats]:

@@ -1,0 +1,88 @@
+"""Running a pipeline step by step, whichever library its last step comes from."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from ld50.core.arrays import Floats, Ints, Mask
+from ld50.estimators.conventions import (
+    comes_from,
+    deciding_step,
+    fitted_labels,
+    predicted_flags,
+    predicted_margins,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class SplitPipeline:
+    """A copy of a detector, step by step, since a pipeline forwards only the methods it knows."""
+
+    steps: Pipeline | None
+    model: Any
+
+    @classmethod
+    def of(cls, detector: Any) -> Self:
+        return cls(*split(clone(detector, safe=False)))
+
+    def fit(self, table: Any) -> Self:
+        self.model.fit(self.prepared(table))
+        return self
+
+    def fit_labels(self, table: Any) -> Ints:
+        """Negative for a flagged row."""
+        return fitted_labels(self.model, self.prepared(table))
+
+    def features(self, table: Any) -> Any:
+        return transformed(self.steps, table)
+
+    def flags(self, table: Any) -> Mask:
+        return predicted_flags(self.model, self.features(table))
+
+    def decisions(self, table: Any) -> Floats:
+        """Negative for a flagged row. With no score to go by, -1 or 1."""
+        features = self.features(table)
+        margins = predicted_margins(self.model, features)
+        if margins is None:
+            return np.where(predicted_flags(self.model, features), -1.0, 1.0)
+        return -margins
+
+    def scores(self, table: Any) -> Floats:
+        """Higher is more normal, whatever the library."""
+        if comes_from("pyod", deciding_step(self.model)):
+            return -np.asarray(self.model.decision_function(self.features(table)), float)
+        return np.asarray(self.model.score_samples(self.features(table)), float)
+
+    def prepared(self, table: Any) -> Any:
+        """Fit the preprocessing, and give the features."""
+        return table if self.steps is None else self.steps.fit_transform(table)
+
+
+def split(detector: Any) -> tuple[Pipeline | None, Any]:
+    """The preprocessing, if there is any, and the last step."""
+    *steps, last = flat_steps(detector)
+    steps = [step for step in steps if not passes_through(step)]
+    return Pipeline([(f"step{i}", step) for i, step in enumerate(steps)]) if steps else None, last
+
+
+def transformed(steps: Pipeline | None, table: Any) -> Any:
+    """Step by step, because a `Pipeline` refuses unless its last step looks fitted."""
+    for _, step in steps.steps if steps else ():
+        table = step.transform(table)
+    return table
+
+
+def flat_steps(detector: Any) -> Iterator[Any]:
+    if type(detector) is Pipeline and detector.steps:
+        for _, step in detector.steps:
+            yield from flat_steps(step)
+    else:
+        yield detector
+
+
+def passes_through(step: Any) -> bool:
+    return step is None or isinstance(step, str)
