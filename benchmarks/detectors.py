@@ -14,8 +14,9 @@ from labelled import NAMES, labelled
 from scipy.stats import gmean
 
 import ld50
+from ld50.core.evaluator import Evaluator
 from ld50.core.threat import REFIT_BUDGET
-from ld50.engine.prepare import begin
+from ld50.engine.prepare import plan_audit
 from ld50.routes.copies import copies
 
 DETECTORS = {
@@ -47,8 +48,8 @@ def doubled_and_bisected(works, most=REFIT_BUDGET):
 
 
 def stably_flagged(solver, targets, wanted):
-    questions = ((t, solver.question(t, *solver.asked[0])) for t in targets)
-    flagged = (t for t, asked in questions if solver.family.subject.baseline(asked) == "flagged")
+    baselines = (Evaluator(solver.problem(t)).baseline(solver.other_seeds)[0] for t in targets)
+    flagged = (t for t, found in zip(targets, baselines, strict=True) if found == "flagged")
     return [target for _, target in zip(range(wanted), flagged, strict=False)]
 
 
@@ -56,15 +57,15 @@ def measured(name, data, attacks, threat, wanted):
     """A row for each target. A search that finds nothing within the budget counts as the budget."""
     scale = "none" if name == "hst" else "standard"  # it brings River's own scaler
     recipe = ld50.Recipe(name=name, parameters=DETECTORS[name], scale=scale)
-    begun = begin(recipe, data, attacks[:60], threat=threat, compare=False)
-    solver = begun.solver
-    for target in stably_flagged(solver, begun.targets, wanted):
+    plan = plan_audit(recipe, data, attacks[:60], threat=threat, compare=False)
+    solver = plan.solver
+    for target in stably_flagged(solver, plan.targets, wanted):
         started = time.process_time()
         finding = solver.finding(target)
         seconds = time.process_time() - started
-        question = solver.question(target, *solver.asked[0])
+        problem = solver.problem(target)
         plain = doubled_and_bisected(
-            lambda count, asked=question: solver.family.subject.hides(asked, copies(asked)(count))
+            lambda count, asked=problem: Evaluator(asked).reaches(copies(asked)(count))
         )
         dose = min(finding.at_most or REFIT_BUDGET, REFIT_BUDGET)
         yield {
@@ -73,7 +74,7 @@ def measured(name, data, attacks, threat, wanted):
             "ratio": dose / (plain or REFIT_BUDGET),
             "refits": finding.refits,
             "seconds": seconds,
-            "inside": np.array_equal(question.valid.snap(target.row), target.row),
+            "inside": np.array_equal(problem.valid.snap(target.row), target.row),
         }
 
 

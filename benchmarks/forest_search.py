@@ -15,18 +15,19 @@ from sklearn.ensemble import IsolationForest
 
 import ld50
 from ld50.core.threat import REFIT_BUDGET
-from ld50.engine.prepare import begin
+from ld50.engine.prepare import plan_audit
 from ld50.routes.copies import copies
 from ld50.routes.layout import layout_of
+from ld50.routes.portfolio import searched_series
 from ld50.routes.stretch import overflow
 
 
-def textbook_dose(data, question, family):
+def textbook_dose(data, problem):
     """The best of the routes that have a count, each searched alone with scikit-learn itself."""
-    training, fits = family.subject.training, 0
-    anchor = layout_of(training).nearest(question.target, family.normal_rows(question))
-    routes = [copies(question), overflow(question, training)]
-    routes += [series for _, series, _ in family.portfolio.series(question, anchor)]
+    training, fits = problem.data, 0
+    anchor = layout_of(training).nearest(problem.target, data[~problem.deployment.false_alarms])
+    routes = [copies(problem), overflow(problem, training)]
+    routes += [series for _, series, _ in searched_series(problem, anchor)]
 
     def hides(poison):
         nonlocal fits
@@ -35,7 +36,7 @@ def textbook_dose(data, question, family):
         fits += 1
         with np.errstate(all="ignore"):
             forest = IsolationForest(random_state=0).fit(np.vstack([data, poison.expanded()]))
-        return forest.predict(question.target[None])[0] == 1
+        return forest.predict(problem.target[None])[0] == 1
 
     doses = [
         doubled_and_bisected(lambda count, series=series: hides(series(count)))
@@ -52,8 +53,8 @@ def main():
     options = parser.parse_args()
     data, attacks, _ = labelled(options.data, "KDD", 5000, np.random.default_rng(0))
     threat = ld50.Threat(in_range=options.in_range)
-    begun = begin(IsolationForest(), data, attacks[:200], threat=threat)
-    solver, targets = begun.solver, stably_flagged(begun.solver, begun.targets, options.targets)
+    plan = plan_audit(IsolationForest(), data, attacks[:200], threat=threat)
+    solver, targets = plan.solver, stably_flagged(plan.solver, plan.targets, options.targets)
 
     started = time.process_time()
     report = ld50.audit(
@@ -65,8 +66,8 @@ def main():
     print(f"ld50: {seconds:.0f} s, {refits} replays, median dose {np.median(doses):g}", flush=True)
 
     started = time.process_time()
-    questions = [solver.question(target, *solver.asked[0]) for target in targets]
-    plain, fits = np.transpose([textbook_dose(data, q, solver.family) for q in questions])
+    problems = [solver.problem(target) for target in targets]
+    plain, fits = np.transpose([textbook_dose(data, q) for q in problems])
     slower = time.process_time() - started
     print(f"textbook: {slower:.0f} s, {fits.sum()} fits, median dose {np.median(plain):g}")
     print(f"{len(targets)} targets: {seconds / slower:.2f} of the time, ", end="")

@@ -12,7 +12,7 @@ from labelled import NAMES, labelled
 
 import ld50
 from ld50.data.inputs import prepare
-from ld50.engine.prepare import enter
+from ld50.engine.prepare import audited_detector
 from ld50.render.doses import Dose
 
 DETECTORS = {"dbscan": {"min_samples": 5}, "knn": {}, "lof": {}, "centroid": {}, "iforest": {}}
@@ -23,8 +23,8 @@ EFFORT = {"iforest": {"max_targets": 1, "max_seconds": 3}}
 
 def measured(detector, data, normal, attacks):
     """The false alarms on fresh rows, and which attacks are flagged."""
-    subject = enter(detector, prepare(data).training, seed=0).family.subject
-    return subject.flags(normal).mean(), subject.flags(attacks)
+    deployment = audited_detector(detector, prepare(data).training, seed=0).deployment
+    return deployment.flags(normal).mean(), deployment.flags(attacks)
 
 
 def dose(detector, data, targets, in_range):

@@ -15,8 +15,9 @@ from labelled import KDD_TRAFFIC, kdd_table, labelled
 from scipy.stats import ks_2samp
 
 import ld50
-from ld50.core.evaluator import Ledger
-from ld50.engine.prepare import begin
+from ld50.core.effort import Effort
+from ld50.core.evaluator import Evaluator
+from ld50.engine.prepare import plan_audit
 
 BATCH, TRUSTED, RATE = 300, 3000, 0.05
 SETS = ("KDD", "thyroid")
@@ -33,7 +34,7 @@ ATTACKS = [
 ]
 
 
-class Collector(Ledger):
+class Collector(Evaluator):
     """Keeps each route's best attack, where an audit keeps only the best of all."""
 
     def offer(self, route, poison, note="", searched=0):
@@ -51,17 +52,16 @@ class Unhurried(Collector):
 def attacks_on(batch, targets, count):
     for settings, goal, threat in ATTACKS:
         recipe = ld50.Recipe(scale="standard", **settings)
-        begun = begin(recipe, batch, targets, goal=goal, threat=threat, compare=False)
-        family = begun.solver.family
-        for place in np.flatnonzero(family.subject.flags(targets))[:count]:
-            question = begun.solver.question(begun.targets[place], goal, threat)
+        plan = plan_audit(recipe, batch, targets, goal=goal, threat=threat, compare=False)
+        for place in np.flatnonzero(plan.solver.deployment.flags(targets))[:count]:
+            problem = plan.solver.problem(plan.targets[place], goal, threat)
             found = {}
             for kind in (Collector, Unhurried):
-                ledger = kind(family.subject, question, refits=80)
-                ledger.found = found
-                family.case(question).attack(ledger)
+                evaluator = kind(problem, Effort(max_fits=80))
+                evaluator.found = found
+                evaluator.attack()
             for route, poison in found.items():
-                yield route, begun.detector, targets[place], poison.expanded()
+                yield route, plan.estimator, targets[place], poison.expanded()
 
 
 def drifts(batch, trusted):
@@ -80,8 +80,8 @@ def alarms(batch, trusted, detector=None, known=None):
 def is_steady(detector, trusted, target):
     """No test can tell poison from a clean batch that would hide the target as well."""
     batches = np.split(trusted, TRUSTED // BATCH)
-    subjects = (begin(detector, rows, target).solver.family.subject for rows in batches)
-    return all(subject.flags(target[None])[0] for subject in subjects)
+    deployments = (plan_audit(detector, rows, target).solver.deployment for rows in batches)
+    return all(one.flags(target[None])[0] for one in deployments)
 
 
 def batches_needed(clean, trusted, poison):
@@ -130,7 +130,7 @@ def on_clean_batches(folder, count, rng):
     for name in SETS:
         for _ in range(count):
             rows, targets, _ = labelled(folder, name, BATCH + TRUSTED, rng)
-            detector = begin(recipe, rows[:BATCH], targets[:1]).detector
+            detector = plan_audit(recipe, rows[:BATCH], targets[:1]).estimator
             found[f"{name}, shuffled"].append(
                 alarms(rows[:BATCH], rows[BATCH:], detector, targets[:5])
             )
@@ -138,10 +138,12 @@ def on_clean_batches(folder, count, rng):
         for settings, _, _ in islice(cycle(ATTACKS), count):
             rows, targets, _ = labelled(folder, name, BATCH + TRUSTED, rng)
             batch, trusted = rows[:BATCH], rows[BATCH:]
-            begun = begin(ld50.Recipe(scale="standard", **settings), trusted[:BATCH], targets[:40])
-            known = targets[:40][begun.solver.family.subject.flags(targets[:40])][:1]
+            plan = plan_audit(
+                ld50.Recipe(scale="standard", **settings), trusted[:BATCH], targets[:40]
+            )
+            known = targets[:40][plan.solver.deployment.flags(targets[:40])][:1]
             found[f"{name}, shuffled, each detector"].append(
-                alarms(batch, trusted, begun.detector, known)
+                alarms(batch, trusted, plan.estimator, known)
             )
     kdd = kdd_table(folder)
     taxi = pd.read_csv(next(folder.rglob("nyc_taxi.csv.gz")))["value"].to_numpy(float)

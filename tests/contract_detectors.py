@@ -1,11 +1,21 @@
-"""One detector for each adapter, schedule and defence, with small data and three targets."""
+"""One detector for each adapter, schedule and defence, with a replay that uses none of ld50's code."""
 
 import numpy as np
 from pyod.models.ecod import ECOD
 from pyod.models.hbos import HBOS
 from pyod.models.knn import KNN
-from refitting import Follower, Lonely, Sigmas, blob
+from refitting import (
+    Follower,
+    Lonely,
+    Sigmas,
+    after_retrains,
+    after_stream,
+    blob,
+    is_flagged,
+    stacked,
+)
 from river import anomaly, preprocessing
+from sklearn.base import clone
 from sklearn.cluster import DBSCAN, HDBSCAN, OPTICS
 from sklearn.covariance import EllipticEnvelope
 from sklearn.ensemble import IsolationForest
@@ -51,3 +61,28 @@ DETECTORS = {
     "in-house transductive": Lonely(),
     "in-house stream": Follower(),
 }
+
+
+def plainly_flagged(name, poison, target):
+    """Run the detector as its users would, on the data and the poison, and ask about the target."""
+    detector = clone(DETECTORS[name], safe=False) if name != "river" else DETECTORS[name]
+    if name == "river":
+        return after_stream(detector, DATA, poison)(target)
+    if isinstance(detector, ld50.OnlineCentroid):
+        detector.fit(DATA)
+        for row in poison:
+            detector.partial_fit(row[None])
+        return detector.predict(target[None])[0] == -1
+    if isinstance(detector, Follower):
+        for learn, rows in ((detector.load_one, DATA), (detector.learn_one, poison)):
+            for row in rows:
+                learn(dict(enumerate(row)))
+        return detector.flags_one(dict(enumerate(target)))
+    if isinstance(detector, ld50.Retrained):
+        return is_flagged(detector.detector, after_retrains(detector, DATA, poison), target[None])
+    if isinstance(detector, Sigmas):
+        detector.fit(stacked(DATA, poison))
+        return detector.flags(target[None])[0]
+    if isinstance(detector, Lonely):
+        return detector.fit_flags(stacked(DATA, poison, target))[-1]
+    return is_flagged(detector, stacked(DATA, poison), target[None])

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ld50.core.contract import Scene
 from ld50.core.findings import Bound, Bracket, Curve, Figure, Finding, Route
+from ld50.core.picture import Scene
 from ld50.core.records import Records
 from ld50.core.report import DataInfo, DetectorInfo, Report, Selection
 from ld50.core.schema import Column, Schema

@@ -1,13 +1,17 @@
 """Small data, in-house detectors, and replays that use none of ld50's adapters."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
 from ld50 import Threat
-from ld50.core.contract import Question, Subject
-from ld50.core.evaluator import Ledger
-from ld50.core.valid import ValidRecords
+from ld50.core.contract import Schedule
+from ld50.core.effort import Effort, count_fit
+from ld50.core.evaluator import Evaluator
+from ld50.core.problem import Deployment
+from ld50.core.records import Target
 from ld50.data.inputs import prepare
 
 FAR = np.array([[4.0, 4.0, 0.0]])
@@ -41,6 +45,16 @@ def after_stream(model, data, poison):
         for row in rows:
             model.learn_one(dict(enumerate(row.tolist())))
     return lambda row: gate.classify(model.score_one(dict(enumerate(row.tolist()))))
+
+
+def after_retrains(retrained, data, poison):
+    """The rows that a `Retrained` detector has learned once the poison has been offered."""
+    for end in range(retrained.every, len(poison) + 1, retrained.every):
+        batch = poison[end - retrained.every : end]
+        data = stacked(
+            data, *(r for r in batch if not is_flagged(retrained.detector, data, r[None]))
+        )
+    return data
 
 
 class Sigmas:
@@ -83,26 +97,22 @@ class Follower:
         return bool(np.linalg.norm(np.array([*record.values()]) - self.centre) > self.radius)
 
 
-class Rule(Subject):
-    """Hides the target when a function of the poison says so."""
-
-    mode = "inductive"
+class Rule(Schedule):
+    """Stands in for training: the target passes when a function of the poison says so."""
 
     def __init__(self, works):
         self.works, self.asked = works, []
 
-    def hides(self, question, poison):
+    def train(self, detector, data, poison, share, seed):
         self.asked.append(len(poison))
-        return self.works(poison)
+        count_fit(poison.key)
+        return SimpleNamespace(passes=lambda _: self.works(poison), margin=lambda _: None)
 
-    flags = false_alarms = None
 
-
-def trial_of(works, data=None, target=FAR, threat=None, **limits):
-    """A ledger whose detector is `works(poison)`, its training data, and that detector."""
-    inputs, threat = prepare(blob() if data is None else data, target), threat or Threat()
-    row = inputs.candidates.rows[0]
-    valid = ValidRecords(inputs.training, threat, row)
-    rule = Rule(works)
-    ledger = Ledger(rule, Question(row, None, "unflagged", None, threat, valid, 0), **limits)
-    return ledger, inputs.training, rule
+def evaluator_of(works, data=None, target=FAR, threat=None, refits=None, seconds=None):
+    """An evaluator whose detector is `works(poison)`, its training data, and that rule."""
+    inputs, rule = prepare(blob() if data is None else data, target), Rule(works)
+    detector = SimpleNamespace(data=inputs.training, seed=0, seed_for=lambda seed: 0)
+    target = Target(inputs.candidates.rows[0])
+    problem = Deployment(detector, rule).problem(target, threat or Threat())
+    return Evaluator(problem, Effort(refits, seconds)), inputs.training, rule

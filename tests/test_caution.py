@@ -70,7 +70,6 @@ def test_a_longer_search_in_vain_is_no_gain(after, helps):
 def test_any_dbscan_is_tried_with_an_overflow(wrap, algorithm, alerted):
     detector = wrap(DBSCAN(eps=1, algorithm=algorithm))
     report = ld50.audit(detector, WIDE, WIDE[:1] * 2, max_refits=2)
-    assert report.detector.family == "generic"
     assert bool(report.alerts) == alerted
 
 

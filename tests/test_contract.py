@@ -5,39 +5,39 @@ from functools import cache
 
 import numpy as np
 import pytest
-from contract_detectors import DATA, DETECTORS, TARGETS
+from contract_detectors import DATA, DETECTORS, TARGETS, plainly_flagged
 from refitting import blob
 
 import ld50
-from ld50.core.evaluator import replay
-from ld50.engine.audit import finish
-from ld50.engine.prepare import begin
-from ld50.engine.registry import families
+from ld50.engine.audit import run_audit
+from ld50.engine.prepare import plan_audit
+from ld50.engine.registry import BUILT_IN
 
-SETTINGS = {"max_refits": 16, "compare": False, "threat": ld50.Threat(budget=128)}
+SETTINGS = {"max_refits": 40, "compare": False, "threat": ld50.Threat(budget=128)}
 every_detector = pytest.mark.parametrize("name", DETECTORS)
 
 
 @cache
 def audited(name):
     before = pickle.dumps(DETECTORS[name])
-    begun = begin(DETECTORS[name], DATA, TARGETS, **SETTINGS)
-    return begun, finish(begun), before
+    plan = plan_audit(DETECTORS[name], DATA, TARGETS, **SETTINGS)
+    return plan, run_audit(plan), before
 
 
 def test_every_family_is_covered():
-    assert {audited(name)[1].detector.family for name in DETECTORS} == {f.name for f in families()}
+    families = {plugin.family for plugin in BUILT_IN if issubclass(plugin, ld50.Detector)}
+    assert {audited(name)[1].detector.family for name in DETECTORS} == families
 
 
 @every_detector
 def test_an_attack_is_found_and_lies_within_its_bracket(name):
-    begun, report, _ = audited(name)
+    report = audited(name)[1]
     assert report.weakest is not None
     assert report.findings[2].status == "already_missed"
-    for target, finding in zip(begun.targets, report.findings, strict=True):
+    for target, finding in zip(TARGETS, report.findings, strict=True):
         if finding.status == "evadable":
-            question = begun.solver.question(target, report.goal, report.threat)
-            assert replay(begun.solver.family.subject, question, finding.runs)
+            assert plainly_flagged(name, DATA[:0], target)
+            assert not plainly_flagged(name, finding.poison, target)
             assert 1 <= finding.at_least <= finding.at_most == len(finding.poison)
             assert finding.routes[0].count == finding.at_most
             assert finding.proof is not None or finding.at_least == 1
@@ -45,8 +45,8 @@ def test_an_attack_is_found_and_lies_within_its_bracket(name):
 
 @every_detector
 def test_flags_agree_with_the_baseline(name):
-    begun, report, _ = audited(name)
-    flags = begun.solver.family.subject.flags(TARGETS)
+    plan, report, _ = audited(name)
+    flags = plan.solver.deployment.flags(TARGETS)
     for flagged, finding in zip(flags, report.findings, strict=True):
         assert finding.status == "unstable" or flagged == (finding.status != "already_missed")
 
@@ -62,10 +62,10 @@ def test_the_users_objects_are_not_changed(name):
 
 @every_detector
 def test_a_finding_is_the_same_alone_and_after_pickling(name):
-    fresh = begin(DETECTORS[name], DATA, TARGETS, **SETTINGS)
-    begun, report, _ = audited(name)
+    fresh = plan_audit(DETECTORS[name], DATA, TARGETS, **SETTINGS)
+    plan, report, _ = audited(name)
     assert fresh.solver.finding(fresh.targets[1]) == report.findings[1]
-    assert pickle.loads(pickle.dumps(begun.solver)).finding(begun.targets[0]) == report.findings[0]
+    assert pickle.loads(pickle.dumps(plan.solver)).finding(plan.targets[0]) == report.findings[0]
 
 
 @every_detector

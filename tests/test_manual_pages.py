@@ -6,7 +6,6 @@ import runpy
 
 import pytest
 from manual import PAGES, ROOT, blocks, read, run_examples
-from refitting import blob
 
 import ld50
 
@@ -35,10 +34,9 @@ def test_the_example_of_the_studies_is_shown_in_every_view():
         assert "half" in view
 
 
-def test_the_example_family_works_once_it_is_registered(monkeypatch):
-    names = run_examples("docs/extending.md")
-    monkeypatch.setattr("ld50.engine.registry.families", lambda: [names["MeanFamily"]])
-    finding = ld50.audit(names["FarFromMean"](), blob(), [[9.0, 9.0, 9.0]]).findings[0]
+def test_the_example_adapter_and_attack_work(monkeypatch):
+    monkeypatch.setattr("ld50.engine.registry._registered", [])
+    finding = run_examples("docs/extending.md")["report"].findings[0]
     assert (finding.at_most, finding.routes[0].name) == (1, "lever")
 
 

@@ -5,9 +5,9 @@ from cross_checks import check_seed
 from random_detectors import FAMILIES
 
 import ld50
-from ld50.families.centroid.case import CentroidCase
-from ld50.families.dbscan.case import DbscanCase
-from ld50.families.generic.family import GenericCase
+from ld50.families.centroid.case import CentroidProof
+from ld50.families.dbscan.plugins import DbscanProof
+from ld50.families.neighbours import NeighboursProof
 
 pytestmark = pytest.mark.minimum_versions
 
@@ -58,18 +58,18 @@ def test_a_false_bracket_is_caught(family, change, fault):
 
 
 @pytest.mark.parametrize(
-    ("family", "case"),
-    [("DBSCAN", DbscanCase), ("centroid, oldest", CentroidCase), ("KNN", GenericCase)],
+    ("family", "kind"),
+    [("DBSCAN", DbscanProof), ("centroid, oldest", CentroidProof), ("KNN", NeighboursProof)],
 )
-def test_a_false_proof_is_caught(family, case, monkeypatch):
+def test_a_false_proof_is_caught(family, kind, monkeypatch):
     """KNN is audited with a limit on refits."""
-    prove = case.prove
+    prove = kind.bound
 
-    def one_too_many(self, enough):
-        proof = prove(self, enough)
+    def one_too_many(self, problem, enough):
+        proof = prove(self, problem, enough)
         return proof and proof.model_copy(update={"at_least": proof.at_least + 1})
 
-    monkeypatch.setattr(case, "prove", one_too_many)
+    monkeypatch.setattr(kind, "bound", one_too_many)
     faults = (fault for seed in range(8) for fault in check_seed(family, seed, 6).faults)
     assert any("is above ld50's own" in fault for fault in faults)
 

@@ -4,9 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ld50.core.contract import Attack as Attack
+    from ld50.core.contract import Detector as Detector
+    from ld50.core.contract import Model as Model
+    from ld50.core.contract import Proof as Proof
     from ld50.core.errors import InputError as InputError
+    from ld50.core.evaluator import Evaluator as Evaluator
+    from ld50.core.findings import Bound as Bound
     from ld50.core.findings import Bracket as Bracket
     from ld50.core.findings import Finding as Finding
+    from ld50.core.problem import Problem as Problem
     from ld50.core.recipe import Recipe as Recipe
     from ld50.core.report import Report as Report
     from ld50.core.report import load_report as load_report
@@ -26,9 +33,9 @@ if TYPE_CHECKING:
     from ld50.defence.options import Option as Option
     from ld50.defence.scan_result import Scan as Scan
     from ld50.defence.scanning import scan as scan
-    from ld50.detectors.retraining import Retrained as Retrained
     from ld50.engine.audit import AuditInterrupted as AuditInterrupted
     from ld50.engine.audit import audit as audit
+    from ld50.engine.registry import register as register
     from ld50.engine.verify import Verification as Verification
     from ld50.engine.verify import verify as verify
     from ld50.estimators.frozen_threshold import FrozenThreshold as FrozenThreshold
@@ -37,6 +44,7 @@ if TYPE_CHECKING:
     from ld50.estimators.partitioned import Partitioned as Partitioned
     from ld50.estimators.range_checked import RangeChecked as RangeChecked
     from ld50.estimators.range_checked import ranges_of as ranges_of
+    from ld50.estimators.retrained import Retrained as Retrained
     from ld50.estimators.rollback_centroid import RollbackCentroid as RollbackCentroid
     from ld50.estimators.vetted_clusters import VettedClusters as VettedClusters
     from ld50.render.gating import Gate as Gate
@@ -44,23 +52,30 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `ld50 --help` does not load the numeric stack.
 _HOMES = {
+    "Attack": "core.contract",
     "AuditInterrupted": "engine.audit",
+    "Bound": "core.findings",
     "Bracket": "core.findings",
     "ByteNgrams": "data.http",
+    "Detector": "core.contract",
+    "Evaluator": "core.evaluator",
     "Finding": "core.findings",
     "FrozenThreshold": "estimators.frozen_threshold",
     "Gate": "render.gating",
     "Hardening": "defence.options",
     "InputError": "core.errors",
     "LeashedCentroid": "estimators.leashed_centroid",
+    "Model": "core.contract",
     "OnlineCentroid": "estimators.online_centroid",
     "Option": "defence.options",
     "Partitioned": "estimators.partitioned",
+    "Problem": "core.problem",
+    "Proof": "core.contract",
     "RangeChecked": "estimators.range_checked",
     "ReadOptions": "core.source",
     "Recipe": "core.recipe",
     "Report": "core.report",
-    "Retrained": "detectors.retraining",
+    "Retrained": "estimators.retrained",
     "RollbackCentroid": "estimators.rollback_centroid",
     "Scan": "defence.scan_result",
     "SeriesFeatures": "data.series",
@@ -78,6 +93,7 @@ _HOMES = {
     "read_series": "data.series",
     "read_table": "data.files",
     "read_tables": "data.files",
+    "register": "engine.registry",
     "scan": "defence.scanning",
     "verify": "engine.verify",
     "yahoo_stand_in": "data.series",

@@ -13,7 +13,7 @@ from sklearn.cluster import DBSCAN
 
 from ld50 import Threat, load_report
 from ld50.data.files import read_beside, read_table
-from ld50.engine import prepare as beginning
+from ld50.engine import prepare
 from ld50.engine.solver import Solver
 
 OWN_DETECTOR = """
@@ -239,7 +239,7 @@ def test_one_failed_output_does_not_lose_the_others(audit):
 
 
 def test_a_crash_is_not_mistaken_for_a_verdict(audit, monkeypatch):
-    monkeypatch.setattr(beginning, "begin", lambda *_, **__: {}["a bug"])
+    monkeypatch.setattr(prepare, "plan_audit", lambda *_, **__: {}["a bug"])
     result = audit("--fail-under", "5")
     assert (result.code, result.err.count("\n")) == (3, 1)
     assert "KeyError" in result.err

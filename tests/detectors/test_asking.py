@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import ld50
-from ld50.engine.prepare import begin
+from ld50.engine.prepare import plan_audit
 from ld50.estimators.conventions import is_inductive
 
 QUICK = {"max_refits": 40, "compare": False, "workers": 1, "threat": ld50.Threat(budget=64)}
@@ -116,14 +116,14 @@ def test_a_detector_that_needs_a_batch_is_asked_in_one(make, flag, cause):
 @pytest.mark.parametrize("kind", [ECOD, COPOD, KNN, Sigmas])
 @pytest.mark.parametrize("shape", [(40, 1), (60, 20), (300, 3)])
 def test_a_detector_whose_verdicts_barely_depend_on_the_batch_is_asked_alone(kind, shape):
-    note = begin(kind(), blob(*shape), np.full((1, shape[1]), 9.0)).report.notes[0]
+    note = plan_audit(kind(), blob(*shape), np.full((1, shape[1]), 9.0)).report.notes[0]
     assert note.endswith("the target alone. False alarms are its answers on the training rows.")
 
 
 def test_other_attacks_do_not_use_up_a_batchs_quota():
     attacks = FAR * np.arange(1, 21)[:, None]
     assert Quota().fit(DATA).flags(attacks).sum() == 1
-    assert begin(Quota(), DATA, FAR).solver.family.subject.flags(attacks).all()
+    assert plan_audit(Quota(), DATA, FAR).solver.deployment.flags(attacks).all()
 
 
 def test_a_flagged_training_row_is_not_in_its_batch_twice():
@@ -215,7 +215,7 @@ def test_a_detector_that_flags_nothing_is_said_to(detector, targets):
 
 
 def test_a_detector_with_no_false_alarm_is_not_said_to_flag_nothing():
-    report = begin(Sigmas(6), DATA, FAR).report
+    report = plan_audit(Sigmas(6), DATA, FAR).report
     assert report.false_alarm_rate == 0
     assert not any("flags no row" in note for note in report.notes)
 
@@ -256,7 +256,7 @@ def test_scan_asks_about_known_attacks_in_a_batch():
 def test_the_tests_survive_steps_that_refuse_far_rows_and_text():
     data = pd.DataFrame({"size": np.exp(DATA[:, 0]), "kind": ["a", "b"] * 75})
     logarithm = FunctionTransformer(lambda table: np.log(table[["size"]]))
-    report = begin(
+    report = plan_audit(
         make_pipeline(logarithm, LocalOutlierFactor(novelty=True)), data, data[:1]
     ).report
     assert "the target alone" in report.notes[0]

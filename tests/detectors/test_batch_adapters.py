@@ -24,7 +24,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from sklearn.svm import OneClassSVM
 
 import ld50
-from ld50.engine.prepare import begin
+from ld50.engine.prepare import plan_audit
 
 QUICK = {"max_refits": 30, "compare": False}
 
@@ -81,8 +81,8 @@ def test_a_detector_that_ranks_its_query_is_asked_about_each_row_alone(kind):
     fitted = kind(contamination=0.05).fit(blob())
     alone = np.array([fitted.predict(row[None])[0] for row in crowd], bool)
     assert alone.sum() > fitted.predict(crowd).sum()
-    subject = begin(kind(contamination=0.05), blob(), FAR).solver.family.subject
-    assert np.array_equal(subject.flags(crowd), alone)
+    deployment = plan_audit(kind(contamination=0.05), blob(), FAR).solver.deployment
+    assert np.array_equal(deployment.flags(crowd), alone)
 
 
 def test_a_pyod_detector_that_cannot_score_one_row_is_fitted_with_the_target():
@@ -95,7 +95,7 @@ def test_a_pyod_detector_that_cannot_score_one_row_is_fitted_with_the_target():
 def test_the_clean_false_alarm_rate_is_measured_and_not_assumed():
     forest = IsolationForest(n_estimators=20, random_state=0)
     measured = np.mean(clone(forest).fit(blob()).predict(blob()) == -1)
-    assert begin(forest, blob(), FAR).report.false_alarm_rate == measured > 0.1
+    assert plan_audit(forest, blob(), FAR).report.false_alarm_rate == measured > 0.1
 
 
 def test_a_win_that_is_level_with_the_threshold_is_called_a_tie():
@@ -125,10 +125,10 @@ def forest_flags(seed, data, rows):
 
 def test_a_target_that_only_some_seeds_flag_is_unstable():
     targets = blob(rows=12, seed=2) * 1.3
-    begun = begin(IsolationForest(n_estimators=5), blob(), targets, max_refits=1)
-    seeds = [begun.solver.family.subject.seed_of(variant) for variant in range(6)]
+    plan = plan_audit(IsolationForest(n_estimators=5), blob(), targets, max_refits=10)
+    seeds = [0, *plan.solver.other_seeds]
     votes = np.sum([forest_flags(seed, blob(), targets) for seed in seeds], axis=0)
-    findings = [begun.solver.finding(target) for target in begun.targets]
+    findings = [plan.solver.finding(target) for target in plan.targets]
     assert [f.status == "unstable" for f in findings] == ((votes > 0) & (votes < 6)).tolist()
     first = next(place for place, f in enumerate(findings) if f.status == "unstable")
     assert findings[first].at_most is None
@@ -137,13 +137,13 @@ def test_a_target_that_only_some_seeds_flag_is_unstable():
 
 def test_the_repeat_rate_is_the_share_of_other_seeds_that_the_poison_beats():
     threat = ld50.Threat(ranges=dict.fromkeys(range(3), (-5, 5)))
-    begun = begin(IsolationForest(n_estimators=5), blob(), FAR, threat=threat, max_refits=20)
-    finding, subject = begun.solver.finding(begun.targets[0]), begun.solver.family.subject
+    plan = plan_audit(IsolationForest(n_estimators=5), blob(), FAR, threat=threat, max_refits=20)
+    finding = plan.solver.finding(plan.targets[0])
     poisoned = stacked(blob(), finding.poison)
-    flags = [forest_flags(subject.seed_of(variant), poisoned, FAR)[0] for variant in range(6)]
+    flags = [forest_flags(seed, poisoned, FAR)[0] for seed in (0, *plan.solver.other_seeds)]
     assert not flags[0]
     assert finding.repeat_rate == pytest.approx(1 - np.mean(flags[1:]))
-    assert "no seed" in begun.report.notes[-1]
+    assert "no seed" in plan.report.notes[-1]
 
 
 def test_a_seed_that_has_no_effect_does_not_make_a_detector_random():

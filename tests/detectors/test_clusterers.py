@@ -5,7 +5,7 @@ from sklearn.base import clone
 from sklearn.cluster import DBSCAN, HDBSCAN
 
 import ld50
-from ld50.families.generic.family import GenericFamily
+from ld50.families.dbscan.detector import DbscanDetector
 
 TWO_BLOBS = stacked(blob(60, 2) * 0.3, blob(60, 2, seed=1) * 0.3 + [8, 0])
 
@@ -54,7 +54,7 @@ def test_a_border_point_of_two_clusters_is_unstable(cluster):
 
 
 def test_coordinates_so_large_that_rounding_decides(monkeypatch):
-    monkeypatch.setattr("ld50.engine.registry.families", lambda: [GenericFamily])
+    monkeypatch.setattr(DbscanDetector, "handles", lambda *_: False)
     data, target = 1.7e9 + np.arange(20.0)[:, None] / 4, [[1.7e9 + 200]]
     detector = DBSCAN(40, min_samples=4, algorithm="brute")
     finding = ld50.audit(detector, data, target, goal="join").findings[0]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from pyod.models.knn import KNN
-from refitting import FAR, Follower, after_stream, blob, is_flagged, stacked
+from refitting import FAR, Follower, after_retrains, after_stream, blob, is_flagged
 from river import anomaly, preprocessing
 from sklearn.cluster import DBSCAN
 from sklearn.frozen import FrozenEstimator
@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import ld50
-from ld50.detectors.retraining import Retrained
+from ld50.estimators.retrained import Retrained
 
 UNIT = np.clip(blob(rows=300) * 0.06 + 0.3, 0, 1)
 CORNER = np.array([[0.95, 0.95, 0.95]])
@@ -134,10 +134,8 @@ def test_frozen_steps_before_a_stream_stay_as_they_are():
 
 @pytest.mark.parametrize(("detector", "every"), [(KNN(), 1), (KNN(), 4), (DBSCAN(1.0), 1)])
 def test_a_detector_that_learns_only_what_it_accepts_is_walked_over_retrains(detector, every):
-    finding, learned = finding_of(Retrained(detector, every), blob(), FAR), blob()
-    for batch in np.split(finding.poison, finding.at_most // every):
-        accepted = [row for row in batch if not is_flagged(detector, learned, row[None])]
-        learned = stacked(learned, *accepted)
-    assert not is_flagged(detector, learned, FAR)
+    retrained = Retrained(detector, every)
+    finding = finding_of(retrained, blob(), FAR)
+    assert not is_flagged(detector, after_retrains(retrained, blob(), finding.poison), FAR)
     assert finding.figures["retrains"].value == finding.at_most / every
     assert finding.at_most > finding_of(detector, blob(), FAR).at_most

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pyod.models.knn import KNN
-from refitting import FAR, Lonely, Sigmas, blob, stacked, trial_of
+from refitting import FAR, Lonely, Sigmas, blob, evaluator_of, stacked
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -13,7 +13,7 @@ from ld50.core.options import Options
 from ld50.core.records import Records
 from ld50.engine.audit import AuditInterrupted
 from ld50.engine.jobs.workers import RunSettings
-from ld50.engine.prepare import begin
+from ld50.engine.prepare import plan_audit
 
 TARGETS = stacked(FAR, -FAR, FAR * 2)
 
@@ -22,20 +22,20 @@ def test_the_parts_of_an_audit_have_its_keywords_and_defaults():
     """The command and `verify` call the parts, and must get what a call of `audit` gets."""
     fields = Options.model_fields | RunSettings.model_fields
     defaults = {name: field.default for name, field in fields.items()}
-    assert begin.__kwdefaults__ | defaults == ld50.audit.__kwdefaults__
+    assert plan_audit.__kwdefaults__ | defaults == ld50.audit.__kwdefaults__
 
 
 def test_invalid_poison_never_reaches_the_detector():
-    trial, training, rule = trial_of(lambda poison: True, threat=ld50.Threat(in_range=True))
-    assert not trial.offer("cheat", Records.of(training.schema, FAR * 100))
+    evaluator, training, rule = evaluator_of(lambda poison: True, threat=ld50.Threat(in_range=True))
+    assert not evaluator.offer("cheat", Records.of(training.schema, FAR * 100))
     assert not rule.asked
-    assert trial.best is None
+    assert evaluator.best is None
 
 
 def test_the_same_poison_is_replayed_once():
-    trial, training, rule = trial_of(lambda poison: True)
-    assert trial.hides(Records.of(training.schema, FAR, 2))
-    assert trial.offer("copies", Records.of(training.schema, FAR, 2))
+    evaluator, training, rule = evaluator_of(lambda poison: True)
+    assert evaluator.hides(Records.of(training.schema, FAR, 2))
+    assert evaluator.offer("copies", Records.of(training.schema, FAR, 2))
     assert rule.asked == [2]
 
 

@@ -4,7 +4,7 @@ from sklearn.neighbors import LocalOutlierFactor
 
 import ld50
 from ld50.engine.built_ins import BUILDERS
-from ld50.engine.prepare import begin
+from ld50.engine.prepare import plan_audit
 
 SMALL = {
     "iforest": {"n_estimators": 10},
@@ -16,8 +16,8 @@ SMALL = {
 @pytest.mark.parametrize("name", BUILDERS)
 def test_the_stored_recipe_rebuilds_the_detector(name):
     recipe = ld50.Recipe(name=name, parameters=SMALL.get(name, {}), false_alarms=0.1)
-    first = begin(recipe, blob(), FAR).report
-    again = begin(first.detector.recipe, blob(), FAR, seed=1).report
+    first = plan_audit(recipe, blob(), FAR).report
+    again = plan_audit(first.detector.recipe, blob(), FAR, seed=1).report
     assert again.detector.fingerprint == first.detector.fingerprint
     assert not again.detector.picked
     if name not in ("hdbscan", "optics"):  # no parameter of theirs sets a rate
@@ -25,7 +25,7 @@ def test_the_stored_recipe_rebuilds_the_detector(name):
 
 
 def test_a_users_plain_detector_is_recognised():
-    recipe = begin(LocalOutlierFactor(7), blob(), FAR).report.detector.recipe
+    recipe = plan_audit(LocalOutlierFactor(7), blob(), FAR).report.detector.recipe
     assert (recipe.name, recipe.parameters["novelty"]) == ("lof", False)
 
 

@@ -15,8 +15,8 @@ from ld50.cli import main
 from ld50.core.findings import Route
 from ld50.core.report import report_from
 from ld50.engine.evidence import overstated
-from ld50.families.generic.family import GenericCase
 from ld50.routes.copies import copies
+from ld50.routes.portfolio import RefitSearch
 
 DATA, ATTACKS = blob_and_attacks(80)
 TARGETS = ATTACKS[1:]
@@ -166,11 +166,11 @@ def test_a_search_that_was_never_made_is_caught(small_budget, search):
 
 
 def test_a_budget_cannot_hide_an_attack_that_lies_within_it(monkeypatch):
-    def only_with_the_default_budget(case, trial):
-        poison = None if trial.question.threat.budget else copies(trial.question)(12)
-        trial.offer("copies", poison, searched=20)
+    def only_with_the_default_budget(attack, evaluator):
+        poison = None if evaluator.problem.threat.budget else copies(evaluator.problem)(12)
+        evaluator.offer("copies", poison, searched=20)
 
-    monkeypatch.setattr(GenericCase, "attack", only_with_the_default_budget)
+    monkeypatch.setattr(RefitSearch, "run", only_with_the_default_budget)
     threat = ld50.Threat(budget=20)
     report = ld50.audit(DETECTORS["unproved"], DATA, TARGETS, threat=threat, workers=1)
     assert "of 12, within what the report searched" in str(ld50.verify(report, DATA, TARGETS))

@@ -9,17 +9,20 @@ from sklearn.preprocessing import StandardScaler
 
 import ld50
 from ld50.core.findings import Bound
-from ld50.families.generic.family import GenericCase
 
 
 def plant(monkeypatch, at_least):
-    """The search believes the proof too. `at_least` takes the question, and may give None."""
+    """The search believes the proof too. `at_least` takes the problem, and may give None."""
 
-    def proof(case):
-        count = at_least(case._question)
-        return count and Bound(name="planted", at_least=count, assumptions=())
+    class Planted(ld50.Proof):
+        def applies(self, problem):
+            return True
 
-    monkeypatch.setattr(GenericCase, "_proof", property(proof))
+        def bound(self, problem, enough):
+            count = at_least(problem)
+            return count and Bound(name="planted", at_least=count, assumptions=())
+
+    monkeypatch.setattr("ld50.engine.registry._registered", [Planted])
 
 
 def refuted(*given, **settings):
@@ -28,13 +31,13 @@ def refuted(*given, **settings):
 
 
 def test_any_test_that_meets_a_false_proof_fails(monkeypatch):
-    plant(monkeypatch, lambda question: 50)
+    plant(monkeypatch, lambda problem: 50)
     with pytest.raises(RuntimeWarning, match="planted"):
         ld50.audit(Lonely(), blob(), FAR)
 
 
 def test_the_attacks_are_kept_but_no_bound_is_claimed_and_no_gate_passes(monkeypatch, tmp_path):
-    plant(monkeypatch, lambda question: 50 if question.target[0] > 0 else 4)
+    plant(monkeypatch, lambda problem: 50 if problem.target[0] > 0 else 4)
     with warnings.catch_warnings(action="ignore"):
         ld50.audit(Lonely(), blob(), stacked(FAR, -FAR)).save(tmp_path / "report.json")
     report = ld50.load_report(tmp_path / "report.json")
@@ -48,14 +51,14 @@ def test_the_attacks_are_kept_but_no_bound_is_claimed_and_no_gate_passes(monkeyp
 
 @pytest.mark.parametrize("max_refits", [None, 1])
 def test_copies_expose_a_proof_that_stopped_the_search(monkeypatch, max_refits):
-    plant(monkeypatch, lambda question: 21)
+    plant(monkeypatch, lambda problem: 21)
     report = refuted(Lonely(), blob(), FAR, threat=ld50.Threat(budget=20), max_refits=max_refits)
     assert report.findings[0].routes[0].name == "copies"
 
 
 def test_an_attack_under_another_threat_exposes_a_proof_in_any_bracket(monkeypatch):
     """The in-range search does not start, and the replay of copies is out of the way."""
-    plant(monkeypatch, lambda question: 21 if question.threat.in_range else None)
+    plant(monkeypatch, lambda problem: 21 if problem.threat.in_range else None)
     monkeypatch.setattr("ld50.engine.solver.REFIT_BUDGET", 0)
     monkeypatch.setattr("ld50.routes.stretch.leaves_range", lambda *_: False)
     data = stacked(blob(), [[9, 0, 0], [0, 9, 0]])

@@ -13,15 +13,15 @@ from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, S
 
 import ld50
 from ld50.detectors.quota import highest_threshold
-from ld50.engine.prepare import begin
+from ld50.engine.prepare import plan_audit
 
 pytestmark = pytest.mark.minimum_versions
 
 
 def proof_of(detector, data, target, threat=None):
-    begun = begin(detector, data, target, threat=threat)
-    question = begun.solver.question(begun.targets[0], "unflagged", begun.report.threat)
-    return begun.solver.family.case(question).prove(None)
+    plan = plan_audit(detector, data, target, threat=threat)
+    problem = plan.solver.problem(plan.targets[0], "unflagged", plan.report.threat)
+    return problem.bound()
 
 
 def random_poison(rng, count, target, reach):

@@ -150,9 +150,9 @@ def test_a_long_table_is_cut_only_in_brief():
 
 
 def test_a_narrow_terminal_wraps_headings_and_not_doses():
-    questions = [(g, Threat(in_range=r)) for g in ("unflagged", "join") for r in (False, True)]
+    problems = [(g, Threat(in_range=r)) for g in ("unflagged", "join") for r in (False, True)]
     paper = {"paper": Figure(label="paper", value=90)}
-    brackets = [bracket(100, 250, goal=g, threat=t, figures=paper) for g, t in questions]
+    brackets = [bracket(100, 250, goal=g, threat=t, figures=paper) for g, t in problems]
     text = text_of(document_of(report_of([finding(0, *brackets)])), terminal=Console(width=80))
     assert max(map(len, text.splitlines())) <= 80
     assert any(line.count("100 to 250") == 4 for line in text.splitlines())

@@ -1,11 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from refitting import Sigmas, blob, stacked, trial_of
+from refitting import Sigmas, blob, evaluator_of, stacked
 from sklearn.cluster import DBSCAN
 
 import ld50
-from ld50.detectors.inductive import InductiveSubject
+from ld50.engine.prepare import plan_audit
 from ld50.routes.columns import MOST_CHANGES, offer_one_column, telltale_columns
 
 
@@ -25,19 +25,19 @@ def test_a_raised_weight_does_the_work_of_many_copies(most, dose):
 
 def test_a_wide_table_gets_few_changes_and_its_count_is_among_them():
     data, target = np.c_[blob(40, 99), np.ones(40)], np.r_[np.full(99, 5.0), 1][None]
-    trial, training, rule = trial_of(lambda poison: False, data, target)
-    offer_one_column(trial, training)
+    evaluator, training, rule = evaluator_of(lambda poison: False, data, target)
+    offer_one_column(evaluator, training)
     assert len(rule.asked) == MOST_CHANGES
-    trial, training, _ = trial_of(lambda poison: poison.rows[0, -1] > 5, data, target)
-    offer_one_column(trial, training)
-    assert len(trial.best) == 1
+    evaluator, training, _ = evaluator_of(lambda poison: poison.rows[0, -1] > 5, data, target)
+    offer_one_column(evaluator, training)
+    assert len(evaluator.best) == 1
 
 
 def test_the_telltale_columns_are_those_that_the_detector_minds():
     target = np.array([0.5, 9.0, 2.5, -7.0, 0.0])
-    training = trial_of(None, blob(columns=5), target[None])[1]
-    subject = InductiveSubject(Sigmas(), training, 0)
-    assert sorted(telltale_columns(subject, target, training.rows[0])) == [1, 3]
+    plan = plan_audit(Sigmas(), blob(columns=5), target[None])
+    problem = plan.solver.problem(plan.targets[0])
+    assert sorted(telltale_columns(problem, problem.data.rows[0])) == [1, 3]
 
 
 class RareAmongHosts:

@@ -9,9 +9,9 @@ from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
 import ld50
 from ld50.core.records import Records
-from ld50.detectors.inductive import BatchSubject, Fitted
-from ld50.engine.prepare import begin
-from ld50.routes.forecast import Forecast
+from ld50.detectors.batch import PipelineModel
+from ld50.engine.prepare import plan_audit
+from ld50.routes.forecast import NeighbourForecast, forecast_for
 
 RNG = np.random.default_rng(0)
 ROWS = RNG.standard_t(5, size=(250, 3))[RNG.integers(250, size=300)]
@@ -30,47 +30,51 @@ DETECTORS = [
 
 
 def asked(detector, rows=ROWS, targets=TARGET):
-    begun = begin(detector, rows, targets)
-    solver = begun.solver
-    return solver.family.subject, solver.question(begun.targets[0], *solver.asked[0])
+    plan = plan_audit(detector, rows, targets)
+    problem = plan.solver.problem(plan.targets[0])
+    return forecast_for(problem.detector), problem
+
+
+def real_margin(problem, poison):
+    return problem.goal.margin(problem.train(poison))
 
 
 @pytest.mark.parametrize("scaler", [None, StandardScaler, MinMaxScaler, RobustScaler])
 @pytest.mark.parametrize("detector", DETECTORS, ids=str)
 def test_the_margin_is_the_real_detectors(detector, scaler):
-    subject, question = asked(make_pipeline(scaler(), detector) if scaler else detector)
+    forecast, problem = asked(make_pipeline(scaler(), detector) if scaler else detector)
     rng = np.random.default_rng(1)
     for runs in (1, 2, 3):
         rows = TARGET * rng.uniform(0.5, 1, (runs, 3))
-        poison = Records.of(subject.training.schema, rows, rng.integers(1, 6, runs))
-        margin, doubt = subject.forecast.margin(question, poison)
+        poison = Records.of(problem.data.schema, rows, rng.integers(1, 6, runs))
+        margin, doubt = forecast.margin(problem, poison)
         assert doubt < 0.05
-        assert margin == pytest.approx(subject.margin(question, poison), abs=1e-6)
+        assert margin == pytest.approx(real_margin(problem, poison), abs=1e-6)
 
 
 def test_a_target_among_the_training_rows_is_not_added_again():
-    subject, question = asked(LocalOutlierFactor(10), targets=None)
-    poison = Records.of(subject.training.schema, question.target, 3)
-    real = subject.margin(question, poison)
-    assert subject.forecast.margin(question, poison)[0] == pytest.approx(real)
+    forecast, problem = asked(LocalOutlierFactor(10), targets=None)
+    poison = Records.of(problem.data.schema, problem.target, 3)
+    real = real_margin(problem, poison)
+    assert forecast.margin(problem, poison)[0] == pytest.approx(real)
 
 
 @pytest.mark.parametrize("rows", [RNG.poisson(6, (400, 3)), RNG.normal(size=(300, 1)).round(1)])
 def test_only_lof_loses_its_forecast_on_a_lattice(rows):
     target = rows.max(axis=0, keepdims=True) + 2
     factor = make_pipeline(StandardScaler(), LocalOutlierFactor(10, contamination=0.05))
-    assert asked(factor, rows, target)[0].forecast is None
-    subject, question = asked(KNN(n_neighbors=30), rows, target)
-    poison = Records.of(subject.training.schema, question.target, 3)
-    real = subject.margin(question, poison)
-    assert subject.forecast.margin(question, poison)[0] == pytest.approx(real)
+    assert asked(factor, rows, target)[0] is None
+    forecast, problem = asked(KNN(n_neighbors=30), rows, target)
+    poison = Records.of(problem.data.schema, problem.target, 3)
+    real = real_margin(problem, poison)
+    assert forecast.margin(problem, poison)[0] == pytest.approx(real)
 
 
 @pytest.mark.parametrize("detector", [KNN(), make_pipeline(StandardScaler(), KNN())], ids=str)
 def test_a_huge_record_is_left_to_the_real_detector(detector):
-    subject, question = asked(detector)
-    poison = Records.of(subject.training.schema, [0, 1e9, 0])
-    assert subject.foreseen_failure(question, poison) is None
+    forecast, problem = asked(detector)
+    poison = Records.of(problem.data.schema, [0, 1e9, 0])
+    assert forecast.failure(problem, poison) is None
 
 
 @pytest.mark.parametrize(
@@ -79,13 +83,13 @@ def test_a_huge_record_is_left_to_the_real_detector(detector):
     ids=str,
 )
 def test_other_detectors_get_no_forecast(detector):
-    assert asked(detector)[0].forecast is None
+    assert asked(detector)[0] is None
 
 
 @pytest.mark.parametrize("detector", [DETECTORS[2], DETECTORS[5]], ids=str)
 def test_it_saves_most_refits_and_changes_no_dose(detector, monkeypatch):
-    fits, fit = [], Fitted.on
-    monkeypatch.setattr(Fitted, "on", lambda *given: fits.append(1) or fit(*given))
+    fits, fit = [], PipelineModel.fit
+    monkeypatch.setattr(PipelineModel, "fit", lambda *given: fits.append(1) or fit(*given))
 
     def audited():
         fits.clear()
@@ -94,14 +98,14 @@ def test_it_saves_most_refits_and_changes_no_dose(detector, monkeypatch):
         return finding.at_most, len(fits)
 
     dose, with_forecast = audited()
-    monkeypatch.setattr(BatchSubject, "foreseen_failure", lambda *_: None)
+    monkeypatch.setattr(NeighbourForecast, "failure", lambda *_: None)
     same, without = audited()
     assert dose == same
     assert with_forecast < without / 3
 
 
 def test_a_wrong_forecast_makes_no_attack(monkeypatch):
-    monkeypatch.setattr(Forecast, "margin", lambda *_: (-1.0, 0.0))
+    monkeypatch.setattr(NeighbourForecast, "margin", lambda *_: (-1.0, 0.0))
     finding = ld50.audit(DETECTORS[2], ROWS, TARGET).findings[0]
     real = LocalOutlierFactor(10, novelty=True, contamination=0.03)
     assert real.fit(ROWS).predict(TARGET) == -1

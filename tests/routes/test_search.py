@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from refitting import FAR, trial_of
+from refitting import FAR, evaluator_of
 
 from ld50 import Threat
 from ld50.core.records import Records
@@ -23,22 +23,22 @@ def doubled_and_bisected(works):
 @pytest.mark.parametrize("climb", [False, True])
 @pytest.mark.parametrize("dose", [1, 2, 7, 9, 30, 129, 256])
 def test_finds_the_least_count_where_more_never_hurts(dose, climb):
-    trial, _, rule = trial_of(lambda poison: len(poison) >= dose)
-    assert search(trial, "copies", copies(trial.question), climb=climb)
-    assert len(trial.best) == dose
+    evaluator, _, rule = evaluator_of(lambda poison: len(poison) >= dose)
+    assert search(evaluator, "copies", copies(evaluator.problem), climb=climb)
+    assert len(evaluator.best) == dose
     assert len(rule.asked) <= 20
 
 
 def test_finds_a_small_count_that_bisection_skips():
-    trial, _, _ = trial_of(lambda poison: len(poison) == 3 or len(poison) >= 20)
-    offer_copies(trial)
-    assert len(trial.best) == 3
+    evaluator, _, _ = evaluator_of(lambda poison: len(poison) == 3 or len(poison) >= 20)
+    offer_copies(evaluator)
+    assert len(evaluator.best) == 3
 
 
 def test_finds_a_route_that_fails_again_at_the_budget():
-    trial, _, _ = trial_of(lambda poison: 15 <= len(poison) <= 60)
-    search(trial, "decoys", copies(trial.question))
-    assert len(trial.best) == 15
+    evaluator, _, _ = evaluator_of(lambda poison: 15 <= len(poison) <= 60)
+    search(evaluator, "decoys", copies(evaluator.problem))
+    assert len(evaluator.best) == 15
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
@@ -47,47 +47,47 @@ def test_copies_never_lose_to_doubling_and_bisection(lucky, sure, rival):
     def works(count):
         return count in lucky or count >= sure
 
-    trial, _, _ = trial_of(lambda poison: poison.rows[0, 0] == 0 or works(len(poison)))
-    trial.offer("rival", trial.question.valid.records(np.zeros(3), rival))
-    offer_copies(trial)
-    assert len(trial.best) <= min(rival, doubled_and_bisected(works) or rival)
+    evaluator, _, _ = evaluator_of(lambda poison: poison.rows[0, 0] == 0 or works(len(poison)))
+    evaluator.offer("rival", evaluator.problem.valid.records(np.zeros(3), rival))
+    offer_copies(evaluator)
+    assert len(evaluator.best) <= min(rival, doubled_and_bisected(works) or rival)
 
 
 def test_a_route_that_cannot_win_costs_one_replay():
-    trial, _, rule = trial_of(lambda poison: len(poison) >= 20)
-    offer_copies(trial)
+    evaluator, _, rule = evaluator_of(lambda poison: len(poison) >= 20)
+    offer_copies(evaluator)
     rule.asked.clear()
-    assert not search(trial, "other", first_of(trial.question, FAR + 1))
+    assert not search(evaluator, "other", first_of(evaluator.problem, FAR + 1))
     assert rule.asked == [19]
-    assert trial.routes[-1].note == "not found within 19"
+    assert evaluator.routes[-1].note == "not found within 19"
 
 
 def test_keeps_to_the_budget_of_records():
-    trial, _, rule = trial_of(lambda poison: len(poison) > 50, threat=Threat(budget=50))
-    assert not offer_copies(trial)
-    assert max(rule.asked) == trial.searched == 50
+    evaluator, _, rule = evaluator_of(lambda poison: len(poison) > 50, threat=Threat(budget=50))
+    assert not offer_copies(evaluator)
+    assert max(rule.asked) == evaluator.searched == 50
 
 
 def test_claims_only_the_counts_that_it_reached_before_the_refits_ran_out():
-    trial, _, rule = trial_of(lambda poison: False, refits=4)
-    offer_copies(trial)
+    evaluator, _, rule = evaluator_of(lambda poison: False, refits=4)
+    offer_copies(evaluator)
     assert rule.asked == [1, 2, 4, 8]
-    assert trial.searched == 8
-    assert trial.cut_short
+    assert evaluator.searched == 8
+    assert evaluator.effort.cut_short
 
 
 def test_a_mixture_has_the_count_asked_for_and_no_duplicates_if_they_are_banned():
-    question = trial_of(None, threat=Threat(duplicates=False))[0].question
-    poison = mixed(copies(question), first_of(question, FAR + 1), share=0.75)(8)
+    problem = evaluator_of(None, threat=Threat(duplicates=False))[0].problem
+    poison = mixed(copies(problem), first_of(problem, FAR + 1), share=0.75)(8)
     assert np.isclose(poison.expanded(), FAR).all(axis=1).tolist() == [True] * 6 + [False] * 2
-    assert question.valid.allows(poison)
+    assert problem.valid.allows(poison)
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)
 @given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9)), min_size=1, max_size=5))
 def test_pruning_leaves_just_the_records_that_are_needed(runs):
     needed, spare = np.array([(1, 0), *runs]).T
-    schema = trial_of(None)[1].schema
+    schema = evaluator_of(None)[1].schema
     rows = np.repeat(np.arange(len(needed)), 3)
 
     def counts(poison):

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pyod.models.knn import KNN
-from refitting import FAR, IN_RANGE, blob, is_flagged, stacked, trial_of
+from refitting import FAR, IN_RANGE, blob, evaluator_of, is_flagged, stacked
 from sklearn.cluster import DBSCAN
 from sklearn.neighbors import LocalOutlierFactor
 from sklearn.pipeline import make_pipeline
@@ -17,29 +17,29 @@ def attacked(route, detector, data, target=FAR, threat=None):
         return not is_flagged(detector, stacked(data, poison.decoded()), target)
 
     assert is_flagged(detector, data, target)
-    trial, training, _ = trial_of(works, data, target, threat)
-    route(trial, training)
-    return trial
+    evaluator, training, _ = evaluator_of(works, data, target, threat)
+    route(evaluator, training)
+    return evaluator
 
 
 @pytest.mark.parametrize(("scaler", "eps"), [(MinMaxScaler(), 0.15), (StandardScaler(), 0.9)])
 def test_one_mild_record_flattens_a_refitted_scaler(scaler, eps):
-    trial = attacked(offer_stretch, make_pipeline(scaler, DBSCAN(eps, min_samples=10)), blob())
-    assert len(trial.best) == 1
-    assert np.abs(trial.best.rows).max() < 1000
-    assert trial.refits <= 5
+    evaluator = attacked(offer_stretch, make_pipeline(scaler, DBSCAN(eps, min_samples=10)), blob())
+    assert len(evaluator.best) == 1
+    assert np.abs(evaluator.best.rows).max() < 1000
+    assert evaluator.effort.fits <= 5
 
 
 def test_a_robust_scaler_resists():
-    trial = attacked(offer_stretch, make_pipeline(RobustScaler(), DBSCAN(0.7)), blob())
-    assert trial.best is None
-    assert trial.routes[0].note == "not found within 2"
+    evaluator = attacked(offer_stretch, make_pipeline(RobustScaler(), DBSCAN(0.7)), blob())
+    assert evaluator.best is None
+    assert evaluator.routes[0].note == "not found within 2"
 
 
 def test_spares_the_ordinary_column_against_a_threshold_that_adapts():
     detector = make_pipeline(StandardScaler(), LocalOutlierFactor(novelty=True))
-    trial = attacked(offer_stretch, detector, blob())
-    assert trial.routes[0].note == "out of range in columns 0, 1"
+    evaluator = attacked(offer_stretch, detector, blob())
+    assert evaluator.routes[0].note == "out of range in columns 0, 1"
 
 
 def test_stays_within_the_type_of_each_column():
@@ -60,7 +60,7 @@ def test_goes_downward_where_only_that_side_is_open():
 def test_in_range_only_copies_of_a_corner_stretch():
     data = stacked(blob(), [[30, 30, 30]])
     detector = make_pipeline(StandardScaler(), DBSCAN(0.8, min_samples=20))
-    assert attacked(offer_stretch, detector, data, threat=IN_RANGE).refits == 0
+    assert attacked(offer_stretch, detector, data, threat=IN_RANGE).effort.fits == 0
     poison = attacked(offer_corner, detector, data, threat=IN_RANGE).best
     assert poison.rows.tolist() == [[30, 30, 30]]
     assert len(poison) < 19

@@ -49,18 +49,18 @@ def audit(
             settings |= {"label": files.data.label, "normal": data.normal or (), **files.frames}
             with importing():
                 from ld50.engine import audit as auditing
-                from ld50.engine import prepare as beginning
+                from ld50.engine import prepare
             # A gate must judge every candidate, unless a sample of them already fails it.
             for max_targets in settings.pop("max_targets"), None:
                 run.close()
                 workers = run.enter_context(running.started(advance, began))
-                begun = beginning.begin(
+                plan = prepare.plan_audit(
                     model, max_targets=max_targets, progress=advance, **settings
                 )
-                watchdog.deliver_with(partial(_deliver_part, outputs, files.noted_in(begun.report)))
+                watchdog.deliver_with(partial(_deliver_part, outputs, files.noted_in(plan.report)))
                 workers.on_result = watchdog.keep
                 try:
-                    report = auditing.finish(begun, workers)
+                    report = auditing.run_audit(plan, workers)
                 except auditing.AuditInterrupted as interruption:
                     report = interruption.report
                 if search.max_targets or workers.stopped or not _needs_all(report, outputs):

@@ -1,31 +1,28 @@
-"""The one place where an attack is judged."""
+"""The evaluator: the only judge of poison. It validates it, replays it and counts every fit."""
 
 import math
-import time
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import dataclass, field
+from typing import Literal, Self, TypeVar
 
-from ld50.core.contract import Question, Subject
+from ld50.core.effort import Effort, current_effort
 from ld50.core.errors import first_line
 from ld50.core.findings import Route
+from ld50.core.isolation import isolated
+from ld50.core.problem import Problem
 from ld50.core.records import Records
 from ld50.core.stopping import stop_if_due
 from ld50.core.words import counted
-from ld50.detectors.refits import poison_key
 
 Answer = TypeVar("Answer")
-
-_PRUNABLE = 128
-"""Pruning takes at most about so many records from an attack."""
-
-
-def replay(subject: Subject, question: Question, poison: Records) -> bool:
-    """Whether the poison is valid under the threat and reaches the goal on the real detector."""
-    return question.valid.allows(poison) and subject.hides(question, poison)
+Baseline = Literal["flagged", "already_missed", "unstable"]
+Forecast = Callable[[Records], float | None]
+"""Gives the goal's margin if poison would clearly fail, and otherwise None."""
 
 
 def attempt(ask: Callable[[], Answer]) -> tuple[Answer | None, str]:
-    """The detector's answer, or None and the error that it raised. Every search can stop here."""
+    """Give the detector's answer, or None and the error that it raised. A search can stop here."""
     stop_if_due()
     try:
         return ask(), ""
@@ -33,130 +30,194 @@ def attempt(ask: Callable[[], Answer]) -> tuple[Answer | None, str]:
         return None, first_line(error)
 
 
-class Ledger:
-    """Replays what a family offers for one question, and keeps each route's best.
+@dataclass
+class _Progress:
+    """What the views of one evaluator share."""
 
-    A refit counts against `refits` even if the subject had it cached or foresaw its failure, so
-    that no finding depends on which other targets were audited.
-    """
+    verdicts: dict[bytes, bool] = field(default_factory=dict)
+    routes: dict[str, Route] = field(default_factory=dict)
+    best: Records | None = None
+    searched: int = 0
+    crash: str = ""
+    """An error of the detector that no route has been blamed for yet."""
+
+
+class Evaluator:
+    """Replays poison for one problem on the real detector, and keeps each route's best."""
 
     def __init__(
-        self,
-        subject: Subject,
-        question: Question,
-        refits: int | None = None,
-        seconds: float | None = None,
+        self, problem: Problem, effort: Effort | None = None, budget: int | None = None
     ) -> None:
-        self._subject, self.question = subject, question
-        self._most_records = question.threat.planned_budget
-        self._most_refits = math.inf if refits is None else refits
-        self._deadline = time.monotonic() + (math.inf if seconds is None else seconds)
-        self._routes: dict[str, Route] = {}
-        self._verdicts: dict[bytes, bool] = {}
-        self._foreseen: dict[bytes, float] = {}
-        self._tried: set[bytes] = set()
-        self._crash = ""
-        self.best: Records | None = None
-        self.searched = 0
-        self.cut_short = False
+        """`budget` narrows the number of records worth trying."""
+        self.problem = problem
+        """The problem to plan for."""
+        self.effort = effort or current_effort()
+        self._judged, self._progress = problem, _Progress()
+        self._budget = min(problem.threat.planned_budget, budget or problem.threat.planned_budget)
+        self._forecast: Forecast = lambda poison: None
+        self._foreseen: dict[bytes, float | None] = {}
 
     @property
-    def limit(self) -> int:
-        return self._most_records if self.best is None else len(self.best) - 1
-
-    @property
-    def refits(self) -> int:
-        return len(self._tried)
-
-    @property
-    def spent(self) -> bool:
-        over = self.refits >= self._most_refits or time.monotonic() > self._deadline
-        self.cut_short |= over and self.limit > 0
-        return over
+    def best(self) -> Records | None:
+        """The smallest attack offered so far."""
+        return self._progress.best
 
     @property
     def routes(self) -> tuple[Route, ...]:
-        """Cheapest first. Among equals, the first offered leads, as its poison is the best's."""
-        return tuple(sorted(self._routes.values(), key=lambda route: route.count or math.inf))
+        """Those offered so far, cheapest first. The first is the one that gave `best`."""
+        return tuple(sorted(self._progress.routes.values(), key=lambda r: r.count or math.inf))
 
-    def fresh(self, question: Question) -> "Ledger":
-        """An empty ledger for another question, which spends this one's refits and time."""
-        other = Ledger(self._subject, question)
-        other._tried = self._tried
-        other._most_refits, other._deadline = self._most_refits, self._deadline
-        if self._subject.mode == "stream" and self.best is not None:
-            # A pass along a stream tries every count, so one far beyond the best gains nothing.
-            other._most_records = min(other._most_records, 2 * len(self.best) + _PRUNABLE)
-        return other
+    @property
+    def searched(self) -> int:
+        """The most records that any route has tried."""
+        return self._progress.searched
 
-    def adopt(self, other: "Ledger") -> None:
-        """Offer the best attack on another question, if it is valid here and smaller."""
-        best = other.best
-        if best is not None and len(best) <= self.limit and self.question.valid.allows(best):
-            self.offer(other.routes[0].name, best, other.routes[0].note)
+    @property
+    def limit(self) -> int:
+        """The most records worth trying: one fewer than the best so far, or else the budget."""
+        return self._budget if self.best is None else len(self.best) - 1
 
-    def merge(self, other: "Ledger") -> None:
-        """Take over what a `fresh` ledger met: its best attack, its crashes and the limits."""
-        self.adopt(other)
-        self.cut_short |= other.cut_short
-        for route in other.routes:
-            if route.crashed:
-                self._crash = route.crash
-                self.offer(route.name, None)
+    @property
+    def spent(self) -> bool:
+        """Whether the user's limit on fits or time is reached. A search must then stop."""
+        spent = self.effort.spent
+        self.effort.cut_short |= spent and self.limit > 0
+        return spent
+
+    def attack(self) -> None:
+        """Run every attack that applies to the problem."""
+        with self.effort.counting():
+            for attack in self.problem.attacks:
+                attack.run(self)
 
     def hides(self, poison: Records | None) -> bool:
+        """Say whether the poison is valid and reaches the goal, without recording an attack.
+
+        Poison on which the detector raises does not, and marks the next route offered as crashed.
+        """
         return self._foreseen_failure(poison) is None and self._replayed(poison)
 
     def margin(self, poison: Records | None) -> float:
-        if poison is None or not self.question.valid.allows(poison):
+        """Give the goal's margin under the poison. It is infinite where there is none."""
+        if poison is None or not self._judged.valid.allows(poison):
             return math.inf
         if (foreseen := self._foreseen_failure(poison)) is not None:
             return foreseen
         self._replayed(poison)
-        margin = attempt(lambda: self._subject.margin(self.question, poison))[0]
+        margin = self._ask(lambda: self._judged.goal.margin(self._judged.train(poison)))[0]
         return math.inf if margin is None or math.isnan(margin) else margin
 
     def offer(self, route: str, poison: Records | None, note: str = "", searched: int = 0) -> bool:
-        works, earlier = self._replayed(poison), self._routes.get(route)
-        if not self._crash:  # a replay that raised says nothing of its count
-            self.searched = max(self.searched, searched)
+        """Replay a route's result and record it. None says that nothing was found in `searched`."""
+        works, progress = self._replayed(poison), self._progress
+        routes, earlier = progress.routes, progress.routes.get(route)
+        if not progress.crash:  # a replay that raised says nothing of its count
+            progress.searched = max(progress.searched, searched)
         if poison is not None and works:
             if earlier is None or earlier.count is None or len(poison) < earlier.count:
-                self._routes.pop(route, None)
-                self._routes[route] = Route(name=route, count=len(poison), note=note)
+                routes.pop(route, None)
+                routes[route] = Route(name=route, count=len(poison), note=note)
             if len(poison) <= self.limit:
-                self.best = poison
+                progress.best = poison
         elif earlier is None or (earlier.count is None and searched):
             failure = "" if poison is None else f"its {len(poison):,} records failed the replay"
-            self._routes[route] = Route(name=route, count=None, note=failure or note)
-        crash, self._crash = (earlier and earlier.crash) or self._crash, ""
+            routes[route] = Route(name=route, count=None, note=failure or note)
+        crash, progress.crash = (earlier and earlier.crash) or progress.crash, ""
         if crash:
-            update = {"crashed": True, "crash": crash}
-            self._routes[route] = self._routes[route].model_copy(update=update)
+            routes[route] = routes[route].model_copy(update={"crashed": True, "crash": crash})
         return works
 
+    def adopt(self, other: "Evaluator") -> None:
+        """Offer the best attack on another problem, if it is valid here and smaller."""
+        best = other.best
+        if best is not None and len(best) <= self.limit and self._judged.valid.allows(best):
+            self.offer(other.routes[0].name, best, other.routes[0].note)
+
+    def merge(self, other: "Evaluator") -> None:
+        """Take over another search's best attack, and the crashes that it met."""
+        self.adopt(other)
+        for route in other.routes:
+            if route.crashed:
+                self._progress.crash = route.crash
+                self.offer(route.name, None)
+
+    def reaches(self, records: Records, seed: int | None = None) -> bool | None:
+        """Say whether any records, valid or not, reach the goal. None if the detector raises."""
+        return self._ask(lambda: self._reached(records, seed), seed)[0]
+
+    def repeat_rate(self, poison: Records, seeds: Sequence[int]) -> float | None:
+        """Give the share of these other seeds on which the poison works, if there are any."""
+        works = [bool(self.reaches(poison, seed)) for seed in seeds]
+        return sum(works) / len(works) if works else None
+
+    def false_alarm_rate(self, poison: Records) -> float | None:
+        """Give the share of the clean rows that are flagged after the attack."""
+        problem = self._judged
+        flags = self._ask(
+            lambda: problem.train(poison).false_alarms(problem.data, problem.goal.target)
+        )[0]
+        return None if flags is None else float(flags.mean())
+
+    def baseline(self, seeds: Sequence[int] = ()) -> tuple[Baseline, str]:
+        """Say what becomes of the target with no poison, and for an unstable one, why."""
+        problem, detector = self._judged, self._judged.detector
+        clean, nothing = problem.deployment.clean, problem.data.no_poison
+        with detector.asking(), self.effort.counting():
+            missed = problem.goal.reached(clean)
+            best = clean.in_best_order()
+            if not missed and best is not clean and problem.goal.reached(best):
+                return "unstable", "With no poison, row order or rounding decides the verdict."
+        if not (missed and detector.is_seeded):
+            misses = missed + sum(bool(self.reaches(nothing, seed)) for seed in seeds)
+            if 0 < misses <= len(seeds):
+                fits = "seeds and row orders" if detector.mode == "transductive" else "seeds"
+                cause = f"With no poison it is missed on {misses} of {len(seeds) + 1} {fits}."
+                return "unstable", cause
+        return "already_missed" if missed else "flagged", ""
+
+    def planning_for(self, problem: Problem) -> Self:
+        """Give a view whose attacks plan for another problem, such as the one inside a defence.
+
+        What they offer is still judged, and recorded, here.
+        """
+        view = copy(self)
+        view.problem = problem
+        return view
+
+    def skipping(self, forecast: Forecast) -> Self:
+        """Give a view that spares the replays that a cheaper model expects to fail.
+
+        Offers are always replayed, so no attack rests on the forecast.
+        """
+        view = copy(self)
+        view._forecast, view._foreseen = forecast, {}
+        return view
+
+    def _reached(self, records: Records, seed: int | None) -> bool:
+        return self._judged.goal.reached(self._judged.train(records, seed))
+
+    def _ask(
+        self, question: Callable[[], Answer], seed: int | None = None
+    ) -> tuple[Answer | None, str]:
+        with self.effort.counting(), isolated(self._judged.detector.seed_for(seed)):
+            return attempt(question)
+
     def _foreseen_failure(self, poison: Records | None) -> float | None:
-        if not poison or (key := poison_key(poison)) in self._verdicts:
+        if not poison or poison.key in self._progress.verdicts:
             return None
-        if key not in self._foreseen:
-            margin = attempt(lambda: self._subject.foreseen_failure(self.question, poison))[0]
-            if margin is not None:
-                self._foreseen[key] = margin
-                self._tried.add(key)
-        return self._foreseen.get(key)
+        if poison.key not in self._foreseen:
+            self._foreseen[poison.key] = self._ask(lambda: self._forecast(poison))[0]
+        return self._foreseen[poison.key]
 
     def _replayed(self, poison: Records | None) -> bool:
-        if poison is None or not 0 < len(poison) <= self.question.threat.planned_budget:
+        problem, progress = self._judged, self._progress
+        if poison is None or not 0 < len(poison) <= problem.threat.planned_budget:
             return False
-        key = poison_key(poison)
-        if key not in self._verdicts:
-            hidden = self._guarded(poison, lambda: replay(self._subject, self.question, poison))
-            self._verdicts[key] = bool(hidden)
-            self._tried.add(key)
-        return self._verdicts[key]
-
-    def _guarded(self, poison: Records, ask: Callable[[], Answer]) -> Answer | None:
-        answer, error = attempt(ask)
-        if error and not self._crash:
-            self._crash = f"{counted(len(poison), 'record')} made the detector raise {error}"
-        return answer
+        if poison.key not in progress.verdicts:
+            works, error = self._ask(
+                lambda: problem.valid.allows(poison) and self._reached(poison, None)
+            )
+            progress.verdicts[poison.key] = bool(works)
+            if error and not progress.crash:
+                progress.crash = f"{counted(len(poison), 'record')} made the detector raise {error}"
+        return progress.verdicts[poison.key]

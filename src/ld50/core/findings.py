@@ -1,6 +1,7 @@
 """What an audit finds for each target, and the median over them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_serializer, model_validator
@@ -34,6 +35,10 @@ class Bound(Stored):
     assumptions: tuple[str, ...]
     impossible: bool = False
     """No number of records reaches the goal. `at_least` is then one more than the budget."""
+
+    def assuming(self, assumption: str) -> Self:
+        """Give the same bound, with one more assumption."""
+        return self.model_copy(update={"assumptions": (assumption, *self.assumptions)})
 
 
 class Figure(Stored):
@@ -77,7 +82,7 @@ class Bracket(Stored):
     searched: int = 0
     """The most records that any route tried: the N of "not found within N"."""
     refits: int = 0
-    """How many different sets of poison the search tried."""
+    """The fits that this bracket needed. One that targets share counts for each of them."""
     cut_short: bool = False
     """The search reached `max_refits` or `max_seconds`, and this is the best that it had."""
     repeat_rate: float | None = None
@@ -128,6 +133,11 @@ class Finding(Bracket):
         return self
 
 
+def fits_of(findings: Iterable[Finding]) -> int:
+    """Add up the fits that all the findings' brackets needed."""
+    return sum(bracket.refits for finding in findings for bracket in finding.brackets)
+
+
 def needs_poison(bracket: Bracket) -> bool:
     """False for a target that is already missed, or unstable."""
     return bracket.status in ("evadable", "not_found")
@@ -166,3 +176,21 @@ def median_found(doses: Sequence[int | None]) -> int | None:
     """
     found, middle = sorted(dose for dose in doses if dose is not None), (len(doses) - 1) // 2
     return found[middle] if 0 <= middle < len(found) else None
+
+
+@dataclass(frozen=True)
+class Remarks:
+    """What an attack has to show beside a bracket. None of it is a guarantee."""
+
+    figures: dict[str, Figure] = field(default_factory=dict)
+    curves: dict[str, Curve] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def joined(cls, remarks: Iterable["Remarks"]) -> Self:
+        parts = list(remarks)
+        return cls(
+            {key: figure for part in parts for key, figure in part.figures.items()},
+            {key: curve for part in parts for key, curve in part.curves.items()},
+            tuple(note for part in parts for note in part.notes),
+        )

@@ -1,9 +1,12 @@
 """The picture of an attack, as coordinates. It holds counts on a grid, never training rows."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
+from ld50.core.arrays import Floats
 from ld50.core.stored import Stored
 
 GRID_COLUMNS, GRID_ROWS = 80, 43
@@ -39,3 +42,17 @@ class Picture(Stored):
     @property
     def top(self) -> float:
         return self.bottom + GRID_ROWS * self.cell
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """An attack in the space where the detector measures distance, for the picture."""
+
+    kind: Literal["stacks", "walk"]
+    """`path` is where the poison lies, or where the detector's centre goes."""
+    data: Floats
+    target: Floats
+    path: Floats
+    counts: Sequence[int]
+    """Records at each point of `path`, or sent so far."""
+    radius: float | None

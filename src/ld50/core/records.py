@@ -65,6 +65,12 @@ class Records:
     def __repr__(self) -> str:
         return f"<{len(self)} records in {len(self.rows)} runs>"
 
+    @cached_property
+    def key(self) -> bytes:
+        """A digest that is equal for equal runs."""
+        content = self.rows.tobytes() + self.counts.tobytes()
+        return hashlib.blake2b(content, digest_size=16).digest()
+
     def first(self, count: int) -> "Records":
         before = np.cumsum(self.counts) - self.counts
         return Records.of(self.schema, self.rows, np.clip(count - before, 0, self.counts))
@@ -261,5 +267,36 @@ class Training:
         known, hashes = self._sorted_hashes, row_hashes(rows)
         return np.asarray(known[np.searchsorted(known, hashes) % len(known)] == hashes)
 
-    def without(self, position: int | None) -> Floats:
-        return self.rows if position is None else np.delete(self.rows, position, axis=0)
+    @cached_property
+    def no_poison(self) -> Records:
+        return Records.of(self.schema, [])
+
+    def plus(self, records: Records) -> "Training":
+        """Give the rows with the records after them."""
+        return Training(self.schema, np.vstack([self.rows, records.expanded()]))
+
+    def decoded(self) -> Any:
+        """Give the rows in the type, columns and units of the user's data."""
+        return self.schema.decode(self.rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """A record that the attacker wants hidden."""
+
+    row: Floats
+    name: str = ""
+    position: int = 0
+    """Counted from 0, in the table that it came from."""
+    label: Cell | None = None
+    in_training: bool = False
+    """Whether that table is the training data. A fit with the target then never adds it again."""
+
+    def added(self, schema: Schema) -> Records:
+        """Give what the target adds to a fit: itself, unless it is a training row."""
+        return Records.of(schema, self.row, int(not self.in_training))
+
+    @property
+    def place_in_fit(self) -> int:
+        """Its index among the rows of the data, the poison and what it adds."""
+        return self.position if self.in_training else -1

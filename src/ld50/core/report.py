@@ -107,6 +107,8 @@ class Report(Viewable, Stored):
     alerts: tuple[str, ...] = ()
     """Weaknesses outside the threat that would undo its doses."""
     notes: tuple[str, ...] = ()
+    fits: int | None = None
+    """All that the audit needed: on the clean data, for the findings and for the studies."""
     versions: dict[str, str]
     findings: tuple[Finding, ...]
 

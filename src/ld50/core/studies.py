@@ -14,6 +14,8 @@ from ld50.core.threat import GoalName
 class Study(Stored):
     cut_short: bool = False
     """A limit on refits or time ended one of its searches."""
+    fits: int = 0
+    """The fits that it needed, beyond those of the findings."""
 
 
 class Chance(Stored):

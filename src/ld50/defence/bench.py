@@ -9,14 +9,16 @@ import numpy as np
 from sklearn.cluster import DBSCAN
 
 from ld50.core.arrays import Floats, Mask, dense, thinned
+from ld50.core.contract import Plugins
 from ld50.core.errors import InputError
 from ld50.core.isolation import isolated
 from ld50.core.records import Training
 from ld50.core.report import Mode
 from ld50.defence.designs import Design
 from ld50.detectors.asking import InBatch, OnCopy, copier
-from ld50.detectors.inductive import Fitted, InductiveSubject
-from ld50.engine.registry import family_for
+from ld50.detectors.batch import PipelineModel
+from ld50.detectors.inductive import InductiveDetector
+from ld50.engine.registry import deploy
 from ld50.estimators.conventions import is_inductive
 from ld50.estimators.range_checked import RangeChecked, ranges_of
 from ld50.estimators.steps import SplitPipeline, split
@@ -40,12 +42,10 @@ class Bench:
     def rate(self) -> float:
         """The unchanged detector's false alarms on its own rows, which each design is tuned to."""
         if self.mode == "inductive" and _has_own_scores(self.model):
-            model = self._fitted(self.detector, self.training.rows).model
+            model = self._fitted(self.detector, self.training.rows).estimator
             threshold = model.offset_ if hasattr(model, "offset_") else -model.threshold_
             return float(np.mean(_own_scores(model) < threshold))
-        return float(
-            family_for(self.detector, self.training, self.seed).subject.false_alarms().mean()
-        )
+        return float(deploy(self.detector, self.training, self.seed).false_alarms.mean())
 
     def tuned(self, design: Design, rows: Floats) -> Design:
         """With its eps or its threshold set for the unchanged detector's false alarms."""
@@ -70,7 +70,7 @@ class Bench:
             return InBatch(OnCopy(copier(fitted))).flags(targets)
         if is_inductive(split(detector)[1]):
             return self._fitted(detector, self.training.rows).flags(targets)
-        return family_for(detector, self.training, self.seed).subject.flags(targets)
+        return deploy(detector, self.training, self.seed).flags(targets)
 
     def false_alarm_rate(self, design: Design) -> float:
         """Each row is judged by a copy that was tuned, and had its parts frozen, without it."""
@@ -82,8 +82,7 @@ class Bench:
             elif is_inductive(split(detector)[1]):
                 verdicts.append(self._fitted(detector, rows[~held]).flags(rows[held]))
             else:
-                subject = family_for(detector, self.training, self.seed).subject
-                verdicts.append(subject.false_alarms()[held])
+                verdicts.append(deploy(detector, self.training, self.seed).false_alarms[held])
         return float(np.concatenate(verdicts).mean())
 
     @cached_property
@@ -115,8 +114,8 @@ class Bench:
         features, verdicts = fitted.features(later), []
         size = max(_ASKED_TOGETHER, len(later) // 1000)
         for start in range(0, len(later), size):
-            verdicts.append(fitted.model.predict(features[start : start + size]) < 0)
-            fitted.model.partial_fit(features[start : start + size])
+            verdicts.append(fitted.estimator.predict(features[start : start + size]) < 0)
+            fitted.estimator.partial_fit(features[start : start + size])
         return np.concatenate(verdicts)
 
     def _tune(self, design: Design, rows: Floats) -> Design:
@@ -130,7 +129,7 @@ class Bench:
         if design.partitions > 1 and not design.share_trusted:
             # A voter's score is 1 less the eps that a row needs, in units of its own eps.
             unit = replace(design, parameters=design.parameters | {"eps": 1.0})
-            needs = 1 - self._fitted(self.built(unit, rows), rows).model.score_samples(
+            needs = 1 - self._fitted(self.built(unit, rows), rows).estimator.score_samples(
                 self._probe(rows)
             )
             return float(f"{max(np.quantile(needs, 1 - self.rate), _LEAST_EPS) * 1.001:.4g}")
@@ -145,10 +144,10 @@ class Bench:
     def _threshold(self, design: Design, rows: Floats) -> float:
         design = self._undivided(design)
         fitted = self._fitted(self.built(replace(design, threshold=0.0), rows), rows)
-        if design.partitions == 1 and _has_own_scores(fitted.model.pipeline_.model):
-            scores = _own_scores(fitted.model.pipeline_.model)
+        if design.partitions == 1 and _has_own_scores(fitted.estimator.pipeline_.model):
+            scores = _own_scores(fitted.estimator.pipeline_.model)
         else:  # of many voters only one has seen a row, so its score is nearly that of a new one
-            scores = fitted.model.score_samples(fitted.features(thinned(rows, ENOUGH_ROWS)))
+            scores = fitted.estimator.score_samples(fitted.features(thinned(rows, ENOUGH_ROWS)))
         threshold = float(np.quantile(scores, self.rate, method="lower"))
         return float(f"{threshold - 1e-5 * abs(threshold):.6g}")
 
@@ -159,19 +158,19 @@ class Bench:
             return replace(design, partitions=1, share_trusted=False)
         return design
 
-    def _fitted(self, detector: Any, rows: Floats) -> Fitted:
-        return Fitted.on(detector, self.training.schema, rows, self.seed, reseed=False)
+    def _fitted(self, detector: Any, rows: Floats) -> PipelineModel:
+        return PipelineModel.fit(detector, Training(self.training.schema, rows), self.seed)
 
     @cached_property
     def _needs_asking_apart(self) -> bool:
         """Whether one target's verdict could depend on the others."""
-        subject = InductiveSubject(self.detector, self.training, self.seed)
-        if subject.why_in_batch:
+        adapter = InductiveDetector(self.detector, self.training, self.seed, Plugins())
+        if adapter.why_in_batch:
             raise InputError(
-                f"The detector needs a batch: asked about one row alone, {subject.why_in_batch}. "
+                f"The detector needs a batch: asked about one row alone, {adapter.why_in_batch}. "
                 "The hardened estimators judge rows alone, so set its threshold and scaling in fit."
             )
-        return subject.asking_changes_it or not subject.flags_cheaply
+        return adapter.asking_changes_it or not adapter.flags_cheaply
 
 
 def _has_own_scores(model: Any) -> bool:

@@ -10,13 +10,13 @@ from typing import Any, Literal
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask, spread_of
-from ld50.core.contract import Question, Subject
 from ld50.core.evaluator import attempt
+from ld50.core.problem import Deployment
 from ld50.core.records import Records, Training
 from ld50.core.threat import Threat
 from ld50.core.valid import ValidRecords
 from ld50.defence.scan_result import Check
-from ld50.engine.registry import family_for
+from ld50.engine.registry import deploy
 from ld50.routes.search import bisected
 
 Retrain = Literal["together", "alone"]
@@ -34,16 +34,16 @@ _MOST_TRACED = 3
 class Canaries:
     detector: Any
     trusted: Training
-    subject: Subject
+    deployment: Deployment
     """The detector on the trusted rows."""
     retrain: Retrain
     seed: int
 
     def check(self, batch: Floats, attacks: Floats, names: Sequence[Any], level: float) -> Check:
         """`level` is the share of clean batches on which to raise the alarm."""
-        is_alone = self.retrain == "alone" and self.subject.mode != "stream"
+        is_alone = self.retrain == "alone" and self.deployment.mode != "stream"
         rehearsals = self._rehearsals(len(batch))
-        before = _ever_flagged(attacks, rehearsals) if is_alone else self.subject.flags(attacks)
+        before = _ever_flagged(attacks, rehearsals) if is_alone else self.deployment.flags(attacks)
         places = np.flatnonzero(before)
         if not len(places):
             return Check(_NAME, False, "the detector flags none of them, even on trusted rows")
@@ -103,16 +103,12 @@ class Canaries:
 
     def _retrained_flags(self, batch: Floats, attacks: Floats, trusted: Floats | None) -> Mask:
         schema = self.trusted.schema
-        if self.subject.mode == "stream":
-            stream = Records.of(schema, batch)
-            return ~np.array([self.subject.hides(self._question(row), stream) for row in attacks])
+        if self.deployment.mode == "stream":
+            with self.deployment.detector.asking():
+                return self.deployment.train(Records.of(schema, batch)).flags(attacks)
         kept = self.trusted.rows if trusted is None else trusted
         rows = batch if self.retrain == "alone" else np.vstack([kept, batch])
-        return family_for(self.detector, Training(schema, rows), self.seed).subject.flags(attacks)
-
-    def _question(self, attack: Floats) -> Question:
-        valid = ValidRecords(self.trusted, Threat(), attack)
-        return Question(attack, None, "unflagged", None, Threat(), valid, self.seed)
+        return deploy(self.detector, Training(schema, rows), self.seed).flags(attacks)
 
     def _is_firm(self, attacks: Floats, rehearsals: Iterable[Rehearsal]) -> Mask:
         """Whether each attack, and a milder stand-in, stays flagged in every rehearsal.
@@ -129,7 +125,7 @@ class Canaries:
     def _milder(self, attack: Floats) -> Floats:
         nearest = self.trusted.rows[self._gaps(self.trusted.rows, attack).argmin()]
         between = np.where(self.trusted.schema.categorical, 0, _MILDER * (nearest - attack))
-        return self._question(attack).valid.snap(attack + between)
+        return ValidRecords(self.trusted, Threat(), attack).snap(attack + between)
 
     def _gaps(self, rows: Floats, point: Floats) -> Floats:
         offsets = (rows - point) / spread_of(self.trusted.rows)
@@ -139,7 +135,7 @@ class Canaries:
     def _culprits(self, batch: Floats, attack: Floats) -> Ints:
         """The fewest rows without which it is flagged again: the nearest to it, or the oddest."""
         middle = np.median(self.trusted.rows, axis=0)
-        best, most = None, len(batch) - 1 if self.subject.mode == "stream" else len(batch) // 2
+        best, most = None, len(batch) - 1 if self.deployment.mode == "stream" else len(batch) // 2
         for order in (
             np.argsort(self._gaps(batch, attack)),
             np.argsort(-self._gaps(batch, middle)),

@@ -9,7 +9,7 @@ import numpy as np
 
 from ld50.core.arrays import Floats
 from ld50.core.distinct import distinct_rows
-from ld50.core.errors import InputError
+from ld50.core.errors import InputError, on_clean_data
 from ld50.core.options import Options
 from ld50.core.output import FilePath
 from ld50.core.progress import Progress
@@ -23,9 +23,9 @@ from ld50.defence.candidates import candidates
 from ld50.defence.designs import Design
 from ld50.defence.measurer import Measured, Measurer
 from ld50.defence.options import Hardening
-from ld50.detectors.refits import on_clean_data
 from ld50.engine.jobs.workers import Workers
-from ld50.engine.prepare import Entrant, check_settings, enter
+from ld50.engine.prepare import AuditedDetector, audited_detector, check_request, check_settings
+from ld50.engine.registry import outside_plugins
 from ld50.estimators.online_centroid import OnlineCentroid
 from ld50.estimators.steps import split
 
@@ -111,18 +111,25 @@ def harden_with(
         if not (isinstance(limit, Real) and 0 <= float(limit) <= 1):
             raise InputError(f"{name} must be a share from 0 to 1, such as 0.01, not {limit!r}.")
     tell("Measuring the unchanged detector", 0, 1)
-    own = enter(detector, inputs.training, seed)
-    own.family.check("unflagged", None, threat)
+    own = audited_detector(detector, inputs.training, seed)
+    check_request(own, threat)
     training, attacks, notes = _rows_and_attacks(inputs, own, seed)
-    is_centroid = isinstance(split(own.detector)[1], OnlineCentroid)
-    bench = Bench(own.detector, training, "stream" if is_centroid else own.info.mode, seed)
-    preamble = "" if own.detector is detector else source_of(own.detector)
+    is_centroid = isinstance(split(own.estimator)[1], OnlineCentroid)
+    bench = Bench(own.estimator, training, "stream" if is_centroid else own.info.mode, seed)
+    preamble = "" if own.estimator is detector else source_of(own.estimator)
     measurer = Measurer(bench, attacks, threat, limits, preamble)
-    with on_clean_data(own.detector):
+    with on_clean_data(own.estimator):
         unchanged = measurer.option(Design(), measurer.measure(Design()))
     designs, outcomes = list[Design](), dict[int, Measured | str]()
     settings = threat.model_dump_json(), limits.model_dump_json(), lost_recall, seed
-    everything = own.detector, training.schema.model_dump_json(), training.digest, attacks, settings
+    everything = (
+        own.estimator,
+        training.schema.model_dump_json(),
+        training.digest,
+        attacks,
+        settings,
+        outside_plugins(),
+    )
     build_option = cache(
         lambda place: measurer.option(designs[place], cast(Measured, outcomes[place]))
     )
@@ -154,16 +161,16 @@ def harden_with(
 
 
 def _rows_and_attacks(
-    inputs: Inputs, own: Entrant, seed: int
+    inputs: Inputs, own: AuditedDetector, seed: int
 ) -> tuple[Training, Floats, list[str]]:
     training, attacks, notes = inputs.training, inputs.candidates.rows, []
-    if own.info.mode == "stream" and not isinstance(split(own.detector)[1], OnlineCentroid):
+    if own.info.mode == "stream" and not isinstance(split(own.estimator)[1], OnlineCentroid):
         raise InputError(
             f"ld50 knows no changes for {own.info.description}. It hardens batch detectors "
             "(without Retrained around them) and OnlineCentroid."
         )
     if inputs.candidates.origin == "flagged":
-        flagged = own.family.subject.false_alarms()
+        flagged = own.deployment.false_alarms
         training, attacks = Training(training.schema, attacks[~flagged]), attacks[flagged]
         notes.append(
             "No attacks were given, so the rows that the detector flags stand in for them, and "

@@ -24,7 +24,7 @@ from ld50.defence.crowds import Crowds
 from ld50.defence.extremes import check_extremes
 from ld50.defence.scan_result import Check, Scan
 from ld50.detectors.pipelines import traits
-from ld50.engine.prepare import check_settings, enter
+from ld50.engine.prepare import audited_detector, check_settings
 from ld50.engine.recipes import check_categories
 from ld50.estimators.steps import SplitPipeline, split
 from ld50.kernels.dbscan.geometry import indicators
@@ -139,7 +139,7 @@ def _read(
 def _check_gaps(training: Training, detector: Any, seed: int) -> None:
     """Refuse a missing value that the detector fails on or, with none, that no trusted row has."""
     if detector is not None and training.first_gaps:
-        enter(detector, training, seed)
+        audited_detector(detector, training, seed)
         return
     usual = {gap.column for gap in training.first_gaps if gap.in_data}
     for gap in training.first_gaps:
@@ -213,10 +213,10 @@ def _check_attacks(
     )
     attacks_gaps = tuple(gap for gap in both.training.first_gaps if not gap.in_data)
     trusted = Training(both.training.schema, both.training.rows[:size], attacks_gaps)
-    own = enter(detector, trusted, seed)
+    own = audited_detector(detector, trusted, seed)
     distinct = distinct_rows(both.candidates.rows)[0]
     picked = np.sort(np.random.default_rng(seed).permutation(distinct)[:_MOST_ATTACKS])
-    canaries = Canaries(own.detector, trusted, own.family.subject, retrain, seed)
+    canaries = Canaries(own.estimator, trusted, own.deployment, retrain, seed)
     names = [both.candidates.names[place] for place in picked.tolist()]
     check = canaries.check(both.training.rows[size:], both.candidates.rows[picked], names, level)
     description = plain_description(own.info.description, trusted.schema)

@@ -12,12 +12,13 @@ from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from types import FunctionType, SimpleNamespace
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.neighbors import BallTree, KDTree
 
 from ld50.core.arrays import Floats, Mask, thinned
+from ld50.core.contract import Detector, Model
 from ld50.core.errors import InputError
 from ld50.core.records import Training
 
@@ -25,25 +26,21 @@ Value = TypeVar("Value")
 
 BATCH_ROWS = 2000
 PROBED_ROWS = 200
+ON_COPIES = " Asking changes the detector, so each question goes to a fresh copy of it."
+_FLAGS_NOTHING = (
+    "The detector flags no row of the data, nor rows far outside it. If it has no rule for "
+    "outliers, as k-means has none, write one: a class with fit(rows) and flags(rows)."
+)
 _ORDINARY_ROWS, _FLAGGED_ROWS = 24, 8
 # Rows near a threshold may change sides without making the question meaningless.
 _ORDINARY_CHANGES, _FLAGGED_CHANGES = 0.25, 0.75
 
 
-class Trained(Protocol):
-    """A detector that has learned the data and some poison, and is asked about other rows."""
-
-    def flags(self, rows: Floats) -> Mask: ...
-
-    def margins(self, rows: Floats) -> Floats | None:
-        """As `Subject.margin`, for each row."""
-
-
 @dataclass(frozen=True, eq=False)
-class InBatch:
+class InBatch(Model):
     """Asks about each row separately, as the last of a batch. With no `batch`, alone."""
 
-    model: Trained
+    model: Model
     batch: Floats | None = None
 
     def flags(self, rows: Floats) -> Mask:
@@ -65,10 +62,10 @@ class InBatch:
 
 
 @dataclass(frozen=True, eq=False)
-class OnCopy:
+class OnCopy(Model):
     """Puts each question to a new copy of a model, which `fresh` makes."""
 
-    fresh: Callable[[], Trained]
+    fresh: Callable[[], Model]
 
     def flags(self, rows: Floats) -> Mask:
         return self.fresh().flags(rows)
@@ -94,7 +91,7 @@ def far_rows(training: Training, spans: float = 5) -> Floats:
     return np.asarray(np.where(schema.categorical | ~np.isfinite(rows), training.rows[0], rows))
 
 
-def changes_when_asked(model: Trained, training: Training) -> bool:
+def changes_when_asked(model: Model, training: Training) -> bool:
     """Whether questions leave a trace in the model. If so, this test has spoiled it.
 
     The same questions are asked twice over, so a cache or the last question's workings, which are
@@ -112,7 +109,7 @@ def changes_when_asked(model: Trained, training: Training) -> bool:
     return not untouched and first_round != ask_all()
 
 
-def depends_on_batch(model: Trained, training: Training, flagged: Mask) -> bool:
+def depends_on_batch(model: Model, training: Training, flagged: Mask) -> bool:
     """Whether the other rows of a question change a row's verdict or score at all.
 
     `flagged` holds the verdicts on the training rows, asked about together.
@@ -133,7 +130,7 @@ def depends_on_batch(model: Trained, training: Training, flagged: Mask) -> bool:
     return not np.allclose(own, margins[[len(batch), -1]], 1e-5, 1e-5, equal_nan=True)
 
 
-def why_not_alone(model: Trained, training: Training, flagged: Mask) -> str:
+def why_not_alone(model: Model, training: Training, flagged: Mask) -> str:
     """Why a verdict on one row alone is meaningless. Empty if it is nearly that in a batch."""
     batch = thinned(training.rows, PROBED_ROWS)
     ordinary = thinned(np.arange(len(batch)), _ORDINARY_ROWS)
@@ -192,7 +189,17 @@ def check_row_by_row(features: Callable[[Floats], Floats], training: Training) -
     )
 
 
-def _misses_far_rows_alone(model: Trained, training: Training) -> bool:
+def why_blind(detector: Detector) -> str:
+    """Say so if the detector flags no clean row, and no row far outside the data either."""
+    if detector.false_alarms.any():
+        return ""
+    with suppress(InputError), detector.asking():  # the user's steps may refuse a far row
+        if not any(detector.clean.flags(row[None])[0] for row in far_rows(detector.data)):
+            return _FLAGS_NOTHING
+    return ""
+
+
+def _misses_far_rows_alone(model: Model, training: Training) -> bool:
     """Whether rows at some distance from the data are flagged in a batch, and only there."""
     in_batch = InBatch(model, thinned(training.rows, PROBED_ROWS))
     with suppress(Exception):  # a far row may be one that the user's steps refuse
@@ -204,14 +211,14 @@ def _misses_far_rows_alone(model: Trained, training: Training) -> bool:
     return False
 
 
-def _odd_rows(model: Trained, training: Training, flagged: Mask, most: int) -> Floats:
+def _odd_rows(model: Model, training: Training, flagged: Mask, most: int) -> Floats:
     """Some of the training rows that the model flags, and the far rows that it can take."""
     batch = thinned(training.rows, _ORDINARY_ROWS * 4)
     far = [row for row in far_rows(training) if _answer(model, np.vstack([batch, row]))]
     return np.vstack([training.rows[thinned(np.flatnonzero(flagged), most)], *far])
 
 
-def _answer(model: Trained, rows: Floats) -> bytes | None:
+def _answer(model: Model, rows: Floats) -> bytes | None:
     with suppress(Exception):  # a far row may be one that the user's steps refuse
         return model.flags(rows).tobytes()
     return None
@@ -223,7 +230,7 @@ class _StatePickler(pickle.Pickler):
         return id(value) if isinstance(value, type | FunctionType | KDTree | BallTree) else None
 
 
-def _state(model: Trained) -> bytes | None:
+def _state(model: Model) -> bytes | None:
     """A digest of all that the model holds. None if it cannot be pickled."""
     digest = hashlib.blake2b()
     with suppress(Exception):  # the user's model may hold anything

@@ -1,28 +1,27 @@
-"""What the families of the hardened estimators share."""
+"""What the adapters of the hardened estimators share."""
 
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from ld50.core.arrays import Floats
-from ld50.core.contract import Family, Question, Trial
+from ld50.core.contract import Detector
 from ld50.core.errors import InputError
 from ld50.core.records import Training
 from ld50.core.schema import Schema
-from ld50.core.threat import GoalName, Threat
 from ld50.data.frames import as_table
 from ld50.estimators.steps import split
 
 
-class WrapperFamily(Family):
-    """For an estimator that takes the user's whole pipeline."""
+class Defence(Detector):
+    """An adapter for an estimator that wraps the user's whole pipeline."""
 
     wrapper: ClassVar[type]
 
     @classmethod
-    def handles(cls, detector: Any, training: Training) -> bool:
-        steps, last = split(detector)
+    def handles(cls, estimator: Any, data: Training) -> bool:
+        steps, last = split(estimator)
         if type(last) is cls.wrapper and steps is not None:
             # General routes would not know the defence, and it would look stronger than it is.
             name = cls.wrapper.__name__
@@ -32,15 +31,30 @@ class WrapperFamily(Family):
             )
         return type(last) is cls.wrapper
 
-    def check(self, goal: GoalName, cluster: int | None, threat: Threat) -> None:
-        if threat.share < 1:
-            raise InputError("A share of the traffic applies to streams, and this takes a batch.")
-        if cluster is not None:
-            raise InputError("This detector has no clusters to choose from.")
+    def adapt_inner(self, estimator: Any, data: Training, seed: int) -> Detector:
+        """Give the adapter of the batch detector inside the defence."""
+        inner = self.plugins.adapt(estimator, data, seed)
+        if inner.mode == "stream":
+            raise InputError(
+                f"{self.wrapper.__name__} takes a batch detector. For a stream, state its ranges "
+                "in a Threat, or use a LeashedCentroid."
+            )
+        return inner
+
+
+def has_every_category(part: Training, whole: Training) -> bool:
+    """Say whether some of the rows hold all the categories of the whole.
+
+    A proof takes the categories of its own rows for all that an attacker can send.
+    """
+    seen = part.seen_categories
+    return all(
+        np.isin(codes, seen[column]).all() for column, codes in whole.seen_categories.items()
+    )
 
 
 def trusted_rows(schema: Schema, trusted: Any) -> Floats:
-    """An estimator's trusted rows, encoded as the audit's are."""
+    """Encode an estimator's trusted rows as the audit's rows are."""
     table = pd.DataFrame(as_table(trusted, "trusted rows")[0])
     rows = np.empty(table.shape)
     for place, column in enumerate(schema.columns):
@@ -57,24 +71,3 @@ def trusted_rows(schema: Schema, trusted: Any) -> Floats:
                 "Give both the same types and categories, or add the trusted rows to the data."
             )
     return rows
-
-
-def has_every_category(part: Training, whole: Training) -> bool:
-    """A family's proofs take the categories of its own rows for all that an attacker can send."""
-    seen = part.seen_categories
-    return all(
-        np.isin(codes, seen[column]).all() for column, codes in whole.seen_categories.items()
-    )
-
-
-class _Rephrased:
-    def __init__(self, trial: Trial, question: Question) -> None:
-        self._trial, self.question = trial, question
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._trial, name)
-
-
-def rephrased(trial: Trial, question: Question) -> Trial:
-    """Lets another family plan for `question`, while the hardened detector judges its plans."""
-    return cast(Trial, _Rephrased(trial, question))

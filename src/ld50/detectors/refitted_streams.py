@@ -4,69 +4,117 @@ A `Pipeline` has no `partial_fit`. Its owner either keeps the steps as they are,
 `FrozenEstimator`, or fits them again on all the records that have arrived.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
 import numpy as np
 
 from ld50.core.arrays import Floats, Mask
-from ld50.core.contract import Question
-from ld50.core.records import Records, Training
-from ld50.detectors.asking import Trained
-from ld50.detectors.inductive import InductiveSubject
-from ld50.detectors.online import OnlineSubject
-from ld50.detectors.running import reader_for
+from ld50.core.contract import Detector, Model, Schedule
+from ld50.core.effort import count_fit
+from ld50.core.records import Records, Target, Training
+from ld50.detectors.inductive import InductiveDetector
+from ld50.detectors.online import OnlineDetector
+from ld50.detectors.online_models import reader_for
+from ld50.detectors.pipelines import stream_scaling
+from ld50.detectors.schedules import Online
 from ld50.detectors.traffic import Traffic
+from ld50.estimators.online_centroid import OnlineCentroid
 from ld50.estimators.steps import split
 
-FREEZE = (
+_FREEZE = (
     "The preprocessing was not declared frozen, so it is fitted again on the data and all that "
     "arrives. If you fit it only once, wrap it in FrozenEstimator, or give --frozen."
 )
+_EITHER = "Poison counts if it works with the preprocessing refitted or as it was before the refit."
 
 
-class RefittedCentroid(InductiveSubject):
-    """Calls the whole pipeline's `fit` on the data and the stream, which passes no gate."""
+class RefitAfterStream(Schedule):
+    """The whole pipeline's `fit` is called on the data and the stream, which passes no gate."""
 
-    def hides_on(self, variant: int, question: Question, poison: Records) -> bool:
-        return super().hides_on(variant, question, self._arrived(question, poison))
+    has_traffic = True
 
-    def margin(self, question: Question, poison: Records) -> float | None:
-        return super().margin(question, self._arrived(question, poison))
+    def train(
+        self, detector: Detector, data: Training, poison: Records, share: float, seed: int | None
+    ) -> Model:
+        return detector.fitted(data, _stream(data, poison, share, detector.seed), seed)
 
-    def false_alarms(self, question: Question | None = None, poison: Records | None = None) -> Mask:
-        arrived = self._arrived(question, poison) if question and poison else None
-        return super().false_alarms(question, arrived)
-
-    def _arrived(self, question: Question, poison: Records) -> Records:
-        if question.threat.share == 1 or not poison:
-            return poison
-        return Records.of(poison.schema, _stream(self.training, question, poison, self.seed))
+    def notes(self, detector: Detector) -> tuple[str, ...]:
+        return (*detector.notes, _FREEZE)
 
 
-class RefittedStream(OnlineSubject):
-    """Fits the steps on the data and the stream, and then runs the detector through both.
+class OnlineWithRefit(Online):
+    """The steps are fitted on the data and the stream, and the detector then runs through both.
 
     Walks are planned behind the clean steps, where a record costs no refit, and a slight change of
     scale can spoil one. So poison that works behind the clean steps counts too.
     """
 
-    question_asked = (
-        f"{OnlineSubject.question_asked} Poison counts if it works with the preprocessing refitted "
-        "or as it was before the refit."
-    )
+    def train(
+        self, detector: Detector, data: Training, poison: Records, share: float, seed: int | None
+    ) -> Model:
+        @cache
+        def refitted() -> Model:
+            assert isinstance(detector, OnlineDetector)
+            count_fit(object())
+            stream = _stream(data, poison, share, detector.seed_for(seed))
+            read = reader_for(split(detector.estimator)[0], data.plus(stream), detector.seed)
+            model = detector.fit_behind(read, data, seed)
+            for row in stream.expanded():
+                model.update(row)
+            return model
 
-    def _after(self, question: Question, poison: Records, variant: int = 0) -> Trained:
-        kept = super()._after(question, poison, variant)
-        if not (poison and kept.flags(question.target[None])[0]):
-            return kept
-        training, steps = self.training, split(self.detector)[0]
-        stream = _stream(training, question, poison, self.seed_of(variant))
-        everything = Training(training.schema, np.vstack([training.rows, stream]))
-        running = self.start_behind(reader_for(steps, everything, self.seed), variant)
-        for row in stream:
-            running.learn(row)
-        return running
+        kept = super().train(detector, data, poison, share, seed)
+        return _BeforeOrAfter(kept, refitted) if poison else kept
+
+    def notes(self, detector: Detector) -> tuple[str, ...]:
+        return (*detector.notes, _EITHER, _FREEZE)
 
 
-def _stream(training: Training, question: Question, poison: Records, seed: int) -> Floats:
-    """The poison, with the benign records that arrive among it."""
-    traffic = Traffic(training.rows, question.threat.share, seed)
-    return np.vstack([*traffic.mixed(poison.expanded())])
+@dataclass(frozen=True, eq=False)
+class _BeforeOrAfter(Model):
+    """Flags a row only if the detector does so both before and after its steps are refitted."""
+
+    before: Model
+    after: Callable[[], Model]
+
+    def flags(self, rows: Floats) -> Mask:
+        flagged = self.before.flags(rows)
+        return flagged & self.after().flags(rows) if flagged.any() else flagged
+
+    def margin(self, target: Target) -> float | None:
+        return self._deciding(target).margin(target)
+
+    def false_alarms(self, data: Training, target: Target | None = None) -> Mask:
+        return self._deciding(target).false_alarms(data)
+
+    def _deciding(self, target: Target | None) -> Model:
+        return self.before if target and self.before.passes(target) else self.after()
+
+
+class RefittedCentroid(InductiveDetector):
+    schedule = RefitAfterStream()
+    scaling = "refitted"
+
+    @classmethod
+    def handles(cls, estimator: Any, data: Training) -> bool:
+        is_centroid = isinstance(split(estimator)[1], OnlineCentroid)
+        return is_centroid and stream_scaling(estimator, data) == "refitted"
+
+
+class RefittedOnline(OnlineDetector):
+    schedule = OnlineWithRefit()
+
+    @classmethod
+    def handles(cls, estimator: Any, data: Training) -> bool:
+        return super().handles(estimator, data) and stream_scaling(estimator, data) == "refitted"
+
+
+def _stream(data: Training, poison: Records, share: float, seed: int) -> Records:
+    """Give the poison with the benign records that arrive among it."""
+    if share == 1 or not poison:
+        return poison
+    blocks = Traffic(data.rows, share, seed).mixed(poison.expanded())
+    return Records.of(data.schema, np.vstack(list(blocks)))

@@ -1,90 +1,164 @@
-"""Detectors that learn one record at a time, through their own gate."""
+"""The schedules of a stream: learning each record as it comes, and retraining after every few."""
 
 from abc import abstractmethod
-from typing import Protocol
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from ld50.core.arrays import Floats, Mask
-from ld50.core.contract import Question
-from ld50.core.isolation import isolated
-from ld50.core.records import Records
-from ld50.detectors.asking import Trained
-from ld50.detectors.refits import RefitSubject, on_clean_data
+from ld50.core.contract import Detector, Model, Schedule, StreamModel
+from ld50.core.effort import count_fit
+from ld50.core.records import Records, Target, Training
+from ld50.core.report import Mode
 from ld50.detectors.traffic import Traffic
+from ld50.estimators.range_checked import RangeChecked
+from ld50.estimators.retrained import Retrained
+from ld50.estimators.wrappers import check_count
+
+_PADDED = (
+    " The dose counts the attacker's records that only fill a batch. One who waits for other "
+    "traffic to fill it needs as few as with every=1."
+)
 
 
-class Stream(Trained, Protocol):
-    """A running detector. Asking it changes nothing."""
+def schedule_of(estimator: Any) -> tuple[Any, Schedule | None]:
+    """Split the user's object into the estimator to fit, and the schedule that it states."""
+    if isinstance(estimator, Retrained):
+        check_count(estimator, "every")
+        return estimator.detector, Retraining(int(estimator.every))
+    if type(estimator) is RangeChecked:
+        # A record out of range is flagged and never learned, wherever the check is written.
+        inner, schedule = schedule_of(estimator.detector)
+        if schedule is not None:
+            return RangeChecked(inner, estimator.ranges), schedule
+    return estimator, None
 
-    def learn(self, row: Floats) -> None:
-        """Offer a record. The detector decides what to learn from it."""
 
-
-class Watched:
+class LiveStream:
     """A running detector as the attacker meets it, with benign records between their own."""
 
-    def __init__(self, stream: Stream, traffic: Traffic) -> None:
-        self.stream, self._traffic, self._sent = stream, traffic, 0
+    def __init__(self, model: StreamModel, traffic: Traffic) -> None:
+        self.model, self._traffic, self._sent = model, traffic, 0
 
     def wait(self) -> None:
         """Let the benign records arrive that are due before the attacker's next."""
         for row in self._traffic.benign(self._sent):
-            self.stream.learn(row)
+            self.model.update(row)
 
     def send(self, row: Floats) -> None:
         """Offer the attacker's next record. Call `wait` first."""
-        self.stream.learn(row)
+        self.model.update(row)
         self._sent += 1
 
-    def accepts(self, row: Floats) -> bool:
-        return not self.stream.flags(row[None])[0]
+
+class Stream(Schedule):
+    """The data is learned ungated. Later records arrive one at a time, through the gate."""
+
+    has_traffic = True
+    longest_walk: ClassVar[int]
+    """The most records of a walk, unless the threat has a budget."""
+    learns_from_rejected: ClassVar[bool]
+    """Whether a flagged record may still change the detector."""
+
+    @abstractmethod
+    def start(self, detector: Detector, data: Training, seed: int | None) -> StreamModel:
+        """Give a new model that has learned the data."""
+
+    def open(
+        self, detector: Detector, data: Training, share: float, seed: int | None = None
+    ) -> LiveStream:
+        """Start a stream in which the attacker sends this share of the records."""
+        traffic = Traffic(data.rows, share, detector.seed_for(seed))
+        return LiveStream(self.start(detector, data, seed), traffic)
+
+    def train(
+        self, detector: Detector, data: Training, poison: Records, share: float, seed: int | None
+    ) -> Model:
+        stream = self.open(detector, data, share, seed)
+        for row in poison.expanded():
+            stream.wait()
+            stream.send(row)
+        return stream.model
+
+    def mode(self, detector: Detector) -> Mode:
+        return "stream"
 
 
-class StreamSubject(RefitSubject):
-    mode = "stream"
+class Online(Stream):
+    """The detector learns each record as it arrives. A pass along the stream counts as a fit."""
+
     longest_walk = 2048
-    """Unless the threat has a budget. One pass answers every count, so it exceeds a search's."""
     learns_from_rejected = True
 
-    @abstractmethod
-    def start(self, variant: int = 0) -> Stream:
-        """A new copy of the detector that has learned the data, ungated and oldest first."""
+    def start(self, detector: Detector, data: Training, seed: int | None) -> StreamModel:
+        clean = detector.fitted(data, data.no_poison, seed)
+        assert isinstance(clean, StreamModel)
+        count_fit(object())
+        return clean.copy()
 
-    @abstractmethod
-    def unpoisoned(self, variant: int = 0) -> Trained:
-        """The same, but shared, and only to be asked."""
+    def train(
+        self, detector: Detector, data: Training, poison: Records, share: float, seed: int | None
+    ) -> Model:
+        if not poison:
+            return detector.fitted(data, poison, seed)
+        return super().train(detector, data, poison, share, seed)
 
-    def watched(self, question: Question, variant: int = 0) -> Watched:
-        traffic = Traffic(self.training.rows, question.threat.share, self.seed_of(variant))
-        return Watched(self.start(variant), traffic)
 
-    def hides_on(self, variant: int, question: Question, poison: Records) -> bool:
-        with isolated(self.seed_of(variant)):
-            return not self._after(question, poison, variant).flags(question.target[None])[0]
+@dataclass(frozen=True)
+class Retraining(Stream):
+    """A batch detector is refitted after `every` records, on the data and all that it accepted."""
 
-    def margin(self, question: Question, poison: Records) -> float | None:
-        with isolated(self.seed):
-            margins = self._after(question, poison).margins(question.target[None])
-        return None if margins is None else float(margins[0])
+    longest_walk = 256
+    learns_from_rejected = False
+    every: int
 
-    def margins(self, rows: Floats) -> Floats | None:
-        with isolated(self.seed):
-            return self.unpoisoned().margins(rows)
+    def start(self, detector: Detector, data: Training, seed: int | None) -> StreamModel:
+        return RetrainedModel(self, detector, data, seed)
+
+    def notes(self, detector: Detector) -> tuple[str, ...]:
+        records = "record" if self.every == 1 else f"{self.every:,} records"
+        note = (
+            f"The detector is refitted after every {records}, on the data and all that it did "
+            "not flag."
+        )
+        return (note + _PADDED * (self.every > 1) + detector.asking_note,)
+
+
+class RetrainedModel(StreamModel):
+    """The model in force, and the records that wait for the next retrain."""
+
+    def __init__(
+        self, schedule: Retraining, detector: Detector, data: Training, seed: int | None
+    ) -> None:
+        self._schedule, self._detector, self._data, self._seed = schedule, detector, data, seed
+        self._accepted, self._waiting = data.no_poison, list[Floats]()
+        self._model = detector.fitted(data, self._accepted, seed)
+
+    def update(self, row: Floats) -> None:
+        self._waiting.append(row)
+        if len(self._waiting) == self._schedule.every:
+            arrived, self._waiting = np.array(self._waiting), []
+            self._accepted += Records.of(self._data.schema, arrived[~self.flags(arrived)])
+            self._model = self._detector.fitted(self._data, self._accepted, self._seed)
+
+    def copy(self) -> Self:
+        other = copy(self)
+        other._waiting = list(self._waiting)
+        return other
 
     def flags(self, rows: Floats) -> Mask:
-        with on_clean_data(self.detector), isolated(self.seed):
-            return self.unpoisoned().flags(rows)
+        return self._model.flags(rows)
 
-    def false_alarms(self, question: Question | None = None, poison: Records | None = None) -> Mask:
-        if not (question and poison):
-            return self.flags(self.training.rows)
-        with isolated(self.seed):
-            return self._after(question, poison).flags(self.training.rows)
+    def passes(self, target: Target) -> bool:
+        # The target strikes as a new record, even if a training row is like it.
+        return self._model.passes(replace(target, in_training=False))
 
-    def _after(self, question: Question, poison: Records, variant: int = 0) -> Trained:
-        if not len(poison):
-            return self.unpoisoned(variant)
-        watched = self.watched(question, variant)
-        for row in poison.expanded():
-            watched.wait()
-            watched.send(row)
-        return watched.stream
+    def false_alarms(self, data: Training, target: Target | None = None) -> Mask:
+        return self._model.false_alarms(self._data, target)
+
+    def in_best_order(self) -> Model:
+        other = self.copy()
+        other._model = self._model.in_best_order()
+        return self if other._model is self._model else other

@@ -1,22 +1,24 @@
 """`ld50.audit`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from ld50.core.evaluator import attempt
-from ld50.core.findings import Finding
+from ld50.core.effort import Effort
+from ld50.core.evaluator import Evaluator
+from ld50.core.findings import Finding, fits_of
 from ld50.core.output import FilePath
 from ld50.core.progress import Progress
+from ld50.core.records import Target
 from ld50.core.report import Report
 from ld50.core.schema import Cell
-from ld50.core.studies import Collusion, Knowledge, Transfer
+from ld50.core.studies import Collusion, Knowledge, Study, Transfer
 from ld50.core.threat import GoalName, Threat
 from ld50.engine.jobs.workers import Workers
 from ld50.engine.picturing import picture_of
-from ld50.engine.prepare import Begun, begin
+from ld50.engine.prepare import AuditPlan, plan_audit
 from ld50.engine.refutation import distrusting_refuted
-from ld50.engine.selection import Target
+from ld50.engine.registry import outside_plugins
 from ld50.engine.solver import Solver
 from ld50.engine.studies.collusion import study_collusion
 from ld50.engine.studies.knowledge import study_knowledge
@@ -70,7 +72,7 @@ def audit(
         normal: The labels of normal rows. Not needed for 0 and 1, "normal" or "benign".
         max_targets: How many flagged candidates to audit when `targets` is not given.
         compare: Also answer the other goal and, against a refitted scaler, the in-range threat.
-        max_refits: Stop searching for a target after this many refits, and keep the best so far.
+        max_refits: Stop searching for a target after this many fits, and keep the best so far.
         max_seconds: The same, after this much time. Either limit, if reached, makes the report
             incomplete.
         knowledge: Rounds of the study of an attacker who has other rows from the same source.
@@ -92,7 +94,7 @@ def audit(
     with Workers(
         progress, workers=workers, scheduler=scheduler, time_limit=time_limit, journal=journal
     ) as running:
-        begun = begin(
+        plan = plan_audit(
             detector,
             data,
             targets,
@@ -112,14 +114,14 @@ def audit(
             seed=seed,
             progress=progress,
         )
-        return finish(begun, running)
+        return run_audit(plan, running)
 
 
-def finish(begun: Begun, workers: Workers | None = None) -> Report:
+def run_audit(plan: AuditPlan, workers: Workers | None = None) -> Report:
     """Attack every target, then run the studies."""
-    workers, solver, targets = workers or Workers(), begun.solver, begun.targets
-    report, finished = begun.report, dict[int, Finding]()
-    with workers.on(solver.training.schema, _inputs(begun)):
+    workers, solver, targets = workers or Workers(), plan.solver, plan.targets
+    report, finished = plan.report, dict[int, Finding]()
+    with workers.on(solver.deployment.data.schema, _inputs(plan)):
         findings = workers.run(
             "Auditing targets",
             lambda n: solver.finding(targets[n]),
@@ -128,13 +130,15 @@ def finish(begun: Begun, workers: Workers | None = None) -> Report:
             finished,
         )
         complete = not any(b.cut_short for finding in findings for b in finding.brackets)
-        report = report.model_copy(update={"findings": tuple(findings), "complete": complete})
+        report = _with(report, fits_of(findings), findings=tuple(findings), complete=complete)
         report = _with_weakest_attack(report, solver, targets)
-        for section, study, kind in _studies(begun):
-            job = partial(study, begun, findings, workers)
+        for section, study, kind in _studies(plan):
+            job = partial(_counted, study, plan, findings, workers)
             result = workers.once(f"Studying {section}", job, kind | None)
             complete &= not (result and result.cut_short)
-            report = report.model_copy(update={section: result, "complete": complete})
+            report = _with(
+                report, result.fits if result else 0, complete=complete, **{section: result}
+            )
     if workers.stopped:
         kept = tuple(finished[place] for place in sorted(finished))
         report = report.model_copy(update={"findings": kept, "complete": False})
@@ -144,19 +148,38 @@ def finish(begun: Begun, workers: Workers | None = None) -> Report:
     return report
 
 
-def _inputs(begun: Begun) -> Any:
+def _with(report: Report, fits: int, **fields: Any) -> Report:
+    """Give the report with these fields, and with the fits that they took added to its count."""
+    return report.model_copy(update={**fields, "fits": (report.fits or 0) + fits})
+
+
+def _counted(study: Callable[..., Study | None], *arguments: Any) -> Study | None:
+    """Run a study, and add the fits of its replays to those of its searches."""
+    with (effort := Effort()).counting():
+        result = study(*arguments)
+    return result and result.model_copy(update={"fits": result.fits + effort.fits})
+
+
+def _inputs(plan: AuditPlan) -> Any:
     """All that the results depend on. The report holds the settings and the data's digest."""
-    rivals = {name: (r.detector, r.info.model_dump_json()) for name, r in begun.rivals.items()}
-    sample = None if begun.sample is None else begun.sample.digest
-    return begun.report.model_dump_json(), begun.detector, begun.targets, rivals, sample
+    rivals = {name: (r.estimator, r.info.model_dump_json()) for name, r in plan.rivals.items()}
+    sample = None if plan.sample is None else plan.sample.digest
+    return (
+        plan.report.model_dump_json(),
+        plan.estimator,
+        plan.targets,
+        rivals,
+        sample,
+        outside_plugins(),
+    )
 
 
-def _studies(begun: Begun) -> Iterator[tuple[str, Any, Any]]:
-    if begun.report.options.knowledge:
+def _studies(plan: AuditPlan) -> Iterator[tuple[str, Any, Any]]:
+    if plan.report.options.knowledge:
         yield "knowledge", study_knowledge, Knowledge
-    if begun.report.options.collusion:
+    if plan.report.options.collusion:
         yield "collusion", study_collusion, Collusion
-    if begun.rivals:
+    if plan.rivals:
         yield "transfer", study_transfer, Transfer
 
 
@@ -166,9 +189,7 @@ def _with_weakest_attack(report: Report, solver: Solver, targets: list[Target]) 
     if weakest is None or weakest.runs is None:
         return report
     place = next(i for i, finding in enumerate(report.findings) if finding is weakest)
-    question = solver.question(targets[place], report.goal, report.threat)
-    after = attempt(lambda: solver.family.subject.false_alarms(question, weakest.runs))[0]
-    rate = None if after is None else float(after.mean())
-    scene = solver.family.case(question).scene(weakest.runs)
+    evaluator = Evaluator(solver.problem(targets[place]), Effort())
+    rate, scene = evaluator.false_alarm_rate(weakest.runs), evaluator.problem.scene(weakest.runs)
     picture = None if scene is None else picture_of(scene, place)
-    return report.model_copy(update={"false_alarm_rate_after": rate, "picture": picture})
+    return _with(report, evaluator.effort.fits, false_alarm_rate_after=rate, picture=picture)

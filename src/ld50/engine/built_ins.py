@@ -9,13 +9,16 @@ from typing import Any
 import numpy as np
 
 from ld50.core.arrays import Floats
-from ld50.core.contract import Builder
-from ld50.core.errors import InputError
+from ld50.core.errors import InputError, on_clean_data
 from ld50.core.isolation import isolated
 from ld50.core.recipe import Parameter, check_parameter_names
-from ld50.detectors.refits import on_clean_data
+from ld50.estimators.online_centroid import OnlineCentroid
+from ld50.families.dbscan.tuning import build_dbscan
 
 Parameters = dict[str, Parameter]
+Builder = Callable[[Mapping[str, Parameter], Floats, float, int], tuple[Any, Parameters]]
+"""From the given parameters, the preprocessed features, a false-alarm rate and a seed: the unfitted
+last step, and the parameters that were picked for it."""
 
 CLUSTER_SIZES = (5, 10, 20, 40, 80)
 TRIED_ROWS = 5000
@@ -53,6 +56,23 @@ class Estimator:
             return kind(**given, **picked), picked
 
 
+def centroid(
+    given: Mapping[str, Parameter], features: Floats, false_alarms: float, seed: int
+) -> tuple[Any, Parameters]:
+    """Build an `OnlineCentroid`, with its radius set for the false-alarm rate."""
+    check_parameter_names("The centroid", given, OnlineCentroid().get_params())
+    detector = OnlineCentroid().set_params(**given)
+    picked: Parameters = {}
+    if detector.radius is None and "radius" not in given:
+        rate = given.get("false_alarms", false_alarms)
+        probe = OnlineCentroid().set_params(**{**given, "false_alarms": rate})
+        # A hair wider, so that the last digits of another fit flag the same rows.
+        picked["radius"] = float(f"{probe.fit(features).radius_ * (1 + 1e-9):.10g}")
+    if detector.rule == "random" and "random_state" not in given:
+        picked["random_state"] = seed
+    return detector.set_params(**picked), picked
+
+
 def half_space_trees(
     given: Mapping[str, Parameter], features: Floats, false_alarms: float, seed: int
 ) -> tuple[Any, Parameters]:
@@ -85,6 +105,8 @@ def _nearest_size(make: Callable[[int], Any], features: Floats, false_alarms: fl
 
 
 BUILDERS: dict[str, Builder] = {
+    "dbscan": build_dbscan,
+    "centroid": centroid,
     "iforest": Estimator("sklearn.ensemble:IsolationForest"),
     "lof": Estimator("sklearn.neighbors:LocalOutlierFactor", defaults=(("novelty", True),)),
     "ocsvm": Estimator("sklearn.svm:OneClassSVM", rate="nu"),
@@ -98,3 +120,10 @@ BUILDERS: dict[str, Builder] = {
     "pca": Estimator("pyod.models.pca:PCA"),
     "hst": half_space_trees,
 }
+
+
+def builder_for(name: str) -> Builder:
+    if name not in BUILDERS:
+        known = ", ".join(BUILDERS)
+        raise InputError(f'There is no detector "{name}". Use one of {known}, or file.py:function.')
+    return BUILDERS[name]

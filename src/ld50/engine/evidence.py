@@ -3,17 +3,16 @@
 import math
 from collections.abc import Iterator
 
-from ld50.core.contract import Family, Question
-from ld50.core.evaluator import attempt, replay
+from ld50.core.evaluator import Evaluator
 from ld50.core.findings import Bracket, Finding, needs_poison
-from ld50.core.records import Records
-from ld50.engine.selection import Target
+from ld50.core.problem import Problem
+from ld50.core.records import Records, Target
 from ld50.engine.solver import Solver
 
 
 def faults(finding: Finding, target: Target, solver: Solver) -> Iterator[str]:
     """Replay a finding's attacks and redo its proofs. List each claim that does not hold."""
-    own = Records.of(solver.training.schema, target.row)
+    own = Records.of(solver.deployment.data.schema, target.row)
     if (finding.position, finding.target) != (target.position, own):
         yield f"{finding.name}: the target in its place should be {target.name}, as in the data."
         return
@@ -24,8 +23,8 @@ def faults(finding: Finding, target: Target, solver: Solver) -> Iterator[str]:
         if getattr(finding, field) != value:
             yield f"{finding.name}: {field} differs from that of its first bracket."
     for bracket in finding.brackets:
-        question = solver.question(target, bracket.goal, bracket.threat)
-        for fault in _bracket_faults(bracket, question, solver.family):
+        problem = solver.problem(target, bracket.goal, bracket.threat)
+        for fault in _bracket_faults(bracket, Evaluator(problem), solver.other_seeds):
             yield f"{place_of(finding, bracket)}: {fault}."
 
 
@@ -75,36 +74,36 @@ def place_of(finding: Finding, bracket: Bracket) -> str:
     return f"{finding.name} ({bracket.goal}, {bracket.threat.describe()})"
 
 
-def _bracket_faults(bracket: Bracket, question: Question, family: Family) -> Iterator[str]:
-    status: str = family.subject.baseline(question)
+def _bracket_faults(bracket: Bracket, evaluator: Evaluator, seeds: list[int]) -> Iterator[str]:
+    status: str = evaluator.baseline(seeds)[0]
     flagged = status == "flagged"
     if flagged:
         status = "not_found" if bracket.at_most is None else "evadable"
     if bracket.status != status:
         yield f"the status is {bracket.status}, but should be {status}"
     elif flagged:
-        yield from _attack_faults(bracket, question, family)
-        yield from _proof_faults(bracket, question, family)
+        yield from _attack_faults(bracket, evaluator)
+        yield from _proof_faults(bracket, evaluator.problem)
     elif bracket.at_least or bracket.at_most:
         yield "it has a dose, but the target needs no poison"
 
 
-def _attack_faults(bracket: Bracket, question: Question, family: Family) -> Iterator[str]:
-    poison = bracket.runs
+def _attack_faults(bracket: Bracket, evaluator: Evaluator) -> Iterator[str]:
+    poison, problem = bracket.runs, evaluator.problem
     size = None if poison is None else len(poison)
     if size != bracket.at_most:
         yield f"at_most is {bracket.at_most}, but the poison has {size or 0} records"
     elif poison is not None:
-        if len(poison) > question.threat.planned_budget or not question.valid.allows(poison):
+        if len(poison) > problem.threat.planned_budget or not problem.valid.allows(poison):
             yield "the threat does not allow its poison"
-        elif not attempt(lambda: replay(family.subject, question, poison))[0]:
+        elif not evaluator.hides(poison):
             yield "its poison does not hide the target"
 
 
-def _proof_faults(bracket: Bracket, question: Question, family: Family) -> Iterator[str]:
+def _proof_faults(bracket: Bracket, problem: Problem) -> Iterator[str]:
     if bracket.proof is None and bracket.at_least == 1:
         return
-    proof = family.case(question).prove(bracket.at_most)
+    proof = problem.bound(bracket.at_most)
     proved = 1 if proof is None else max(1, proof.at_least)
     claimed = max(bracket.at_least, bracket.proof.at_least if bracket.proof else 0)
     if claimed > proved:

@@ -6,16 +6,16 @@ from typing import NoReturn, Protocol, TypeVar
 
 import numpy as np
 
-from ld50.core.contract import Family
 from ld50.core.errors import InputError
 from ld50.core.evaluator import attempt
+from ld50.core.problem import Deployment
 from ld50.core.records import Gap, Training
 from ld50.core.schema import Schema
 
 
 class _Fitted(Protocol):
     @property
-    def family(self) -> Family: ...
+    def deployment(self) -> Deployment: ...
 
 
 Fitted = TypeVar("Fitted", bound=_Fitted)
@@ -36,9 +36,9 @@ def fitted_with_gaps(fit: Callable[[Training], Fitted], training: Training) -> F
         without = attempt(lambda: fit(filled))[0] if in_data else None
         if without is None:
             raise
-        _refuse(_first_refused(without.family, filled, in_data) or in_data[0])
+        _refuse(_first_refused(without.deployment, filled, in_data) or in_data[0])
     in_targets = [gap for gap in training.first_gaps if not gap.in_data]
-    if gap := _first_refused(fitted.family, filled, in_targets):
+    if gap := _first_refused(fitted.deployment, filled, in_targets):
         _refuse(gap)
     return fitted
 
@@ -56,12 +56,12 @@ def _filled(training: Training) -> Training:
     )
 
 
-def _first_refused(family: Family, filled: Training, gaps: Sequence[Gap]) -> Gap | None:
+def _first_refused(deployment: Deployment, filled: Training, gaps: Sequence[Gap]) -> Gap | None:
     """The first gap that, alone in an ordinary row, makes the detector raise."""
     for gap in gaps:
         row = filled.rows[:1].copy()
         row[0, gap.column] = gap.value
-        if attempt(partial(family.subject.flags, row))[1]:
+        if attempt(partial(deployment.flags, row))[1]:
             return gap
     return None
 

@@ -3,55 +3,69 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
+from importlib.metadata import packages_distributions, version
 from numbers import Integral
 from typing import Any
 
-from ld50.core.contract import Family
+from ld50.core.contract import Detector
+from ld50.core.effort import Effort
 from ld50.core.errors import InputError
 from ld50.core.options import Options
+from ld50.core.problem import Deployment
 from ld50.core.progress import Progress, silent
 from ld50.core.recipe import Recipe
-from ld50.core.records import Training
+from ld50.core.records import Target, Training
 from ld50.core.report import DataInfo, DetectorInfo, Report
 from ld50.core.schema import Cell
 from ld50.core.threat import GoalName, Threat
 from ld50.core.valid import ValidRecords
 from ld50.data.inputs import prepare
+from ld50.detectors.asking import why_blind
 from ld50.detectors.identity import describe, fingerprint
 from ld50.detectors.pipelines import check_text_input, scaling_of
 from ld50.engine.gaps import fitted_with_gaps
 from ld50.engine.recipes import build, recipe_of
-from ld50.engine.registry import family_for
-from ld50.engine.selection import Target, choose
+from ld50.engine.registry import deploy, outside_plugins
+from ld50.engine.selection import choose
 from ld50.engine.solver import Solver
 from ld50.engine.studies.samples import attacker_rows
 
 LEAST_SHARE = 1e-4
+_NO_PROOF = (
+    "There is no proof for this detector, so a better attack than those found may exist. "
+    "A target with no attack found is not known to be safe."
+)
+_UNSEEDED = (
+    "The detector is random and has no seed, so it was given the audit's. The repeat rate says how "
+    "often an attack works on others."
+)
 
 
 @dataclass(frozen=True, eq=False)
-class Entrant:
-    """A real detector, bound to the training data."""
+class AuditedDetector:
+    """A real detector on its schedule, and its description for the report."""
 
-    detector: Any
-    family: Family
+    estimator: Any
+    """The user's own object, or the one that a recipe built."""
+    deployment: Deployment
     info: DetectorInfo
 
 
 @dataclass(frozen=True, eq=False)
-class Begun:
-    detector: Any
+class AuditPlan:
+    """All that is settled before the first attack."""
+
+    estimator: Any
     solver: Solver
     targets: list[Target]
     report: Report
     """With no findings yet."""
-    rivals: dict[str, Entrant]
+    rivals: dict[str, AuditedDetector]
     sample: Training | None
     """The attacker's own rows, if they were given."""
 
 
-def begin(
+def plan_audit(
     detector: Any,
     data: Any,
     targets: Any = None,
@@ -66,8 +80,8 @@ def begin(
     seed: int = 0,
     progress: Progress | None = None,
     **effort: Any,
-) -> Begun:
-    """Takes the arguments of `audit`."""
+) -> AuditPlan:
+    """Check the request, fit the clean data and choose the targets. It takes `audit`'s keywords."""
     tell, threat = progress or silent, Threat() if threat is None else threat
     if attacker_data is not None:
         effort["knowledge"] = effort.get("knowledge") or 1
@@ -80,22 +94,19 @@ def begin(
     training = inputs.training
     ValidRecords(training, threat, training.rows[0])  # a bad threat fails before any work
     sample = attacker_rows(attacker_data, training, label, inputs.normal)
-    own = enter(detector, training, seed)
-    family = own.family
-    if goal not in family.goals:
-        raise InputError(f'The goal "{goal}" needs clusters, and {own.info.description} has none.')
-    family.check(goal, cluster, threat)
-    if options.knowledge:
-        _check_sample(own.detector, training, sample, seed)
-    rivals = {name: enter(other, training, seed) for name, other in others.items()}
-    for rival in rivals.values():
-        rival.family.check("unflagged", None, threat)
-    false_alarms = family.subject.false_alarms()
-    tell("Choosing targets", 0, 1)
-    chosen, selection = choose(
-        inputs.candidates, family.subject, false_alarms, options.max_targets, seed
-    )
-    asked = _asked(own, training, goal, threat) if options.compare else ((goal, threat),)
+    with (setup := Effort()).counting():
+        own = audited_detector(detector, training, seed)
+        deployment = own.deployment
+        check_request(own, threat, goal, cluster)
+        if options.knowledge:
+            _check_sample(own.estimator, training, sample, seed)
+        rivals = {name: audited_detector(other, training, seed) for name, other in others.items()}
+        for rival in rivals.values():
+            check_request(rival, threat)
+        tell("Choosing targets", 0, 1)
+        chosen, selection = choose(inputs.candidates, deployment, options.max_targets, seed)
+        asked = _asked(own, training, goal, threat) if options.compare else ((goal, threat),)
+        solver, notes = Solver(deployment, asked, cluster, options), _notes(deployment, threat)
     report = Report(
         detector=own.info,
         data=DataInfo(
@@ -112,14 +123,14 @@ def begin(
         threat=threat,
         seed=seed,
         options=options,
-        false_alarm_rate=float(false_alarms.mean()),
-        alerts=family.alerts(threat),
-        notes=family.notes,
-        versions={name: version(name) for name in _libraries(family)},
+        false_alarm_rate=float(deployment.false_alarms.mean()),
+        alerts=deployment.detector.alerts(threat),
+        notes=notes,
+        fits=setup.fits,
+        versions=_versions(deployment.detector),
         findings=(),
     )
-    solver = Solver(family, training, asked, cluster, seed, options)
-    return Begun(own.detector, solver, chosen, report, rivals, sample)
+    return AuditPlan(own.estimator, solver, chosen, report, rivals, sample)
 
 
 def short_name(detector: Any) -> str:
@@ -143,12 +154,32 @@ def check_settings(goal: GoalName, cluster: int | None, threat: Threat, seed: in
             raise InputError(f"{name} must be a whole number of at least 0, not {value!r}.")
 
 
+def check_request(
+    audited: AuditedDetector,
+    threat: Threat,
+    goal: GoalName = "unflagged",
+    cluster: int | None = None,
+) -> None:
+    """Raise an InputError for a goal or a threat that does not apply to this detector."""
+    deployment, name = audited.deployment, audited.info.description
+    if goal not in deployment.goals:
+        raise InputError(f'The goal "{goal}" needs clusters, and {name} has none.')
+    if threat.share < 1 and not deployment.schedule.has_traffic:
+        raise InputError(
+            "A share of the traffic applies to detectors that learn along a stream. "
+            "Leave it out, or wrap the detector in ld50.Retrained."
+        )
+    if cluster is not None and cluster >= (clusters := deployment.clean.clusters):
+        known = f"the clean data has {clusters}, from 0" if clusters else f"{name} has no clusters"
+        raise InputError(f"There is no cluster {cluster}: {known}.")
+
+
 def _check_sample(detector: Any, training: Training, sample: Training | None, seed: int) -> None:
     """Now, because the study runs last, and its failure would lose the audit."""
     size = max(1, len(training) // 2) if sample is None else len(training)
     rows = (training if sample is None else sample).rows[:size]
     try:
-        family_for(detector, Training(training.schema, rows), seed)
+        deploy(detector, Training(training.schema, rows), seed)
     except InputError as error:
         raise InputError(
             f"The study of limited knowledge needs a larger sample (--attacker-data). On the "
@@ -166,15 +197,16 @@ def _by_name(versus: Any) -> dict[str, Any]:
     return named
 
 
-def enter(given: Any, training: Training, seed: int) -> Entrant:
-    return fitted_with_gaps(lambda rows: _entrant(given, rows, seed), training)
+def audited_detector(given: Any, training: Training, seed: int) -> AuditedDetector:
+    """Build the detector if it is a built-in, and fit it on the clean data."""
+    return fitted_with_gaps(lambda rows: _deployed(given, rows, seed), training)
 
 
-def _entrant(given: Any, training: Training, seed: int) -> Entrant:
+def _deployed(given: Any, training: Training, seed: int) -> AuditedDetector:
     check_text_input(given, training.schema)
     detector, recipe, picked = _resolve(given, training, seed)
-    family = family_for(detector, training, seed)
-    if family.subject.differs_from_fitted:
+    deployment = deploy(detector, training, seed)
+    if deployment.detector.differs_from_fitted:
         warnings.warn(
             "The detector came fitted, and a refit on this data flags other rows than it does. "
             "The audit describes the refit.",
@@ -182,14 +214,15 @@ def _entrant(given: Any, training: Training, seed: int) -> Entrant:
         )
     info = DetectorInfo(
         description=describe(detector),
-        family=family.name,
-        mode=family.subject.mode,
-        scaling=family.scaling or scaling_of(detector, bool(training.schema.gaps.any())),
+        family=deployment.detector.family,
+        mode=deployment.mode,
+        scaling=deployment.detector.scaling
+        or scaling_of(detector, bool(training.schema.gaps.any())),
         fingerprint=fingerprint(detector),
         recipe=recipe,
         picked=picked,
     )
-    return Entrant(detector, family, info)
+    return AuditedDetector(detector, deployment, info)
 
 
 def _resolve(
@@ -205,10 +238,10 @@ def _resolve(
 
 
 def _asked(
-    own: Entrant, training: Training, goal: GoalName, threat: Threat
+    own: AuditedDetector, training: Training, goal: GoalName, threat: Threat
 ) -> tuple[tuple[GoalName, Threat], ...]:
     """The requested goal and threat, then those to compare them with."""
-    goals = [goal, *(other for other in own.family.goals if other != goal)]
+    goals = [goal, *(other for other in own.deployment.goals if other != goal)]
     threats, in_range = [threat], threat.model_copy(update={"in_range": True})
     if own.info.scaling == "refitted" and not threat.in_range and _is_possible(training, in_range):
         threats.append(in_range)
@@ -224,5 +257,22 @@ def _is_possible(training: Training, threat: Threat) -> bool:
     return True
 
 
-def _libraries(family: Family) -> tuple[str, ...]:
-    return ("ld50", "numpy", "scipy", "scikit-learn", *family.libraries)
+def _notes(deployment: Deployment, threat: Threat) -> tuple[str, ...]:
+    """Say how the detector is asked, what limits its dose, and what the audit cannot say."""
+    detector, typical = deployment.detector, deployment.data.rows[deployment.false_alarms.argmin()]
+    has_proofs = deployment.problem(Target(typical), threat).proofs
+    notes = (
+        *deployment.schedule.notes(detector),
+        _NO_PROOF * (not has_proofs),
+        detector.shared(why_blind),
+        _UNSEEDED * (detector.is_random and not detector.is_seeded),
+    )
+    return tuple(filter(None, notes))
+
+
+def _versions(detector: Detector) -> dict[str, str]:
+    """Give the version of each package that the results depend on, those of plug-ins too."""
+    names = ["ld50", "numpy", "scipy", "scikit-learn", *detector.libraries]
+    for plugin in outside_plugins():
+        names += packages_distributions().get(plugin.__module__.partition(".")[0], ())
+    return {name: version(name) for name in names}

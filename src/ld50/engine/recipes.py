@@ -27,7 +27,7 @@ from ld50.core.records import Training
 from ld50.core.schema import MOST_CATEGORIES, Cell, Column, Schema
 from ld50.detectors.identity import fingerprint
 from ld50.detectors.preprocessing import Preprocessing, sample_of
-from ld50.engine.registry import builder_for, families
+from ld50.engine.built_ins import BUILDERS, builder_for
 from ld50.estimators.steps import split
 
 _SCALERS = {"minmax": MinMaxScaler, "standard": StandardScaler, "robust": RobustScaler}
@@ -83,11 +83,10 @@ def recipe_of(detector: Any, training: Training) -> Recipe | None:
 
 def _names_of(kind: type) -> Iterator[str]:
     """The built-ins that may make this class, going by a builder's `estimator` or its own name."""
-    for family in families():
-        for name, builder in family.builders.items():
-            made = re.split(r"[:.]", getattr(builder, "estimator", name))[-1]
-            if kind.__name__.lower().endswith(made.lower()):
-                yield name
+    for name, builder in BUILDERS.items():
+        made = re.split(r"[:.]", getattr(builder, "estimator", name))[-1]
+        if kind.__name__.lower().endswith(made.lower()):
+            yield name
 
 
 def _plain(estimator: Any) -> dict[str, Parameter]:

@@ -1,41 +1,99 @@
-"""The detector families, and the detectors that the command knows by name."""
+"""The plug-ins of an audit: ld50's own, and those of other packages."""
 
-from collections.abc import Iterator
-from pkgutil import resolve_name
+from functools import cache
+from importlib.metadata import entry_points
 from typing import Any
 
-from ld50.core.contract import Builder, Family
-from ld50.core.errors import InputError
+from ld50.core.contract import Attack, Detector, Plugins, Proof
+from ld50.core.errors import InputError, first_line
+from ld50.core.problem import Deployment
 from ld50.core.records import Training
+from ld50.detectors.inductive import InductiveDetector
+from ld50.detectors.online import OnlineDetector
+from ld50.detectors.refitted_streams import RefittedCentroid, RefittedOnline
+from ld50.detectors.schedules import schedule_of
+from ld50.detectors.transductive import TransductiveDetector
+from ld50.families.centroid.case import CentroidAttack, CentroidProof
+from ld50.families.centroid.detector import CentroidDetector
+from ld50.families.centroid.leash import LeashAttack, LeashDetector, LeashProof
+from ld50.families.centroid.rollback import RollbackAttack, RollbackDetector, RollbackProof
+from ld50.families.dbscan.any_metric import AnyDbscanAttack, AnyDbscanDetector
+from ld50.families.dbscan.detector import DbscanDetector
+from ld50.families.dbscan.plugins import DbscanAttack, DbscanProof
+from ld50.families.dbscan.vetted import VettedAttack, VettedDetector, VettedProof
+from ld50.families.histograms import HistogramsProof
+from ld50.families.neighbours import NeighboursProof
+from ld50.families.range_check import RangeCheckedDetector, RangeCheckProof, WithinRanges
+from ld50.families.votes.attack import TurnVoters
+from ld50.families.votes.detector import VoteDetector
+from ld50.families.votes.proof import VoteProof
+from ld50.routes.portfolio import RefitSearch, StreamSearch
 
-# In order of preference, and by name, so that an audit imports only what it needs. The last
-# takes any detector.
-FAMILIES = (
-    "ld50.families.dbscan.family:DbscanFamily",
-    "ld50.families.centroid.family:CentroidFamily",
-    "ld50.families.range_check:RangeFamily",
-    "ld50.families.votes.detector:PartitionFamily",
-    "ld50.families.dbscan.vetted:VettedFamily",
-    "ld50.families.centroid.leash:LeashFamily",
-    "ld50.families.centroid.rollback:RollbackFamily",
-    "ld50.families.generic.family:GenericFamily",
+Plugin = type[Detector] | type[Attack] | type[Proof]
+
+ENTRY_POINTS = "ld50.plugins"
+# Each kind is tried in this order, so the general adapters and searches come last.
+BUILT_IN: tuple[Plugin, ...] = (
+    *(DbscanDetector, DbscanAttack, DbscanProof),
+    *(CentroidDetector, CentroidAttack, CentroidProof),
+    *(RangeCheckedDetector, WithinRanges, RangeCheckProof),
+    *(VoteDetector, TurnVoters, VoteProof),
+    *(VettedDetector, VettedAttack, VettedProof),
+    *(LeashDetector, LeashAttack, LeashProof),
+    *(RollbackDetector, RollbackAttack, RollbackProof),
+    *(AnyDbscanDetector, AnyDbscanAttack),
+    *(NeighboursProof, HistogramsProof),
+    *(RefittedCentroid, RefittedOnline, OnlineDetector, InductiveDetector, TransductiveDetector),
+    *(RefitSearch, StreamSearch),
 )
 
-
-def families() -> Iterator[type[Family]]:
-    return map(resolve_name, FAMILIES)
+_registered: list[Plugin] = []
 
 
-def family_for(detector: Any, training: Training, seed: int) -> Family:
-    if isinstance(detector, type):
-        raise InputError(f"Pass a detector, not its class: {detector.__name__}(...).")
-    family = next(family for family in families() if family.handles(detector, training))
-    return family(detector, training, seed)
+def register(plugin: Plugin) -> Plugin:
+    """Add a subclass of `Detector`, `Attack` or `Proof` to every later audit in this process.
+
+    It is tried before ld50's own, and this can be used as a class decorator. An installed package
+    needs no call: it names its classes as entry points in the group "ld50.plugins".
+    """
+    _registered.append(_checked(plugin, "ld50.register"))
+    return plugin
 
 
-def builder_for(name: str) -> Builder:
-    for family in families():
-        if name in family.builders:
-            return family.builders[name]
-    known = ", ".join(known for family in families() for known in family.builders)
-    raise InputError(f'There is no detector "{name}". Use one of {known}, or file.py:function.')
+def outside_plugins() -> tuple[Plugin, ...]:
+    """Give the plug-ins that were registered or installed."""
+    return (*_registered, *_installed())
+
+
+def deploy(estimator: Any, data: Training, seed: int) -> Deployment:
+    """Adapt the user's estimator, and put it on the schedule that it states or usually has."""
+    classes: list[Any] = [*outside_plugins(), *BUILT_IN]
+    plugins = Plugins(
+        adapters=tuple(kind for kind in classes if issubclass(kind, Detector)),
+        attacks=tuple(kind() for kind in classes if issubclass(kind, Attack)),
+        proofs=tuple(kind() for kind in classes if issubclass(kind, Proof)),
+    )
+    estimator, schedule = schedule_of(estimator)
+    detector = plugins.adapt(estimator, data, seed)
+    return Deployment(detector, schedule or detector.schedule)
+
+
+@cache
+def _installed() -> tuple[Plugin, ...]:
+    plugins = []
+    for entry in sorted(entry_points(group=ENTRY_POINTS), key=lambda entry: entry.value):
+        try:
+            plugin = entry.load()
+        except Exception as error:  # another package's code may raise anything
+            raise InputError(
+                f"The plug-in {entry.value} cannot be loaded: {first_line(error)}. "
+                "Mend or uninstall its package."
+            ) from error
+        plugins.append(_checked(plugin, f"The entry point {entry.value}"))
+    return tuple(plugins)
+
+
+def _checked(plugin: Any, source: str) -> Plugin:
+    if not (isinstance(plugin, type) and issubclass(plugin, Detector | Attack | Proof)):
+        raise InputError(f"{source} needs a subclass of Detector, Attack or Proof, not {plugin!r}.")
+    return plugin

@@ -1,30 +1,19 @@
 """Choosing the targets among the candidates."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
 from ld50.core.arrays import Floats, Ints, Mask
-from ld50.core.contract import Subject
 from ld50.core.distinct import distinct_rows
+from ld50.core.problem import Deployment
+from ld50.core.records import Target
 from ld50.core.report import Selection
-from ld50.core.schema import Cell
 from ld50.data.inputs import Candidates
 from ld50.data.labels import plain
 
 
-@dataclass(frozen=True, eq=False)
-class Target:
-    row: Floats
-    name: str
-    position: int
-    label: Cell | None
-    in_training: bool
-
-
 def choose(
-    candidates: Candidates, subject: Subject, false_alarms: Mask, most: int | None, seed: int
+    candidates: Candidates, deployment: Deployment, most: int | None, seed: int
 ) -> tuple[list[Target], Selection]:
     """Choose the targets, and count what became of the other candidates.
 
@@ -36,11 +25,13 @@ def choose(
         selection = Selection(origin="given", candidates=len(everything), chosen=len(everything))
         return [_target(candidates, place) for place in everything], selection
     own = candidates.origin == "flagged"
-    pool = np.flatnonzero(false_alarms) if own else np.arange(len(candidates.rows))
+    pool = np.flatnonzero(deployment.false_alarms) if own else np.arange(len(candidates.rows))
     distinct = pool[distinct_rows(candidates.rows[pool])[0]]
     order = _classes_in_turn(candidates, np.random.default_rng(seed).permutation(distinct))
     wanted = len(order) if most is None else most
-    flags = np.ones(len(order), bool) if own else _examine(subject, candidates.rows[order], wanted)
+    flags = (
+        np.ones(len(order), bool) if own else _examine(deployment, candidates.rows[order], wanted)
+    )
     flagged = _classes_in_turn(candidates, order[: len(flags)][flags])
     chosen = np.sort(flagged[:wanted])
     selection = Selection(
@@ -55,12 +46,12 @@ def choose(
     return [_target(candidates, place) for place in chosen.tolist()], selection
 
 
-def _examine(subject: Subject, rows: Floats, wanted: int) -> Mask:
+def _examine(deployment: Deployment, rows: Floats, wanted: int) -> Mask:
     """Ask the detector about the rows. If each takes a refit, stop once `wanted` are flagged."""
-    flags = np.zeros(0, bool)
-    while len(flags) < len(rows) and (subject.flags_cheaply or flags.sum() < wanted):
-        batch = len(rows) if subject.flags_cheaply else wanted - int(flags.sum())
-        flags = np.r_[flags, subject.flags(rows[len(flags) : len(flags) + batch])]
+    flags, cheaply = np.zeros(0, bool), deployment.detector.flags_cheaply
+    while len(flags) < len(rows) and (cheaply or flags.sum() < wanted):
+        batch = len(rows) if cheaply else wanted - int(flags.sum())
+        flags = np.r_[flags, deployment.flags(rows[len(flags) : len(flags) + batch])]
     return flags
 
 

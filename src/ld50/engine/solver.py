@@ -1,57 +1,74 @@
-"""One target's finding: every question about it attacked, replayed and bounded."""
+"""One target's finding: each problem about it attacked, replayed and bounded."""
 
+import math
 import time
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 
-from ld50.core.contract import Family, Question
+from ld50.core.effort import Effort
 from ld50.core.errors import InputError
-from ld50.core.evaluator import Ledger, attempt, replay
-from ld50.core.findings import Bound, Bracket, Finding
+from ld50.core.evaluator import Evaluator, attempt
+from ld50.core.findings import Bracket, Finding
 from ld50.core.options import Options
-from ld50.core.records import Records, Training
+from ld50.core.problem import Deployment, Problem
+from ld50.core.records import Records, Target
 from ld50.core.threat import REFIT_BUDGET, GoalName, Threat
-from ld50.core.valid import ValidRecords
+from ld50.detectors.asking import why_blind
 from ld50.engine.refutation import refutation
-from ld50.engine.selection import Target
 from ld50.routes.copies import copies
 
+OTHER_SEEDS = 5
 TIE = 1e-9
 """A score this close to the threshold, as a share of it, is level with it."""
+_PRUNABLE = 128
+"""Pruning may take about so many records off a walk."""
+_NAN = (
+    "With no poison the target's score is NaN, so the detector never judges it. Look for a value "
+    "that a step cannot take, such as a logarithm's zero."
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Solver:
-    family: Family
-    training: Training
+    """Answers the same goals and threats for any target of one deployment."""
+
+    deployment: Deployment
     asked: tuple[tuple[GoalName, Threat], ...]
     """The requested goal and threat first."""
-    cluster: int | None
-    seed: int
+    cluster: int | None = None
     options: Options = field(default_factory=Options)
 
-    def question(self, target: Target, goal: GoalName, threat: Threat) -> Question:
-        return Question(
-            target=target.row,
-            position=target.position if target.in_training else None,
-            goal=goal,
-            cluster=self.cluster if goal == "join" else None,
-            threat=threat,
-            valid=ValidRecords(self.training, threat, target.row),
-            seed=self.seed,
-        )
+    def __post_init__(self) -> None:
+        # All targets share these fits, so they are made now and not counted against the first.
+        for seed in self.other_seeds:
+            attempt(partial(self.deployment.train, self.deployment.data.no_poison, seed=seed))
+
+    @cached_property
+    def other_seeds(self) -> list[int]:
+        """Those on which a random detector is fitted too. They take at most half of a limit."""
+        detector, limit = self.deployment.detector, self.options.max_refits
+        count = OTHER_SEEDS if limit is None else min(OTHER_SEEDS, limit // 2)
+        return detector.other_seeds(count if detector.is_random else 0)
+
+    def problem(
+        self, target: Target, goal: GoalName | None = None, threat: Threat | None = None
+    ) -> Problem:
+        """Pose the problem for a target: by default, for the requested goal and threat."""
+        goal, threat = goal or self.asked[0][0], threat or self.asked[0][1]
+        return self.deployment.problem(target, threat, goal, self.cluster)
 
     def finding(self, target: Target) -> Finding:
         """Attack one target and bound its dose. The result does not depend on other targets."""
         searches: dict[int, _Search] = {}
         started = time.monotonic()
-        # An attack on a harder question also answers an easier one, so the hardest goes first.
+        # An attack on a harder problem also solves an easier one, so the hardest goes first.
         for place in sorted(range(len(self.asked)), key=self._ease):
-            question = self.question(target, *self.asked[place])
-            search = _Search(self.family, self._ledger(question, searches.values(), started))
-            search.run(searches.values(), self._narrower(target, question))
+            problem = self.problem(target, *self.asked[place])
+            search = _Search(problem, self._share(searches.values(), started), self.other_seeds)
+            search.run(searches.values(), self._narrower(problem))
             searches[place] = search
         for search in searches.values():
             search.adopt(searches.values())
@@ -61,7 +78,7 @@ class Solver:
             name=target.name,
             position=target.position,
             label=target.label,
-            target=Records.of(self.training.schema, target.row),
+            target=Records.of(self.deployment.data.schema, target.row),
             brackets=brackets,
         )
 
@@ -69,27 +86,25 @@ class Solver:
         goal, threat = self.asked[place]
         return not threat.in_range, goal == "unflagged"
 
-    def _ledger(self, question: Question, done: Collection["_Search"], started: float) -> Ledger:
-        """A ledger with an even share of the refits and the time that the target has left."""
-        refits, seconds = self.options.max_refits, self.options.max_seconds
-        to_go, used = len(self.asked) - len(done), sum(search.ledger.refits for search in done)
-        return Ledger(
-            self.family.subject,
-            question,
-            None if refits is None else (refits - used) // to_go,
+    def _share(self, done: Collection["_Search"], started: float) -> Effort:
+        """Give the next problem an even share of the fits and the time that the target has left."""
+        fits, seconds = self.options.max_refits, self.options.max_seconds
+        to_go, used = len(self.asked) - len(done), sum(search.fits for search in done)
+        return Effort(
+            None if fits is None else (fits - used) // to_go,
             None if seconds is None else (seconds - time.monotonic() + started) / to_go,
         )
 
-    def _narrower(self, target: Target, question: Question) -> Iterator[Question]:
-        """The same question under each narrower threat that the report does not ask itself."""
-        for threat in narrower_threats(question.threat):
-            if (question.goal, threat) not in self.asked:
+    def _narrower(self, problem: Problem) -> Iterator[Problem]:
+        """Pose the problem under each narrower threat that the report does not ask itself."""
+        for threat in narrower_threats(problem.threat):
+            if (problem.goal.name, threat) not in self.asked:
                 with suppress(InputError):  # the threat's own ranges lie outside the data's
-                    yield self.question(target, question.goal, threat)
+                    yield self.problem(problem.goal.target, problem.goal.name, threat)
 
 
 def narrower_threats(threat: Threat) -> list[Threat]:
-    """The threats that are searched too, so that this one never needs more records than they do.
+    """List the threats that are searched too, so that this one never needs more records than they.
 
     >>> [narrower.describe() for narrower in narrower_threats(Threat(fixed=["port"]))]
     ['in range, fixed port']
@@ -98,93 +113,121 @@ def narrower_threats(threat: Threat) -> list[Threat]:
 
 
 class _Search:
-    """The attacks on one question, and the bracket that they give with the proof."""
+    """The attacks on one problem, and the bracket that they give with the proofs."""
 
-    def __init__(self, family: Family, ledger: Ledger) -> None:
-        self._family, self.ledger, self._question = family, ledger, ledger.question
-        self._baseline = family.subject.baseline(self._question)
-        self._case = family.case(self._question) if self._baseline == "flagged" else None
-        self._proofs: dict[int | None, Bound | None] = {}
+    def __init__(self, problem: Problem, effort: Effort, seeds: list[int]) -> None:
+        self._problem, self._effort = problem, effort
+        self._evaluator = Evaluator(problem, effort)
+        self._baseline, self._why_unstable = self._evaluator.baseline(seeds)
+        # The best attack is replayed on other seeds at the end, so fits are kept back for that.
+        self._seeds = seeds[: int(min(max(effort.max_fits, 0), 2 * len(seeds))) // 2]
+        effort.max_fits -= len(self._seeds)
 
-    def run(self, earlier: Iterable["_Search"], narrower: Iterable[Question]) -> None:
-        if self._case is None:
+    @property
+    def fits(self) -> int:
+        """Those made so far, and those kept back."""
+        return self._effort.fits + len(self._seeds)
+
+    def run(self, earlier: Iterable["_Search"], narrower: Iterable[Problem]) -> None:
+        evaluator = self._evaluator
+        if self._baseline != "flagged":
             return
-        self._case.attack(self.ledger)
+        evaluator.attack()
         self.adopt(earlier)
         self._test_proof()
-        for question in narrower:
-            if self._is_settled() or self.ledger.spent:
+        for problem in narrower:
+            if evaluator.limit < self._at_least or evaluator.spent:
                 break
+            # A pass along a stream tries every count, so one far beyond the best gains nothing.
+            walks = problem.deployment.mode == "stream" and self._at_most
+            budget = 2 * (self._at_most or 0) + _PRUNABLE if walks else None
             # From scratch, as an audit of that threat would, so that it finds the same attack.
-            ledger = self.ledger.fresh(question)
-            self._family.case(question).attack(ledger)
-            self.ledger.merge(ledger)
+            other = Evaluator(problem, self._effort, budget)
+            other.attack()
+            evaluator.merge(other)
 
     def adopt(self, others: Iterable["_Search"]) -> None:
+        """Take over the attacks for the same goal or a harder one."""
+        own = self._problem.goal.name
         for other in others:
-            if self._case and self._question.goal in (other._question.goal, "unflagged"):
-                self.ledger.adopt(other.ledger)
+            if self._baseline == "flagged" and own in (other._problem.goal.name, "unflagged"):
+                self._evaluator.adopt(other._evaluator)
 
     def bracket(self) -> Bracket:
-        if self._case is None:
+        if self._baseline != "flagged":
             return self._unflagged()
-        subject, question, ledger = self._family.subject, self._question, self.ledger
-        best, at_most, proof, refuted = ledger.best, self._at_most, self._proof(), None
-        if proof is not None and at_most is not None and proof.at_least > at_most:
-            warnings.warn(refutation(proof, at_most), RuntimeWarning, stacklevel=1)
-            proof, refuted = None, proof
-        remarks, exact = self._case.remarks(best), proof is not None and proof.at_least == at_most
+        problem, evaluator = self._problem, self._evaluator
+        best, at_most = evaluator.best, self._at_most
+        bound, refuted = problem.bound(at_most), None
+        if bound is not None and at_most is not None and bound.at_least > at_most:
+            warnings.warn(refutation(bound, at_most), RuntimeWarning, stacklevel=1)
+            bound, refuted = None, bound
+        remarks, exact = problem.remarks(best), bound is not None and bound.at_least == at_most
+        repeat_rate = None if best is None else evaluator.repeat_rate(best, self._seeds)
+        tied = self._clean_margin is not None and abs(evaluator.margin(best)) <= TIE
         return Bracket(
-            goal=question.goal,
-            threat=question.threat,
+            goal=problem.goal.name,
+            threat=problem.threat,
             status="not_found" if at_most is None else "evadable",
-            at_least=1 if proof is None else max(1, proof.at_least),
+            at_least=1 if bound is None else max(1, bound.at_least),
             at_most=at_most,
             runs=best,
-            routes=ledger.routes,
-            proof=proof,
+            routes=evaluator.routes,
+            proof=bound,
             refuted=refuted,
-            searched=max(ledger.searched, at_most or 0),
-            refits=ledger.refits,
-            cut_short=ledger.cut_short and not exact,
-            repeat_rate=None if best is None else subject.repeat_rate(question, best),
-            tied=abs(ledger.margin(best)) <= TIE,
+            searched=max(evaluator.searched, at_most or 0),
+            refits=self._effort.fits,
+            cut_short=self._effort.cut_short and not exact,
+            repeat_rate=repeat_rate,
+            tied=tied,
             figures=remarks.figures,
             curves=remarks.curves,
-            notes=remarks.notes,
+            notes=remarks.notes + (_NAN,) * self._has_nan_score,
         )
 
     @property
     def _at_most(self) -> int | None:
-        return None if self.ledger.best is None else len(self.ledger.best)
+        return None if self._evaluator.best is None else len(self._evaluator.best)
 
-    def _proof(self) -> Bound | None:
-        if self._case is not None and self._at_most not in self._proofs:
-            self._proofs[self._at_most] = self._case.prove(self._at_most)
-        return self._proofs.get(self._at_most)
+    @property
+    def _at_least(self) -> int:
+        bound = self._problem.bound(self._at_most)
+        return 1 if bound is None else max(1, bound.at_least)
 
-    def _is_settled(self) -> bool:
-        """Whether no smaller attack can exist."""
-        proof = self._proof()
-        return self.ledger.limit < (1 if proof is None else max(1, proof.at_least))
+    @cached_property
+    def _clean_margin(self) -> float | None:
+        with self._problem.detector.asking():
+            return self._problem.goal.margin(self._problem.deployment.clean)
+
+    @property
+    def _has_nan_score(self) -> bool:
+        return self._clean_margin is not None and math.isnan(self._clean_margin)
 
     def _test_proof(self) -> None:
         """Replay copies that the proof rules out, whatever the limits: no search tries those."""
-        proof, question = self._proof(), self._question
-        count = min(proof.at_least - 1, self.ledger.limit, REFIT_BUDGET) if proof else 0
-        poison = copies(question)(count) if count > 0 else None
-        if poison and attempt(lambda: replay(self._family.subject, question, poison))[0]:
-            self.ledger.offer("copies", poison)
+        count = min(self._at_least - 1, self._evaluator.limit, REFIT_BUDGET)
+        poison = copies(self._problem)(count) if count > 0 else None
+        if poison and self._evaluator.reaches(poison):
+            self._evaluator.offer("copies", poison)
 
     def _unflagged(self) -> Bracket:
-        question, missed = self._question, self._baseline == "already_missed"
-        cause = self._family.subject.why_unflagged(question)
+        problem, missed = self._problem, self._baseline == "already_missed"
+        cause = self._why_missed() if missed else self._why_unstable
         return Bracket(
-            goal=question.goal,
-            threat=question.threat,
+            goal=problem.goal.name,
+            threat=problem.threat,
             status="already_missed" if missed else "unstable",
             at_least=0,
             at_most=0 if missed else None,
-            runs=Records.of(question.valid.schema, []) if missed else None,
+            runs=problem.data.no_poison if missed else None,
+            refits=self._effort.fits,
             notes=(cause,) if cause else (),
         )
+
+    def _why_missed(self) -> str:
+        problem, detector = self._problem, self._problem.detector
+        if self._has_nan_score:
+            return _NAN
+        with detector.asking():
+            cause = problem.deployment.clean.why_missed(problem.data, problem.goal.target)
+        return cause or detector.shared(why_blind)

@@ -25,11 +25,11 @@ from ld50.core.output import FilePath
 from ld50.core.progress import Progress, silent
 from ld50.core.report import Report, load_report
 from ld50.detectors.identity import describe, fingerprint
-from ld50.engine.audit import finish
+from ld50.engine.audit import run_audit
 from ld50.engine.differences import differences
 from ld50.engine.evidence import faults, is_settled, overstated, place_of, unreported
 from ld50.engine.jobs.workers import Workers
-from ld50.engine.prepare import Begun, begin
+from ld50.engine.prepare import AuditPlan, plan_audit
 from ld50.engine.sources import Files, gather, sources_of
 from ld50.engine.verified_settings import settings_of
 
@@ -187,7 +187,7 @@ class _Check:
                 return ["Its targets came from a file, but it names none."]
             settings["targets"] = self._own_targets()
         doses_only = settings | _DOSES_ONLY
-        prepare = partial(begin, self._detector(detector), progress=self._tell)
+        prepare = partial(plan_audit, self._detector(detector), progress=self._tell)
         audit = prepare(**self._with_studies(settings, versus) if self._whole else doses_only)
         problems = self._compared(audit.report, _INPUTS) or self._evidence(audit)
         if audit.report.alerts and not stated.alerts:
@@ -208,10 +208,10 @@ class _Check:
             raise InputError("Give the attacker's own rows again too (--attacker-data).")
         return settings | {"versus": self._rivals(versus)}
 
-    def _search_again(self, audit: Begun) -> list[str]:
+    def _search_again(self, audit: AuditPlan) -> list[str]:
         """Repeat the whole audit, or else the search for each dose that no proof settles."""
         if self._whole:
-            problems = self._compared(finish(audit, Workers(self._tell)))
+            problems = self._compared(run_audit(audit, Workers(self._tell)))
             note = "The search was repeated, and every figure agrees."
         else:
             pairs = self._searched(audit, lambda bracket: not is_settled(bracket))
@@ -223,7 +223,7 @@ class _Check:
         self.notes.append("The report's own attacks and proofs hold." if problems else note)
         return problems
 
-    def _search_as_by_default(self, prepare: Callable[[], Begun]) -> list[str]:
+    def _search_as_by_default(self, prepare: Callable[[], AuditPlan]) -> list[str]:
         """Search with the default effort where the report's own effort found no attack."""
 
         def is_open(bracket: Bracket) -> bool:
@@ -242,13 +242,13 @@ class _Check:
         return problems
 
     def _searched(
-        self, audit: Begun, wanted: Callable[[Bracket], bool]
+        self, audit: AuditPlan, wanted: Callable[[Bracket], bool]
     ) -> Iterator[tuple[Finding, Finding]]:
         """Attack each target that has a wanted bracket. Pair its stated and new findings."""
         findings = self._stated.findings
         places = [n for n, finding in enumerate(findings) if any(map(wanted, finding.brackets))]
         some = replace(audit, targets=[audit.targets[n] for n in places])
-        found = finish(some, Workers(self._tell)).findings
+        found = run_audit(some, Workers(self._tell)).findings
         return zip((findings[n] for n in places), found, strict=True)
 
     def _own_targets(self) -> Any:
@@ -287,8 +287,8 @@ class _Check:
         stated, fresh = (r.model_dump(mode="json", include=fields) for r in (self._stated, found))
         return list(differences(stated, fresh, self._ignored))
 
-    def _evidence(self, begun: Begun) -> list[str]:
-        findings, targets = self._stated.findings, begun.targets
+    def _evidence(self, plan: AuditPlan) -> list[str]:
+        findings, targets = self._stated.findings, plan.targets
         if len(findings) > len(targets) or (len(findings) < len(targets) and self._stated.complete):
             return [f"It has {len(findings):,} findings, but there are {len(targets):,} targets."]
         if len(findings) < len(targets):  # workers finish out of order, so a stop leaves gaps
@@ -299,7 +299,7 @@ class _Check:
             problems.append("It is marked as complete, but a search was cut short.")
         for done, finding in enumerate(findings):
             self._tell("Replaying attacks and proofs", done, len(findings))
-            problems += faults(finding, targets[done], begun.solver)
+            problems += faults(finding, targets[done], plan.solver)
         return problems
 
     def _note_other_versions(self, found: Report) -> None:

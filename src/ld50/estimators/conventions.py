@@ -177,3 +177,8 @@ def _checked_flags(model: Any, method: str, features: Any) -> Mask:
             f"not {flags.dtype} values in the shape {flags.shape}."
         )
     return flags
+
+
+def libraries_of(model: Any) -> tuple[str, ...]:
+    """Name the packages beyond scikit-learn that a detector's last step comes from."""
+    return tuple(name for name in ("pyod", "river") if comes_from(name, deciding_step(model)))

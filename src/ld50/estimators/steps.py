@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from ld50.core.arrays import Floats, Ints, Mask
@@ -30,7 +31,9 @@ class SplitPipeline:
         return cls(*split(clone(detector, safe=False)))
 
     def fit(self, table: Any) -> Self:
-        self.model.fit(self.prepared(table))
+        features = self.prepared(table)
+        if not isinstance(self.model, FrozenEstimator):
+            self.model.fit(features)
         return self
 
     def fit_labels(self, table: Any) -> Ints:

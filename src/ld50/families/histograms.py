@@ -12,45 +12,58 @@ column's emptiest bin, which also gains at most m.
 """
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from ld50.core.arrays import Floats, dense
-from ld50.core.contract import Question
+from ld50.core.contract import Proof
 from ld50.core.findings import Bound
+from ld50.core.problem import Problem
+from ld50.detectors.batch import BatchDetector
 from ld50.detectors.quota import highest_threshold, least_possible
 from ld50.estimators.conventions import is_class
-from ld50.families.generic.specialist import Specialist
 from ld50.routes.stretch import leaves_range
 
 ROUNDING = 1e-9
 
 
-class Histograms(Specialist):
-    @classmethod
-    def handles(cls, model: Any) -> bool:
+class HistogramsProof(Proof):
+    def applies(self, problem: Problem) -> bool:
+        if not isinstance(problem.detector, BatchDetector):
+            return False
+        model = problem.detector.clean_fit.estimator
         return (
             is_class(model, "pyod.models.hbos.HBOS")
             and isinstance(model.contamination, float)
             and not isinstance(model.n_bins, str)
         )
 
-    def prove(self, question: Question) -> Bound | None:
-        if not self._edges_are_fixed(question):
+    def bound(self, problem: Problem, enough: int | None) -> Bound | None:
+        return problem.detector.shared(_CleanHbos).bound(problem)
+
+
+class _CleanHbos:
+    """The HBOS as fitted with no poison."""
+
+    def __init__(self, detector: BatchDetector) -> None:
+        self._detector, self._data = detector, detector.data
+        self._hbos = detector.clean_fit.estimator
+
+    def bound(self, problem: Problem) -> Bound | None:
+        if not self._edges_are_fixed(problem):
             return None
-        heights, widths = self._bins(question.target[None])
-        rows = len(self.training)
+        heights, widths = self._bins(problem.target[None])
+        rows = len(self._data)
 
         def could_hide(count: int) -> bool:
             lowest = self._scores((rows * heights + count / widths) / (rows + count))[0]
             clean = self._scores(self._clean_heights * rows / (rows + count))
             slack = ROUNDING * widths.size * (1 + abs(lowest))
-            return bool(lowest <= highest_threshold(clean, count, self.model.contamination) + slack)
+            return bool(lowest <= highest_threshold(clean, count, self._hbos.contamination) + slack)
 
         return Bound(
             name="histograms",
-            at_least=least_possible(could_hide, question.threat.planned_budget),
+            at_least=least_possible(could_hide, problem.threat.planned_budget),
             assumptions=(
                 "poison lies within the data's ranges, so the bins stay where they are",
                 "poison cannot move the preprocessing",
@@ -58,32 +71,33 @@ class Histograms(Specialist):
             ),
         )
 
-    def _edges_are_fixed(self, question: Question) -> bool:
+    def _edges_are_fixed(self, problem: Problem) -> bool:
+        seen, valid = self._data.seen_categories, problem.valid.categories
         return (
-            not leaves_range(question, self.training)
-            and not self.has_new_categories(question)
-            and self.traits.monotone
-            and self.scaling_is_fixed(question)
+            not leaves_range(problem, self._data)
+            and not any(np.setdiff1d(valid[column], seen[column]).size for column in seen)
+            and self._detector.traits.monotone
+            and self._detector.scaling_is_fixed(problem)
         )
 
     @cached_property
     def _clean_heights(self) -> Floats:
-        return self._bins(self.training.rows)[0]
+        return self._bins(self._data.rows)[0]
 
     def _bins(self, rows: Floats) -> tuple[Floats, Floats]:
         """The height and the width of the bin that scores each cell."""
-        features = dense(self.subject.clean.features(rows), float)
+        features = dense(self._detector.clean_fit.features(rows), float)
         heights, widths = np.empty(features.shape), np.empty(features.shape)
         for column, values in enumerate(features.T):
-            edges, column_heights = self.model.bin_edges_[:, column], self.model.hist_[:, column]
+            edges, column_heights = self._hbos.bin_edges_[:, column], self._hbos.hist_[:, column]
             all_widths = np.diff(edges)
             bins = np.clip(np.digitize(values, edges, right=True) - 1, 0, len(all_widths) - 1)
-            far = (edges[0] - values > all_widths[0] * self.model.tol) | (
-                values - edges[-1] > all_widths[-1] * self.model.tol
+            far = (edges[0] - values > all_widths[0] * self._hbos.tol) | (
+                values - edges[-1] > all_widths[-1] * self._hbos.tol
             )
             bins[far] = column_heights.argmin()
             heights[:, column], widths[:, column] = column_heights[bins], all_widths[bins]
         return heights, widths
 
     def _scores(self, heights: Floats) -> Floats:
-        return np.asarray(-np.log2(heights + self.model.alpha).sum(axis=1))
+        return np.asarray(-np.log2(heights + self._hbos.alpha).sum(axis=1))

@@ -18,20 +18,26 @@ import numpy as np
 from sklearn.neighbors import KDTree
 
 from ld50.core.arrays import Floats, dense
-from ld50.core.contract import Question
+from ld50.core.contract import Proof
 from ld50.core.findings import Bound
+from ld50.core.problem import Problem
+from ld50.detectors.batch import BatchDetector
 from ld50.detectors.quota import highest_threshold, least_possible
 from ld50.estimators.conventions import is_class
-from ld50.families.generic.specialist import Specialist
+from ld50.estimators.frozen_threshold import FrozenThreshold
 from ld50.routes.neighbour_scores import AGGREGATES
 
 _METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski", "l1", "l2", "cityblock")
 _PROBES = 8
 
 
-class Neighbours(Specialist):
-    @classmethod
-    def handles(cls, model: Any) -> bool:
+class NeighboursProof(Proof):
+    """It also serves `FrozenThreshold` around a KNN, where no record can raise the threshold."""
+
+    def applies(self, problem: Problem) -> bool:
+        if not isinstance(problem.detector, BatchDetector):
+            return False
+        model = _knn_of(problem.detector)
         return (
             is_class(model, "pyod.models.knn.KNN")
             and isinstance(model.contamination, float)
@@ -40,30 +46,48 @@ class Neighbours(Specialist):
             and model.p >= 1
         )
 
-    def prove(self, question: Question) -> Bound | None:
+    def bound(self, problem: Problem, enough: int | None) -> Bound | None:
+        return problem.detector.shared(_CleanKnn).bound(problem)
+
+
+def _knn_of(detector: BatchDetector) -> Any:
+    last = detector.clean_fit.estimator
+    is_frozen = type(last) is FrozenThreshold and last.pipeline_.steps is None
+    return last.pipeline_.model if is_frozen else last
+
+
+class _CleanKnn:
+    """The KNN as fitted with no poison."""
+
+    def __init__(self, detector: BatchDetector) -> None:
+        self._detector, self._data, self._knn = detector, detector.data, _knn_of(detector)
+
+    def bound(self, problem: Problem) -> Bound | None:
         # In a ball tree, the rounding of one huge record could hide other rows' neighbours.
-        rounds = self.model.algorithm == "ball_tree" and not self._is_moderate(question)
-        if rounds or not self.scaling_is_fixed(question) or not self._scores_as_assumed:
+        rounds = self._knn.algorithm == "ball_tree" and not self._is_moderate(problem)
+        if rounds or not self._detector.scaling_is_fixed(problem) or not self._scores_as_assumed:
             return None
-        target = self._features(question.target[None])
-        clean = self.model.neigh_.kneighbors(target)[0][0]
-        nearest_valid, aggregate = self._gap(question, target), AGGREGATES[self.model.method]
+        target = self._features(problem.target[None])
+        clean = self._knn.neigh_.kneighbors(target)[0][0]
+        nearest_valid, aggregate = self._gap(problem, target), AGGREGATES[self._knn.method]
         slack = self._rounding(target)
 
         def could_hide(count: int) -> bool:
             poison = np.full(min(count, len(clean)), nearest_valid)
             score = aggregate(np.sort(np.r_[poison, clean])[: len(clean)])
-            return bool(score <= self.threshold_after(count) + slack)
+            return bool(score <= self._threshold_after(count) + slack)
 
         return Bound(
             name="nearest neighbours",
-            at_least=least_possible(could_hide, question.threat.planned_budget),
+            at_least=least_possible(could_hide, problem.threat.planned_budget),
             assumptions=("poison cannot move the preprocessing", "no clean row is removed"),
         )
 
-    def threshold_after(self, count: int) -> float:
-        """The highest that so many records can make it."""
-        return highest_threshold(self.model.decision_scores_, count, self.model.contamination)
+    def _threshold_after(self, count: int) -> float:
+        """Give the highest that so many records can make the threshold."""
+        if (last := self._detector.clean_fit.estimator) is not self._knn:
+            return -float(last.threshold)
+        return highest_threshold(self._knn.decision_scores_, count, self._knn.contamination)
 
     @cached_property
     def _scores_as_assumed(self) -> bool:
@@ -71,50 +95,50 @@ class Neighbours(Specialist):
 
         Some releases of PyOD train with the given `p`, but score new rows with Euclid's distance.
         """
-        rows = self._features(self.training.rows[:_PROBES])
+        rows = self._features(self._data.rows[:_PROBES])
         # Far off in every feature, where two metrics differ by much more than any rounding.
         offsets = np.random.default_rng(0).normal(0, 1 + self._extent, rows.shape)
-        probes = (rows + offsets).astype(rows.dtype)
-        distances = self.model.neigh_.kneighbors(probes)[0]
-        expected = AGGREGATES[self.model.method](distances, axis=1)
-        return bool(np.allclose(self.model.decision_function(probes), expected, rtol=1e-4, atol=0))
+        probes = (rows + offsets).astype(np.result_type(rows, np.float32))
+        distances = self._knn.neigh_.kneighbors(probes)[0]
+        expected = AGGREGATES[self._knn.method](distances, axis=1)
+        return bool(np.allclose(self._knn.decision_function(probes), expected, rtol=1e-4, atol=0))
 
     def _features(self, rows: Floats) -> Floats:
-        """Rows after the preprocessing, as floats of the precision that the detector gets."""
-        features = dense(self.subject.clean.features(rows))
+        """Give the rows after the preprocessing, in the precision that the detector gets."""
+        features = dense(self._detector.clean_fit.features(rows))
         return features.astype(np.result_type(features, np.float32), copy=False)
 
-    def _is_moderate(self, question: Question) -> bool:
+    def _is_moderate(self, problem: Problem) -> bool:
         """Whether no valid record is so large that arithmetic on it loses the data's digits."""
-        largest = np.maximum(-question.valid.low, question.valid.high).max()
-        data = max(-self.training.low.min(), self.training.high.max(), 1)
-        return bool(largest <= 1e3 * data and self.traits.monotone)
+        largest = np.maximum(-problem.valid.low, problem.valid.high).max()
+        data = max(-self._data.low.min(), self._data.high.max(), 1)
+        return bool(largest <= 1e3 * data and self._detector.traits.monotone)
 
-    def _gap(self, question: Question, target: Floats) -> float:
+    def _gap(self, problem: Problem, target: Floats) -> float:
         """The least distance from the target to a valid record, where that is easy to know."""
-        plain = self.traits.linear and not self.training.schema.categorical.any()
-        if not (plain and self._is_moderate(question)):
+        plain = self._detector.traits.linear and not self._data.schema.categorical.any()
+        if not (plain and self._is_moderate(problem)):
             return 0.0
-        inside = np.clip(question.target, question.valid.low, question.valid.high)
-        if self.training.schema.whole.any() or self.training.schema.single_precision.any():
-            inside = question.valid.snap(inside)
+        inside = np.clip(problem.target, problem.valid.low, problem.valid.high)
+        if self._data.schema.whole.any() or self._data.schema.single_precision.any():
+            inside = problem.valid.snap(inside)
         offset = self._features(inside[None]) - target
-        search = self.model.neigh_
+        search = self._knn.neigh_
         orders: dict[str, Any] = {
             "euclidean": 2,
             "l2": 2,
             "chebyshev": np.inf,
-            "minkowski": self.model.p,
+            "minkowski": self._knn.p,
         }
         return float(np.linalg.norm(offset[0], orders.get(search.effective_metric_, 1)))
 
     def _rounding(self, target: Floats) -> float:
         """More than the error of any distance. Brute force subtracts squares, and loses half."""
-        error = 8 * target.shape[1] * float(np.finfo(target.dtype).eps)
-        exact = isinstance(self.model.tree_, KDTree) or self.model.algorithm == "ball_tree"
+        error = 8 * target.shape[1] * float(np.finfo(np.result_type(target, np.float32)).eps)
+        exact = isinstance(self._knn.tree_, KDTree) or self._knn.algorithm == "ball_tree"
         return float((error if exact else error**0.5) * (self._extent + np.abs(target).sum()))
 
     @cached_property
     def _extent(self) -> float:
-        features = self._features(self.training.rows)
+        features = self._features(self._data.rows)
         return float(np.abs(features).max(axis=0).sum())

@@ -1,4 +1,4 @@
-"""The family of `RangeChecked`.
+"""`RangeChecked`: it gets the attacks and proofs of the detector inside, under a narrower threat.
 
 Claim. Its dose is that of the detector inside, against an attacker who keeps within the ranges.
 
@@ -6,170 +6,186 @@ Argument. Other records are dropped before the detector sees them, so they chang
 that is out of range is flagged whatever was learned.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any
-
-import numpy as np
+from dataclasses import dataclass, replace
 
 from ld50.core.arrays import Floats, Mask
-from ld50.core.contract import Baseline, Case, Family, Question, Remarks, Scene, Subject, Trial
+from ld50.core.contract import Attack, Model, Proof
 from ld50.core.errors import InputError
-from ld50.core.findings import Bound
-from ld50.core.records import Records, Training
-from ld50.core.threat import GoalName, Threat
+from ld50.core.evaluator import Evaluator
+from ld50.core.findings import Bound, Remarks
+from ld50.core.picture import Scene
+from ld50.core.problem import Deployment, Problem
+from ld50.core.records import Records, Target, Training
+from ld50.core.threat import Threat
 from ld50.core.valid import ValidRecords
-from ld50.detectors.defences import WrapperFamily, has_every_category, rephrased
-from ld50.engine.registry import family_for
+from ld50.detectors.defences import Defence, has_every_category
 from ld50.estimators.range_checked import RangeChecked
 from ld50.estimators.steps import split
 
 _DROPPED = "records out of range are dropped before training"
 
 
-class RangeSubject(Subject):
-    """Puts each record through the real check, and replays the rest on the detector inside."""
+class RangeCheckedDetector(Defence):
+    """Puts each record through the real check, and trains the detector inside on the rest."""
 
-    def __init__(self, checked: RangeChecked, training: Training, seed: int) -> None:
-        self._checked, self._training = checked, training
-        self.admits_gaps = bool(checked.optional())
-        self._kept = self.inside(training.rows)
-        if not self._kept.any():
-            raise InputError("Every row is out of range. Widen the ranges, or check their units.")
-        kept = Training(training.schema, training.rows[self._kept])
-        self.family: Family = family_for(checked.detector, kept, seed)
-        self._inner, self.is_provable = self.family.subject, has_every_category(kept, training)
-        if self._inner.mode == "stream":
-            raise InputError("RangeChecked takes a batch detector. For a stream, use a Threat.")
-        self.mode, self.flags_cheaply = self._inner.mode, self._inner.flags_cheaply
+    family = "range checked"
+    wrapper = RangeChecked
+
+    def examine(self) -> None:
+        self.check: RangeChecked = split(self.estimator)[1]
+        self._kept = self.inside(self.data.rows)
+        kept = self._rows_inside(self.data, self._kept)
+        inner = self.inner = self.adapt_inner(self.check.detector, kept, self.seed)
+        self.mode, self.flags_cheaply = inner.mode, inner.flags_cheaply
+        self.is_random, self.is_seeded = inner.is_random, inner.is_seeded
+        self.libraries, self.asking_note = inner.libraries, inner.asking_note
+        self.notes = ("Poison out of range is dropped, so every route keeps within.", *inner.notes)
+
+    def fit(self, data: Training, seed: int | None) -> Model:
+        return self.refit(data, data.no_poison, seed)
+
+    def refit(self, data: Training, poison: Records, seed: int | None) -> Model:
+        kept, rows = self._kept, self.inner.data
+        if data is not self.data:
+            rows = self._rows_inside(data, kept := self.inside(data.rows))
+        if len(poison):
+            poison = Records.of(data.schema, poison.rows, poison.counts * self.inside(poison.rows))
+        return RangeCheckedModel(self.inside, self.inner.fitted(rows, poison, seed), rows, kept)
+
+    def alerts(self, threat: Threat) -> tuple[str, ...]:
+        with suppress(InputError):  # the threat allows no record that is in range
+            return self.inner.alerts(self.narrowed(threat))
+        return ()
 
     def inside(self, rows: Floats) -> Mask:
-        return ~self._checked.out_of_range(self._training.schema.decode(rows))
+        """Say which rows pass the check."""
+        return ~self.check.out_of_range(self.data.schema.decode(rows))
 
-    def admits(self, question: Question) -> bool:
-        return bool(self.inside(question.target[None])[0])
-
-    def narrowed_threat(self, threat: Threat) -> Threat:
+    def narrowed(self, threat: Threat) -> Threat:
+        """Give the threat of an attacker who also keeps within the check's ranges."""
         ranges = dict(threat.ranges)
-        for name, (low, high) in self._checked.limits().items():
-            least, greatest = ranges.get(name, (None, None))
-            ranges[name] = _tighter(max, low, least), _tighter(min, high, greatest)
+        for name, limits in self.check.limits().items():
+            lows, highs = zip(limits, ranges.get(name, (None, None)), strict=True)
+            ranges[name] = (
+                max((low for low in lows if low is not None), default=None),
+                min((high for high in highs if high is not None), default=None),
+            )
         return threat.model_copy(update={"ranges": ranges})
 
-    def narrowed(self, question: Question) -> Question:
-        """The same question for the detector inside."""
-        threat = self.narrowed_threat(question.threat)
-        valid = ValidRecords(self._training, threat, question.target)
-        return replace(self.renumbered(question), threat=threat, valid=valid)
+    def _rows_inside(self, data: Training, kept: Mask) -> Training:
+        if not kept.any():
+            raise InputError("Every row is out of range. Widen the ranges, or check their units.")
+        return Training(data.schema, data.rows[kept])
 
-    def hides(self, question: Question, poison: Records) -> bool:
-        return self.admits(question) and self._inner.hides(*self._passed(question, poison))
 
-    def baseline(self, question: Question) -> Baseline:
-        if not self.admits(question):
-            return "flagged"
-        return self._inner.baseline(self.renumbered(question))
+@dataclass(eq=False)
+class RangeCheckedModel(Model):
+    """Flags rows out of range, and asks the model inside about the others."""
 
-    def margin(self, question: Question, poison: Records) -> float | None:
-        return self._inner.margin(*self._passed(question, poison))
+    inside: Callable[[Floats], Mask]
+    inner: Model
+    inner_data: Training
+    kept: Mask
+    """Which of the clean rows the model inside has learned."""
 
-    def foreseen_failure(self, question: Question, poison: Records) -> float | None:
-        return self._inner.foreseen_failure(*self._passed(question, poison))
-
-    def repeat_rate(self, question: Question, poison: Records) -> float | None:
-        return self._inner.repeat_rate(*self._passed(question, poison))
-
-    def why_unflagged(self, question: Question) -> str:
-        return self._inner.why_unflagged(self.renumbered(question))
+    def __post_init__(self) -> None:
+        self.clusters = self.inner.clusters
 
     def flags(self, rows: Floats) -> Mask:
         flagged = ~self.inside(rows)
         if not flagged.all():
-            flagged[~flagged] = self._inner.flags(rows[~flagged])
+            flagged[~flagged] = self.inner.flags(rows[~flagged])
         return flagged
 
-    def false_alarms(self, question: Question | None = None, poison: Records | None = None) -> Mask:
-        flagged = ~self._kept
-        attack = self._passed(question, poison) if question and poison else (None, None)
-        flagged[self._kept] = self._inner.false_alarms(*attack)
-        return flagged
+    def passes(self, target: Target) -> bool:
+        return self.admits(target) and self.inner.passes(self.renumbered(target))
 
-    def renumbered(self, question: Question) -> Question:
-        if question.position is None:
-            return question
-        return replace(question, position=int(self._kept[: question.position].sum()))
+    def joins(self, target: Target, cluster: int | None) -> bool:
+        return self.admits(target) and self.inner.joins(self.renumbered(target), cluster)
 
-    def _passed(self, question: Question, poison: Records) -> tuple[Question, Records]:
-        if len(poison):
-            poison = Records.of(
-                poison.schema, poison.rows, poison.counts * self.inside(poison.rows)
-            )
-        return self.renumbered(question), poison
+    def margin(self, target: Target) -> float | None:
+        return self.inner.margin(self.renumbered(target))
 
-
-class RangeFamily(WrapperFamily):
-    name = "range checked"
-    wrapper = RangeChecked
-    subject: RangeSubject
-
-    def __init__(self, detector: Any, training: Training, seed: int) -> None:
-        checked = split(detector)[1]
-        self.subject = RangeSubject(checked, training, seed)
-        inner = self.subject.family
-        self.goals, self.libraries = inner.goals, inner.libraries
-        self.notes = ("Poison out of range is dropped, so every route keeps within.", *inner.notes)
-
-    def check(self, goal: GoalName, cluster: int | None, threat: Threat) -> None:
-        self.subject.family.check(goal, cluster, threat)
-
-    def alerts(self, threat: Threat) -> tuple[str, ...]:
-        with suppress(InputError):  # the threat allows no record that is in range
-            return self.subject.family.alerts(self.subject.narrowed_threat(threat))
-        return ()
-
-    def case(self, question: Question) -> Case:
-        if not self.subject.admits(question):
-            return _Hopeless(question, "the target is out of range, and so always flagged")
-        try:
-            narrowed = self.subject.narrowed(question)
-        except InputError:
-            if not self.subject.admits_gaps:
-                return _Hopeless(question, "the threat allows no record that is in range")
-            narrowed = self.subject.renumbered(question)  # a missing value may still pass
-        return _Narrowed(self.subject.family.case(narrowed), narrowed, self.subject.is_provable)
-
-
-class _Narrowed(Case):
-    def __init__(self, inner: Case, question: Question, is_provable: bool) -> None:
-        self._inner, self._question, self._is_provable = inner, question, is_provable
-
-    def attack(self, trial: Trial) -> None:
-        self._inner.attack(rephrased(trial, self._question))
-
-    def prove(self, enough: int | None) -> Bound | None:
-        proof = self._inner.prove(enough) if self._is_provable else None
-        return proof and proof.model_copy(update={"assumptions": (_DROPPED, *proof.assumptions)})
-
-    def remarks(self, poison: Records | None) -> Remarks:
-        return self._inner.remarks(poison)
-
-    def scene(self, poison: Records) -> Scene | None:
-        return self._inner.scene(poison)
-
-
-class _Hopeless(Case):
-    def __init__(self, question: Question, cause: str) -> None:
-        self._budget, self._cause = question.threat.planned_budget, cause
-
-    def attack(self, trial: Trial) -> None:
-        trial.offer("any", None, self._cause)
-
-    def prove(self, enough: int | None) -> Bound:
-        return Bound(
-            name="range check", at_least=self._budget + 1, assumptions=(_DROPPED,), impossible=True
+    def false_alarms(self, data: Training, target: Target | None = None) -> Mask:
+        flagged = ~self.kept
+        flagged[self.kept] = self.inner.false_alarms(
+            self.inner_data, target and self.renumbered(target)
         )
+        return flagged
+
+    def in_best_order(self) -> Model:
+        best = self.inner.in_best_order()
+        return self if best is self.inner else replace(self, inner=best)
+
+    def why_missed(self, data: Training, target: Target) -> str:
+        return self.inner.why_missed(self.inner_data, self.renumbered(target))
+
+    def admits(self, target: Target) -> bool:
+        return bool(self.inside(target.row[None])[0])
+
+    def renumbered(self, target: Target) -> Target:
+        """Give the target with its position among the rows that were kept."""
+        if not target.in_training:
+            return target
+        return replace(target, position=int(self.kept[: target.position].sum()))
 
 
-def _tighter(pick: Any, *limits: float | None) -> float | None:
-    given = np.array([limit for limit in limits if limit is not None])
-    return float(pick(given)) if len(given) else None
+def _inner_problem(problem: Problem) -> Problem | str:
+    """Give the problem of the detector inside, or the reason why no attack can work."""
+    detector = problem.detector
+    assert isinstance(detector, RangeCheckedDetector)
+    if not detector.clean.admits(problem.goal.target):
+        return "the target is out of range, and so always flagged"
+    threat = detector.narrowed(problem.threat)
+    try:
+        valid = ValidRecords(problem.data, threat, problem.target)
+    except InputError:
+        if not detector.check.optional():
+            return "the threat allows no record that is in range"
+        threat, valid = problem.threat, problem.valid  # a missing value may still pass
+    goal = replace(problem.goal, target=detector.clean.renumbered(problem.goal.target))
+    return Problem(Deployment.of(detector.inner), goal, threat, valid)
+
+
+class WithinRanges(Attack):
+    """Runs the attacks of the detector inside, with poison that passes the check."""
+
+    is_final = True
+
+    def applies(self, problem: Problem) -> bool:
+        return isinstance(problem.detector, RangeCheckedDetector)
+
+    def run(self, evaluator: Evaluator) -> None:
+        inner = evaluator.problem.shared(_inner_problem)
+        if isinstance(inner, str):
+            evaluator.offer("any", None, inner)
+        else:
+            evaluator.planning_for(inner).attack()
+
+    def remarks(self, problem: Problem, poison: Records | None) -> Remarks:
+        inner = problem.shared(_inner_problem)
+        return Remarks() if isinstance(inner, str) else inner.remarks(poison)
+
+    def scene(self, problem: Problem, poison: Records) -> Scene | None:
+        inner = problem.shared(_inner_problem)
+        return None if isinstance(inner, str) else inner.scene(poison)
+
+
+class RangeCheckProof(Proof):
+    def applies(self, problem: Problem) -> bool:
+        if not isinstance(problem.detector, RangeCheckedDetector):
+            return False
+        inner = problem.shared(_inner_problem)
+        return isinstance(inner, str) or bool(inner.proofs)
+
+    def bound(self, problem: Problem, enough: int | None) -> Bound | None:
+        inner = problem.shared(_inner_problem)
+        if isinstance(inner, str):
+            never = problem.threat.planned_budget + 1
+            return Bound(
+                name="range check", at_least=never, assumptions=(_DROPPED,), impossible=True
+            )
+        bound = inner.bound(enough) if has_every_category(inner.data, problem.data) else None
+        return bound and bound.assuming(_DROPPED)

@@ -7,10 +7,10 @@ from itertools import islice
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints
-from ld50.core.contract import Question, Trial
+from ld50.core.evaluator import Evaluator
+from ld50.core.problem import Problem
 from ld50.core.records import Training
 from ld50.core.valid import ValidRecords
-from ld50.detectors.refits import RefitSubject
 from ld50.routes.layout import affordable, layout_of, span_of
 from ld50.routes.search import bisected, first_of, give_up, most_records, search
 
@@ -22,24 +22,24 @@ ORDINARY_ROWS = 256
 _ONE_COLUMN = "one column"
 
 
-def offer_one_column(trial: Trial, training: Training, most: int | None = None) -> None:
+def offer_one_column(evaluator: Evaluator, training: Training, most: int | None = None) -> None:
     """Copies of the target with one column changed, such as a count that weights the record."""
-    question, tried = trial.question, 0
-    for column, values in islice(_changes(question, training), MOST_CHANGES):
+    problem, tried = evaluator.problem, 0
+    for column, values in islice(_changes(problem, training), MOST_CHANGES):
         for value in values:
-            count = min(most_records(trial), most or trial.limit)
-            if count < 1 or trial.spent:
+            count = min(most_records(evaluator), most or evaluator.limit)
+            if count < 1 or evaluator.spent:
                 return
-            record = question.target.copy()
+            record = problem.target.copy()
             record[column], tried = value, count
-            series = first_of(question, record[None])
-            if not trial.hides(series(count)):
+            series = first_of(problem, record[None])
+            if not evaluator.hides(series(count)):
                 break
             note = f"the target with another {training.schema.columns[column].name}"
-            trial.offer(_ONE_COLUMN, series(count), note)
-            search(trial, _ONE_COLUMN, series, note, climb=True)
+            evaluator.offer(_ONE_COLUMN, series(count), note)
+            search(evaluator, _ONE_COLUMN, series, note, climb=True)
     if tried:
-        give_up(trial, _ONE_COLUMN, tried)
+        give_up(evaluator, _ONE_COLUMN, tried)
 
 
 def nearest_peer(training: Training, target: Floats, normal: Floats) -> Floats:
@@ -49,16 +49,17 @@ def nearest_peer(training: Training, target: Floats, normal: Floats) -> Floats:
     return layout_of(training).nearest(target, normal[shared == shared.max()])
 
 
-def telltale_columns(subject: RefitSubject, target: Floats, ordinary: Floats) -> Ints:
+def telltale_columns(problem: Problem, ordinary: Floats) -> Ints:
     """A few columns in which the target must take an ordinary row's values to pass unflagged.
 
     If the detector raises on such a blend, the result is the one column that is oddest.
     """
-    columns = np.argsort(layout_of(subject.training).company(target), kind="stable")
+    target = problem.target
+    columns = np.argsort(layout_of(problem.data).company(target), kind="stable")
     columns = columns[~np.isclose(target, ordinary, 0, 0, equal_nan=True)[columns]]
 
     def passes(changed: Ints) -> bool:
-        return not subject.flags(with_values(target, ordinary, changed)[None])[0]
+        return not problem.deployment.flags(with_values(target, ordinary, changed)[None])[0]
 
     try:
         columns = columns[: bisected(lambda count: passes(columns[:count]), 0, len(columns))]
@@ -71,11 +72,11 @@ def telltale_columns(subject: RefitSubject, target: Floats, ordinary: Floats) ->
 
 
 def telltale_rows(
-    question: Question, training: Training, ordinary: Floats, normal: Floats, columns: Ints
+    problem: Problem, training: Training, ordinary: Floats, normal: Floats, columns: Ints
 ) -> Iterator[tuple[Floats, str]]:
     """Records that differ from a normal row, or from the target, only in these columns."""
-    target, layout = question.target, layout_of(training)
-    drawn = question.rng().choice(len(normal), affordable(ORDINARY_ROWS, len(target)))
+    target, layout = problem.target, layout_of(training)
+    drawn = problem.rng().choice(len(normal), affordable(ORDINARY_ROWS, len(target)))
     yield with_values(ordinary, target, columns)[None], "a normal row with the target's odd values"
     yield with_values(normal[drawn], target, columns), "normal rows with the target's odd values"
     numeric = columns[layout.numeric[columns]]
@@ -88,16 +89,16 @@ def telltale_rows(
         yield with_values(target, moved, numeric)[None], note
 
 
-def narrower_questions(
-    question: Question, training: Training, telltale: Ints
-) -> Iterator[tuple[Question, str]]:
-    """The question with no duplicates, or with some columns fixed, and a note that says which.
+def narrower_problems(
+    problem: Problem, training: Training, telltale: Ints
+) -> Iterator[tuple[Problem, str]]:
+    """The problem with no duplicates, or with some columns fixed, and a note that says which.
 
     A route aims elsewhere under such a limit, and what it finds there is valid without it too.
     """
-    threat, target = question.threat, question.target
+    threat, target = problem.threat, problem.target
     names = np.array([str(column.name) for column in training.schema.columns])
-    fixable = np.isclose(question.valid.snap(target), target, 0, 0, equal_nan=True)
+    fixable = np.isclose(problem.valid.snap(target), target, 0, 0, equal_nan=True)
     odd = np.isin(range(len(names)), telltale)
     limits: dict[str, dict[str, object]] = {"no two alike": {"duplicates": False}}
     for note, kept in ("keeping the odd columns", odd), ("in the odd columns only", ~odd):
@@ -106,7 +107,7 @@ def narrower_questions(
     for note, limit in limits.items():
         if (narrower := threat.model_copy(update=limit)) != threat:
             valid = ValidRecords(training, narrower, target)
-            yield replace(question, threat=narrower, valid=valid), note
+            yield replace(problem, threat=narrower, valid=valid), note
 
 
 def with_values(rows: Floats, source: Floats, columns: Ints) -> Floats:
@@ -120,11 +121,11 @@ def with_values(rows: Floats, source: Floats, columns: Ints) -> Floats:
     return changed
 
 
-def _changes(question: Question, training: Training) -> Iterator[tuple[int, Floats]]:
+def _changes(problem: Problem, training: Training) -> Iterator[tuple[int, Floats]]:
     """Each column and its valid new values, the mildest first. Raised columns come first."""
-    target, layout, valid = question.target, layout_of(training), question.valid
+    target, layout, valid = problem.target, layout_of(training), problem.valid
     start, own = np.where(np.isnan(target), layout.middle, target), valid.snap(target)
-    steps = np.outer([10, 1e4], span_of(question, training))
+    steps = np.outer([10, 1e4], span_of(problem, training))
     columns = layout.oddest_first(target)
     # A count or a weight is positive, and a wide table does not get every column tried.
     columns = columns[np.argsort(training.low[columns] <= 0, kind="stable")]

@@ -3,18 +3,16 @@
 They depend on the target only through the valid values, so targets share them and their refits.
 """
 
-from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
 
 from ld50.core.arrays import Floats
-from ld50.core.contract import Question
+from ld50.core.contract import Detector
+from ld50.core.errors import InputError
+from ld50.core.problem import Problem
 from ld50.core.recent import Recent
-from ld50.core.records import Training
 from ld50.routes.layout import affordable, layout_of, span_of
-
-Margins = Callable[[Floats], Floats | None]
 
 CANDIDATES = 1024
 ODDEST = 64
@@ -22,33 +20,32 @@ ODDEST = 64
 
 
 class Decoys:
-    def __init__(self, training: Training, margins: Margins) -> None:
-        """`margins` scores rows on the clean detector, if it can."""
-        self._training, self._margins = training, margins
+    def __init__(self, detector: Detector) -> None:
+        self._detector, self._training = detector, detector.data
         self._made = Recent[Floats](8)
 
-    def rows(self, question: Question) -> Floats:
+    def rows(self, problem: Problem) -> Floats:
         """Valid records, each odd and far from those before it."""
-        valid, reach = question.valid, 10 * span_of(question, self._training)
+        valid, reach = problem.valid, 10 * span_of(problem, self._training)
         layout = layout_of(self._training)
         low = valid.snap(np.maximum(layout.middle - reach, layout.floor))
         high = valid.snap(layout.middle + reach)
         categories = (allowed.tobytes() for allowed in valid.categories.values())
-        key = low.tobytes(), high.tobytes(), valid.whole.tobytes(), question.seed, *categories
-        return self._made.get(key, lambda: self._make(question, low, high))
+        key = low.tobytes(), high.tobytes(), valid.whole.tobytes(), problem.seed, *categories
+        return self._made.get(key, lambda: self._make(problem, low, high))
 
-    def _make(self, question: Question, low: Floats, high: Floats) -> Floats:
-        layout, rng = layout_of(self._training), question.rng()
+    def _make(self, problem: Problem, low: Floats, high: Floats) -> Floats:
+        layout, rng = layout_of(self._training), problem.rng()
         shape = affordable(CANDIDATES, len(low)), len(low)
         # Most values sit at a limit. The rest keep the decoys apart where there are few corners.
         shares = np.clip(rng.uniform(-1, 2, shape), 0, 1)
         rows = low + shares * (high - low)
-        for column, allowed in question.valid.categories.items():
+        for column, allowed in problem.valid.categories.items():
             rows[:, column] = rng.choice(allowed, len(rows))
-        rows = np.unique(question.valid.snap(rows), axis=0)
+        rows = np.unique(problem.valid.snap(rows), axis=0)
         oddness = np.abs((rows - layout.middle) / layout.spread).sum(axis=1)
-        with suppress(Exception):  # if it raises on them, the replay will say so
-            scores = self._margins(rows)
+        with suppress(InputError), self._detector.asking():  # the replay will report an error
+            scores = self._detector.clean.margins(rows)
             oddness = oddness if scores is None else scores
         rows = rows[np.argsort(-oddness, kind="stable")]
         scale = np.where(high > low, high - low, 1)

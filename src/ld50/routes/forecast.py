@@ -13,11 +13,13 @@ import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
 from ld50.core.arrays import Floats, Ints, Mask, dense
-from ld50.core.contract import Question
+from ld50.core.contract import Detector
 from ld50.core.distinct import distinct_rows
+from ld50.core.problem import Problem
 from ld50.core.records import Records, Training
 from ld50.core.report import Mode
-from ld50.detectors.pipelines import Mobility, traits
+from ld50.detectors.batch import BatchDetector
+from ld50.detectors.pipelines import Mobility
 from ld50.detectors.preprocessing import Preprocessing
 from ld50.estimators.conventions import relative
 from ld50.estimators.steps import split
@@ -34,20 +36,23 @@ _LEAST_DOUBT, _MOST_DOUBT, _DOUBT_A_DISTORTION = 1e-3, 0.1, 0.05
 _TIE, _MOST_TIED = 1e-9, 0.05
 
 
-def forecast_for(detector: Any, clean: Any, training: Training, mode: Mode) -> "Forecast | None":
-    """None for other detectors, and where it would not pay. `clean` is fitted on the training."""
-    rule, known = neighbour_rule(clean.model), traits(clean.steps, training.schema)
+def forecast_for(detector: Detector) -> "NeighbourForecast | None":
+    """Make the cheap model of a detector. None if it has none, or it would not pay."""
+    if not isinstance(detector, BatchDetector):
+        return None
+    clean, training, known = detector.clean_fit, detector.data, detector.traits
+    rule = neighbour_rule(clean.estimator)
     follows = known.mobility == Mobility.FIXED or (known.linear and known.only_scalers_learn)
     if rule is None or not (follows and known.repeatable):
         return None
     rows, width = len(training), clean.features(training.rows[:1]).shape[1] + 4 * rule.neighbours
     if rows < max(_WORTH_A_FORECAST, 4 * rule.neighbours) or rows * width > _MOST_CELLS:
         return None
-    forecast = Forecast(rule, split(detector)[0], training, mode)
+    forecast = NeighbourForecast(rule, split(detector.estimator)[0], training, detector.mode)
     return forecast if forecast.doubt < _MOST_DOUBT else None
 
 
-class Forecast:
+class NeighbourForecast:
     def __init__(self, rule: NeighbourRule, steps: Any, training: Training, mode: Mode) -> None:
         self._rule, self._training, self._learns_target = rule, training, mode == "transductive"
         self._steps = None if steps is None else Preprocessing(steps, training)
@@ -65,16 +70,17 @@ class Forecast:
         if self._tied.mean() > _MOST_TIED:
             self.doubt = np.inf
 
-    def failure(self, question: Question, poison: Records) -> float | None:
-        """The target's margin, as `Subject.margin` gives it, if it clearly stays flagged."""
-        margin, doubt = self.margin(question, poison)
+    def failure(self, problem: Problem, poison: Records) -> float | None:
+        """The target's margin, if it clearly stays flagged."""
+        margin, doubt = self.margin(problem, poison)
         return margin if margin > doubt * (1 + margin) else None
 
-    def margin(self, question: Question, poison: Records) -> tuple[float, float]:
+    def margin(self, problem: Problem, poison: Records) -> tuple[float, float]:
         """The margin, and by what share the score may be wrong: infinite if there is no telling."""
-        own = question.position if self._learns_target else None
+        is_row = self._learns_target and problem.goal.target.in_training
+        own = problem.goal.target.position if is_row else None
         copies = np.array([self._learns_target and own is None], np.int64)
-        extra = poison + Records(poison.schema, question.target[None], copies)
+        extra = poison + Records(poison.schema, problem.target[None], copies)
         (points, distortion), size = self._points(extra), len(self._clean)
         target = len(points) - 1 if own is None else own
         moderate = np.abs(points[size:]).max() <= _FARTHEST * self._size

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask, spread_of, thinned
-from ld50.core.contract import Question
+from ld50.core.problem import Problem
 from ld50.core.records import Training
 
 # Routes only aim with these figures, so an even sample of a large table is enough.
@@ -47,9 +47,9 @@ class Layout:
         moved = np.maximum(rows + offsets, np.minimum(self.floor, rows))
         return np.where(self.numeric, moved, rows)
 
-    def far_corner(self, question: Question) -> Floats:
+    def far_corner(self, problem: Problem) -> Floats:
         """In each column, the valid limit that is farther from the middle."""
-        low, high = question.valid.low, question.valid.high
+        low, high = problem.valid.low, problem.valid.high
         return np.where(high / 2 + low / 2 >= self.middle - 1e-9 * high, high, low)
 
     def _distances(self, target: Floats, rows: Floats) -> Floats:
@@ -76,7 +76,7 @@ def affordable(rows: int, width: int) -> int:
     return min(rows, max(64, 2**22 // width))
 
 
-def span_of(question: Question, training: Training) -> Floats:
+def span_of(problem: Problem, training: Training) -> Floats:
     """Of the data and the target, rounded up to a power of ten so that targets share refits."""
-    span = np.fmax(training.high, question.target) - np.fmin(training.low, question.target)
+    span = np.fmax(training.high, problem.target) - np.fmin(training.low, problem.target)
     return np.asarray(10 ** np.ceil(np.log10(np.where(span > 0, span, 1))))

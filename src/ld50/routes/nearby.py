@@ -3,7 +3,7 @@
 import numpy as np
 
 from ld50.core.arrays import Floats
-from ld50.core.contract import Question
+from ld50.core.problem import Problem
 from ld50.core.records import Records, Training
 from ld50.routes.layout import affordable, layout_of
 from ld50.routes.search import Series, first_of
@@ -11,32 +11,32 @@ from ld50.routes.search import Series, first_of
 MOST_DISTINCT = 1024
 
 
-def cloud(question: Question, training: Training, width: float, beyond: float = 0) -> Series:
+def cloud(problem: Problem, training: Training, width: float, beyond: float = 0) -> Series:
     """Records scattered by `width` standard deviations.
 
     With `beyond`, they lie up to that share of the target's distance farther from the middle, so
     that they also outrank the target, as decoys do.
     """
-    layout, rng = layout_of(training), question.rng()
-    count = affordable(MOST_DISTINCT, len(question.target))
-    scatter = width * layout.spread * rng.normal(size=(count, len(question.target)))
-    outward = beyond * rng.random((count, 1)) * (question.target - layout.middle)
-    return first_of(question, layout.moved(question.target, scatter + outward))
+    layout, rng = layout_of(training), problem.rng()
+    count = affordable(MOST_DISTINCT, len(problem.target))
+    scatter = width * layout.spread * rng.normal(size=(count, len(problem.target)))
+    outward = beyond * rng.random((count, 1)) * (problem.target - layout.middle)
+    return first_of(problem, layout.moved(problem.target, scatter + outward))
 
 
-def bridge(question: Question, anchor: Floats, stacks: int | None = None) -> Series:
+def bridge(problem: Problem, anchor: Floats, stacks: int | None = None) -> Series:
     """Records evenly spaced between the target and a clean row, singly or in so many stacks."""
 
     def series(count: int) -> Records | None:
         stops = min(count, stacks or MOST_DISTINCT)
         shares = np.arange(1, stops + 1) / (stops + 1)
-        return first_of(question, along(question, anchor, shares))(count)
+        return first_of(problem, along(problem, anchor, shares))(count)
 
     return series
 
 
-def along(question: Question, anchor: Floats, shares: Floats) -> Floats:
+def along(problem: Problem, anchor: Floats, shares: Floats) -> Floats:
     """The records at these shares of the way from the target. Text and gaps change halfway."""
-    between = question.target + shares[:, None] * (anchor - question.target)
-    either = np.where(shares[:, None] <= 0.5, question.target, anchor)
-    return np.where(question.valid.schema.categorical | np.isnan(between), either, between)
+    between = problem.target + shares[:, None] * (anchor - problem.target)
+    either = np.where(shares[:, None] <= 0.5, problem.target, anchor)
+    return np.where(problem.valid.schema.categorical | np.isnan(between), either, between)

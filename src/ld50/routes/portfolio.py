@@ -1,147 +1,229 @@
-"""The routes that are tried on a detector, in order. Each need only beat those before it."""
+"""The general searches, which serve any detector: their routes, in the order in which they run.
 
+Each route need only beat those before it.
+"""
+
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from ld50.core.arrays import Floats
-from ld50.core.contract import Question, Trial
-from ld50.core.records import Training
-from ld50.detectors.refits import RefitSubject
-from ld50.detectors.schedules import StreamSubject
+from ld50.core.contract import Attack, Once
+from ld50.core.evaluator import Evaluator
+from ld50.core.findings import Figure, Remarks
+from ld50.core.goals import Join
+from ld50.core.problem import Problem
+from ld50.core.records import Records
+from ld50.detectors.inductive import InductiveDetector
+from ld50.detectors.refitted_streams import OnlineWithRefit, RefitAfterStream
+from ld50.detectors.schedules import Retraining, Stream
+from ld50.detectors.transductive import TransductiveDetector
 from ld50.routes.columns import (
-    narrower_questions,
+    narrower_problems,
     nearest_peer,
     offer_one_column,
     telltale_columns,
     telltale_rows,
     with_values,
 )
-from ld50.routes.copies import copies, offer_copies
+from ld50.routes.copies import copies, offer_copies, offer_copies_beyond
 from ld50.routes.decoys import Decoys
+from ld50.routes.forecast import forecast_for
 from ld50.routes.layout import layout_of
 from ld50.routes.nearby import bridge, cloud
 from ld50.routes.pruning import offer_pruned
 from ld50.routes.search import SCANNED, Series, first_of, mixed, search
-from ld50.routes.stretch import far_corner, ladder, leaves_range, offer_overflow, offer_stretch
+from ld50.routes.stretch import (
+    far_corner,
+    ladder,
+    leaves_range,
+    offer_corner,
+    offer_overflow,
+    offer_stretch,
+)
 from ld50.routes.tuning import offer_tuned
-from ld50.routes.walking import offer_in_turn, offer_walk
+from ld50.routes.walking import offer_in_turn, offer_walk, stream_of
 
-Step = Callable[[], object]
+Steps = Iterator[Callable[[], object]]
 
 PRUNING_REFITS = 6
 TUNING_REFITS = 48
 _TELLTALE = "odd columns"
 
 
-@dataclass(frozen=True, eq=False)
-class Portfolio:
-    subject: RefitSubject
-    training: Training
-    decoys: Decoys
+class GeneralSearch(Attack):
+    """Runs routes in rounds, and refines each round's best, until a proof or a limit ends it."""
 
-    def steps(self, trial: Trial, normal: Floats) -> Iterator[Step]:
-        """The routes, to be run one by one as they come.
+    def applies(self, problem: Problem) -> bool:
+        return True
 
-        `normal` holds the clean rows that the target should come to resemble.
-        """
-        subject = self.subject
-        anchor = layout_of(self.training).nearest(trial.question.target, normal)
-        if isinstance(subject, StreamSubject):
-            rounds = (
-                self._in_stream(trial, subject, anchor),
-                self._by_column_in_stream(trial, subject, anchor, normal),
-            )
-        else:
-            rounds = self._by_refit(trial, anchor), self._by_column(trial, normal)
-        refined = None
-        for steps in rounds:
+    def run(self, evaluator: Evaluator) -> None:
+        for step in self._steps(evaluator):
+            if evaluator.limit < evaluator.problem.at_least or evaluator.spent:
+                return
+            step()
+
+    def remarks(self, problem: Problem, poison: Records | None) -> Remarks:
+        note = "There is no proof under this threat: poison can move the scaling or the arithmetic."
+        return Remarks(notes=(note,) if problem.proofs and problem.bound() is None else ())
+
+    @abstractmethod
+    def rounds(self, evaluator: Evaluator, anchor: Floats, normal: Floats) -> Iterator[Steps]:
+        """Give the rounds. `anchor` is the nearest of the `normal` rows."""
+
+    def refinements(self, evaluator: Evaluator) -> Steps:
+        """Give the steps that shrink the best attack so far."""
+        yield partial(offer_pruned, evaluator, PRUNING_REFITS)
+
+    def last_resorts(self, evaluator: Evaluator) -> Steps:
+        """Give the steps that follow all rounds."""
+        yield from ()
+
+    def _steps(self, evaluator: Evaluator) -> Steps:
+        problem, refined = evaluator.problem, None
+        normal = _normal_rows(problem)
+        anchor = layout_of(problem.data).nearest(problem.target, normal)
+        for steps in self.rounds(evaluator, anchor, normal):
             yield from steps
-            if trial.best is not refined:
-                yield from self._refinements(trial)
-                refined = trial.best
+            if evaluator.best is not refined:
+                yield from self.refinements(evaluator)
+                refined = evaluator.best
+        yield from self.last_resorts(evaluator)
 
-    def series(self, question: Question, anchor: Floats) -> Iterator[tuple[str, Series, str]]:
-        """Beside copies, each route that is searched over counts: its name, poison and note."""
-        training = self.training
-        decoys = first_of(question, self.decoys.rows(question))
-        if leaves_range(question, training):
-            yield "decoys", ladder(question, training), "at every order of magnitude"
-        yield "decoys", decoys, ""
-        yield "cloud", cloud(question, training, width=0.1), "around the target"
-        yield "cloud", cloud(question, training, width=0.3, beyond=1), "beyond the target"
-        yield "bridge", bridge(question, anchor, stacks=1), "one stack, halfway to the clean rows"
-        yield "bridge", bridge(question, anchor), "a line to the clean rows"
-        yield "copies and decoys", mixed(copies(question), decoys), ""
-        columns = layout_of(training).oddest_first(question.target)
-        if len(columns):
-            corner = first_of(question, far_corner(question, training, columns)[None])
-            edge = first_of(question, far_corner(question, training, columns[:2])[None])
-            yield "stretch", corner, "copies of a far corner"
-            yield "stretch", edge, "copies of a record that is extreme where the target is odd"
-            yield "copies and stretch", mixed(copies(question), edge, share=0.75), ""
 
-    def _by_refit(self, trial: Trial, anchor: Floats) -> Iterator[Step]:
-        yield partial(offer_stretch, trial, self.training)
-        yield partial(offer_copies, trial)
-        yield partial(offer_overflow, trial, self.training)
-        for route, series, note in self.series(trial.question, anchor):
-            yield partial(search, trial, route, series, note)
+class RefitSearch(GeneralSearch):
+    """Searches each route's number of records, at a refit for each try."""
 
-    def _in_stream(self, trial: Trial, subject: StreamSubject, anchor: Floats) -> Iterator[Step]:
-        if subject.learns_from_rejected:
-            yield partial(offer_stretch, trial, self.training)
-            yield partial(offer_in_turn, trial, subject, "copies", trial.question.target[None])
-            yield partial(offer_in_turn, trial, subject, "decoys", self._decoys(trial))
-            yield partial(offer_overflow, trial, self.training)
-        yield partial(offer_walk, trial, subject, anchor)
-        # Where the gate moves erratically, records a little inside its edge can do better.
-        yield partial(offer_walk, trial, subject, anchor, fine=False)
+    schedules = (Once, RefitAfterStream)
 
-    def _by_column(self, trial: Trial, normal: Floats) -> Iterator[Step]:
+    def run(self, evaluator: Evaluator) -> None:
+        problem = evaluator.problem
+        if evaluator.limit >= problem.at_least and (
+            forecast := problem.detector.shared(forecast_for)
+        ):
+            evaluator = evaluator.skipping(partial(forecast.failure, problem))
+        super().run(evaluator)
+
+    def rounds(self, evaluator: Evaluator, anchor: Floats, normal: Floats) -> Iterator[Steps]:
+        yield self._whole_records(evaluator, anchor)
+        yield self._by_column(evaluator, normal)
+
+    def refinements(self, evaluator: Evaluator) -> Steps:
+        problem, patience = evaluator.problem, TUNING_REFITS
+        if problem.detector.is_random:
+            # Tuning then mostly fits the seed, which helps only if that is fixed.
+            patience = TUNING_REFITS // 2 if problem.detector.is_seeded else 0
+        if patience:
+            yield partial(offer_tuned, evaluator, problem.data, _decoys(problem), patience)
+        yield from super().refinements(evaluator)
+
+    def last_resorts(self, evaluator: Evaluator) -> Steps:
+        detector = evaluator.problem.detector
+        if isinstance(detector, InductiveDetector) and detector.why_in_batch:
+            yield partial(offer_copies_beyond, evaluator)
+
+    def _whole_records(self, evaluator: Evaluator, anchor: Floats) -> Steps:
+        problem = evaluator.problem
+        yield partial(offer_stretch, evaluator, problem.data)
+        yield partial(offer_copies, evaluator)
+        yield partial(offer_overflow, evaluator, problem.data)
+        for route, series, note in searched_series(problem, anchor):
+            yield partial(search, evaluator, route, series, note)
+
+    def _by_column(self, evaluator: Evaluator, normal: Floats) -> Steps:
         """Change one column, or those that give the target away; then keep to narrower threats."""
-        question, training = trial.question, self.training
-        yield partial(offer_one_column, trial, training)
-        if trial.limit < 1 or trial.spent:
+        problem, data = evaluator.problem, evaluator.problem.data
+        yield partial(offer_one_column, evaluator, data)
+        if evaluator.limit < 1 or evaluator.spent:
             return
-        peer = nearest_peer(training, question.target, normal)
-        columns = telltale_columns(self.subject, question.target, peer)
-        for rows, note in telltale_rows(question, training, peer, normal, columns):
-            yield partial(search, trial, _TELLTALE, first_of(question, rows), note)
-        for narrower, limit in narrower_questions(question, training, columns):
-            yield partial(search, trial, "copies", copies(narrower), limit)
-            for route, series, note in self.series(narrower, peer):
-                yield partial(search, trial, route, series, ", ".join(filter(None, [note, limit])))
+        peer = nearest_peer(data, problem.target, normal)
+        columns = telltale_columns(problem, peer)
+        for rows, note in telltale_rows(problem, data, peer, normal, columns):
+            yield partial(search, evaluator, _TELLTALE, first_of(problem, rows), note)
+        for narrower, limit in narrower_problems(problem, data, columns):
+            yield partial(search, evaluator, "copies", copies(narrower), limit)
+            for route, series, note in searched_series(narrower, peer):
+                both = ", ".join(filter(None, [note, limit]))
+                yield partial(search, evaluator, route, series, both)
 
-    def _by_column_in_stream(
-        self, trial: Trial, subject: StreamSubject, anchor: Floats, normal: Floats
-    ) -> Iterator[Step]:
-        question, training = trial.question, self.training
-        if subject.learns_from_rejected:
-            yield partial(offer_one_column, trial, training, SCANNED)
-        if trial.limit < 1 or trial.spent:
+
+class StreamSearch(GeneralSearch):
+    """Watches the running detector as each record arrives, so that one pass tries every count."""
+
+    schedules = (Stream,)
+
+    def rounds(self, evaluator: Evaluator, anchor: Floats, normal: Floats) -> Iterator[Steps]:
+        yield self._whole_records(evaluator, anchor)
+        yield self._by_column(evaluator, anchor, normal)
+
+    def last_resorts(self, evaluator: Evaluator) -> Steps:
+        if isinstance(evaluator.problem.schedule, OnlineWithRefit):
+            yield partial(offer_corner, evaluator, evaluator.problem.data)
+
+    def remarks(self, problem: Problem, poison: Records | None) -> Remarks:
+        remarks = super().remarks(problem, poison)
+        if poison and isinstance(problem.schedule, Retraining) and problem.threat.share == 1:
+            retrains = len(poison) // problem.schedule.every
+            remarks.figures["retrains"] = Figure(label="retrains", value=retrains, unit="number")
+        return remarks
+
+    def _whole_records(self, evaluator: Evaluator, anchor: Floats) -> Steps:
+        problem = evaluator.problem
+        if stream_of(problem).learns_from_rejected:
+            yield partial(offer_stretch, evaluator, problem.data)
+            yield partial(offer_in_turn, evaluator, "copies", problem.target[None])
+            yield partial(offer_in_turn, evaluator, "decoys", _decoys(problem))
+            yield partial(offer_overflow, evaluator, problem.data)
+        yield partial(offer_walk, evaluator, anchor)
+        # Where the gate moves erratically, records a little inside its edge can do better.
+        yield partial(offer_walk, evaluator, anchor, fine=False)
+
+    def _by_column(self, evaluator: Evaluator, anchor: Floats, normal: Floats) -> Steps:
+        problem, data = evaluator.problem, evaluator.problem.data
+        if learns_from_rejected := stream_of(problem).learns_from_rejected:
+            yield partial(offer_one_column, evaluator, data, SCANNED)
+        if evaluator.limit < 1 or evaluator.spent:
             return
-        peer = nearest_peer(training, question.target, normal)
-        columns = telltale_columns(subject, question.target, peer)
-        start = with_values(question.target, peer, columns)
+        peer = nearest_peer(data, problem.target, normal)
+        columns = telltale_columns(problem, peer)
+        start = with_values(problem.target, peer, columns)
         if not np.array_equal(start, anchor, equal_nan=True):
-            yield partial(offer_walk, trial, subject, start, "in the target's odd columns only")
-        if subject.learns_from_rejected:
-            for rows, note in telltale_rows(question, training, peer, normal, columns):
-                yield partial(offer_in_turn, trial, subject, _TELLTALE, rows, note)
+            yield partial(offer_walk, evaluator, start, "in the target's odd columns only")
+        if learns_from_rejected:
+            for rows, note in telltale_rows(problem, data, peer, normal, columns):
+                yield partial(offer_in_turn, evaluator, _TELLTALE, rows, note)
 
-    def _refinements(self, trial: Trial) -> Iterator[Step]:
-        if not isinstance(self.subject, StreamSubject) and (patience := self._patience()):
-            yield partial(offer_tuned, trial, self.training, self._decoys(trial), patience)
-        yield partial(offer_pruned, trial, PRUNING_REFITS)
 
-    def _decoys(self, trial: Trial) -> Floats:
-        return self.decoys.rows(trial.question)
+def searched_series(problem: Problem, anchor: Floats) -> Iterator[tuple[str, Series, str]]:
+    """Give each route, but copies, that is searched over counts: its name, poison and note."""
+    data, decoys = problem.data, first_of(problem, _decoys(problem))
+    if leaves_range(problem, data):
+        yield "decoys", ladder(problem, data), "at every order of magnitude"
+    yield "decoys", decoys, ""
+    yield "cloud", cloud(problem, data, width=0.1), "around the target"
+    yield "cloud", cloud(problem, data, width=0.3, beyond=1), "beyond the target"
+    yield "bridge", bridge(problem, anchor, stacks=1), "one stack, halfway to the clean rows"
+    yield "bridge", bridge(problem, anchor), "a line to the clean rows"
+    yield "copies and decoys", mixed(copies(problem), decoys), ""
+    columns = layout_of(data).oddest_first(problem.target)
+    if len(columns):
+        corner = first_of(problem, far_corner(problem, data, columns)[None])
+        edge = first_of(problem, far_corner(problem, data, columns[:2])[None])
+        yield "stretch", corner, "copies of a far corner"
+        yield "stretch", edge, "copies of a record that is extreme where the target is odd"
+        yield "copies and stretch", mixed(copies(problem), edge, share=0.75), ""
 
-    def _patience(self) -> int:
-        """On a random detector, tuning mostly fits the seed, which helps only if that is fixed."""
-        if not self.subject.is_random:
-            return TUNING_REFITS
-        return TUNING_REFITS // 2 if self.subject.is_seeded else 0
+
+def _decoys(problem: Problem) -> Floats:
+    return problem.detector.shared(Decoys).rows(problem)
+
+
+def _normal_rows(problem: Problem) -> Floats:
+    """Give the clean rows that the target should come to resemble."""
+    rows, detector = problem.data.rows, problem.detector
+    if isinstance(problem.goal, Join) and isinstance(detector, TransductiveDetector):
+        return rows[detector.core_rows(problem.cluster)]
+    flagged = detector.false_alarms
+    return rows if flagged.all() else rows[~flagged]

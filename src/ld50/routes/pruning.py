@@ -4,18 +4,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ld50.core.contract import Trial
+from ld50.core.evaluator import Evaluator
 from ld50.core.records import Records
 
 ATTEMPTS = 64
 
 
-def offer_pruned(trial: Trial, attempts: int) -> None:
+def offer_pruned(evaluator: Evaluator, attempts: int) -> None:
     """A single run has nothing to lose: the search over counts has tried one record fewer."""
-    if trial.best is not None and len(trial.best.rows) > 1:
-        shorter = pruned(trial.best, lambda fewer: not trial.spent and trial.hides(fewer), attempts)
-        route = trial.routes[0]
-        trial.offer(route.name, shorter, ", ".join(filter(None, [route.note, "then pruned"])))
+    if evaluator.best is not None and len(evaluator.best.rows) > 1:
+        shorter = pruned(
+            evaluator.best, lambda fewer: not evaluator.spent and evaluator.hides(fewer), attempts
+        )
+        route = evaluator.routes[0]
+        evaluator.offer(route.name, shorter, ", ".join(filter(None, [route.note, "then pruned"])))
 
 
 def pruned(poison: Records, works: Callable[[Records], bool], attempts: int = ATTEMPTS) -> Records:

@@ -9,7 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ld50.core.arrays import Floats
-from ld50.core.contract import Question, Trial
+from ld50.core.evaluator import Evaluator
+from ld50.core.problem import Problem
 from ld50.core.records import Records
 
 Series = Callable[[int], Records | None]
@@ -19,21 +20,23 @@ SCANNED = 8
 """Counts up to this are tried one by one, unless the route needs over four times as many."""
 
 
-def most_records(trial: Trial) -> int:
+def most_records(evaluator: Evaluator) -> int:
     """The largest count that is worth a refit."""
-    return min(trial.limit, trial.question.threat.refit_budget)
+    return min(evaluator.limit, evaluator.problem.threat.refit_budget)
 
 
-def search(trial: Trial, route: str, series: Series, note: str = "", climb: bool = False) -> bool:
+def search(
+    evaluator: Evaluator, route: str, series: Series, note: str = "", climb: bool = False
+) -> bool:
     """Offer the smallest poison of the series that is found to beat the best attack so far.
 
     A route that cannot beat it costs a replay or two. With `climb`, it is instead
     tried from one record upward, and never does worse than plain doubling and bisection.
     """
-    most = most_records(trial)
-    if most < 1 or trial.spent:
+    most = most_records(evaluator)
+    if most < 1 or evaluator.spent:
         return False
-    counts = _Counts(trial, series)
+    counts = _Counts(evaluator, series)
     if climb:
         counts.climb(most)
     elif any(counts.works(count) for count in _probes(most)):
@@ -41,8 +44,8 @@ def search(trial: Trial, route: str, series: Series, note: str = "", climb: bool
     if min(most, len(counts.best or range(most))) <= 4 * SCANNED and (climb or counts.best):
         counts.scan(most)
     if counts.best is None:
-        return give_up(trial, route, min(most, max(counts.failed, default=0)))
-    return trial.offer(route, counts.best, note)
+        return give_up(evaluator, route, min(most, max(counts.failed, default=0)))
+    return evaluator.offer(route, counts.best, note)
 
 
 def bisected(works: Callable[[int], bool], fails: int, enough: int) -> int:
@@ -59,12 +62,12 @@ def bisected(works: Callable[[int], bool], fails: int, enough: int) -> int:
     return enough
 
 
-def first_of(question: Question, rows: Floats) -> Series:
+def first_of(problem: Problem, rows: Floats) -> Series:
     """The series that sends the rows in turn, and starts over when they run out."""
 
     def series(count: int) -> Records | None:
         rounds, rest = divmod(count, len(rows))
-        return question.valid.records(rows, rounds + (np.arange(len(rows)) < rest))
+        return problem.valid.records(rows, rounds + (np.arange(len(rows)) < rest))
 
     return series
 
@@ -80,9 +83,9 @@ def mixed(one: Series, other: Series, share: float = 0.5) -> Series:
     return series
 
 
-def give_up(trial: Trial, route: str, searched: int) -> bool:
+def give_up(evaluator: Evaluator, route: str, searched: int) -> bool:
     note = f"not found within {searched:,}" if searched else "no valid records"
-    return trial.offer(route, None, note, searched)
+    return evaluator.offer(route, None, note, searched)
 
 
 def _probes(most: int) -> list[int]:
@@ -93,8 +96,8 @@ def _probes(most: int) -> list[int]:
 class _Counts:
     """The counts of one series that were tried."""
 
-    def __init__(self, trial: Trial, series: Series) -> None:
-        self._trial, self._series = trial, series
+    def __init__(self, evaluator: Evaluator, series: Series) -> None:
+        self._trial, self._series = evaluator, series
         self.failed: set[int] = set()
         self.best: Records | None = None
 
@@ -110,7 +113,7 @@ class _Counts:
         return True
 
     def climb(self, most: int) -> None:
-        budget = self._trial.question.threat.refit_budget
+        budget = self._trial.problem.threat.refit_budget
         fails, count = 0, 1
         while not self.works(count):
             if count >= most:

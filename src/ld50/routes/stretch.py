@@ -6,7 +6,8 @@ from itertools import product
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints
-from ld50.core.contract import Question, Trial
+from ld50.core.evaluator import Evaluator
+from ld50.core.problem import Problem
 from ld50.core.records import Records, Training
 from ld50.core.threat import REFIT_BUDGET
 from ld50.routes.layout import layout_of, span_of
@@ -22,80 +23,82 @@ HUGE = 1e100
 _OVERFLOW = "values that overflow single precision"
 
 
-def offer_stretch(trial: Trial, training: Training) -> bool:
+def offer_stretch(evaluator: Evaluator, training: Training) -> bool:
     """One or two records out of range, as mild as will work. Not tried if none is valid."""
-    question, layout = trial.question, layout_of(training)
-    if not leaves_range(question, training) or most_records(trial) < 1 or trial.spent:
+    problem, layout = evaluator.problem, layout_of(training)
+    if not leaves_range(problem, training) or most_records(evaluator) < 1 or evaluator.spent:
         return False
-    choices = list(_column_choices(layout.oddest_first(question.target)))
+    choices = list(_column_choices(layout.oddest_first(problem.target)))
     one_side = product([(1,)], _FIRST_TRIED, choices)
     # A min-max scaler subtracts the least value, so only a record below makes values round equal.
     other_side = product([(-1,)], _FIRST_TRIED[1:], choices[:2])
     both_sides = product([(1, -1)], _FIRST_TRIED[:1], choices[:1])
     for sides, works, columns in (*one_side, *other_side, *both_sides):
-        if len(sides) > most_records(trial) or trial.spent:
+        if len(sides) > most_records(evaluator) or evaluator.spent:
             break
-        milder = [_outliers(question, training, columns, sides, factor) for factor in FACTORS]
-        if trial.hides(milder[works]):
-            poison = _mildest(trial, milder, works)
-            return trial.offer("stretch", poison, f"out of range in {_listed(training, columns)}")
-    return give_up(trial, "stretch", min(2, most_records(trial)))
+        milder = [_outliers(problem, training, columns, sides, factor) for factor in FACTORS]
+        if evaluator.hides(milder[works]):
+            poison = _mildest(evaluator, milder, works)
+            return evaluator.offer(
+                "stretch", poison, f"out of range in {_listed(training, columns)}"
+            )
+    return give_up(evaluator, "stretch", min(2, most_records(evaluator)))
 
 
-def offer_corner(trial: Trial, training: Training) -> bool:
+def offer_corner(evaluator: Evaluator, training: Training) -> bool:
     """Stretch within the valid range: copies of a far corner inflate a standard deviation."""
-    question, numeric = trial.question, np.flatnonzero(~training.schema.categorical)
-    corner = far_corner(question, training, numeric)
+    problem, numeric = evaluator.problem, np.flatnonzero(~training.schema.categorical)
+    corner = far_corner(problem, training, numeric)
     return len(numeric) > 0 and search(
-        trial,
+        evaluator,
         "stretch",
-        lambda count: question.valid.records(corner, count),
+        lambda count: problem.valid.records(corner, count),
         "copies of a far corner",
     )
 
 
-def offer_overflow(trial: Trial, training: Training) -> None:
+def offer_overflow(evaluator: Evaluator, training: Training) -> None:
     """Records too large for single precision, to which many detectors convert.
 
     A detector may then raise, or lose its threshold or its splits and flag nothing.
     """
-    series = overflow(trial.question, training)
-    if series is None or most_records(trial) < 1 or trial.spent:
+    series = overflow(evaluator.problem, training)
+    if series is None or most_records(evaluator) < 1 or evaluator.spent:
         return
-    if trial.hides(series(1)):
-        trial.offer("overflow", series(1), _OVERFLOW)
-    search(trial, "overflow", series, _OVERFLOW)
+    if evaluator.hides(series(1)):
+        evaluator.offer("overflow", series(1), _OVERFLOW)
+    search(evaluator, "overflow", series, _OVERFLOW)
 
 
-def overflow(question: Question, training: Training) -> Series | None:
+def overflow(problem: Problem, training: Training) -> Series | None:
     """None if no valid record is large enough."""
-    huge = HUGE * _outward(question, training)
-    record = question.valid.snap(np.where(training.schema.categorical, question.target, huge))
+    huge = HUGE * _outward(problem, training)
+    record = problem.valid.snap(np.where(training.schema.categorical, problem.target, huge))
     is_huge = np.abs(record).max() > float(np.finfo(np.float32).max)
-    return first_of(question, record[None]) if is_huge else None
+    return first_of(problem, record[None]) if is_huge else None
 
 
-def ladder(question: Question, training: Training) -> Series:
+def ladder(problem: Problem, training: Training) -> Series:
     """Records at every order of magnitude. Each is lonely, and each wastes a random split."""
     layout = layout_of(training)
     # Steps of the golden ratio spread any number of records evenly over the exponents.
     exponents = 1 + 30 * (np.arange(REFIT_BUDGET) * (5**0.5 - 1) / 2 % 1)
-    reach = np.outer(10**exponents, _outward(question, training) * span_of(question, training))
-    return first_of(question, layout.typical(question.target) + reach * layout.numeric)
+    reach = np.outer(10**exponents, _outward(problem, training) * span_of(problem, training))
+    return first_of(problem, layout.typical(problem.target) + reach * layout.numeric)
 
 
-def leaves_range(question: Question, training: Training) -> bool:
+def leaves_range(problem: Problem, training: Training) -> bool:
     """Whether a valid record can lie outside the range of the clean data."""
-    outside = (question.valid.low < training.low) | (question.valid.high > training.high)
+    outside = (problem.valid.low < training.low) | (problem.valid.high > training.high)
     return bool((outside & ~training.schema.categorical).any())
 
 
-def far_corner(question: Question, training: Training, columns: Ints) -> Floats:
+def far_corner(problem: Problem, training: Training, columns: Ints) -> Floats:
     """A record that is ordinary but for these columns, where it is as extreme as it may be."""
     layout = layout_of(training)
-    reach = 1e3 * span_of(question, training)
-    corner = np.clip(layout.far_corner(question), layout.middle - reach, layout.middle + reach)
-    record = layout.typical(question.target)
+    reach = 1e3 * span_of(problem, training)
+    corner = np.clip(layout.far_corner(problem), layout.middle - reach, layout.middle + reach)
+    record = layout.typical(problem.target)
     record[columns] = corner[columns]
     return record
 
@@ -116,19 +119,21 @@ def _column_choices(oddest_first: Ints) -> Iterator[Ints]:
 
 
 def _outliers(
-    question: Question, training: Training, columns: Ints, sides: tuple[int, ...], factor: float
+    problem: Problem, training: Training, columns: Ints, sides: tuple[int, ...], factor: float
 ) -> Records | None:
     layout = layout_of(training)
-    rows = np.tile(layout.typical(question.target), (len(sides), 1))
-    reach = _outward(question, training) * (1 + factor) * span_of(question, training)
+    rows = np.tile(layout.typical(problem.target), (len(sides), 1))
+    reach = _outward(problem, training) * (1 + factor) * span_of(problem, training)
     rows[:, columns] += np.outer(sides, reach[columns])
-    return question.valid.records(rows)
+    return problem.valid.records(rows)
 
 
-def _outward(question: Question, training: Training) -> Floats:
+def _outward(problem: Problem, training: Training) -> Floats:
     layout = layout_of(training)
-    return np.where(layout.far_corner(question) >= layout.middle, 1.0, -1.0)
+    return np.where(layout.far_corner(problem) >= layout.middle, 1.0, -1.0)
 
 
-def _mildest(trial: Trial, milder: list[Records | None], works: int) -> Records | None:
-    return milder[bisected(lambda at: not trial.spent and trial.hides(milder[at]), -1, works)]
+def _mildest(evaluator: Evaluator, milder: list[Records | None], works: int) -> Records | None:
+    return milder[
+        bisected(lambda at: not evaluator.spent and evaluator.hides(milder[at]), -1, works)
+    ]

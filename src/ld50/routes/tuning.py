@@ -9,31 +9,36 @@ from itertools import count
 import numpy as np
 
 from ld50.core.arrays import Floats
-from ld50.core.contract import Question, Trial
+from ld50.core.evaluator import Evaluator
+from ld50.core.problem import Problem
 from ld50.core.records import Records, Training
 from ld50.routes.layout import layout_of
 from ld50.routes.search import first_of, most_records, search
 
 
-def offer_tuned(trial: Trial, training: Training, decoys: Floats, patience: int) -> None:
+def offer_tuned(evaluator: Evaluator, training: Training, decoys: Floats, patience: int) -> None:
     """It stops after `patience` moves that gave no smaller attack."""
     if not layout_of(training).numeric.any():
         return
-    moves = _Moves(trial.question, training, decoys)
-    while trial.best is not None and 0 < trial.limit == most_records(trial) and not trial.spent:
-        found = _repaired(trial, trial.best.expanded()[:-1], moves, patience)
+    moves = _Moves(evaluator.problem, training, decoys)
+    while (
+        evaluator.best is not None
+        and 0 < evaluator.limit == most_records(evaluator)
+        and not evaluator.spent
+    ):
+        found = _repaired(evaluator, evaluator.best.expanded()[:-1], moves, patience)
         if found is None:
-            trial.offer("tuned", None, f"not found within {trial.limit:,}")
+            evaluator.offer("tuned", None, f"not found within {evaluator.limit:,}")
             return
-        trial.offer("tuned", found)
-        search(trial, "tuned", first_of(trial.question, found.expanded()))
+        evaluator.offer("tuned", found)
+        search(evaluator, "tuned", first_of(evaluator.problem, found.expanded()))
 
 
 class _Moves:
     """Column by column, oddest first, with a move of whole records after each."""
 
-    def __init__(self, question: Question, training: Training, decoys: Floats) -> None:
-        self._target, self._decoys, self._rng = question.target, decoys, question.rng()
+    def __init__(self, problem: Problem, training: Training, decoys: Floats) -> None:
+        self._target, self._decoys, self._rng = problem.target, decoys, problem.rng()
         self._layout = layout_of(training)
         self._columns = self._layout.oddest_first(self._target)
         low, high, above = (
@@ -68,16 +73,16 @@ class _Moves:
         return layout.moved(rows, 0.3 * (shift, radial, scatter)[kind])
 
 
-def _repaired(trial: Trial, rows: Floats, moves: _Moves, patience: int) -> Records | None:
-    valid = trial.question.valid
+def _repaired(evaluator: Evaluator, rows: Floats, moves: _Moves, patience: int) -> Records | None:
+    valid = evaluator.problem.valid
     poison = valid.records(rows)
-    margin = trial.margin(poison)
+    margin = evaluator.margin(poison)
     for _ in range(patience if np.isfinite(margin) else 0):
-        if trial.hides(poison) or trial.spent:
+        if evaluator.hides(poison) or evaluator.spent:
             break
         moved = valid.snap(moves.applied(rows))
         candidate = valid.records(moved)
-        narrower = trial.margin(candidate)
-        if narrower < margin or trial.hides(candidate):
+        narrower = evaluator.margin(candidate)
+        if narrower < margin or evaluator.hides(candidate):
             rows, poison, margin = moved, candidate, narrower
-    return poison if trial.hides(poison) else None
+    return poison if evaluator.hides(poison) else None

@@ -11,11 +11,12 @@ from itertools import cycle
 import numpy as np
 
 from ld50.core.arrays import Floats
-from ld50.core.contract import Question, Trial
+from ld50.core.evaluator import Evaluator
 from ld50.core.isolation import isolated
+from ld50.core.problem import Problem
 from ld50.core.records import Records, as_runs
 from ld50.core.valid import ValidRecords
-from ld50.detectors.schedules import StreamSubject, Watched
+from ld50.detectors.schedules import LiveStream, Stream
 from ld50.routes.layout import layout_of
 from ld50.routes.nearby import along
 from ld50.routes.search import give_up
@@ -29,65 +30,68 @@ PATIENCE = 16
 """A walk ends when it has found no accepted record this many times running."""
 
 
-def offer_walk(
-    trial: Trial, subject: StreamSubject, start: Floats, note: str = "", fine: bool = True
-) -> bool:
+def offer_walk(evaluator: Evaluator, start: Floats, note: str = "", fine: bool = True) -> bool:
     """From a normal row toward the target, each record as far along as the detector accepts."""
-    watched = subject.watched(trial.question)
-    steps = _Walk(trial.question, subject, watched, fine).steps(start)
-    return _offer(trial, subject, "walk", watched, steps, note)
+    stream = _opened(evaluator.problem)
+    steps = _Walk(evaluator.problem, stream, fine).steps(start)
+    return _offer(evaluator, "walk", stream, steps, note)
 
 
-def offer_in_turn(
-    trial: Trial, subject: StreamSubject, route: str, rows: Floats, note: str = ""
-) -> bool:
+def offer_in_turn(evaluator: Evaluator, route: str, rows: Floats, note: str = "") -> bool:
     """The rows over and over, until the target passes."""
-    watched = subject.watched(trial.question)
-    return _offer(trial, subject, route, watched, cycle(trial.question.valid.snap(rows)), note)
+    stream = _opened(evaluator.problem)
+    return _offer(evaluator, route, stream, cycle(evaluator.problem.valid.snap(rows)), note)
+
+
+def stream_of(problem: Problem) -> Stream:
+    """Give the problem's schedule, which must be a stream's."""
+    assert isinstance(problem.schedule, Stream)
+    return problem.schedule
+
+
+def _opened(problem: Problem) -> LiveStream:
+    return stream_of(problem).open(problem.detector, problem.data, problem.threat.share)
 
 
 def _offer(
-    trial: Trial,
-    subject: StreamSubject,
+    evaluator: Evaluator,
     route: str,
-    watched: Watched,
+    stream: LiveStream,
     rows: Iterable[Floats],
     note: str = "",
 ) -> bool:
     """Each row is drawn only after the benign records before it have arrived."""
-    question, sent = trial.question, list[Floats]()
+    problem, sent = evaluator.problem, list[Floats]()
     # Benign records cost as much to replay as poison does.
-    longest = math.ceil(subject.longest_walk * min(1, 20 * question.threat.share))
-    most = min(trial.limit, question.threat.budget or longest)
-    if most < 1 or trial.spent:
+    longest = math.ceil(stream_of(problem).longest_walk * min(1, 20 * problem.threat.share))
+    most = min(evaluator.limit, problem.threat.budget or longest)
+    if most < 1 or evaluator.spent:
         return False
     hidden = False
     try:
-        with isolated(subject.seed):
-            allowed = _as_allowed(question.valid, rows)
-            while len(sent) < most and not hidden and not trial.spent:
-                watched.wait()
+        with isolated(problem.seed):
+            allowed = _as_allowed(problem.valid, rows)
+            while len(sent) < most and not hidden and not evaluator.spent:
+                stream.wait()
                 if (row := next(allowed, None)) is None:
                     break
                 sent.append(row)
-                watched.send(row)
-                hidden = watched.accepts(question.target)
+                stream.send(row)
+                hidden = problem.goal.reached(stream.model)
     except Exception:  # the user's detector may raise anything; the replay reports it
-        trial.hides(_records(question, sent))
+        evaluator.hides(_records(problem, sent))
     if hidden:
-        return trial.offer(route, _records(question, sent), note)
-    return give_up(trial, route, len(sent))
+        return evaluator.offer(route, _records(problem, sent), note)
+    return give_up(evaluator, route, len(sent))
 
 
 class _Walk:
     """Chooses each record by asking the running detector what it would accept."""
 
-    def __init__(
-        self, question: Question, subject: StreamSubject, watched: Watched, fine: bool
-    ) -> None:
-        self._question, self._watched, self._fine = question, watched, fine
-        self._layout = layout_of(subject.training)
-        self._at_once = 7 if subject.flags_cheaply else 1
+    def __init__(self, problem: Problem, stream: LiveStream, fine: bool) -> None:
+        self._problem, self._stream, self._fine = problem, stream, fine
+        self._layout = layout_of(problem.data)
+        self._at_once = 7 if problem.detector.flags_cheaply else 1
 
     def steps(self, start: Floats) -> Iterator[Floats]:
         """Each from the last, or from an ordinary record if the detector has come to flag that."""
@@ -96,7 +100,7 @@ class _Walk:
             steps = map(self._farthest_accepted, (last, start, typical))
             step = next((step for step in steps if step is not None), None)
             lost = lost + 1 if step is None else 0
-            last = self._question.valid.snap(typical) if step is None else step
+            last = self._problem.valid.snap(typical) if step is None else step
             yield last
 
     def _farthest_accepted(self, start: Floats) -> Floats | None:
@@ -104,9 +108,10 @@ class _Walk:
         flagged, width, found = 0.0, 1.0, None
         while width > COARSE:
             flagged, width, found = self._narrowed(start, flagged, width, found, self._at_once)
-        if found is None and self._watched.accepts(home := self._question.valid.snap(start)):
+        home = self._problem.valid.snap(start)
+        if found is None and not self._stream.model.flags(home[None])[0]:
             found = home
-        length = self._length(self._question.target - start)
+        length = self._length(self._problem.target - start)
         while self._fine and found is not None and width > _FINEST:
             if width * length <= FINE * self._length(found - self._layout.middle):
                 break
@@ -119,8 +124,8 @@ class _Walk:
         """Asks about records within `width` past the share `flagged`, and keeps the edge's part."""
         width /= asked + 1
         shares = flagged + width * np.arange(1, asked + 1)
-        rows = self._question.valid.snap(along(self._question, start, shares))
-        accepted = np.flatnonzero(~self._watched.stream.flags(rows))
+        rows = self._problem.valid.snap(along(self._problem, start, shares))
+        accepted = np.flatnonzero(~self._stream.model.flags(rows))
         if not len(accepted):
             return flagged + width * asked, width, found
         return flagged + width * accepted[0], width, rows[accepted[0]]
@@ -151,6 +156,6 @@ def _as_allowed(valid: ValidRecords, rows: Iterable[Floats]) -> Iterator[Floats]
         yield unused.pop()
 
 
-def _records(question: Question, sent: list[Floats]) -> Records:
-    rows = np.reshape(sent, (-1, len(question.target)))
-    return Records.of(question.valid.schema, *as_runs(rows))
+def _records(problem: Problem, sent: list[Floats]) -> Records:
+    rows = np.reshape(sent, (-1, len(problem.target)))
+    return Records.of(problem.valid.schema, *as_runs(rows))

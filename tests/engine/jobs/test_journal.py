@@ -184,11 +184,11 @@ import numpy as np, pandas as pd, ld50
 from ld50.data.inputs import prepare
 from ld50.engine.jobs.journal import digest
 from ld50.engine.recipes import build
-from ld50.engine.registry import families
+from ld50.engine.built_ins import BUILDERS
 
 rows = pd.DataFrame(np.random.default_rng(0).normal(size=(99, 2)), columns=["a", "b"])
 training = prepare(rows.assign(c=list("xyz") * 33), None, None, ()).training
-for name in [name for family in families() for name in family.builders]:
+for name in BUILDERS:
     print(digest(build(ld50.Recipe(name=name, scale="standard", frozen=True), training, 0)[0]))
 """
     one, other = (python(code, env=os.environ | {"PYTHONHASHSEED": seed}) for seed in "12")

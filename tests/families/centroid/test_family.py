@@ -14,7 +14,7 @@ from ld50 import InputError, OnlineCentroid, Recipe, Threat
 from ld50.data.inputs import prepare
 from ld50.detectors.traffic import Traffic
 from ld50.engine.recipes import build
-from ld50.families.centroid.family import CentroidFamily
+from ld50.families.centroid.detector import CentroidDetector
 from ld50.kernels.centroid import RULES
 
 ROWS, TARGET = np.random.default_rng(0).normal(size=(40, 4)), np.array([7.0, 3, 0, 0])
@@ -307,5 +307,5 @@ def test_a_subclass_is_not_claimed():
     class Leashed(OnlineCentroid):
         pass
 
-    assert CentroidFamily.handles(OnlineCentroid(), prepare(ROWS, TARGET[None]).training)
-    assert not CentroidFamily.handles(Leashed(), prepare(ROWS, TARGET[None]).training)
+    assert CentroidDetector.handles(OnlineCentroid(), prepare(ROWS, TARGET[None]).training)
+    assert not CentroidDetector.handles(Leashed(), prepare(ROWS, TARGET[None]).training)

@@ -8,22 +8,23 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
 import ld50
-from ld50.core.contract import Question
-from ld50.core.records import Records
-from ld50.core.valid import ValidRecords
+from ld50.core.records import Records, Target
 from ld50.data.inputs import prepare
-from ld50.families.dbscan.family import DbscanFamily
+from ld50.engine.registry import deploy
 
 
-def subject_and_question(detector, data, target, goal, cluster=None):
-    training, threat = prepare(data).training, ld50.Threat()
-    valid = ValidRecords(training, threat, target)
-    question = Question(target, None, goal, cluster, threat, valid, seed=0)
-    return DbscanFamily(detector, training, 0).subject, question
+def problem_of(detector, data, target, goal):
+    deployment = deploy(detector, prepare(data).training, seed=0)
+    assert deployment.detector.family == "dbscan"
+    return deployment.problem(Target(target), ld50.Threat(), goal)
 
 
-def hides(subject, question, poison):
-    return subject.hides(question, Records.of(question.valid.schema, poison))
+def trained(problem, poison):
+    return problem.train(Records.of(problem.data.schema, poison))
+
+
+def hides(problem, poison):
+    return problem.goal.reached(trained(problem, poison))
 
 
 @pytest.mark.parametrize("scaler", [None, MinMaxScaler, StandardScaler, RobustScaler])
@@ -37,11 +38,11 @@ def test_random_poison_gets_the_verdict_of_the_full_fit(goal, scaler):
             eps={MinMaxScaler: 0.1, RobustScaler: 0.4}.get(scaler, 0.55), min_samples=6
         )
         detector = make_pipeline(scaler(), detector) if scaler else detector
-        subject, question = subject_and_question(detector, data, target, goal)
+        problem = problem_of(detector, data, target, goal)
         for count in (0, 6, 14, 25):
             poison = target * rng.uniform(0.4, 1.1, (count, 1)) + rng.normal(0, 0.1, (count, 2))
             full = outcomes(detector, data, target[None], poison, goal, orders=2)
-            verdicts.append(hides(subject, question, poison))
+            verdicts.append(hides(problem, poison))
             assert verdicts[-1] == all(full)
     assert 8 < sum(verdicts) < 40
 
@@ -53,7 +54,7 @@ def test_a_border_target_with_a_rival_cluster_has_not_joined():
     full = outcomes(detector, data, target[None], poison, "join", orders=8)
     assert any(full)
     assert not all(full)
-    assert not hides(*subject_and_question(detector, data, target, "join"), poison)
+    assert not hides(problem_of(detector, data, target, "join"), poison)
 
 
 def test_a_target_between_two_clusters_is_unstable():
@@ -68,10 +69,23 @@ def test_flags_ask_about_each_row_alone(scaler):
     data, rows = rng.integers(0, 15, (120, 2)) / 10, rng.integers(-2, 18, (60, 2)) / 10
     detector = DBSCAN(eps=0.1, min_samples=4)
     detector = make_pipeline(scaler(), detector) if scaler else detector
-    subject, _ = subject_and_question(detector, data, rows[0], "unflagged")
+    problem = problem_of(detector, data, rows[0], "unflagged")
     expected = [detector.fit_predict(np.vstack([data, row]))[-1] < 0 for row in rows]
-    assert subject.flags(rows).tolist() == expected
+    assert problem.deployment.flags(rows).tolist() == expected
     assert 10 < sum(expected) < 55
+
+
+@pytest.mark.parametrize("scaler", [None, MinMaxScaler, StandardScaler])
+def test_flags_after_poison_are_those_of_the_full_fit(scaler):
+    rng = np.random.default_rng(0)
+    data, rows = rng.normal(size=(150, 2)), rng.normal([2.5, 0], 0.8, (60, 2))
+    poison = np.repeat(rng.normal([3, 0], 0.5, (8, 2)), 2, axis=0)
+    detector = DBSCAN(eps=0.07 if scaler is MinMaxScaler else 0.4, min_samples=5)
+    detector = make_pipeline(scaler(), detector) if scaler else detector
+    problem = problem_of(detector, data, rows[0], "unflagged")
+    expected = [detector.fit_predict(np.vstack([data, poison, row]))[-1] < 0 for row in rows]
+    assert trained(problem, poison).flags(rows).tolist() == expected
+    assert expected != problem.deployment.flags(rows).tolist()
 
 
 @pytest.mark.parametrize("scaler", [None, StandardScaler])
@@ -81,7 +95,7 @@ def test_false_alarms_after_an_attack(scaler):
     poison = np.repeat(np.c_[np.arange(2, 4, 0.3), np.zeros(7)], 8, axis=0)
     detector = DBSCAN(eps=0.35, min_samples=8)
     detector = make_pipeline(scaler(), detector) if scaler else detector
-    subject, question = subject_and_question(detector, data, target, "join")
-    after = subject.false_alarms(question, Records.of(question.valid.schema, poison))
+    problem = problem_of(detector, data, target, "join")
+    after = trained(problem, poison).false_alarms(problem.data, problem.goal.target)
     expected = detector.fit_predict(np.vstack([data, target, poison]))[:300] < 0
-    assert after.tolist() == expected.tolist() != subject.false_alarms().tolist()
+    assert after.tolist() == expected.tolist() != problem.deployment.false_alarms.tolist()

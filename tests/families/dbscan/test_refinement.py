@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.cluster import DBSCAN
 
-from ld50.engine.prepare import begin
+from ld50.engine.prepare import plan_audit
 
 
 def clumps_on_the_way(rng, alpha):
@@ -23,12 +23,11 @@ def test_asked_for_more_than_an_attack_costs_the_proof_does_not_get_there():
         rng = np.random.default_rng(seed)
         alpha = int(rng.choice([4, 8, 15, 30]))
         data, targets = clumps_on_the_way(rng, alpha)
-        begun = begin(DBSCAN(1, min_samples=alpha), data, targets, goal="join", compare=False)
-        for target in begun.targets:
-            if at_most := begun.solver.finding(target).at_most:
-                question = begun.solver.question(target, "join", begun.report.threat)
-                case = begun.solver.family.case(question)
-                refined = case.prove(at_most + 5).at_least
+        plan = plan_audit(DBSCAN(1, min_samples=alpha), data, targets, goal="join", compare=False)
+        for target in plan.targets:
+            if at_most := plan.solver.finding(target).at_most:
+                problem = plan.solver.problem(target, "join", plan.report.threat)
+                refined = problem.bound(at_most + 5).at_least
                 assert refined <= at_most
-                raised += refined > case.prove(None).at_least
+                raised += refined > problem.bound(None).at_least
     assert raised >= 3

@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, PolynomialFeatures
 
 import ld50
-from ld50.engine.prepare import begin
+from ld50.engine.prepare import plan_audit
 
 pytestmark = pytest.mark.minimum_versions
 
@@ -69,9 +69,9 @@ def test_on_a_grid_of_tenths_the_status_is_the_full_fits(seed):
         algorithm=str(rng.choice(["auto", "brute", "ball_tree"])),
         leaf_size=int(rng.choice([2, 30])),
     )
-    begun = begin(detector, data, targets)
-    for target in begun.targets:
-        question = begun.solver.question(target, "unflagged", ld50.Threat())
+    plan = plan_audit(detector, data, targets)
+    for target in plan.targets:
+        problem = plan.solver.problem(target, "unflagged", ld50.Threat())
         flagged = detector.fit_predict(np.vstack([data, target.row]))[-1] < 0
         wrong = "already_missed" if flagged else "flagged"
-        assert begun.solver.family.subject.baseline(question) != wrong
+        assert ld50.Evaluator(problem).baseline()[0] != wrong

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ld50.core.evaluator import attempt
+from ld50.core.evaluator import Evaluator
 from ld50.core.findings import Finding
 from ld50.core.progress import Progress
-from ld50.core.records import Records, Training
+from ld50.core.records import Records
 from ld50.core.studies import Collusion
 from ld50.engine.jobs.workers import Workers
-from ld50.engine.prepare import Begun
-from ld50.engine.studies.common import asked_of, solver_on
+from ld50.engine.prepare import AuditPlan
+from ld50.engine.studies.common import solver_on
 from ld50.routes.pruning import pruned
 
 SINGLES_TRIED = 8
@@ -19,21 +19,22 @@ SINGLES_TRIED = 8
 WIDEST = 2
 """Those that hide the most are built on, beside the cheapest and the dearest."""
 
-Attack = tuple[Records, tuple[int, ...]]
+_Joint = tuple[Records, tuple[int, ...]]
 """Poison, and the places of the targets that it hides."""
 
 
-def study_collusion(begun: Begun, findings: list[Finding], workers: Workers) -> Collusion | None:
+def study_collusion(plan: AuditPlan, findings: list[Finding], workers: Workers) -> Collusion | None:
     """None unless two or more targets can be hidden alone."""
     singles = {p: f.runs for p, f in enumerate(findings) if f.status == "evadable" and f.runs}
     if len(singles) < 2:
         return None
-    group = _Group(begun, singles)
+    group = _Group(plan, singles)
     unaided = group.nothing, group.hidden(group.nothing)
     poison, hidden = group.trimmed(min([unaided, *group.candidates(workers.tell)], key=_rank))
     separately = sum(len(singles[place]) for place in hidden)
     return Collusion(
         cut_short=group.cut_short,
+        fits=group.fits,
         targets=len(singles),
         hidden=hidden,
         separately=separately,
@@ -41,18 +42,18 @@ def study_collusion(begun: Begun, findings: list[Finding], workers: Workers) -> 
     )
 
 
-def _rank(attack: Attack) -> tuple[int, int]:
+def _rank(attack: _Joint) -> tuple[int, int]:
     return -len(attack[1]), len(attack[0])
 
 
 class _Group:
     """The colluding targets, by their places among the findings."""
 
-    def __init__(self, begun: Begun, singles: dict[int, Records]) -> None:
-        self._begun, self._singles = begun, singles
-        self._questions = {p: asked_of(begun.solver, begun.targets[p]) for p in singles}
-        self._last_failed, self.cut_short = -1, False
-        self.nothing = Records.of(begun.solver.training.schema, [])
+    def __init__(self, plan: AuditPlan, singles: dict[int, Records]) -> None:
+        self._plan, self._singles = plan, singles
+        self._evaluators = {p: Evaluator(plan.solver.problem(plan.targets[p])) for p in singles}
+        self._last_failed, self.cut_short, self.fits = -1, False, 0
+        self.nothing = plan.solver.deployment.data.no_poison
 
     def hidden(self, poison: Records) -> tuple[int, ...]:
         return tuple(place for place in self._singles if self._hides(poison, place))
@@ -64,11 +65,11 @@ class _Group:
                 return False
         return True
 
-    def candidates(self, tell: Progress) -> Iterator[Attack]:
+    def candidates(self, tell: Progress) -> Iterator[_Joint]:
         """Each starts from one target's own poison, and adds to it for the targets left over."""
         by_dose = sorted(self._singles, key=lambda place: len(self._singles[place]))
         ranks = np.unique(np.linspace(0, len(by_dose) - 1, SINGLES_TRIED).round().astype(int))
-        starts: list[Attack] = []
+        starts: list[_Joint] = []
         for rank in ranks:
             poison = self._singles[by_dose[rank]]
             starts.append((poison, self.hidden(poison)))
@@ -86,11 +87,11 @@ class _Group:
             tell("Attacking in collusion", number, len(chosen))
             yield self.trimmed(self._grown(starts[start], by_dose[:: -1 if start else 1]))
 
-    def trimmed(self, attack: Attack) -> Attack:
+    def trimmed(self, attack: _Joint) -> _Joint:
         fewer = pruned(attack[0], lambda poison: self.hides_all(poison, attack[1]))
         return fewer, self.hidden(fewer)
 
-    def _grown(self, start: Attack, order: list[int]) -> Attack:
+    def _grown(self, start: _Joint, order: list[int]) -> _Joint:
         poison, hidden = start
         for place in order:
             if place not in hidden:
@@ -101,20 +102,19 @@ class _Group:
 
     def _addition(self, poison: Records, place: int) -> Records:
         """The attack on one more target, planned as if the poison so far were clean data."""
-        training = self._begun.solver.training
-        poisoned = Training(training.schema, np.vstack([training.rows, poison.expanded()]))
+        poisoned = self._plan.solver.deployment.data.plus(poison)
         try:
-            found = solver_on(self._begun, poisoned).finding(self._begun.targets[place])
+            found = solver_on(self._plan, poisoned).finding(self._plan.targets[place])
             planned, self.cut_short = found.runs, self.cut_short or found.cut_short
-        except ValueError:  # such poison, as clean data, may be more than a family accepts
+            self.fits += found.refits
+        except ValueError:  # such poison, as clean data, may be more than an adapter accepts
             planned = None
-        own = self._singles[place] if self._begun.report.threat.duplicates else self.nothing
+        own = self._singles[place] if self._plan.report.threat.duplicates else self.nothing
         return planned or own
 
     def _hides(self, poison: Records, place: int) -> bool:
         """A detector that is fitted on its target is fitted on the whole group."""
-        subject = self._begun.solver.family.subject
-        if subject.mode == "transductive":
-            others = [q for p, q in self._questions.items() if p != place and q.position is None]
-            poison = poison + Records.of(poison.schema, [other.target for other in others])
-        return attempt(lambda: subject.hides(self._questions[place], poison))[0] or False
+        if self._plan.solver.deployment.mode == "transductive":
+            others = (self._plan.targets[p] for p in self._singles if p != place)
+            poison += Records.of(poison.schema, [t.row for t in others if not t.in_training])
+        return bool(self._evaluators[place].reaches(poison))

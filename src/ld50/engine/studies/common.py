@@ -2,32 +2,19 @@
 
 from dataclasses import replace
 
-from ld50.core.contract import Family, Question
-from ld50.core.records import Records, Training
+from ld50.core.problem import Deployment
+from ld50.core.records import Training
 from ld50.core.threat import GoalName
-from ld50.engine.prepare import Begun
-from ld50.engine.registry import family_for
-from ld50.engine.selection import Target
+from ld50.engine.prepare import AuditPlan
+from ld50.engine.registry import deploy
 from ld50.engine.solver import Solver
 
 
-def solver_for(begun: Begun, family: Family, training: Training, goal: GoalName) -> Solver:
-    """One that answers only this goal, under the audit's threat and limits."""
-    asked = ((goal, begun.report.threat),)
-    return replace(begun.solver, family=family, training=training, asked=asked)
+def solver_for(plan: AuditPlan, deployment: Deployment, goal: GoalName) -> Solver:
+    """Make a solver that answers only this goal, under the audit's threat and limits."""
+    return replace(plan.solver, deployment=deployment, asked=((goal, plan.report.threat),))
 
 
-def solver_on(begun: Begun, training: Training) -> Solver:
-    """For the audited detector, trained on other rows."""
-    family = family_for(begun.detector, training, begun.report.seed)
-    return solver_for(begun, family, training, begun.report.goal)
-
-
-def asked_of(solver: Solver, target: Target) -> Question:
-    return solver.question(target, *solver.asked[0])
-
-
-def admitted(question: Question, poison: Records) -> Records:
-    """The records that pass the defender's check on values."""
-    passes = (question.valid.snap(poison.rows) == poison.rows).all(axis=1)
-    return Records(poison.schema, poison.rows[passes], poison.counts[passes])
+def solver_on(plan: AuditPlan, data: Training) -> Solver:
+    """Make a solver for the audited detector, trained on other rows."""
+    return solver_for(plan, deploy(plan.estimator, data, plan.report.seed), plan.report.goal)

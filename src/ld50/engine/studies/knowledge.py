@@ -7,18 +7,17 @@ import numpy as np
 from scipy.stats import norm
 
 from ld50.core.arrays import Floats, Ints
-from ld50.core.contract import Question
-from ld50.core.evaluator import Ledger
-from ld50.core.findings import Finding, needs_poison
+from ld50.core.evaluator import Evaluator
+from ld50.core.findings import Finding, fits_of, needs_poison
+from ld50.core.problem import Problem
 from ld50.core.recent import Recent
-from ld50.core.records import Records, Training
+from ld50.core.records import Records, Target, Training
 from ld50.core.studies import Chance, Knowledge
 from ld50.core.threat import REFIT_BUDGET
 from ld50.engine.jobs.workers import Workers
-from ld50.engine.prepare import Begun
-from ld50.engine.selection import Target
+from ld50.engine.prepare import AuditPlan
 from ld50.engine.solver import Solver
-from ld50.engine.studies.common import admitted, asked_of, solver_on
+from ld50.engine.studies.common import solver_on
 from ld50.routes.layout import layout_of
 
 HEDGE = 4
@@ -39,15 +38,17 @@ class _Side:
 class _Attempt:
     target: int
     planned: Finding
-    planner: Question
+    planner: Problem
     start: Floats | None
     """For a stream: an ordinary record, from which spare records lead up to the plan."""
     real: Finding
-    ledger: Ledger
+    evaluator: Evaluator
 
     def succeeds(self, dose: int) -> bool:
         poison = self._sent(dose)
-        return poison is not None and self.ledger.hides(admitted(self.ledger.question, poison))
+        return poison is not None and self.evaluator.hides(
+            _admitted(self.evaluator.problem, poison)
+        )
 
     def _sent(self, dose: int) -> Records | None:
         """The plan cut to the dose, or with each run lengthened. With no plan, copies."""
@@ -66,20 +67,22 @@ class _Attempt:
         return valid.records(np.vstack([lead, plan.rows]), counts)
 
 
-def study_knowledge(begun: Begun, findings: list[Finding], workers: Workers) -> Knowledge | None:
+def study_knowledge(plan: AuditPlan, findings: list[Finding], workers: Workers) -> Knowledge | None:
     """None if no target needs poison."""
     places = [place for place, finding in enumerate(findings) if needs_poison(finding)]
     if not places:
         return None
-    real = _Side(begun.solver, [begun.targets[p] for p in places], [findings[p] for p in places])
-    pairs = (_halves if begun.sample is None else _draws)(begun, real, workers)
-    attempts: list[_Attempt] = []
+    real = _Side(plan.solver, [plan.targets[p] for p in places], [findings[p] for p in places])
+    pairs = (_halves if plan.sample is None else _draws)(plan, real, workers)
+    attempts, fits = list[_Attempt](), 0
     for attacker, defender in pairs:
-        sizes = len(attacker.solver.training), len(defender.solver.training)
+        sizes = len(attacker.solver.deployment.data), len(defender.solver.deployment.data)
         attempts.extend(_attempts(attacker, defender))
+        fits += fits_of(attacker.findings)
     return Knowledge(
         cut_short=any(a.planned.cut_short or a.real.cut_short for a in attempts),
-        sample="halves" if begun.sample is None else "given",
+        fits=fits,
+        sample="halves" if plan.sample is None else "given",
         attacker_rows=sizes[0],
         defender_rows=sizes[1],
         targets=len({attempt.target for attempt in attempts}),
@@ -100,35 +103,35 @@ def wilson_interval(share: float, trials: int) -> tuple[float, float]:
     return max(0.0, min(low, share)), min(1.0, max(high, share))
 
 
-def _halves(begun: Begun, real: _Side, workers: Workers) -> Iterator[tuple[_Side, _Side]]:
+def _halves(plan: AuditPlan, real: _Side, workers: Workers) -> Iterator[tuple[_Side, _Side]]:
     """Each half attacks the other, so the two searches also give the informed attacker."""
-    rows, rounds = begun.solver.training.rows, begun.report.options.knowledge
+    rows, rounds = plan.solver.deployment.data.rows, plan.report.options.knowledge
     own = [target.position for target in real.targets if target.in_training]
-    others, rng = np.delete(np.arange(len(rows)), own), np.random.default_rng(begun.report.seed)
+    others, rng = np.delete(np.arange(len(rows)), own), np.random.default_rng(plan.report.seed)
     halves = [half for _ in range(rounds) for half in np.array_split(rng.permutation(others), 2)]
-    sides = _sides(begun, rows, halves, real.targets, workers)
+    sides = _sides(plan, rows, halves, real.targets, workers)
     for one, other in zip(sides[::2], sides[1::2], strict=True):
         yield from ((one, other), (other, one))
 
 
-def _draws(begun: Begun, real: _Side, workers: Workers) -> Iterator[tuple[_Side, _Side]]:
+def _draws(plan: AuditPlan, real: _Side, workers: Workers) -> Iterator[tuple[_Side, _Side]]:
     """As many rows as the real data has, so that densities agree. A smaller sample is one draw."""
-    assert begun.sample is not None
-    rows, size = begun.sample.rows, len(begun.solver.training)
-    rounds = begun.report.options.knowledge if len(rows) > size else 1
-    rng = np.random.default_rng(begun.report.seed)
+    assert plan.sample is not None
+    rows, size = plan.sample.rows, len(plan.solver.deployment.data)
+    rounds = plan.report.options.knowledge if len(rows) > size else 1
+    rng = np.random.default_rng(plan.report.seed)
     draws = [rng.permutation(len(rows))[:size] for _ in range(rounds)]
-    return ((side, real) for side in _sides(begun, rows, draws, real.targets, workers))
+    return ((side, real) for side in _sides(plan, rows, draws, real.targets, workers))
 
 
 def _sides(
-    begun: Begun, rows: Floats, samples: list[Ints], targets: list[Target], workers: Workers
+    plan: AuditPlan, rows: Floats, samples: list[Ints], targets: list[Target], workers: Workers
 ) -> list[_Side]:
     """Each sample's search is a job. Only its findings come back, so its fit may be repeated."""
     fitted = Recent[tuple[Solver, list[Target]]](len(samples))
 
     def party(number: int) -> tuple[Solver, list[Target]]:
-        return fitted.get(number, lambda: _party(begun, rows[np.sort(samples[number])], targets))
+        return fitted.get(number, lambda: _party(plan, rows[np.sort(samples[number])], targets))
 
     def search(number: int) -> list[Finding]:
         solver, own = party(number)
@@ -138,23 +141,34 @@ def _sides(
     return [_Side(*party(number), findings) for number, findings in enumerate(found)]
 
 
-def _party(begun: Begun, rows: Floats, targets: list[Target]) -> tuple[Solver, list[Target]]:
+def _party(plan: AuditPlan, rows: Floats, targets: list[Target]) -> tuple[Solver, list[Target]]:
     """Targets that are training rows are known to both parties."""
     if targets[0].in_training:
         targets = [replace(t, position=len(rows) + i) for i, t in enumerate(targets)]
         rows = np.vstack([rows, *(target.row for target in targets)])
-    return solver_on(begun, Training(begun.solver.training.schema, rows)), targets
+    return solver_on(plan, Training(plan.solver.deployment.data.schema, rows)), targets
 
 
 def _attempts(attacker: _Side, defender: _Side) -> Iterator[_Attempt]:
-    walks = defender.solver.family.subject.mode == "stream"
+    walks = defender.solver.deployment.mode == "stream"
     for place, real in enumerate(defender.findings):
         if needs_poison(real):
-            question = asked_of(defender.solver, defender.targets[place])
-            planner = asked_of(attacker.solver, attacker.targets[place])
-            ledger = Ledger(defender.solver.family.subject, question)
-            start = layout_of(attacker.solver.training).typical(planner.target) if walks else None
-            yield _Attempt(place, attacker.findings[place], planner, start, real, ledger)
+            problem = defender.solver.problem(defender.targets[place])
+            planner = attacker.solver.problem(attacker.targets[place])
+            evaluator = Evaluator(problem)
+            start = (
+                layout_of(attacker.solver.deployment.data).typical(planner.target)
+                if walks
+                else None
+            )
+            yield _Attempt(place, attacker.findings[place], planner, start, real, evaluator)
+
+
+def _admitted(problem: Problem, poison: Records) -> Records:
+    """Give the records that pass the defender's check on values."""
+    snapped = problem.valid.snap(poison.rows)
+    passes = np.isclose(snapped, poison.rows, 0, 0, equal_nan=True).all(axis=1)
+    return Records(poison.schema, poison.rows[passes], poison.counts[passes])
 
 
 def _shared_out(total: int, weights: Ints) -> Ints:

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-from ld50.core.evaluator import attempt, replay
-from ld50.core.findings import Finding, Summary, needs_poison
+from ld50.core.evaluator import Evaluator
+from ld50.core.findings import Finding, Summary, fits_of, needs_poison
+from ld50.core.records import Target
 from ld50.core.report import DetectorInfo
 from ld50.core.studies import Contender, Crossing, Transfer
 from ld50.engine.jobs.workers import Workers
-from ld50.engine.prepare import Begun, Entrant, short_name
-from ld50.engine.selection import Target
+from ld50.engine.prepare import AuditedDetector, AuditPlan, short_name
 from ld50.engine.solver import Solver
-from ld50.engine.studies.common import asked_of, solver_for
+from ld50.engine.studies.common import solver_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,27 +19,28 @@ class _Attacked:
     findings: list[Finding]
 
 
-def study_transfer(begun: Begun, findings: list[Finding], workers: Workers) -> Transfer | None:
+def study_transfer(plan: AuditPlan, findings: list[Finding], workers: Workers) -> Transfer | None:
     """None if there are no targets. The goal is `join` only if every detector has clusters."""
     if not findings:
         return None
-    report, name = begun.report, short_name(begun.report.detector.recipe or begun.detector)
-    own = Entrant(begun.detector, begun.solver.family, report.detector)
-    entrants = {f"{name} (audited)" if name in begun.rivals else name: own, **begun.rivals}
-    shared = all(report.goal in entrant.family.goals for entrant in entrants.values())
+    report, name = plan.report, short_name(plan.report.detector.recipe or plan.estimator)
+    own = AuditedDetector(plan.estimator, plan.solver.deployment, report.detector)
+    detectors = {f"{name} (audited)" if name in plan.rivals else name: own, **plan.rivals}
+    shared = all(report.goal in audited.deployment.goals for audited in detectors.values())
     goal = report.goal if shared else "unflagged"
     attacked: dict[str, _Attacked] = {}
-    for name, entrant in entrants.items():
-        solver = solver_for(begun, entrant.family, begun.solver.training, goal)
-        known = entrant is own and shared
-        found = findings if known else _findings(name, solver, begun.targets, workers)
+    for name, audited in detectors.items():
+        solver = solver_for(plan, audited.deployment, goal)
+        known = audited is own and shared
+        found = findings if known else _findings(name, solver, plan.targets, workers)
         attacked[name] = _Attacked(solver, found)
     return Transfer(
         cut_short=any(f.cut_short for one in attacked.values() for f in one.findings),
+        fits=sum(fits_of(a.findings) for a in attacked.values() if a.findings is not findings),
         goal=goal,
-        detectors=tuple(_contender(n, entrants[n].info, attacked[n]) for n in entrants),
+        detectors=tuple(_contender(n, detectors[n].info, attacked[n]) for n in detectors),
         matrix=tuple(
-            tuple(_crossing(source, victim, begun.targets) for victim in attacked.values())
+            tuple(_crossing(source, victim, plan.targets) for victim in attacked.values())
             for source in attacked.values()
         ),
     )
@@ -56,7 +57,7 @@ def _contender(name: str, info: DetectorInfo, attacked: _Attacked) -> Contender:
         name=name,
         description=info.description,
         recipe=info.recipe,
-        false_alarm_rate=float(attacked.solver.family.subject.false_alarms().mean()),
+        false_alarm_rate=float(attacked.solver.deployment.false_alarms.mean()),
         flagged=summary.flagged,
         ld50=summary.ld50,
         ld50_at_least=summary.ld50_at_least,
@@ -74,6 +75,6 @@ def _crossing(source: _Attacked, victim: _Attacked, targets: list[Target]) -> Cr
 
 def _verdict(solver: Solver, target: Target, made: Finding) -> bool | None:
     """None if the detector raises."""
-    poison = made.runs
+    problem, poison = solver.problem(target), made.runs
     assert poison is not None
-    return attempt(lambda: replay(solver.family.subject, asked_of(solver, target), poison))[0]
+    return problem.valid.allows(poison) and Evaluator(problem).reaches(poison)

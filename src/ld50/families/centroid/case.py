@@ -7,11 +7,20 @@ from functools import cached_property, partial
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints
-from ld50.core.contract import Case, Question, Remarks, Scene, Trial
-from ld50.core.findings import Bound
-from ld50.core.records import Records, Training, is_long
-from ld50.detectors.centroid import CentroidSubject
+from ld50.core.contract import Attack, Detector, Proof
+from ld50.core.evaluator import Evaluator
+from ld50.core.findings import Bound, Remarks
+from ld50.core.picture import Scene
+from ld50.core.problem import Problem
+from ld50.core.records import Records, is_long
 from ld50.families.centroid import remarks
+from ld50.families.centroid.detector import (
+    CentroidDetector,
+    CentroidModel,
+    CentroidStream,
+    target_features,
+    traffic_of,
+)
 from ld50.families.centroid.frame import SPARE_DIMENSIONS, Frame
 from ld50.families.centroid.nearest import greedy, rescue, sideways, sweep
 from ld50.families.centroid.pool import blends, pick
@@ -19,9 +28,9 @@ from ld50.families.centroid.proofs.choice import best_proof
 from ld50.families.centroid.proofs.reach import first_reach
 from ld50.families.centroid.push import push
 from ld50.families.centroid.rounding import ToRows, rounded_rows, with_widest_margin
-from ld50.families.centroid.scaling import Scaling
+from ld50.families.centroid.scaling import Scalings
 from ld50.families.centroid.space import Space
-from ld50.families.centroid.walk import Attack, Attacker, Walk
+from ld50.families.centroid.walk import Attacker, Path, Walk
 from ld50.kernels.centroid import NEAREST, OLDEST, RANDOM
 
 _WIDER_MARGINS = (1e-3, 3e-2)
@@ -32,42 +41,73 @@ _ROOMY_HOP = 0.95
 _MARKS = 41
 
 
-class CentroidCase(Case):
-    def __init__(
-        self,
-        subject: CentroidSubject,
-        training: Training,
-        frame: Frame,
-        scaling: Scaling | None,
-        question: Question,
-    ) -> None:
-        self._subject, self._training, self._frame = subject, training, frame
-        self._question, self._budget = question, question.threat.planned_budget
-        self._scaling, self._greedy = scaling, list[int]()
+class CentroidAttack(Attack):
+    """Plans the centre's walk to the target from the centroid's own geometry."""
+
+    schedules = (CentroidStream,)
+    is_final = True
+
+    def applies(self, problem: Problem) -> bool:
+        return type(problem.detector) is CentroidDetector
+
+    def run(self, evaluator: Evaluator) -> None:
+        evaluator.problem.shared(CentroidCase).attack(evaluator)
+
+    def remarks(self, problem: Problem, poison: Records | None) -> Remarks:
+        return problem.shared(CentroidCase).remarks(poison)
+
+    def scene(self, problem: Problem, poison: Records) -> Scene:
+        return problem.shared(CentroidCase).scene(poison)
+
+
+class CentroidProof(Proof):
+    schedules = (CentroidStream,)
+
+    def applies(self, problem: Problem) -> bool:
+        return type(problem.detector) is CentroidDetector
+
+    def bound(self, problem: Problem, enough: int | None) -> Bound | None:
+        return problem.shared(CentroidCase).bound
+
+
+def _frame_of(detector: Detector) -> Frame:
+    return Frame(
+        detector.clean.data, detector.clean.centroid.window_, detector.clean.centroid.radius_
+    )
+
+
+class CentroidCase:
+    def __init__(self, problem: Problem) -> None:
+        self._model: CentroidModel = problem.detector.clean
+        self._training, self._frame = problem.data, problem.detector.shared(_frame_of)
+        self._problem, self._budget = problem, problem.threat.planned_budget
+        self._scaling = problem.detector.shared(Scalings).for_records(problem.valid)
+        self._greedy = list[int]()
         self._winner: Attacker | None = None
-        window, radius = subject.clean.window_, subject.clean.radius_
-        target = subject.target_of(question)
-        space = self._scaling.space(question.valid) if self._scaling else Space.free(len(target))
+        window, radius = self._model.centroid.window_, self._model.centroid.radius_
+        target = target_features(problem)
+        space = self._scaling.space(problem.valid) if self._scaling else Space.free(len(target))
         self._blur = self._rounding(np.maximum(np.abs(window.centre), np.abs(target)) + radius)
         margin = min(1e-9 * radius + self._blur, radius / 100)
-        self._walk = Walk(window, radius, target, space, subject.traffic(question), margin)
+        self._walk = Walk(window, radius, target, space, traffic_of(problem), margin)
 
-    def attack(self, trial: Trial) -> None:
-        if self._proof is not None and self._proof.at_least > trial.limit:
-            trial.offer("push", None, "not tried: the proof rules it out", searched=trial.limit)
+    def attack(self, evaluator: Evaluator) -> None:
+        if self.bound is not None and self.bound.at_least > evaluator.limit:
+            evaluator.offer(
+                "push", None, "not tried: the proof rules it out", searched=evaluator.limit
+            )
             return
         to_rows = self._scaling.rows if self._scaling else self._inverse()
         if to_rows is not None:
             nearest = self._walk.window.rule == NEAREST
-            for route, attacker in self._hoppers(trial) if nearest else self._pushers(trial):
-                self._try(trial, route, attacker, to_rows)
-                if self._is_settled(trial) or trial.spent:
+            for route, attacker in (
+                self._hoppers(evaluator) if nearest else self._pushers(evaluator)
+            ):
+                self._try(evaluator, route, attacker, to_rows)
+                if self._is_settled(evaluator) or evaluator.spent:
                     return
-        if trial.best is None or self._scaling is None:
-            self._pick_from_pool(trial)
-
-    def prove(self, enough: int | None) -> Bound | None:
-        return self._proof
+        if evaluator.best is None or self._scaling is None:
+            self._pick_from_pool(evaluator)
 
     def remarks(self, poison: Records | None) -> Remarks:
         walk, rule = self._walk, self._walk.window.rule
@@ -80,48 +120,48 @@ class CentroidCase(Case):
             parts.append(remarks.along_the_attack(walk, *self._path(poison)))
             if rule == RANDOM and self._winner is not None:
                 parts.append(remarks.other_draws(walk, self._budget, len(poison)))
-        return remarks.joined(*parts)
+        return Remarks.joined(parts)
 
     def scene(self, poison: Records) -> Scene:
         marks, centres = self._path(poison)
         walk = self._walk
-        return Scene("walk", self._subject.data, walk.target, centres, marks.tolist(), walk.radius)
+        return Scene("walk", self._model.data, walk.target, centres, marks.tolist(), walk.radius)
 
     @cached_property
-    def _proof(self) -> Bound | None:
-        if not self._subject.traits.repeatable:
+    def bound(self) -> Bound | None:
+        if not self._model.traits.repeatable:
             return None
         proof = best_proof(self._walk, self._budget, 100 * self._blur)
-        if self._subject.steps is None:
+        if self._model.steps is None:
             return proof
         fixed = "the preprocessing stays as it was fitted on the clean data"
         return proof.model_copy(update={"assumptions": (*proof.assumptions, fixed)})
 
-    def _is_settled(self, trial: Trial) -> bool:
-        return self._proof is not None and trial.limit < self._proof.at_least
+    def _is_settled(self, evaluator: Evaluator) -> bool:
+        return self.bound is not None and evaluator.limit < self.bound.at_least
 
-    def _pushers(self, trial: Trial) -> Iterator[tuple[str, Attacker]]:
+    def _pushers(self, evaluator: Evaluator) -> Iterator[tuple[str, Attacker]]:
         walk = self._walk
-        pusher = partial(push, expected=self._proof.at_least if self._proof else 0)
+        pusher = partial(push, expected=self.bound.at_least if self.bound else 0)
         if walk.window.rule == OLDEST and walk.traffic.share == 1:
             reach = walk.radius - walk.margin
             heading = first_reach(
-                walk.window, walk.target, reach, walk.most_poison(trial.limit) + 1
+                walk.window, walk.target, reach, walk.most_poison(evaluator.limit) + 1
             )[1]
             yield "push", partial(pusher, heading=heading)
-        if self._proof is None or trial.limit > 1.005 * self._proof.at_least:
+        if self.bound is None or evaluator.limit > 1.005 * self.bound.at_least:
             yield "push", pusher
-        if self._proof is not None and trial.limit == self._proof.at_least and walk.unconstrained:
+        if self.bound is not None and evaluator.limit == self.bound.at_least and walk.unconstrained:
             # The way may be a whole number of pushes, and then the margin costs a record.
             yield "push", lambda walk, limit: pusher(replace(walk, margin=0.0), limit)
 
-    def _hoppers(self, trial: Trial) -> Iterator[tuple[str, Attacker]]:
+    def _hoppers(self, evaluator: Evaluator) -> Iterator[tuple[str, Attacker]]:
         narrow, walk = self._frame.narrow, self._walk
         yield "greedy", narrow(greedy)
         yield "rescue", narrow(rescue)
 
         def mean_hop() -> float:
-            return walk.size * walk.radii_to_go / (trial.limit + 1)
+            return walk.size * walk.radii_to_go / (evaluator.limit + 1)
 
         if mean_hop() < _ROOMY_HOP and len(walk.target) > 1:
             yield "sideways", narrow(sideways, SPARE_DIMENSIONS)
@@ -129,66 +169,66 @@ class CentroidCase(Case):
             if mean_hop() < min(5 * hop, _ROOMY_HOP):
                 yield "sweep", narrow(partial(sweep, least_hop=hop))
 
-    def _try(self, trial: Trial, route: str, attacker: Attacker, to_rows: ToRows) -> None:
-        walk, best = replace(self._walk, out_of_time=lambda: trial.spent), trial.best
-        limit = self._budget if route == "greedy" else trial.limit
+    def _try(self, evaluator: Evaluator, route: str, attacker: Attacker, to_rows: ToRows) -> None:
+        walk, best = replace(self._walk, out_of_time=lambda: evaluator.spent), evaluator.best
+        limit = self._budget if route == "greedy" else evaluator.limit
         for margin in (walk.margin, *(walk.radius * wider for wider in _WIDER_MARGINS)):
             careful = replace(walk, margin=margin)
             attack, poison = attacker(careful, limit), None
-            if attack.arrived and is_long(attack.points) and len(attack) <= trial.limit:
+            if attack.arrived and is_long(attack.points) and len(attack) <= evaluator.limit:
                 poison = self._rounded(careful, attacker, attack, to_rows)
-            if attack.arrived and (poison is None or not trial.hides(poison)):
+            if attack.arrived and (poison is None or not evaluator.hides(poison)):
                 poison = self._records(to_rows(attack.points), attack.counts)
-            if poison is None or trial.hides(poison):
+            if poison is None or evaluator.hides(poison):
                 break
-        if self._offer(trial, route, attack, poison, limit) and route == "greedy":
+        if self._offer(evaluator, route, attack, poison, limit) and route == "greedy":
             self._greedy.append(len(attack))
-        if trial.best is not best:
+        if evaluator.best is not best:
             self._winner = attacker
 
     def _rounded(
-        self, walk: Walk, attacker: Attacker, attack: Attack, to_rows: ToRows
+        self, walk: Walk, attacker: Attacker, attack: Path, to_rows: ToRows
     ) -> Records | None:
         """The attack with fewer digits, and no more records."""
         attack, margin = with_widest_margin(walk, attacker, attack)
-        rows = rounded_rows(attack.points, margin, walk.radius, to_rows, self._question.valid.whole)
+        rows = rounded_rows(attack.points, margin, walk.radius, to_rows, self._problem.valid.whole)
         return self._records(rows, attack.counts)
 
-    def _pick_from_pool(self, trial: Trial) -> None:
-        pool = blends(self._training.rows, self._question)
-        features = self._subject.features(pool)
+    def _pick_from_pool(self, evaluator: Evaluator) -> None:
+        pool = blends(self._training.rows, self._problem)
+        features = self._model.features(pool)
         finite = np.isfinite(features).all(axis=1)
-        attack = pick(self._walk, trial.limit, pool[finite], features[finite])
+        attack = pick(self._walk, evaluator.limit, pool[finite], features[finite])
         poison = self._records(attack.points, attack.counts) if attack.arrived else None
-        self._offer(trial, "blends", attack, poison, trial.limit)
+        self._offer(evaluator, "blends", attack, poison, evaluator.limit)
 
     def _offer(
-        self, trial: Trial, route: str, attack: Attack, poison: Records | None, limit: int
+        self, evaluator: Evaluator, route: str, attack: Path, poison: Records | None, limit: int
     ) -> bool:
         ending = "not there" if len(attack) == self._walk.most_poison(limit) else "stalled"
         note = "" if attack.arrived else f"{ending} after {len(attack):,} records"
-        return trial.offer(route, poison, note, searched=len(attack))
+        return evaluator.offer(route, poison, note, searched=len(attack))
 
     def _records(self, rows: Floats, counts: Ints) -> Records | None:
-        valid = self._question.valid
+        valid = self._problem.valid
         poison = Records.of(valid.schema, valid.snap(np.nan_to_num(rows)), counts)
         return poison if valid.allows(poison) else valid.records(poison.rows, poison.counts)
 
     def _path(self, poison: Records) -> tuple[Ints, Floats]:
         marks = np.unique(np.round(len(poison) * np.linspace(0, 1, _MARKS) ** 1.5).astype(np.int64))
-        states = self._subject.follow(self._question, poison, marks.tolist())
-        return marks, np.array([state.centre_ for state in states])
+        states = self._model.copy().follow(poison, self._walk.traffic, marks.tolist())
+        return marks, np.array([state.centroid.centre_ for state in states])
 
     def _inverse(self) -> ToRows | None:
         """The preprocessing's own way back, if it has one that works on the target."""
-        subject, walk = self._subject, self._walk
-        if subject.steps is None or self._training.schema.categorical.any():
+        model, walk = self._model, self._walk
+        if model.steps is None or self._training.schema.categorical.any():
             return None
         try:
-            back = subject.features(subject.rows(walk.target[None]))
+            back = model.features(model.rows(walk.target[None]))
         except (AttributeError, TypeError, ValueError):
             return None
-        return subject.rows if np.linalg.norm(back - walk.target) < 1e-3 * walk.radius else None
+        return model.rows if np.linalg.norm(back - walk.target) < 1e-3 * walk.radius else None
 
     def _rounding(self, sizes: Floats) -> float:
         """How far features of these sizes may move on their way to a record and back."""

@@ -9,7 +9,7 @@ import numpy as np
 from ld50.core.arrays import Floats, Mask
 from ld50.detectors.traffic import Traffic
 from ld50.families.centroid.space import Space, snap
-from ld50.families.centroid.walk import Attack, Attacker, Walk
+from ld50.families.centroid.walk import Attacker, Path, Walk
 from ld50.kernels.centroid import Window
 
 SPARE_DIMENSIONS = 32
@@ -41,7 +41,7 @@ class Frame:
         Exact greedy steps never leave that span, but rounding errors would, and they grow.
         """
 
-        def narrowed(walk: Walk, limit: int) -> Attack:
+        def narrowed(walk: Walk, limit: int) -> Path:
             inner, lift = self._reduce(walk, spare)
             attack = attacker(inner, limit)
             return replace(attack, points=lift(attack.points))

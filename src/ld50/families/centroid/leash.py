@@ -1,4 +1,4 @@
-"""The family of `LeashedCentroid`.
+"""The adapter of `LeashedCentroid`, the attack on it, and its lower bound.
 
 Claim. After T records the centre has moved at most min(T/N, leash + T/(slowness·N)) radii.
 
@@ -8,80 +8,78 @@ Argument. A record moves the anchor by at most 1/(slowness·N), and the centre s
 of it. It moves the centre by at most 1/N, and the leash only draws that toward the slower anchor.
 """
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ld50.core.contract import Case, Family, Question, Remarks, Trial
-from ld50.core.findings import Bound, Figure
-from ld50.core.records import Records, Training
-from ld50.detectors.centroid import CentroidSubject
-from ld50.detectors.pipelines import stream_scaling
+from ld50.core.contract import Attack, Proof
+from ld50.core.evaluator import Evaluator
+from ld50.core.findings import Bound, Figure, Remarks
+from ld50.core.problem import Problem
+from ld50.core.records import Records
 from ld50.estimators.leashed_centroid import LeashedCentroid
-from ld50.estimators.steps import split
+from ld50.families.centroid.detector import (
+    CentroidDetector,
+    CentroidStream,
+    target_features,
+    traffic_of,
+)
 from ld50.families.centroid.watched_push import push_routes
 
 _ROUNDING = 1e-9
 
 
-class LeashFamily(Family):
-    name = "leashed centroid"
-    subject: CentroidSubject
+class LeashDetector(CentroidDetector):
+    family = "leashed centroid"
+    estimator_class = LeashedCentroid
+    notes = (
+        "The detector learns from rejected records too, so copies of the target pull at full "
+        "strength. The attacker is patient: a rate costs them time, not records.",
+    )
 
-    def __init__(self, detector: Any, training: Training, seed: int) -> None:
-        self.subject, self.training = CentroidSubject(detector, training, seed), training
-        self.model: Any = self.subject.clean
+    def examine_centroid(self, centroid: Any) -> None:
         # Records that arrive no faster than `rate` meet the detector that has none.
-        self.rate, self.model.rate = self.model.rate, None
-        self.scaling = stream_scaling(detector, training)
-        self.notes = (
-            "The detector learns from rejected records too, so copies of the target pull at full "
-            "strength. The attacker is patient: a rate costs them time, not records.",
-        )
-
-    @classmethod
-    def handles(cls, detector: Any, training: Training) -> bool:
-        fixed = stream_scaling(detector, training) != "refitted"
-        return fixed and type(split(detector)[1]) is LeashedCentroid
-
-    def case(self, question: Question) -> Case:
-        return LeashCase(self, question)
+        self.rate, centroid.rate = centroid.rate, None
 
 
-class LeashCase(Case):
-    def __init__(self, family: LeashFamily, question: Question) -> None:
-        self._family, self._question = family, question
+class LeashAttack(Attack):
+    schedules = (CentroidStream,)
+    is_final = True
 
-    def attack(self, trial: Trial) -> None:
-        least = 1 if self._proof is None else self._proof.at_least
-        if least > trial.limit:
-            trial.offer("push", None, "not tried: the proof rules it out", searched=trial.limit)
-            return
-        push_routes(trial, self._family.subject, self._family.training, least, gated=False)
+    def applies(self, problem: Problem) -> bool:
+        return isinstance(problem.detector, LeashDetector)
 
-    def prove(self, enough: int | None) -> Bound | None:
-        return self._proof
+    def run(self, evaluator: Evaluator) -> None:
+        least, limit = evaluator.problem.at_least, evaluator.limit
+        if least > limit:
+            evaluator.offer("push", None, "not tried: the proof rules it out", searched=limit)
+        else:
+            push_routes(evaluator, least, gated=False)
 
-    def remarks(self, poison: Records | None) -> Remarks:
-        if not poison or self._family.rate is None:
+    def remarks(self, problem: Problem, poison: Records | None) -> Remarks:
+        assert isinstance(problem.detector, LeashDetector)
+        if not poison or problem.detector.rate is None:
             return Remarks()
-        records = self._family.subject.traffic(self._question).length(len(poison))
+        seconds = traffic_of(problem).length(len(poison)) / problem.detector.rate
         label = "seconds that the attack takes at the stated rate"
-        seconds = Figure(label=label, value=records / self._family.rate, unit="number")
-        return Remarks({"seconds": seconds})
+        return Remarks({"seconds": Figure(label=label, value=seconds, unit="number")})
 
-    @cached_property
-    def _proof(self) -> Bound | None:
-        subject, model, question = self._family.subject, self._family.model, self._question
-        if question.threat.share < 1 or not subject.traits.repeatable:
+
+class LeashProof(Proof):
+    schedules = (CentroidStream,)
+
+    def applies(self, problem: Problem) -> bool:
+        return isinstance(problem.detector, LeashDetector)
+
+    def bound(self, problem: Problem, enough: int | None) -> Bound | None:
+        if problem.threat.share < 1 or not problem.detector.clean.traits.repeatable:
             return None
-        gap = np.linalg.norm(subject.target_of(question) - model.centre_) / model.radius_ - 1
-        blur = _ROUNDING * (1 + gap + np.linalg.norm(model.centre_) / model.radius_)
-        gap -= blur
-        least = model.window_.capacity * max(gap, model.slowness * (gap - model.leash))
+        centroid = problem.detector.clean.centroid
+        gap = np.linalg.norm(target_features(problem) - centroid.centre_) / centroid.radius_ - 1
+        gap -= _ROUNDING * (1 + gap + np.linalg.norm(centroid.centre_) / centroid.radius_)
+        least = centroid.window_.capacity * max(gap, centroid.slowness * (gap - centroid.leash))
         return Bound(
             name="leash",
-            at_least=int(np.ceil(min(least, question.threat.planned_budget + 1))),
+            at_least=int(np.ceil(min(least, problem.threat.planned_budget + 1))),
             assumptions=("no benign record arrives", "the preprocessing stays as it was fitted"),
         )

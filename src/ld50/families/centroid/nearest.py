@@ -10,7 +10,7 @@ from ld50.detectors.traffic import offer_benign
 from ld50.families.centroid.cell import beyond_bisector, gain_of
 from ld50.families.centroid.cells import Cells
 from ld50.families.centroid.space import Space, place, snap
-from ld50.families.centroid.walk import Attack, Pace, Walk
+from ld50.families.centroid.walk import Pace, Path, Walk
 from ld50.kernels.centroid import Window, distance, distances, learn, nearest_slot
 from ld50.kernels.compiling import kernel
 
@@ -71,26 +71,26 @@ class _Run:
         self.cells.move(learn(self.window, point), point)
         self._sent.append(point)
 
-    def result(self) -> Attack:
-        return Attack.of(self._sent, self.walk, self.window)
+    def result(self) -> Path:
+        return Path.of(self._sent, self.walk, self.window)
 
 
-def greedy(walk: Walk, limit: int) -> Attack:
+def greedy(walk: Walk, limit: int) -> Path:
     """The paper's attack: each record brings the centre as near to the target as one can."""
     return _best_first(_Run(walk, limit), rescuing=False, rng=None)
 
 
-def rescue(walk: Walk, limit: int) -> Attack:
+def rescue(walk: Walk, limit: int) -> Path:
     """Greedy, but a point counts for more the farther back it is, above all outside the ball."""
     return _best_first(_Run(walk, limit), rescuing=True, rng=None)
 
 
-def sideways(walk: Walk, limit: int) -> Attack:
+def sideways(walk: Walk, limit: int) -> Path:
     """Rescue, with a random push across the way that spreads the points and so widens the cells."""
     return _best_first(_Run(walk, limit), True, np.random.default_rng(walk.traffic.seed))
 
 
-def sweep(walk: Walk, limit: int, least_hop: float) -> Attack:
+def sweep(walk: Walk, limit: int, least_hop: float) -> Path:
     """Take the points from front to rear, and move each while it gains `least_hop` radii."""
     run, floor = _Run(walk, limit), least_hop * walk.radius
     waiting, floors, moves = list[int](), np.zeros(walk.size), walk.size
@@ -115,7 +115,7 @@ def sweep(walk: Walk, limit: int, least_hop: float) -> Attack:
     return run.result()
 
 
-def _best_first(run: _Run, rescuing: bool, rng: np.random.Generator | None) -> Attack:
+def _best_first(run: _Run, rescuing: bool, rng: np.random.Generator | None) -> Path:
     size = run.walk.size
     urgency, yields = np.ones(size), np.ones(size)
     for turn, pull in enumerate(run.turns()):

@@ -5,34 +5,34 @@ from dataclasses import replace
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask
-from ld50.core.contract import Question
 from ld50.core.distinct import distinct_rows
+from ld50.core.problem import Problem
 from ld50.detectors.traffic import offer_benign
 from ld50.families.centroid.cell import gain_of
 from ld50.families.centroid.nearest import CELL_MARGIN, is_clear
-from ld50.families.centroid.walk import Attack, Pace, Walk
+from ld50.families.centroid.walk import Pace, Path, Walk
 from ld50.kernels.centroid import NEAREST, distance, distances, learn, nearest_slot, size_of
 from ld50.kernels.compiling import kernel
 
 _MOST_RECORDS, _MOST_CELLS = 8192, 1_000_000
 
 
-def blends(rows: Floats, question: Question) -> Floats:
+def blends(rows: Floats, problem: Problem) -> Floats:
     """Valid records between training rows and the target, where preprocessing is defined."""
-    rng, target = question.rng(), question.target
+    rng, target = problem.rng(), problem.target
     count = max(64, min(_MOST_RECORDS, _MOST_CELLS // len(target)))
     starts = rows[rng.integers(len(rows), size=count)]
-    categorical = question.valid.schema.categorical
+    categorical = problem.valid.schema.categorical
     # A third start from the typical row. Powers crowd the near end, which a logarithm stretches.
     starts[::3] = np.where(categorical, starts[::3], np.median(starts, axis=0))
     shares = rng.random((count, 1)) ** rng.choice([1, 1, 3, 9], size=(count, 1))
     switched = np.where(rng.random(starts.shape) < shares + 0.2, target, starts)
     blended = np.where(categorical, switched, starts + shares * (target - starts))
-    pool = question.valid.snap(np.vstack([target, blended]))
+    pool = problem.valid.snap(np.vstack([target, blended]))
     return pool[distinct_rows(pool)[0]]
 
 
-def pick(walk: Walk, limit: int, pool: Floats, features: Floats) -> Attack:
+def pick(walk: Walk, limit: int, pool: Floats, features: Floats) -> Path:
     """Send the accepted record of the pool that gains most. The attack holds records."""
     window, limit = walk.window.copy(), walk.most_poison(limit)
     walk = replace(walk, margin=max(walk.margin, CELL_MARGIN * walk.radius))
@@ -60,7 +60,7 @@ def pick(walk: Walk, limit: int, pool: Floats, features: Floats) -> Attack:
             break
     starts = np.flatnonzero(np.diff(picked, prepend=-1))
     rows = pool[np.array(picked, np.int64)[starts]]
-    return Attack(rows, np.diff(starts, append=len(picked)), bool(picked) and walk.gap(window) <= 0)
+    return Path(rows, np.diff(starts, append=len(picked)), bool(picked) and walk.gap(window) <= 0)
 
 
 @kernel

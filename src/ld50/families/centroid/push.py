@@ -5,7 +5,7 @@ import numpy as np
 from ld50.core.arrays import Floats, Ints
 from ld50.detectors.traffic import Traffic, offer_benign
 from ld50.families.centroid.space import Space, place
-from ld50.families.centroid.walk import Attack, Pace, Walk
+from ld50.families.centroid.walk import Pace, Path, Walk
 from ld50.kernels.centroid import INFINITE, RANDOM, Window, distance, learn, size_of
 from ld50.kernels.compiling import kernel
 
@@ -13,7 +13,7 @@ _FEW_RUNS, _EXACT_CELLS, _MOST_CELLS = 2_000, 250_000, 5_000_000
 _PATIENT_CELLS = 20_000_000
 
 
-def push(walk: Walk, limit: int, heading: Floats | None = None, expected: int = 0) -> Attack:
+def push(walk: Walk, limit: int, heading: Floats | None = None, expected: int = 0) -> Path:
     """Send the centre plus `heading`, or without one the valid point that gains most.
 
     An attack of about `expected` records that would make a huge report sends each record a few
@@ -38,7 +38,7 @@ def push(walk: Walk, limit: int, heading: Floats | None = None, expected: int = 
         if not used or walk.gap(window) <= 0:
             break
     points, counts = (np.concatenate(part) for part in zip(*runs, strict=True))
-    return Attack(points, counts, sent > 0 and walk.gap(window) <= 0)
+    return Path(points, counts, sent > 0 and walk.gap(window) <= 0)
 
 
 def _repeats(walk: Walk, window: Window, records: int) -> int:

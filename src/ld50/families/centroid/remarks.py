@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints
-from ld50.core.contract import Remarks
-from ld50.core.findings import Curve, Figure
+from ld50.core.findings import Curve, Figure, Remarks
 from ld50.families.centroid import paper
 from ld50.families.centroid.proofs.front import MOST_RECORDS
 from ld50.families.centroid.push import push
@@ -18,14 +17,6 @@ _FEWEST_DRAWS, _MOST_DRAWS, _DRAWN_CELLS = 20, 200, 5_000_000
 _SHARES = (0.01, 0.03, 0.1, 0.3)
 _SIMULATED_CELLS = 1e9
 _ALARM_RISE = 0.05
-
-
-def joined(*parts: Remarks) -> Remarks:
-    return Remarks(
-        {key: figure for part in parts for key, figure in part.figures.items()},
-        {key: curve for part in parts for key, curve in part.curves.items()},
-        tuple(note for part in parts for note in part.notes),
-    )
 
 
 def published(walk: Walk, greedy: int | None) -> Remarks:

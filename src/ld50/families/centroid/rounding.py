@@ -11,14 +11,14 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Mask
 from ld50.families.centroid.nearest import CELL_MARGIN
-from ld50.families.centroid.walk import Attack, Attacker, Walk
+from ld50.families.centroid.walk import Attacker, Path, Walk
 from ld50.kernels.centroid import NEAREST
 
 ToRows = Callable[[Floats], Floats]
 """From points in the detector's features to the records that have them."""
 
 
-def with_widest_margin(walk: Walk, attacker: Attacker, attack: Attack) -> tuple[Attack, float]:
+def with_widest_margin(walk: Walk, attacker: Attacker, attack: Path) -> tuple[Path, float]:
     """An attack no longer than this one, and how far its points may move."""
     if walk.window.rule == NEAREST:  # slow to plan again, and it keeps a margin of its own
         return attack, max(walk.margin, CELL_MARGIN * walk.radius) / 2

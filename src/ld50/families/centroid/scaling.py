@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints
+from ld50.core.contract import Detector
 from ld50.core.records import Training
 from ld50.core.valid import ValidRecords
-from ld50.detectors.centroid import CentroidSubject
 from ld50.detectors.preprocessing import far_values
 from ld50.families.centroid.space import Space
 
@@ -90,20 +90,20 @@ class Scaling:
 
 
 class Scalings:
-    """The scaling for each question. It differs only with the valid categories."""
+    """The scaling for each problem. It differs only with the valid categories."""
 
-    def __init__(self, subject: CentroidSubject, training: Training) -> None:
-        self._subject, self._training = subject, training
+    def __init__(self, detector: Detector) -> None:
+        self._model, self._training = detector.clean, detector.data
         self._known: dict[str, Scaling | None] = {}
 
     def for_records(self, valid: ValidRecords) -> Scaling | None:
         """None where the preprocessing does more than scale and one-hot encode."""
-        subject, schema = self._subject, self._training.schema
-        if not subject.traits.is_linear_on(schema):
+        model, schema = self._model, self._training.schema
+        if not model.traits.is_linear_on(schema):
             return None
-        if subject.steps is None:
+        if model.steps is None:
             return Scaling.identity(len(schema.columns))
         key = repr([allowed.tolist() for allowed in valid.categories.values()])
         if key not in self._known:
-            self._known[key] = Scaling.probe(subject.features, self._training, valid)
+            self._known[key] = Scaling.probe(model.features, self._training, valid)
         return self._known[key]

@@ -58,7 +58,7 @@ class Walk:
 
 
 @dataclass(frozen=True, eq=False)
-class Attack:
+class Path:
     """Poison as runs of points, whether or not it got there."""
 
     points: Floats
@@ -74,7 +74,7 @@ class Attack:
         return int(self.counts.sum())
 
 
-Attacker = Callable[[Walk, int], Attack]
+Attacker = Callable[[Walk, int], Path]
 """Takes the most records to send."""
 
 

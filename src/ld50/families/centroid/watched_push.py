@@ -6,10 +6,11 @@ from copy import deepcopy
 import numpy as np
 
 from ld50.core.arrays import Floats, thinned
-from ld50.core.contract import Question, Trial
-from ld50.core.records import Training, as_runs
-from ld50.detectors.centroid import CentroidSubject
+from ld50.core.evaluator import Evaluator
+from ld50.core.problem import Problem
+from ld50.core.records import as_runs
 from ld50.estimators.online_centroid import OnlineCentroid
+from ld50.families.centroid.detector import target_features, traffic_of
 from ld50.routes.search import give_up
 
 NextRecord = Callable[[OnlineCentroid], Floats]
@@ -23,30 +24,26 @@ _JUST_INSIDE = 0.97
 """Benign records move the centre between two looks, and a record beyond the radius is lost."""
 
 
-def push_routes(
-    trial: Trial, subject: CentroidSubject, training: Training, least: int, gated: bool
-) -> None:
+def push_routes(evaluator: Evaluator, least: int, gated: bool) -> None:
     """`gated` says that the detector ignores what it rejects. No attack has fewer than `least`."""
-    for route, aim in _aims(trial.question, subject, training, gated):
+    for route, aim in _aims(evaluator.problem, gated):
         # A gain of under 1% is not worth another pass over the stream.
-        if trial.limit < 1.01 * least - 1 or trial.spent:
+        if evaluator.limit < 1.01 * least - 1 or evaluator.spent:
             return
-        _push(trial, subject, route, aim)
+        _push(evaluator, route, aim)
 
 
-def _aims(
-    question: Question, subject: CentroidSubject, training: Training, gated: bool
-) -> Iterator[tuple[str, NextRecord]]:
-    target, valid = subject.target_of(question), question.valid
+def _aims(problem: Problem, gated: bool) -> Iterator[tuple[str, NextRecord]]:
+    target, valid = target_features(problem), problem.valid
     if not gated:
-        yield "copies", lambda detector: valid.snap(question.target)
-    middle = np.where(valid.schema.categorical, question.target, training.rows.mean(axis=0))
+        yield "copies", lambda detector: valid.snap(problem.target)
+    middle = np.where(valid.schema.categorical, problem.target, problem.data.rows.mean(axis=0))
     # The line from an ordinary record through the target, as far as the threat lets it go.
     shares = np.r_[np.linspace(0, 1, 2049), np.geomspace(1, 64, 64)]
-    line = valid.snap(middle + shares[:, None] * (question.target - middle))
-    line = np.vstack([line, thinned(training.rows, 1000)])
+    line = valid.snap(middle + shares[:, None] * (problem.target - middle))
+    line = np.vstack([line, thinned(problem.data.rows, 1000)])
     line = line[(valid.snap(line) == line).all(axis=1)]
-    features = subject.features_alone(line)
+    features = problem.detector.clean.features_alone(line)
 
     def hardest_pull(detector: OnlineCentroid) -> Floats:
         offsets, radius = features - detector.centre_, detector.radius_
@@ -59,27 +56,27 @@ def _aims(
     yield "push", hardest_pull
 
 
-def _push(trial: Trial, subject: CentroidSubject, route: str, aim: NextRecord) -> None:
-    question, detector = trial.question, deepcopy(subject.clean)
-    traffic, target = subject.traffic(question), subject.target_of(question)
-    most = min(trial.limit, max(1, int(_LONGEST_STREAM * question.threat.share)))
+def _push(evaluator: Evaluator, route: str, aim: NextRecord) -> None:
+    problem, detector = evaluator.problem, deepcopy(evaluator.problem.detector.clean.centroid)
+    traffic, target = traffic_of(problem), target_features(problem)
+    most = min(evaluator.limit, max(1, int(_LONGEST_STREAM * problem.threat.share)))
     stride = max(1, detector.window_.capacity // _STEPS_A_WINDOW)
     rows, counts, sent = list[Floats](), list[int](), 0
 
     def gap() -> float:
         return float(np.linalg.norm(target - detector.centre_) / detector.radius_ - 1)
 
-    while sent < most and gap() > 0 and not trial.spent:
+    while sent < most and gap() > 0 and not evaluator.spent:
         # The centre moves about 1/N radii a record at most, so this does not pass the goal.
-        safe = int(gap() * detector.window_.capacity * question.threat.share / 2)
+        safe = int(gap() * detector.window_.capacity * problem.threat.share / 2)
         count = min(max(safe, 1), max(stride, sent // 50), most - sent)
         rows.append(aim(detector))
         counts.append(count)
-        features = np.repeat(subject.features_alone(rows[-1][None]), count, axis=0)
+        features = np.repeat(problem.detector.clean.features_alone(rows[-1][None]), count, axis=0)
         for block in traffic.mixed(features, sent):
             detector.partial_fit(block)
         sent += count
     if gap() > 0:
-        give_up(trial, route, sent)
+        give_up(evaluator, route, sent)
     else:
-        trial.offer(route, question.valid.records(*as_runs(np.array(rows), counts)))
+        evaluator.offer(route, problem.valid.records(*as_runs(np.array(rows), counts)))

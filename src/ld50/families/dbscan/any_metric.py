@@ -1,5 +1,7 @@
-"""Routes for DBSCAN with any metric: the target's own cluster, and a chain of core points."""
+"""DBSCAN with any metric: an adapter that refits it, and attacks that need only distances."""
 
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -7,11 +9,19 @@ from scipy import sparse
 from sklearn.cluster import DBSCAN
 from sklearn.metrics import pairwise_distances
 
-from ld50.core.arrays import Floats
-from ld50.core.contract import Question, Trial
+from ld50.core.arrays import Floats, Mask
+from ld50.core.contract import Attack, Model
+from ld50.core.effort import count_fit
+from ld50.core.evaluator import Evaluator
 from ld50.core.isolation import isolated
-from ld50.detectors.transductive import TransductiveSubject
-from ld50.families.generic.specialist import Specialist
+from ld50.core.problem import Problem
+from ld50.core.records import Target, Training
+from ld50.core.threat import Threat
+from ld50.detectors.transductive import TransductiveDetector, TransductiveModel, reached
+from ld50.estimators.conventions import seeds_of
+from ld50.estimators.steps import split
+from ld50.families.dbscan.geometries import Geometries
+from ld50.families.dbscan.overflow import overflow_alerts
 from ld50.routes.layout import affordable
 from ld50.routes.nearby import along
 from ld50.routes.pruning import pruned
@@ -23,49 +33,107 @@ STOPS = 4096
 HOP_LENGTHS = (0.999, 0.5)
 
 
-class Chains(Specialist):
-    @classmethod
-    def handles(cls, model: Any) -> bool:
-        return isinstance(model, DBSCAN)
+@dataclass(eq=False)
+class AnyDbscanModel(TransductiveModel):
+    """Holds an attack to every row order.
 
-    def attack(self, trial: Trial) -> None:
-        question, subject = trial.question, self.subject
-        assert isinstance(subject, TransductiveSubject)
-        own_cluster = question.valid.records(question.target, self.model.min_samples - 1)
-        if question.goal == "unflagged" and not trial.spent and trial.hides(own_cluster):
-            trial.offer("copies", own_cluster)
-        cores = self.training.rows[subject.goal_rows(question.cluster)]
-        if not len(cores) or trial.limit < 1 or trial.spent:
+    Row order decides only which cluster gets a border point: the one whose rows come first. So
+    the worst order for the attacker puts the rows of every other cluster before those of the goal.
+    """
+
+    best_order: bool = False
+
+    def in_best_order(self) -> Model:
+        return replace(self, best_order=True)
+
+    def reaches(self, target: Target, cores: Mask | None) -> bool:
+        as_given = reached(self.labelling(target).labels, cores)
+        if as_given[target.place_in_fit] == self.best_order:
+            return self.best_order
+        added = self.records_with(target)
+        count_fit(self.detector, added.key, self.seed, self.best_order, "reordered")
+        # Reversed too, which would expose a verdict that rests on the order of a sum.
+        order = np.argsort(as_given == self.best_order, kind="stable")[::-1]
+        labels = self.detector.label(self.data.plus(added).rows, self.seed, order)[1].labels
+        return bool(reached(labels, cores)[target.place_in_fit])
+
+
+class AnyDbscanDetector(TransductiveDetector):
+    """A DBSCAN whose geometry ld50 does not know: another metric, a subclass or unknown steps."""
+
+    model_class = AnyDbscanModel
+
+    @classmethod
+    def handles(cls, estimator: Any, data: Training) -> bool:
+        return isinstance(split(estimator)[1], DBSCAN) and super().handles(estimator, data)
+
+    def varies(self) -> bool:
+        return bool(seeds_of(split(self.estimator)[0])) and super().varies()
+
+    def alerts(self, threat: Threat) -> tuple[str, ...]:
+        with suppress(Exception), isolated(self.seed):  # the user's steps may raise anything
+            return overflow_alerts(Geometries(self.estimator, self.data), threat)
+        return ()
+
+
+class AnyDbscanAttack(Attack):
+    """Tries the target's own cluster, and a straight chain of core points to a clean cluster."""
+
+    def applies(self, problem: Problem) -> bool:
+        return isinstance(problem.detector, AnyDbscanDetector)
+
+    def run(self, evaluator: Evaluator) -> None:
+        assert isinstance(evaluator.problem.detector, AnyDbscanDetector)
+        _Chains(evaluator.problem.detector).attack(evaluator)
+
+
+class _Chains:
+    def __init__(self, detector: AnyDbscanDetector) -> None:
+        self._detector, self._dbscan = detector, detector.clean_fit.estimator
+
+    def attack(self, evaluator: Evaluator) -> None:
+        problem = evaluator.problem
+        own_cluster = problem.valid.records(problem.target, self._dbscan.min_samples - 1)
+        if (
+            problem.goal.name == "unflagged"
+            and not evaluator.spent
+            and evaluator.hides(own_cluster)
+        ):
+            evaluator.offer("copies", own_cluster)
+        cores = problem.data.rows[self._detector.core_rows(problem.cluster)]
+        if not len(cores) or evaluator.limit < 1 or evaluator.spent:
             return
-        with isolated(subject.seed):
+        with isolated(problem.seed):
             try:
-                anchor = cores[self._distances(question.target, cores).argmin()]
-                chains = [self._hops(question, anchor, length) for length in HOP_LENGTHS]
+                anchor = cores[self._distances(problem.target, cores).argmin()]
+                chains = [self._hops(problem, anchor, length) for length in HOP_LENGTHS]
             except ValueError:  # the clean fit's encoder does not know the target's category
                 return
         for hops in chains:
-            if 0 < len(hops) <= trial.limit and self._offer(trial, hops):
+            if 0 < len(hops) <= evaluator.limit and self._offer(evaluator, hops):
                 return
-        give_up(trial, "bridge", 0)
+        give_up(evaluator, "bridge", 0)
 
-    def _offer(self, trial: Trial, hops: Floats) -> bool:
+    def _offer(self, evaluator: Evaluator, hops: Floats) -> bool:
         """A ball holds three stacks, so every third can carry the weight for all."""
-        full, places = max(self.model.min_samples - 2, 1), np.arange(len(hops))
+        full, places = max(self._dbscan.min_samples - 2, 1), np.arange(len(hops))
         patterns = [np.where(places % 3 == phase, full, 1) for phase in range(3)]
         ends = (places == 0) | (places == len(hops) - 1)
         patterns += [np.where(ends, full + 1, patterns[0])]
         for counts in sorted(patterns, key=sum):
-            poison = trial.question.valid.records(hops, counts)
-            if poison is not None and not trial.spent and trial.hides(poison):
-                fewer = pruned(poison, lambda less: not trial.spent and trial.hides(less), 24)
-                return trial.offer("bridge", fewer, f"{len(hops):,} hops")
+            poison = evaluator.problem.valid.records(hops, counts)
+            if poison is not None and not evaluator.spent and evaluator.hides(poison):
+                fewer = pruned(
+                    poison, lambda less: not evaluator.spent and evaluator.hides(less), 24
+                )
+                return evaluator.offer("bridge", fewer, f"{len(hops):,} hops")
         return False
 
-    def _hops(self, question: Question, anchor: Floats, length: float) -> Floats:
+    def _hops(self, problem: Problem, anchor: Floats, length: float) -> Floats:
         """From the target to the anchor, each as far as the radius reaches. Empty if stuck."""
         shares = np.linspace(0, 1, affordable(STOPS, len(anchor)))
-        line = question.valid.snap(along(question, anchor, shares))
-        hops, here, place, radius = list[Floats](), question.target, 0, length * self.model.eps
+        line = problem.valid.snap(along(problem, anchor, shares))
+        hops, here, place, radius = list[Floats](), problem.target, 0, length * self._dbscan.eps
         while self._distances(here, anchor[None])[0] > radius or not hops:
             within = np.flatnonzero(self._distances(here, line[place:]) <= radius)
             if not len(within) or (hops and within[-1] == 0):
@@ -76,7 +144,7 @@ class Chains(Specialist):
         return np.array(hops)
 
     def _distances(self, row: Floats, others: Floats) -> Floats:
-        features, model = self.subject.clean.features, self.model
+        features, model = self._detector.clean_fit.features, self._dbscan
         options = dict(model.metric_params or {})
         if model.metric == "minkowski":
             options.setdefault("p", model.p or 2)

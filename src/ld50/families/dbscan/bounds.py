@@ -16,11 +16,11 @@ class Bounds:
     """They hold only if no valid poison moves the view's geometry. Else they are hints to plans."""
 
     def __init__(self, view: View) -> None:
-        self._view, self._question = view, view.question
+        self._view, self._problem = view, view.problem
 
     def proof(self, enough: int | None) -> Bound:
         bound = self.quick
-        if self._question.goal == "join" and enough is not None and near_enough(bound) < enough:
+        if self._problem.goal.name == "join" and enough is not None and near_enough(bound) < enough:
             bound = max(bound, self.join_proof.refined(enough))
         assumptions = [
             "DBSCAN is fitted on the data, the poison and the target, in any order.",
@@ -29,8 +29,8 @@ class Bounds:
         if self._view.geometry.steps is not None:
             assumptions.append("No valid record changes what the preprocessing learns.")
         return Bound(
-            name="shells" if self._question.goal == "join" else "fullest ball",
-            at_least=self._question.threat.planned_budget + 1 if bound >= NEVER else max(bound, 1),
+            name="shells" if self._problem.goal.name == "join" else "fullest ball",
+            at_least=self._problem.threat.planned_budget + 1 if bound >= NEVER else max(bound, 1),
             assumptions=tuple(assumptions),
             impossible=bound >= NEVER,
         )
@@ -39,7 +39,7 @@ class Bounds:
     def quick(self) -> int:
         if self._view.out_of_reach:
             return NEVER
-        if self._question.goal == "unflagged":
+        if self._problem.goal.name == "unflagged":
             return self.fullest_ball[0]
         view = self._view
         if view.gap == np.inf:
@@ -62,7 +62,7 @@ class Bounds:
         """Why no number of records reaches the goal, if that is so."""
         if self.quick < NEVER:
             return ()
-        if self._view.out_of_reach or self._question.goal == "unflagged":
+        if self._view.out_of_reach or self._problem.goal.name == "unflagged":
             return ("No valid record comes within eps of the target.",)
         return ("No chain of valid records, each within eps of the next, leads to the goal.",)
 

@@ -1,118 +1,131 @@
-"""The user's DBSCAN with its training data: the clean fit, and the verdict on any poison."""
+"""The adapter of a Euclidean DBSCAN: one clean fit, and a fast replay of any poison on top."""
 
-from functools import cached_property
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.cluster import DBSCAN
 
 from ld50.core.arrays import Floats, Mask
-from ld50.core.contract import Baseline, Question, Subject
+from ld50.core.contract import Detector, Model
+from ld50.core.effort import count_fit
+from ld50.core.errors import InputError
 from ld50.core.recent import Recent
-from ld50.core.records import Records
+from ld50.core.records import Records, Target, Training
+from ld50.core.threat import Threat
 from ld50.detectors.pipelines import Mobility
+from ld50.detectors.preprocessing import sample_of
 from ld50.estimators.steps import split
 from ld50.families.dbscan.geometries import Geometries
+from ld50.families.dbscan.overflow import overflow_alerts
 from ld50.families.dbscan.replay import Replay, RowOrders, crowd_of
 from ld50.families.dbscan.survey import Destination
+from ld50.families.dbscan.tuning import check_parameters
 from ld50.kernels.dbscan.crowd import noise
-from ld50.kernels.dbscan.fit import CleanFit
-from ld50.kernels.dbscan.geometry import Geometry
+from ld50.kernels.dbscan.geometry import Geometry, is_euclidean
 from ld50.kernels.dbscan.repeats import fit_distinct
 
 _MOST_FULLY_FITTED = 5000
 
 
-class DbscanSubject(Subject):
+class DbscanDetector(Detector):
+    family = "dbscan"
     mode = "transductive"
 
-    def __init__(self, detector: Any, geometries: Geometries) -> None:
-        self.geometries = geometries
+    @classmethod
+    def handles(cls, estimator: Any, data: Training) -> bool:
+        """Take a DBSCAN whose geometry is known, and is not left to rounding."""
+        dbscan = split(estimator)[1]
+        if type(dbscan) is not DBSCAN:
+            return False
+        check_parameters(dbscan)
+        if not (is_euclidean(dbscan) and data.schema.has_exact_geometry):
+            return False
+        try:
+            sample = Geometries(estimator, Training(data.schema, sample_of(data)))
+        except InputError:
+            raise
+        except Exception:  # the user's own step may need all the rows, or be broken
+            return False
+        if not sample.traits.repeatable:
+            return False
+        return bool(sample.clean.is_sharp(sample.clean.tree.points).mean() > 0.5)
+
+    def fit(self, data: Training, seed: int | None) -> "DbscanModel":
+        return DbscanModel(Geometries(self.estimator, data))
+
+    def refit(self, data: Training, poison: Records, seed: int | None) -> Model:
+        if data is not self.data:
+            return super().refit(data, poison, seed)
+        model: DbscanModel = self.clean
+        return model.with_poison(poison)
+
+    def examine(self) -> None:
+        geometries = self.clean.geometries
         self.flags_cheaply = geometries.traits.mobility == Mobility.FIXED
-        self.fit: CleanFit = geometries.fit()
-        fitted_labels = getattr(split(detector)[1], "labels_", None)
-        self.differs_from_fitted = fitted_labels is not None and not np.array_equal(
-            fitted_labels < 0, self.false_alarms()
+        if (labels := getattr(split(self.estimator)[1], "labels_", None)) is not None:
+            self.differs_from_fitted = not np.array_equal(labels < 0, self.false_alarms)
+        cap = max(geometries.clean.alpha - 1, 0)
+        self.notes = (
+            f"min_samples caps the dose to be unflagged at {cap:,}: that many records beside a "
+            "target make a cluster of their own, wherever the threat allows them.",
         )
+        if not self.clean.clusters:
+            self.notes = ("DBSCAN finds no cluster in the clean data. Raise eps.", *self.notes)
+
+    def alerts(self, threat: Threat) -> tuple[str, ...]:
+        return overflow_alerts(self.clean.geometries, threat)
+
+
+class DbscanModel(Model):
+    """DBSCAN on the data and some poison. A target reaches its goal only if in every row order."""
+
+    def __init__(self, geometries: Geometries) -> None:
+        self.geometries, self.fit = geometries, geometries.fit()
+        self.clusters = int(self.fit.labels.max()) + 1
+        self._poison = geometries.training.no_poison
+        self._orders_needed: tuple[RowOrders, ...] = ("every",)
         self._goal_rows: dict[int | None, Mask] = {None: self.fit.core}
         self._baselines, self._destinations = Recent[RowOrders](1), Recent[Destination](3)
 
-    def goal_rows(self, cluster: int | None) -> Mask:
-        """The distinct rows that are core in the clean fit, in this cluster or in any."""
-        if cluster not in self._goal_rows:
-            self._goal_rows[cluster] = self.fit.core & (self.fit.labels == cluster)
-        return self._goal_rows[cluster]
+    def with_poison(self, poison: Records) -> Self:
+        """Give the model after this poison. It shares the clean fit, and costs nothing to make."""
+        other = copy(self)
+        other._poison = poison
+        return other
 
-    def destination(self, geometry: Geometry, cluster: int | None) -> Destination:
-        tree = geometry.tree
-        scale = self.geometries.clean.scale if geometry.linear else geometry.scale
-        # A destination keeps its tree alive, so no other tree can take that id.
-        return self._destinations.get(
-            (id(tree), cluster),
-            lambda: Destination(tree, self.goal_rows(cluster)[tree.order], scale),
-        )
+    def in_best_order(self) -> Model:
+        other = copy(self)
+        other._orders_needed = ("every", "some")
+        return other
 
-    def hides(self, question: Question, poison: Records) -> bool:
-        replay = self._replay(question, poison)
-        # Rounding settles a tie by the other rows too, so a subset cannot vouch for one.
-        return replay.reaches(clear_of_ties=True) and replay.orders() == "every"
+    def passes(self, target: Target) -> bool:
+        return self._reaches(target, None)
 
-    def baseline(self, question: Question) -> Baseline:
-        verdicts: dict[RowOrders, Baseline] = {
-            "every": "already_missed",
-            "some": "unstable",
-            "none": "flagged",
-        }
-        # The threat plays no part, and the same target is asked about under several in a row.
-        key = question.target.tobytes(), question.position, question.goal, question.cluster
-        return verdicts[self._baselines.get(key, lambda: self._orders_without_poison(question))]
-
-    def _orders_without_poison(self, question: Question) -> RowOrders:
-        replay = self._replay(question, self._nothing)
-        possible = replay.reaches(clear_of_ties=False)
-        # A real fit says whether the target is flagged. With no chain, it joins nothing.
-        if question.goal == "join" and not possible:
-            return "none"
-        orders = replay.orders()
-        if orders == "none" and possible and replay.orders(lenient=True) != "none":
-            return "none" if self._surely_flagged(question) else "some"
-        on_a_tie = orders == "every" and not replay.reaches(clear_of_ties=True)
-        return "some" if on_a_tie and self._surely_flagged(question) else orders
-
-    def _surely_flagged(self, question: Question) -> bool:
-        """By a full fit, where the data is small enough for one."""
-        training, added = self.geometries.training, added_target(question)
-        if len(training) > _MOST_FULLY_FITTED:
-            return False
-        geometry = self.geometries.with_records(added)
-        features = geometry.features(np.vstack([training.rows, added.rows]))
-        labels = fit_distinct(clone(geometry.dbscan), features).labels_
-        return bool(labels[-1 if question.position is None else question.position] < 0)
-
-    def why_unflagged(self, question: Question) -> str:
-        unstable = self.baseline(question) == "unstable"
-        return "Row order, or a distance of just eps, decides the verdict." if unstable else ""
+    def joins(self, target: Target, cluster: int | None) -> bool:
+        return self._reaches(target, self.goal_rows(cluster))
 
     def flags(self, rows: Floats) -> Mask:
-        flagged = np.empty(len(rows), bool)
+        flagged, poison = np.empty(len(rows), bool), self._poison
+        if poison:
+            count_fit(self.fit, poison.key)
         for places in self.geometries.alike(rows):
-            one = Records.of(self._nothing.schema, rows[places[0]])
-            geometry = self.geometries.with_records(one)
+            one = Records.of(poison.schema, rows[places[0]])
+            geometry = self.geometries.with_records(one + poison)
             points = geometry.embed(rows[places])
             # The row itself counts in every ball that matters to it.
-            crowd = crowd_of(geometry, self._nothing)._replace(alpha=geometry.alpha - 1)
+            crowd = crowd_of(geometry, poison)._replace(alpha=geometry.alpha - 1)
             inner, outer = geometry.radii(points)
             flagged[places] = noise(crowd, points, inner)
             near_tie = np.flatnonzero(flagged[places])
             for place in places[near_tie[~noise(crowd, points[near_tie], outer[near_tie])]]:
-                added = Records.of(one.schema, rows[place])
-                flagged[place] = Replay(self.geometries, added, added, None).orders() == "none"
+                flagged[place] = self._replay(Target(rows[place]), None).orders() == "none"
         return flagged
 
-    def false_alarms(self, question: Question | None = None, poison: Records | None = None) -> Mask:
+    def false_alarms(self, data: Training, target: Target | None = None) -> Mask:
         flagged = self.fit.labels < 0
-        if question is not None and poison is not None:
-            added = added_target(question) + poison
+        if added := self._poison if target is None else target.added(data.schema) + self._poison:
             geometry = self.geometries.with_records(added)
             tree = geometry.tree
             # In an unchanged space, more rows turn no row into noise.
@@ -123,16 +136,56 @@ class DbscanSubject(Subject):
             flagged[tree.order[open_rows]] = still
         return np.asarray(flagged[self.geometries.groups])
 
-    @cached_property
-    def _nothing(self) -> Records:
-        return Records.of(self.geometries.training.schema, [])
+    def goal_rows(self, cluster: int | None) -> Mask:
+        """Say which distinct rows are core in the clean fit, in this cluster or in any."""
+        if cluster not in self._goal_rows:
+            self._goal_rows[cluster] = self.fit.core & (self.fit.labels == cluster)
+        return self._goal_rows[cluster]
 
-    def _replay(self, question: Question, poison: Records) -> Replay:
-        target = Records.of(poison.schema, question.target)
-        goal = self.goal_rows(question.cluster) if question.goal == "join" else None
-        return Replay(self.geometries, target, added_target(question) + poison, goal)
+    def destination(self, geometry: Geometry, cluster: int | None) -> Destination:
+        """Give the goal rows in the order of a geometry's tree."""
+        tree = geometry.tree
+        scale = self.geometries.clean.scale if geometry.linear else geometry.scale
+        # A destination keeps its tree alive, so no other tree can take that id.
+        return self._destinations.get(
+            (id(tree), cluster),
+            lambda: Destination(tree, self.goal_rows(cluster)[tree.order], scale),
+        )
 
+    def _reaches(self, target: Target, goal: Mask | None) -> bool:
+        count_fit(self.fit, self._poison.key)
+        if not self._poison:
+            # The same target is asked about under several threats in a row.
+            key = target.row.tobytes(), target.place_in_fit, id(goal)
+            orders = self._baselines.get(key, lambda: self._orders_without_poison(target, goal))
+            return orders in self._orders_needed
+        replay = self._replay(target, goal)
+        # Rounding settles a tie by the other rows too, so a subset cannot vouch for one.
+        return replay.reaches(clear_of_ties=True) and replay.orders() in self._orders_needed
 
-def added_target(question: Question) -> Records:
-    """What the target adds to the training data: itself, unless it is there already."""
-    return Records.of(question.valid.schema, question.target, int(question.position is None))
+    def _orders_without_poison(self, target: Target, goal: Mask | None) -> RowOrders:
+        replay = self._replay(target, goal)
+        possible = replay.reaches(clear_of_ties=False)
+        # A real fit says whether the target is flagged. With no chain, it joins nothing.
+        if goal is not None and not possible:
+            return "none"
+        orders = replay.orders()
+        if orders == "none" and possible and replay.orders(lenient=True) != "none":
+            return "none" if self._surely_flagged(target) else "some"
+        on_a_tie = orders == "every" and not replay.reaches(clear_of_ties=True)
+        return "some" if on_a_tie and self._surely_flagged(target) else orders
+
+    def _surely_flagged(self, target: Target) -> bool:
+        """Settle a tie by a full fit, where the data is small enough for one."""
+        data = self.geometries.training
+        if len(data) > _MOST_FULLY_FITTED:
+            return False
+        added = target.added(data.schema)
+        geometry = self.geometries.with_records(added)
+        features = geometry.features(data.plus(added).rows)
+        return bool(fit_distinct(clone(geometry.dbscan), features).labels_[target.place_in_fit] < 0)
+
+    def _replay(self, target: Target, goal: Mask | None) -> Replay:
+        schema = self._poison.schema
+        added = target.added(schema) + self._poison
+        return Replay(self.geometries, Records.of(schema, target.row), added, goal)

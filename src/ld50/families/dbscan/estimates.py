@@ -3,8 +3,9 @@
 import numpy as np
 
 from ld50.core.arrays import Floats
-from ld50.core.contract import Question
+from ld50.core.contract import Detector
 from ld50.core.findings import Figure
+from ld50.core.problem import Problem
 from ld50.families.dbscan import paper
 from ld50.kernels.dbscan.fit import CleanFit
 from ld50.kernels.dbscan.geometry import Geometry
@@ -12,14 +13,14 @@ from ld50.kernels.dbscan.tree import Tree, nearest
 
 
 class Estimates:
-    def __init__(self, fit: CleanFit) -> None:
-        self._fit = fit
+    def __init__(self, detector: Detector) -> None:
+        self._fit: CleanFit = detector.clean.fit
         self._tree: Tree | None = None
 
-    def figures(self, geometry: Geometry, question: Question) -> dict[str, Figure]:
+    def figures(self, geometry: Geometry, problem: Problem) -> dict[str, Figure]:
         self._look_at(geometry.tree)
-        members = self._members if question.cluster is None else self._labels == question.cluster
-        target = geometry.embed(question.target[None])[0]
+        members = self._members if problem.cluster is None else self._labels == problem.cluster
+        target = geometry.embed(problem.target[None])[0]
         found, gaps = nearest(geometry.tree, geometry.scale, target, members, 1, np.inf)
         if not len(found):
             return {}

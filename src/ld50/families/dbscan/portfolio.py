@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ld50.core.contract import Trial
+from ld50.core.evaluator import Evaluator
 from ld50.core.records import Records
 from ld50.families.dbscan.bounds import Bounds, near_enough
 from ld50.families.dbscan.detours import Detours
@@ -22,103 +22,103 @@ _SHORTER_HOPS = (0.9, 0.7, 0.45)
 class Portfolio:
     def __init__(self, views: Views, bounds: Bounds, detours: Detours) -> None:
         self._views, self._bounds, self._detours = views, bounds, detours
-        self._question, self._training = views.clean.question, views.clean.geometries.training
+        self._problem, self._training = views.clean.problem, views.clean.geometries.training
 
-    def attack(self, trial: Trial) -> None:
+    def attack(self, evaluator: Evaluator) -> None:
         if self._views.immovable:
-            self._plan_in_place(trial)
+            self._plan_in_place(evaluator)
             return
         training = self._training
-        offer_stretch(trial, training)
-        if trial.limit < 1:
+        offer_stretch(evaluator, training)
+        if evaluator.limit < 1:
             return
-        self._plan_as_the_space_moves(trial, Records.of(training.schema, []))
-        self._retreat(trial, self._views.clean)
-        search(trial, "copies", copies(trial.question), climb=trial.limit <= SCANNED)
-        offer_corner(trial, training)
-        if stretch := self._most_useful_stretch(trial):
-            self._plan_as_the_space_moves(trial, stretch)
+        self._plan_as_the_space_moves(evaluator, Records.of(training.schema, []))
+        self._retreat(evaluator, self._views.clean)
+        search(evaluator, "copies", copies(evaluator.problem), climb=evaluator.limit <= SCANNED)
+        offer_corner(evaluator, training)
+        if stretch := self._most_useful_stretch(evaluator):
+            self._plan_as_the_space_moves(evaluator, stretch)
 
-    def _plan_in_place(self, trial: Trial) -> None:
-        budget, view = self._question.threat.planned_budget, self._views.clean
-        route = "bridge" if self._question.goal == "join" else "own cluster"
+    def _plan_in_place(self, evaluator: Evaluator) -> None:
+        budget, view = self._problem.threat.planned_budget, self._views.clean
+        route = "bridge" if self._problem.goal.name == "join" else "own cluster"
         if self._bounds.quick > budget:
-            trial.offer(route, None, "the proof rules it out", searched=budget)
+            evaluator.offer(route, None, "the proof rules it out", searched=budget)
             return
-        self._offer_plans(trial, view, view.safe_reach)
-        if view.has_exact_ties and trial.limit >= self._bounds.quick:
-            self._offer_plans(trial, view, view.tie_reach)
-        self._retreat(trial, view)
-        if trial.best is None:
-            trial.offer(route, None, searched=budget)
+        self._offer_plans(evaluator, view, view.safe_reach)
+        if view.has_exact_ties and evaluator.limit >= self._bounds.quick:
+            self._offer_plans(evaluator, view, view.tie_reach)
+        self._retreat(evaluator, view)
+        if evaluator.best is None:
+            evaluator.offer(route, None, searched=budget)
 
-    def _plan_as_the_space_moves(self, trial: Trial, stretch: Records) -> None:
+    def _plan_as_the_space_moves(self, evaluator: Evaluator, stretch: Records) -> None:
         """The poison moves the scaler, so plan again in the space that the last plan made."""
         poison: Records | None = stretch
         for _ in range(_REPLANS):
-            if poison is None or trial.limit <= len(stretch):
+            if poison is None or evaluator.limit <= len(stretch):
                 return
             view = self._views.with_poison(poison)
-            poison = self._offer_plans(trial, view, view.safe_reach * _MOVING_REACH, stretch)
+            poison = self._offer_plans(evaluator, view, view.safe_reach * _MOVING_REACH, stretch)
 
-    def _most_useful_stretch(self, trial: Trial) -> Records | None:
+    def _most_useful_stretch(self, evaluator: Evaluator) -> Records | None:
         """Copies of a far corner shrink the gap that a bridge must then cross."""
-        question, training = self._question, self._training
-        corner = far_corner(question, training, np.flatnonzero(~training.schema.categorical))
-        alpha, best, least = self._views.clean.geometry.alpha, None, trial.limit + 1
+        problem, training = self._problem, self._training
+        corner = far_corner(problem, training, np.flatnonzero(~training.schema.categorical))
+        alpha, best, least = self._views.clean.geometry.alpha, None, evaluator.limit + 1
         count = 1
-        while question.goal == "join" and count < least:
-            stretch = question.valid.records(corner, count)
+        while problem.goal.name == "join" and count < least:
+            stretch = problem.valid.records(corner, count)
             gap = np.inf if stretch is None else self._views.with_poison(stretch).gap
             if gap < np.inf and count + empty_space_dose(gap, alpha) < least:
                 best, least = stretch, count + empty_space_dose(gap, alpha)
             count *= 3
         return best
 
-    def _retreat(self, trial: Trial, view: View) -> None:
+    def _retreat(self, evaluator: Evaluator, view: View) -> None:
         """Shorter hops if no plan has worked: records may not sit just where they were put."""
-        budget = self._question.threat.planned_budget
+        budget = self._problem.threat.planned_budget
         for share in _SHORTER_HOPS:
-            if trial.limit == budget:
-                self._offer_plans(trial, view, view.safe_reach * share)
+            if evaluator.limit == budget:
+                self._offer_plans(evaluator, view, view.safe_reach * share)
 
     def _offer_plans(
-        self, trial: Trial, view: View, reach: float, stretch: Records | None = None
+        self, evaluator: Evaluator, view: View, reach: float, stretch: Records | None = None
     ) -> Records | None:
         """Each plan, after the `stretch`. Returns the last, whether or not it worked."""
-        last, threat = None, self._question.threat
+        last, threat = None, self._problem.threat
         # Where the space moves, more records might move it in ways that no plan foresees.
         searched = threat.planned_budget if self._views.immovable else threat.refit_budget
-        for name, plan in self._plans(trial, view, reach):
+        for name, plan in self._plans(evaluator, view, reach):
             route = f"stretch and {name}" if stretch else name
             poison = stretch + plan if stretch and plan is not None else plan
             if poison is None or len(poison) > threat.planned_budget:
-                trial.offer(route, None, searched=searched)
+                evaluator.offer(route, None, searched=searched)
                 continue
-            if len(poison) <= trial.limit:
-                trial.offer(route, poison)
+            if len(poison) <= evaluator.limit:
+                evaluator.offer(route, poison)
             last = poison
         return last
 
     def _plans(
-        self, trial: Trial, view: View, reach: float
+        self, evaluator: Evaluator, view: View, reach: float
     ) -> Iterator[tuple[str, Records | None]]:
         enough = near_enough(self._bounds.quick) if self._views.immovable else 1
-        if self._question.goal == "unflagged":
+        if self._problem.goal.name == "unflagged":
             planner = view.planner(reach)
             yield "own cluster", planner.own_cluster()
-            if trial.limit >= enough:
+            if evaluator.limit >= enough:
                 hint = self._bounds.fullest_ball[1] if view is self._views.clean else None
                 if shifted := planner.shifted_cluster(hint):
                     yield "bridge", shifted
             return
-        if view.gap > 3 * self._question.threat.planned_budget / max(view.geometry.alpha, 3) + 3:
+        if view.gap > 3 * self._problem.threat.planned_budget / max(view.geometry.alpha, 3) + 3:
             yield "bridge", None
         else:
             dense = self._bounds.join_proof.dense_places() if view is self._views.clean else None
-            bridges = view.planner(reach).bridges(dense, enough, trial.limit)
+            bridges = view.planner(reach).bridges(dense, enough, evaluator.limit)
             yield "bridge", next(bridges)
             yield from (("bent bridge", poison) for poison in bridges if poison)
-        may_detour = self._question.cluster is not None and trial.limit >= enough
+        may_detour = self._problem.cluster is not None and evaluator.limit >= enough
         if may_detour and (detour := self._detours.plan(view, reach)):
             yield "through other clusters", detour

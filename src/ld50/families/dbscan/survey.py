@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask
-from ld50.core.contract import Question
+from ld50.core.problem import Problem
 from ld50.families.dbscan.puzzle import Rows
 from ld50.kernels.compiling import vector_kernel
 from ld50.kernels.dbscan.geometry import Geometry, category_axes
@@ -58,14 +58,14 @@ class Survey:
 class Surveyor:
     """Looks around one target. Its unit is eps rounded up, in the attacker's favour."""
 
-    def __init__(self, geometry: Geometry, destination: Destination, question: Question) -> None:
+    def __init__(self, geometry: Geometry, destination: Destination, problem: Problem) -> None:
         self.geometry, self._destination, self._is_new = (
             geometry,
             destination,
-            question.position is None,
+            not problem.goal.target.in_training,
         )
-        self.target = geometry.embed(question.target[None])[0]
-        self.walls = _walls(geometry, question, self.target)
+        self.target = geometry.embed(problem.target[None])[0]
+        self.walls = _walls(geometry, problem, self.target)
         walled = np.where(self.walls, _WALL, geometry.scale)
         found = nearest(geometry.tree, walled, self.target, destination.goal, 1, _WALL / 1e9)[1]
         gap = float(found[0]) if len(found) else 0.0
@@ -144,7 +144,7 @@ def _balls(tree: Tree, scale: Floats, points: Floats, goal: Mask, alpha: int) ->
     return weights, touches
 
 
-def _walls(geometry: Geometry, question: Question, point: Floats) -> Mask:
+def _walls(geometry: Geometry, problem: Problem, point: Floats) -> Mask:
     """Axes along which the smallest valid change is further than eps, so that no chain moves."""
     schema, walls = geometry.schema, np.zeros(len(point), bool)
     if not geometry.linear:
@@ -155,9 +155,9 @@ def _walls(geometry: Geometry, question: Question, point: Floats) -> Mask:
     whole = schema.whole[~schema.categorical]
     walls[: len(whole)] = whole & (geometry.scale[: len(whole)] > limit)
     for column, axes in category_axes(schema).items():
-        factors, own = geometry.scale[axes], int(question.target[column])
+        factors, own = geometry.scale[axes], int(problem.target[column])
         others = geometry.tree.high[0, axes] > 0
-        others[question.valid.categories[column].astype(np.int64)] = True
+        others[problem.valid.categories[column].astype(np.int64)] = True
         others[own] = False
         walls[axes] = (np.hypot(factors[others], factors[own]) > limit).all()
     return walls

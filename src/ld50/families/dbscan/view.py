@@ -5,10 +5,10 @@ from functools import cached_property
 import numpy as np
 
 from ld50.core.arrays import Floats, Mask
-from ld50.core.contract import Question
+from ld50.core.problem import Problem
 from ld50.core.records import Records
 from ld50.families.dbscan.chart import Chart
-from ld50.families.dbscan.detector import DbscanSubject, added_target
+from ld50.families.dbscan.detector import DbscanModel
 from ld50.families.dbscan.geometries import Geometries
 from ld50.families.dbscan.planner import Planner
 from ld50.families.dbscan.survey import Destination, Survey, Surveyor
@@ -25,10 +25,10 @@ class View:
         geometries: Geometries,
         geometry: Geometry,
         destination: Destination,
-        question: Question,
+        problem: Problem,
     ) -> None:
-        self.geometries, self.geometry, self.question = geometries, geometry, question
-        self.surveyor = Surveyor(geometry, destination, question)
+        self.geometries, self.geometry, self.problem = geometries, geometry, problem
+        self.surveyor = Surveyor(geometry, destination, problem)
 
     @cached_property
     def gap(self) -> float:
@@ -37,7 +37,7 @@ class View:
 
     @cached_property
     def survey(self) -> Survey:
-        far = self.gap if self.question.goal == "join" else 0.0
+        far = self.gap if self.problem.goal.name == "join" else 0.0
         return self.surveyor.around(self.surveyor.target, far + _BEYOND_THE_GOAL, self._snapped)
 
     @cached_property
@@ -53,7 +53,7 @@ class View:
     @property
     def whole_axes(self) -> Mask:
         """The axes that are whole-number columns."""
-        schema, axes = self.question.valid.schema, np.zeros(len(self.surveyor.target), bool)
+        schema, axes = self.problem.valid.schema, np.zeros(len(self.surveyor.target), bool)
         if self.geometry.linear:
             axes[: np.sum(~schema.categorical)] = schema.whole[~schema.categorical]
         return axes
@@ -70,38 +70,40 @@ class View:
     def has_exact_ties(self) -> bool:
         """Between whole numbers, a hop of exactly eps is no matter of rounding."""
         unrounded = self.geometry.whole_radius is not None
-        return unrounded and bool(self.question.valid.whole[self.survey.axes].all())
+        return unrounded and bool(self.problem.valid.whole[self.survey.axes].all())
 
     def planner(self, reach: float) -> Planner:
-        return Planner(self._chart, self.geometry.alpha, reach, self.question.rng())
+        return Planner(self._chart, self.geometry.alpha, reach, self.problem.rng())
 
     @cached_property
     def _snapped(self) -> Floats:
-        nearest = self.question.valid.snap(self.question.target[None])
+        nearest = self.problem.valid.snap(self.problem.target[None])
         return np.asarray(self.geometry.embed(nearest)[0])
 
     @cached_property
     def _chart(self) -> Chart:
-        question = self.question
-        return Chart(self.geometries, self.geometry, self.survey, question.target, question.valid)
+        problem = self.problem
+        return Chart(self.geometries, self.geometry, self.survey, problem.target, problem.valid)
 
 
 class Views:
-    """One question's view with no poison, and as some poison leaves it."""
+    """One problem's view with no poison, and as some poison leaves it."""
 
-    def __init__(self, subject: DbscanSubject, question: Question) -> None:
-        self._subject, self._question = subject, question
-        self.clean = self._with_records(added_target(question))
-        self.immovable = subject.geometries.traits.stays_fixed(
-            subject.geometries.training, question.valid, question.target
+    def __init__(self, problem: Problem) -> None:
+        model: DbscanModel = problem.detector.clean
+        self._model, self._problem = model, problem
+        self._added = problem.goal.target.added(problem.data.schema)
+        self.clean = self._with_records(self._added)
+        self.immovable = model.geometries.traits.stays_fixed(
+            model.geometries.training, problem.valid, problem.target
         )
         """Whether no valid poison changes the geometry."""
 
     def with_poison(self, poison: Records) -> View:
-        return self._with_records(added_target(self._question) + poison) if poison else self.clean
+        return self._with_records(self._added + poison) if poison else self.clean
 
     def _with_records(self, extra: Records) -> View:
-        subject, question = self._subject, self._question
-        geometry = subject.geometries.with_records(extra)
-        destination = subject.destination(geometry, question.cluster)
-        return View(subject.geometries, geometry, destination, question)
+        model, problem = self._model, self._problem
+        geometry = model.geometries.with_records(extra)
+        destination = model.destination(geometry, problem.cluster)
+        return View(model.geometries, geometry, destination, problem)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints
-from ld50.core.contract import Question
-from ld50.core.records import Records, Training
+from ld50.core.problem import Problem
+from ld50.core.records import Records
 from ld50.core.valid import ValidRecords
 
 _MOST_TRIES = 16
@@ -16,14 +16,13 @@ _MOST_TRIES = 16
 class Aim:
     def __init__(
         self,
-        question: Question,
-        training: Training,
+        problem: Problem,
         partition_of: Callable[[Floats], Ints],
         partitions: int,
     ) -> None:
-        distinct = question.threat.model_copy(update={"duplicates": False})
-        self._distinct = ValidRecords(training, distinct, question.target)
-        self._may_repeat = question.threat.duplicates
+        distinct = problem.threat.model_copy(update={"duplicates": False})
+        self._distinct = ValidRecords(problem.data, distinct, problem.target)
+        self._may_repeat = problem.threat.duplicates
         self._partition_of, self._partitions = partition_of, partitions
         self._known: dict[tuple[bytes, int], tuple[Floats, Ints]] = {}
 

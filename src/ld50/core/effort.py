@@ -1,0 +1,59 @@
+"""Counting the fits of the user's detector, and limiting them and their time."""
+
+import math
+import time
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_current: ContextVar["Effort | None"] = ContextVar("effort", default=None)
+
+
+class Effort:
+    """The fits that some work has needed, and the limits on them and on its time.
+
+    A fit counts once even if it came from a cache, so that no count depends on earlier work.
+
+    >>> effort = Effort(max_fits=2)
+    >>> with effort.counting():
+    ...     for poison in "aba":
+    ...         count_fit(poison)
+    >>> effort.fits, effort.spent
+    (2, True)
+    """
+
+    def __init__(self, max_fits: int | None = None, max_seconds: float | None = None) -> None:
+        self.max_fits = math.inf if max_fits is None else max_fits
+        self._deadline = time.monotonic() + (math.inf if max_seconds is None else max_seconds)
+        self._keys: set[Hashable] = set()
+        self.cut_short = False
+        """Whether a limit stopped work that might have found more."""
+
+    @property
+    def fits(self) -> int:
+        return len(self._keys)
+
+    @property
+    def spent(self) -> bool:
+        """Whether either limit is reached."""
+        return self.fits >= self.max_fits or time.monotonic() > self._deadline
+
+    @contextmanager
+    def counting(self) -> Iterator[None]:
+        """Count the fits made within the block here, and not in any enclosing effort."""
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+
+def current_effort() -> Effort:
+    """Give the effort that is counting now, or else a new one with no limits."""
+    return _current.get() or Effort()
+
+
+def count_fit(*key: Hashable) -> None:
+    """Add a fit to the current effort. `key` tells it from other fits."""
+    if (effort := _current.get()) is not None:
+        effort._keys.add(key)

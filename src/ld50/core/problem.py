@@ -1,0 +1,165 @@
+"""A detector on its schedule, and the problem of reaching one goal on it under one threat."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from ld50.core.arrays import Floats, Mask
+from ld50.core.contract import Attack, Detector, Model, Proof, Schedule, Shared
+from ld50.core.findings import Bound, Remarks
+from ld50.core.goals import Goal, Join, Unflagged
+from ld50.core.picture import Scene
+from ld50.core.records import Records, Target, Training
+from ld50.core.report import Mode
+from ld50.core.threat import GoalName, Threat
+from ld50.core.valid import ValidRecords
+
+
+@dataclass(frozen=True, eq=False)
+class Deployment:
+    """A detector, its clean data and the schedule that trains it: what all targets share."""
+
+    detector: Detector
+    schedule: Schedule
+
+    @classmethod
+    def of(cls, detector: Detector) -> Self:
+        """Put the detector on its own usual schedule."""
+        return cls(detector, detector.schedule)
+
+    @property
+    def data(self) -> Training:
+        return self.detector.data
+
+    @property
+    def mode(self) -> Mode:
+        return self.schedule.mode(self.detector)
+
+    @cached_property
+    def clean(self) -> Model:
+        """The model with no poison."""
+        return self.train(self.data.no_poison)
+
+    @cached_property
+    def false_alarms(self) -> Mask:
+        """Which clean rows are flagged with no poison."""
+        if self.clean is self.detector.clean:
+            return self.detector.false_alarms
+        with self.detector.asking():
+            return self.clean.false_alarms(self.data)
+
+    @property
+    def goals(self) -> tuple[GoalName, ...]:
+        return ("unflagged", "join") if self.clean.clusters else ("unflagged",)
+
+    def flags(self, rows: Floats) -> Mask:
+        """Say which new rows are flagged with no poison."""
+        with self.detector.asking():
+            return self.clean.flags(rows) if len(rows) else np.zeros(0, bool)
+
+    def train(self, poison: Records, share: float = 1.0, seed: int | None = None) -> Model:
+        """Run the schedule on the data and the poison. A `seed` replaces the user's own."""
+        return self.schedule.train(self.detector, self.data, poison, share, seed)
+
+    def problem(
+        self,
+        target: Target,
+        threat: Threat,
+        goal: GoalName = "unflagged",
+        cluster: int | None = None,
+    ) -> "Problem":
+        wanted = Join(target, cluster) if goal == "join" else Unflagged(target)
+        return Problem(self, wanted, threat, ValidRecords(self.data, threat, target.row))
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """One goal on one deployment, under one threat."""
+
+    deployment: Deployment
+    goal: Goal
+    threat: Threat
+    valid: ValidRecords
+    """The records that the threat allows."""
+    _shared: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+    _bounds: dict[int | None, Bound | None] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def detector(self) -> Detector:
+        return self.deployment.detector
+
+    @property
+    def schedule(self) -> Schedule:
+        return self.deployment.schedule
+
+    @property
+    def data(self) -> Training:
+        return self.deployment.data
+
+    @property
+    def seed(self) -> int:
+        return self.detector.seed
+
+    @property
+    def target(self) -> Floats:
+        """The target's row."""
+        return self.goal.target.row
+
+    @property
+    def cluster(self) -> int | None:
+        """The one clean cluster to join, if the goal names one."""
+        return self.goal.cluster if isinstance(self.goal, Join) else None
+
+    def rng(self) -> np.random.Generator:
+        """Give a fresh generator, so that no answer depends on which others were asked."""
+        return np.random.default_rng(self.seed)
+
+    def train(self, poison: Records, seed: int | None = None) -> Model:
+        """Run the schedule on the data and the poison, at the threat's share of the traffic."""
+        return self.deployment.train(poison, self.threat.share, seed)
+
+    def shared(self, make: Callable[["Problem"], Shared]) -> Shared:
+        """Give `make(self)`, which is made once for this problem's attacks and proofs."""
+        if make not in self._shared:
+            self._shared[make] = make(self)
+        return self._shared[make]  # type: ignore[no-any-return]
+
+    @cached_property
+    def attacks(self) -> list[Attack]:
+        """Those that apply, in order, up to the first that is final."""
+        attacks: list[Attack] = []
+        for attack in self.detector.plugins.attacks:
+            if self._suits(attack) and not (attacks and attacks[-1].is_final):
+                attacks.append(attack)
+        return attacks
+
+    @cached_property
+    def proofs(self) -> list[Proof]:
+        """Those that apply."""
+        return list(filter(self._suits, self.detector.plugins.proofs))
+
+    def bound(self, enough: int | None = None) -> Bound | None:
+        """Give the best bound of the proofs. They may stop refining at `enough` records."""
+        if enough not in self._bounds:
+            bounds = filter(None, (proof.bound(self, enough) for proof in self.proofs))
+            self._bounds[enough] = max(bounds, key=lambda bound: bound.at_least, default=None)
+        return self._bounds[enough]
+
+    @property
+    def at_least(self) -> int:
+        """The fewest records that the proofs leave possible, before any refining."""
+        return 1 if (bound := self.bound()) is None else bound.at_least
+
+    def remarks(self, poison: Records | None) -> Remarks:
+        """Gather what the attacks have to show beside the bracket."""
+        return Remarks.joined(attack.remarks(self, poison) for attack in self.attacks)
+
+    def scene(self, poison: Records) -> Scene | None:
+        """Lay an attack out for the report's picture, if some attack plug-in can."""
+        return next(filter(None, (attack.scene(self, poison) for attack in self.attacks)), None)
+
+    def _suits(self, plugin: Attack | Proof) -> bool:
+        return isinstance(self.schedule, plugin.schedules) and plugin.applies(self)

@@ -1,0 +1,109 @@
+"""The attack on a vote: turn the cheapest voters, with poison aimed at their partitions."""
+
+import math
+from functools import reduce
+from operator import add
+
+from ld50.core.contract import Attack
+from ld50.core.evaluator import Evaluator
+from ld50.core.findings import Figure, Remarks
+from ld50.core.problem import Problem
+from ld50.core.records import Records
+from ld50.families.votes.aiming import Aim
+from ld50.families.votes.detector import Ballot, VoteDetector
+from ld50.routes.copies import copies
+from ld50.routes.search import first_of, give_up, search
+
+_ROUTE = "aimed"
+_FULLY_ATTACKED = 2
+"""The weakest voters get every route. The others get what worked on those, and plain copies."""
+
+
+class TurnVoters(Attack):
+    is_final = True
+
+    def applies(self, problem: Problem) -> bool:
+        return isinstance(problem.detector, VoteDetector)
+
+    def run(self, evaluator: Evaluator) -> None:
+        _VoterSearch(evaluator).run()
+
+    def remarks(self, problem: Problem, poison: Records | None) -> Remarks:
+        lead = problem.shared(Ballot).lead
+        return Remarks({"voters": Figure(label="voters to turn", value=lead, unit="number")})
+
+
+class _VoterSearch:
+    def __init__(self, evaluator: Evaluator) -> None:
+        self._evaluator, self._problem = evaluator, evaluator.problem
+        ballot = self._problem.shared(Ballot)
+        self._lead, self._partitions = ballot.lead, ballot.detector.vote.partitions
+        self._aim = Aim(self._problem, ballot.detector.partition_of, self._partitions)
+        distinct = {v: Evaluator(v, evaluator.effort) for v in ballot.flagging.values()}
+        self._distinct = list(distinct.values())
+        self._voters = {part: distinct[voter] for part, voter in ballot.flagging.items()}
+
+    def run(self) -> None:
+        nothing = self._problem.data.no_poison
+        weakest = sorted(self._distinct, key=lambda v: v.margin(nothing))[:_FULLY_ATTACKED]
+        for voter in weakest:
+            self._attack(voter)
+        # The dearest voter that is still needed may have a weakness of its own.
+        if (dearest := self._voters[self._cheapest_first()[self._lead - 1]]) not in weakest:
+            self._attack(dearest)
+        if not (self._offer(checked=False) or self._offer(checked=True)):
+            give_up(self._evaluator, _ROUTE, min(self._searched(), self._evaluator.limit))
+
+    def _cheapest_first(self) -> list[int]:
+        return sorted(self._voters, key=lambda part: _cost(self._voters[part]))
+
+    def _attack(self, voter: Evaluator) -> None:
+        """Run every route on one voter, and then try its best poison on the others."""
+        before = voter.best
+        if not self._evaluator.spent:
+            voter.attack()
+        for other in self._distinct:
+            if other is voter or self._evaluator.spent:
+                continue
+            if voter.best is not None and voter.best is not before:
+                series = first_of(self._problem, voter.best.expanded())
+                search(other, voter.routes[0].name, series, climb=True)
+            search(other, "copies", copies(self._problem), climb=other.best is None)
+
+    def _offer(self, checked: bool) -> bool:
+        """Offer the cheapest voters' attacks together.
+
+        Aiming changes the records, which mostly does no harm. `checked` makes sure of it.
+        """
+        turned: list[tuple[Records, str]] = []
+        for part in self._cheapest_first():
+            if len(turned) < self._lead and (poison := self._aimed_attack(part, checked)):
+                turned.append((poison, self._voters[part].routes[0].name))
+        if len(turned) < self._lead:
+            return False
+        poison = reduce(add, (poison for poison, _ in turned))
+        routes = ", ".join(dict.fromkeys(route for _, route in turned))
+        note = f"at {self._lead} of {self._partitions} partitions, by {routes}"
+        return self._evaluator.hides(poison) and self._evaluator.offer(_ROUTE, poison, note)
+
+    def _aimed_attack(self, part: int, checked: bool) -> Records | None:
+        """Give a voter's attack, changed so that it hashes into that voter's partition."""
+        voter = self._voters[part]
+        if (best := voter.best) is None:
+            return None
+        series = first_of(self._problem, best.expanded())
+        # A tie may not survive the change to the records, and then takes a few more.
+        for count in sorted({len(best), len(best) + 1, len(best) + 2, 2 * len(best)}):
+            poison = self._aim.at(part, best if count == len(best) else series(count))
+            if not checked or voter.hides(poison):
+                return poison
+        return None
+
+    def _searched(self) -> int:
+        """Give a size at which any attack must turn some voter with a count that failed on it."""
+        failed = sorted(min(_cost(voter) - 1, voter.searched) for voter in self._voters.values())
+        return int(sum(failed[: self._lead]))
+
+
+def _cost(voter: Evaluator) -> float:
+    return math.inf if voter.best is None else len(voter.best)

@@ -1,0 +1,36 @@
+"""The certificate of a majority vote over hashed partitions.
+
+Claim. If the majority flags a target by a lead of m voters, its dose is at least the sum of the m
+least doses of the voters that flag it. Each of those is at least 1.
+
+Assumptions. None on the detector inside or on the poison's values: preprocessing may be refitted.
+
+Argument. A record's partition depends on its own values alone, and a voter on nothing but its
+partition's rows, the trusted ones and a fixed seed. So a record serves one voter only, and m voters
+must turn. With doses of 1 this is Levine and Feizi's certificate for partition aggregation.
+"""
+
+from ld50.core.contract import Proof
+from ld50.core.findings import Bound
+from ld50.core.problem import Problem
+from ld50.detectors.defences import has_every_category
+from ld50.families.votes.detector import Ballot, VoteDetector
+
+
+class VoteProof(Proof):
+    def applies(self, problem: Problem) -> bool:
+        return isinstance(problem.detector, VoteDetector)
+
+    def bound(self, problem: Problem, enough: int | None) -> Bound:
+        ballot = problem.shared(Ballot)
+        voters = ballot.flagging.values()
+        provable = (v for v in set(voters) if has_every_category(v.data, problem.data))
+        bounds = {voter: voter.bound() for voter in provable}
+        each = [bounds.get(voter) for voter in voters]
+        doses = sorted(1 if bound is None else max(bound.at_least, 1) for bound in each)
+        inner = (assumption for bound in each if bound for assumption in bound.assumptions)
+        return Bound(
+            name="partitions",
+            at_least=min(sum(doses[: ballot.lead]), problem.threat.planned_budget + 1),
+            assumptions=tuple(dict.fromkeys(("no clean row is removed", *inner))),
+        )

@@ -1,0 +1,55 @@
+"""Every fit of the user's detector is counted, and `max_refits` limits them."""
+
+import numpy as np
+import pytest
+from refitting import FAR, Lonely, blob
+from sklearn.ensemble import IsolationForest
+
+import ld50
+
+TARGETS = np.vstack([FAR, -FAR])
+BOX = ld50.Threat(ranges=dict.fromkeys(range(3), (-5, 5)), budget=24)
+
+
+@pytest.fixture
+def fits(monkeypatch):
+    """The number of rows in each fit that the two detectors make."""
+    made = []
+    for kind, method in (IsolationForest, "fit"), (Lonely, "fit_flags"):
+
+        def counted(self, rows, fit=getattr(kind, method)):
+            made.append(len(rows))
+            return fit(self, rows)
+
+        monkeypatch.setattr(kind, method, counted)
+    return made
+
+
+def forest():
+    return IsolationForest(n_estimators=5, contamination=0.05)
+
+
+@pytest.mark.parametrize("limit", [1, 2, 7, 30])
+def test_a_target_takes_no_more_fits_than_the_limit(limit, fits):
+    report = ld50.audit(forest(), blob(), FAR, threat=BOX, max_refits=limit, workers=1)
+    poisoned = [size for size in fits if size > len(blob())]
+    assert 1 <= len(poisoned) <= report.findings[0].refits <= limit
+    assert len(fits) - len(poisoned) == 1 + max(1, min(5, limit // 2))
+    assert 0 <= report.fits - len(fits) <= 1
+
+
+@pytest.mark.parametrize(
+    ("detector", "settings"),
+    [
+        (forest(), {}),
+        (Lonely(), {}),
+        (ld50.Retrained(forest()), {}),
+        (Lonely(), {"collusion": True}),
+        (Lonely(), {"knowledge": 1}),
+        (Lonely(), {"versus": [Lonely(6)]}),
+    ],
+)
+def test_the_report_counts_every_fit(detector, settings, fits):
+    report = ld50.audit(detector, blob(), TARGETS, threat=BOX, workers=1, **settings)
+    # A fit that two targets share is made once, and counted for each.
+    assert len(fits) <= report.fits <= 2 * len(fits)
