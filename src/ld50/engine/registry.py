@@ -24,6 +24,7 @@ from ld50.families.dbscan.vetted import VettedAttack, VettedDetector, VettedProo
 from ld50.families.histograms import HistogramsProof
 from ld50.families.neighbours import NeighboursProof
 from ld50.families.range_check import RangeCheckedDetector, RangeCheckProof, WithinRanges
+from ld50.families.retraining import RetrainingProof
 from ld50.families.votes.attack import TurnVoters
 from ld50.families.votes.detector import VoteDetector
 from ld50.families.votes.proof import VoteProof
@@ -42,7 +43,7 @@ BUILT_IN: tuple[Plugin, ...] = (
     *(LeashDetector, LeashAttack, LeashProof),
     *(RollbackDetector, RollbackAttack, RollbackProof),
     *(AnyDbscanDetector, AnyDbscanAttack),
-    *(NeighboursProof, HistogramsProof),
+    *(NeighboursProof, HistogramsProof, RetrainingProof),
     *(RefittedCentroid, RefittedOnline, OnlineDetector, InductiveDetector, TransductiveDetector),
     *(RefitSearch, StreamSearch),
 )

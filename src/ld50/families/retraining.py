@@ -1,0 +1,33 @@
+"""A lower bound for a detector that is retrained on all that it has accepted.
+
+Claim. The dose is at least that of the same detector in one fit.
+
+Assumptions. No benign record arrives during the attack, and no clean row expires.
+
+Argument. The model in force is one fit on the data and some of the poison. So an attack through the
+gate is also an attack, with no more records, on a detector that has no gate.
+"""
+
+from dataclasses import replace
+
+from ld50.core.contract import Once, Proof
+from ld50.core.findings import Bound
+from ld50.core.problem import Deployment, Problem
+from ld50.detectors.schedules import Retraining
+
+
+class RetrainingProof(Proof):
+    schedules = (Retraining,)
+
+    def applies(self, problem: Problem) -> bool:
+        return problem.threat.share == 1 and bool(problem.shared(_in_one_fit).proofs)
+
+    def bound(self, problem: Problem, enough: int | None) -> Bound | None:
+        bound = problem.shared(_in_one_fit).bound(enough)
+        return bound and bound.assuming("no benign record arrives during the attack")
+
+
+def _in_one_fit(problem: Problem) -> Problem:
+    # A retrained model is asked about a new record, even if a training row is like it.
+    goal = replace(problem.goal, target=replace(problem.goal.target, in_training=False))
+    return replace(problem, deployment=Deployment(problem.detector, Once()), goal=goal)
