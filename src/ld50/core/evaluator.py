@@ -34,7 +34,8 @@ def attempt(ask: Callable[[], Answer]) -> tuple[Answer | None, str]:
 class _Progress:
     """What the views of one evaluator share."""
 
-    verdicts: dict[bytes, bool] = field(default_factory=dict)
+    verdicts: dict[bytes, tuple[bool | None, str]] = field(default_factory=dict)
+    """By the key of each poison: whether it works, and the error if the detector raised."""
     routes: dict[str, Route] = field(default_factory=dict)
     best: Records | None = None
     searched: int = 0
@@ -214,10 +215,10 @@ class Evaluator:
         if poison is None or not 0 < len(poison) <= problem.threat.planned_budget:
             return False
         if poison.key not in progress.verdicts:
-            works, error = self._ask(
+            progress.verdicts[poison.key] = self._ask(
                 lambda: problem.valid.allows(poison) and self._reached(poison, None)
             )
-            progress.verdicts[poison.key] = bool(works)
-            if error and not progress.crash:
-                progress.crash = f"{counted(len(poison), 'record')} made the detector raise {error}"
-        return progress.verdicts[poison.key]
+        works, error = progress.verdicts[poison.key]
+        if error and not progress.crash:
+            progress.crash = f"{counted(len(poison), 'record')} made the detector raise {error}"
+        return bool(works)
