@@ -1,4 +1,4 @@
-"""One detector for each adapter, schedule and defence, with a replay that uses none of ld50's code."""
+"""One detector for each adapter, schedule and defence, with a replay free of ld50 code."""
 
 import numpy as np
 from pyod.models.ecod import ECOD

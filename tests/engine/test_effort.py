@@ -15,13 +15,12 @@ BOX = ld50.Threat(ranges=dict.fromkeys(range(3), (-5, 5)), budget=24)
 def fits(monkeypatch):
     """The number of rows in each fit that the two detectors make."""
     made = []
+
+    def counted(fit):
+        return lambda self, rows: made.append(len(rows)) or fit(self, rows)
+
     for kind, method in (IsolationForest, "fit"), (Lonely, "fit_flags"):
-
-        def counted(self, rows, fit=getattr(kind, method)):
-            made.append(len(rows))
-            return fit(self, rows)
-
-        monkeypatch.setattr(kind, method, counted)
+        monkeypatch.setattr(kind, method, counted(getattr(kind, method)))
     return made
 
 
