@@ -16,6 +16,7 @@ from ld50.cli.console import BAD_INPUT, DONE, INCOMPLETE, say
 from ld50.cli.demo import demo
 from ld50.cli.grouping import SectionedCommand, with_groups
 from ld50.cli.harden import harden
+from ld50.cli.options.parsing import as_flag
 from ld50.cli.report import report
 from ld50.cli.reproduce import reproduce
 from ld50.cli.scan import scan
@@ -65,7 +66,7 @@ def _run(arguments: list[str]) -> int:
     except KeyboardInterrupt:
         code = _TYPER_INTERRUPTED
     except InputError as error:
-        say(f"Error: {error}")
+        say(f"Error: {error.worded(as_flag)}")
         return BAD_INPUT
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "ld50")

@@ -1,12 +1,63 @@
-"""The one error that users are meant to see, and how any other is told."""
+"""The error for bad input, and how other errors are worded for users."""
 
-from collections.abc import Iterator
+from collections import UserDict
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
+
+Spelling = Callable[[str, str], str]
+"""Writes an option, given its name and its value, which may be empty."""
+
+
+def as_keyword(option: str, value: str) -> str:
+    """Write an option as a Python keyword."""
+    return f"{option}={value}" if value else option
 
 
 class InputError(ValueError):
-    """Bad data or settings. The message is one line: the cause, the place and the mend."""
+    """Bad data or settings. The message is one line: the place, the cause and the mend.
+
+    `mend` is a format string. A field is filled from `details` if it is there, and otherwise
+    names an option, with its value after a colon. Users' text goes in `details`, never in `mend`.
+
+    >>> error = InputError("It is empty.", place="a.xlsx", mend="Try {sheet:{last}}.", last=2)
+    >>> str(error)
+    'a.xlsx: It is empty. Try sheet=2.'
+    >>> error.worded(lambda option, value: f"/{option} {value}")
+    'a.xlsx: It is empty. Try /sheet 2.'
+    """
+
+    def __init__(self, cause: str, *, place: str = "", mend: str = "", **details: object) -> None:
+        super().__init__(cause)
+        self.cause, self.place, self.mend, self.details = cause, place, mend, details
+
+    def worded(self, spelling: Spelling) -> str:
+        """Return the message, with options written as the user gives them."""
+        opening = f"{self.place}: {self.cause}" if self.place else self.cause
+        return f"{opening} {with_options(self.mend, spelling, **self.details)}".rstrip()
+
+    def __str__(self) -> str:
+        return self.worded(as_keyword)
+
+
+def with_options(text: str, spelling: Spelling, /, **details: object) -> str:
+    """Fill in a format string. Each field that is not in `details` names an option."""
+
+    class Fields(UserDict[str, object]):
+        def __missing__(self, option: str) -> object:
+            return _Option(option, spelling)
+
+    return text.format_map(Fields(details))
+
+
+@dataclass(frozen=True)
+class _Option:
+    name: str
+    spelling: Spelling
+
+    def __format__(self, value: str) -> str:
+        return self.spelling(self.name, value)
 
 
 def first_line(error: BaseException) -> str:

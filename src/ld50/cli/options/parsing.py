@@ -33,3 +33,9 @@ def pairs(values: Iterable[str] | None, option: str, example: str) -> dict[str, 
 def after_settings(ctx: typer.Context, param: typer.CallbackParam, value: Any) -> Any:
     """A callback for pairs: those typed add to those of the settings file, or replace one."""
     return [*(ctx.default_map or {}).get(param.name or "", ()), *(value or ())]
+
+
+def as_flag(option: str, value: str) -> str:
+    """Write a keyword of the library as an option of the command."""
+    flag = "--" + option.replace("_", "-")
+    return flag if value in ("", "True") else f"{flag} {value}"
