@@ -42,7 +42,8 @@ def watched(*arguments):
         with suppress(psutil.Error):
             family = [process, *process.children(recursive=True)]
             memory = max(memory, in_use(family))
-            processes = max(processes, len(family))
+            workers = sum("LokyProcess" in " ".join(member.cmdline()) for member in family)
+            processes = max(processes, 1 + workers)
         time.sleep(0.1)
     assert process.returncode == 0
     return process.stdout.read(), time.perf_counter() - began, memory, processes

@@ -118,10 +118,10 @@ def _bar() -> Iterator[Progress]:
     with bars.Progress(*columns, console=Console(stderr=True), transient=True) as display:
         task = display.add_task("Loading", total=None, steps="")
 
-        def advance(stage: str, done: int, total: int) -> None:
+        def advance(name: str, done: int, total: int) -> None:
             steps = f"{done:,}/{total:,}" if total > 1 else ""
-            # A bar that reaches its total stops the clock, and later stages need it.
-            display.update(task, description=stage, completed=done, total=total + 0.01, steps=steps)
+            # A bar that reaches its total stops the clock, and later steps need it.
+            display.update(task, description=name, completed=done, total=total + 0.01, steps=steps)
 
         yield advance
 
@@ -130,10 +130,10 @@ def _log() -> Progress:
     """A line now and then, so that a short run is silent and a long one is seen to live."""
     last = time.monotonic()
 
-    def advance(stage: str, done: int, total: int) -> None:
+    def advance(name: str, done: int, total: int) -> None:
         nonlocal last
         if time.monotonic() - last >= SECONDS_BETWEEN_LOG_LINES:
             last = time.monotonic()
-            say(f"{stage}: {done:,} of {total:,}" if total > 1 else stage)
+            say(f"{name}: {done:,} of {total:,}" if total > 1 else name)
 
     return advance
