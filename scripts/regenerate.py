@@ -30,7 +30,7 @@ def schema():
 
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     text = json.dumps(dialect | Report.model_json_schema(), indent=1)
-    (ROOT / "docs" / "report.schema.json").write_text(f"{text}\n", encoding="utf-8")
+    (ROOT / "docs/reference/report.schema.json").write_text(f"{text}\n", encoding="utf-8")
 
 
 def fixtures():

@@ -10,7 +10,10 @@ from manual import PAGES, ROOT, blocks, read, run_examples
 import ld50
 
 # Their examples have tests of their own, which check what they yield.
-CHECKED = {f"docs/{name}.md" for name in ("detectors", "extending", "reports", "scale", "studies")}
+CHECKED = {
+    "docs/guide/large-audits.md",
+    *(f"docs/reference/{name}.md" for name in ("detectors", "extending", "reports", "studies")),
+}
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python") and p not in CHECKED])
@@ -20,14 +23,14 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 
 
 def test_the_examples_of_detectors_find_their_attacks():
-    names = run_examples("docs/detectors.md")
+    names = run_examples("docs/reference/detectors.md")
     assert names["any_value"].at_most < names["in_range"].at_most
     assert names["finding"].routes[0].name == "walk"
     assert names["finding"].status == "evadable"
 
 
 def test_the_example_of_the_studies_is_shown_in_every_view():
-    report = run_examples("docs/studies.md")["report"]
+    report = run_examples("docs/reference/studies.md")["report"]
     for view in (str(report), report.to_markdown(), report.to_html()):
         assert f"{report.collusion.separately}" in view
         assert "lof" in view
@@ -36,7 +39,7 @@ def test_the_example_of_the_studies_is_shown_in_every_view():
 
 def test_the_example_adapter_and_attack_work(monkeypatch):
     monkeypatch.setattr("ld50.engine.registry._registered", [])
-    finding = run_examples("docs/extending.md")["report"].findings[0]
+    finding = run_examples("docs/reference/extending.md")["report"].findings[0]
     assert (finding.at_most, finding.routes[0].name) == (1, "lever")
 
 
@@ -54,7 +57,7 @@ def test_half_space_trees_are_audited_on_the_shuttle_data():
 
 
 def test_the_reference_has_every_public_name_and_keyword():
-    words = set(re.findall(r"`(\w+)[`(]", read("docs/api.md")))
+    words = set(re.findall(r"`(\w+)[`(]", read("docs/reference/api.md")))
     assert {*ld50.__all__, *inspect.signature(ld50.audit).parameters} - words == set()
     assert all(getattr(ld50, name).__doc__ for name in ld50.__all__)
 

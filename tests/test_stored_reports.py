@@ -27,7 +27,7 @@ def test_0_2_0_has_a_report_of_every_audit():
 def test_every_stored_field_is_kept(path):
     stored, report = json.loads(path.read_bytes()), ld50.load_report(path)
     assert report.model_dump(mode="json", exclude_unset=True) == stored
-    jsonschema.validate(stored, json.loads(read("docs/report.schema.json")))
+    jsonschema.validate(stored, json.loads(read("docs/reference/report.schema.json")))
 
 
 @each_report

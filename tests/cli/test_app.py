@@ -27,7 +27,7 @@ def test_help_loads_no_heavy_library():
 
 @pytest.mark.parametrize("command", ["audit", "verify", "report"])
 def test_every_option_is_in_the_manual(ld50, command):
-    manual = "".join(page.read_text(encoding="utf-8") for page in DOCS.glob("*.md"))
+    manual = "".join(page.read_text(encoding="utf-8") for page in DOCS.rglob("*.md"))
     options = set(re.findall(r"^  (?:-\w, )?(--[\w-]+)", ld50(command, "--help").out, re.MULTILINE))
     assert len(options) > 5
     assert options <= set(re.findall(r"--[\w-]+", manual))

@@ -28,7 +28,7 @@ def follow(ld50, monkeypatch):
 
 
 def test_the_tutorial(follow):
-    results = refitted, frozen, poison, verified, gated = follow("docs/tutorial.md")
+    results = refitted, frozen, poison, verified, gated = follow("docs/guide/first-audit.md")
     assert [result.code for result in results] == [0] * 5
     assert "hidden with 1 fake record." in refitted.out
     assert "The LD50 of 29 is" in frozen.out
@@ -39,13 +39,13 @@ def test_the_tutorial(follow):
 
 
 def test_the_ci_example(follow):
-    assert [result.code for result in follow("docs/ci.md")] == [0, 1]
-    assert blocks("docs/ci.md", "toml") == [
+    assert [result.code for result in follow("docs/guide/ci.md")] == [0, 1]
+    assert blocks("docs/guide/ci.md", "toml") == [
         Path("examples/ci/ld50.toml").read_text(encoding="utf-8")
     ]
     assert 'failures="3"' in Path("examples/ci/ld50.xml").read_text(encoding="utf-8")
 
 
 def test_the_python_example(ld50):
-    run_examples("docs/reports.md")
+    run_examples("docs/reference/reports.md")
     assert Path("doses.pdf").read_bytes().startswith(b"%PDF")

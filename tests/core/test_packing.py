@@ -44,7 +44,7 @@ def test_any_bits_come_back(shape):
 
 def test_long_poison_is_packed_and_opens_as_it_was(saved, rows):
     stored, report = json.loads(saved.read_text()), ld50.load_report(saved)
-    jsonschema.validate(stored, json.loads(read("docs/report.schema.json")))
+    jsonschema.validate(stored, json.loads(read("docs/reference/report.schema.json")))
     assert stored["findings"][0]["poison"]["counts"] == [2] * 200
     for copy in (report, pickle.loads(pickle.dumps(report))):
         poison = copy.findings[0].poison

@@ -9,7 +9,7 @@ import ld50
 from ld50.render.poison import poison_csv
 
 VERSION_1 = ROOT / "tests" / "fixtures" / "report-v1.json"
-SCHEMA = json.loads(read("docs/report.schema.json"))
+SCHEMA = json.loads(read("docs/reference/report.schema.json"))
 
 
 def field_names(schema):

@@ -220,5 +220,5 @@ def test_the_library_writes_no_journal_unless_asked(audit, monkeypatch):
 
 def test_the_manuals_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    run_examples("docs/scale.md")
+    run_examples("docs/guide/large-audits.md")
     assert not list(Path("unfinished").iterdir())

@@ -8,7 +8,7 @@ All distances are Euclidean, in the space that DBSCAN sees.
     sigma        σ, which the paper leaves open; see `cluster_sigma`
     rows         |D|, the number of clean rows
 
-docs/papers.md says where a formula is read otherwise than it is printed, and why.
+docs/theory/papers.md says where a formula is read otherwise than it is printed, and why.
 """
 
 import math

@@ -1,6 +1,6 @@
 """Lower bounds on DBSCAN's dose, with eps as the unit.
 
-Assumes Euclidean distance in a space that poison cannot move. docs/dbscan.md has the full argument.
+Assumes Euclidean distance in a space that poison cannot move. See docs/theory/dbscan.md.
 
 Unflagged: some core point lies within 1 of the target, and its ball needs what clean rows lack.
 
