@@ -13,7 +13,7 @@ from labelled import NAMES, labelled
 import ld50
 from ld50.data.inputs import prepare
 from ld50.engine.prepare import audited_detector
-from ld50.render.doses import Dose
+from ld50.render.audit.wording import Dose
 
 DETECTORS = {"dbscan": {"min_samples": 5}, "knn": {}, "lof": {}, "centroid": {}, "iforest": {}}
 ROWS, FRESH_ROWS = 800, 400

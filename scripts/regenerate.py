@@ -18,7 +18,7 @@ from pathlib import Path
 
 import ld50
 from ld50.cli import main
-from ld50.core.stored import Stored
+from ld50.core.base_models import Stored
 
 ROOT = Path(__file__).resolve().parents[1]
 # Read from the source when a model is defined, which is too slow to do at every import.
@@ -26,7 +26,7 @@ Stored.model_config["use_attribute_docstrings"] = True
 
 
 def schema():
-    from ld50.core.report import Report
+    from ld50.core.results.report import Report
 
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     text = json.dumps(dialect | Report.model_json_schema(), indent=1)

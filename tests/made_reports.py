@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ld50.core.findings import Bound, Bracket, Curve, Figure, Finding, Route
-from ld50.core.picture import Scene
 from ld50.core.records import Records
-from ld50.core.report import DataInfo, DetectorInfo, Report, Selection
+from ld50.core.results.findings import Bound, Bracket, Curve, Figure, Finding, Route
+from ld50.core.results.picture import Scene
+from ld50.core.results.report import DataInfo, DetectorInfo, Report, Selection
 from ld50.core.schema import Column, Schema
 from ld50.core.threat import Threat
 from ld50.engine.picturing import picture_of

@@ -10,13 +10,13 @@ if TYPE_CHECKING:
     from ld50.core.contract import Proof as Proof
     from ld50.core.errors import InputError as InputError
     from ld50.core.evaluator import Evaluator as Evaluator
-    from ld50.core.findings import Bound as Bound
-    from ld50.core.findings import Bracket as Bracket
-    from ld50.core.findings import Finding as Finding
     from ld50.core.problem import Problem as Problem
     from ld50.core.recipe import Recipe as Recipe
-    from ld50.core.report import Report as Report
-    from ld50.core.report import load_report as load_report
+    from ld50.core.results.findings import Bound as Bound
+    from ld50.core.results.findings import Bracket as Bracket
+    from ld50.core.results.findings import Finding as Finding
+    from ld50.core.results.report import Report as Report
+    from ld50.core.results.report import load_report as load_report
     from ld50.core.source import ReadOptions as ReadOptions
     from ld50.core.threat import Threat as Threat
     from ld50.data.files import read_table as read_table
@@ -47,21 +47,21 @@ if TYPE_CHECKING:
     from ld50.estimators.retrained import Retrained as Retrained
     from ld50.estimators.rollback_centroid import RollbackCentroid as RollbackCentroid
     from ld50.estimators.vetted_clusters import VettedClusters as VettedClusters
-    from ld50.render.gating import Gate as Gate
-    from ld50.render.gating import gate as gate
+    from ld50.render.audit.gate import Gate as Gate
+    from ld50.render.audit.gate import gate as gate
 
 # Imported on first use, so that `ld50 --help` does not load the numeric stack.
 _HOMES = {
     "Attack": "core.contract",
     "AuditInterrupted": "engine.audit",
-    "Bound": "core.findings",
-    "Bracket": "core.findings",
+    "Bound": "core.results.findings",
+    "Bracket": "core.results.findings",
     "ByteNgrams": "data.http",
     "Detector": "core.contract",
     "Evaluator": "core.evaluator",
-    "Finding": "core.findings",
+    "Finding": "core.results.findings",
     "FrozenThreshold": "estimators.frozen_threshold",
-    "Gate": "render.gating",
+    "Gate": "render.audit.gate",
     "Hardening": "defence.options",
     "InputError": "core.errors",
     "LeashedCentroid": "estimators.leashed_centroid",
@@ -74,7 +74,7 @@ _HOMES = {
     "RangeChecked": "estimators.range_checked",
     "ReadOptions": "core.source",
     "Recipe": "core.recipe",
-    "Report": "core.report",
+    "Report": "core.results.report",
     "Retrained": "estimators.retrained",
     "RollbackCentroid": "estimators.rollback_centroid",
     "Scan": "defence.scan_result",
@@ -84,10 +84,10 @@ _HOMES = {
     "Verification": "engine.verify",
     "VettedClusters": "estimators.vetted_clusters",
     "audit": "engine.audit",
-    "gate": "render.gating",
+    "gate": "render.audit.gate",
     "harden": "defence.hardening",
     "inliers": "data.http",
-    "load_report": "core.report",
+    "load_report": "core.results.report",
     "ranges_of": "estimators.range_checked",
     "read_requests": "data.http",
     "read_series": "data.series",

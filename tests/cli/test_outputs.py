@@ -10,7 +10,7 @@ import pytest
 from audited import DBSCAN
 
 from ld50 import load_report
-from ld50.core import report as report_module
+from ld50.core.results import report as report_module
 
 WITH_ROWS = ("--json", "r.json", "--poison", "p.csv")
 GATES = [([], None), (["--fail-under", "1"], "passed"), (["--fail-under", "99"], "failed")]
@@ -82,9 +82,9 @@ def test_a_full_disk_loses_neither_the_verdict_nor_the_other_files(audit, gate, 
 @pytest.mark.parametrize(
     ("broken", "error"),
     [
-        ("page.html_of", MemoryError),
-        ("story.document_of", KeyError),
-        ("terminal.text_of", KeyError),
+        ("formats.html.html_of", MemoryError),
+        ("audit.layout.document_of", KeyError),
+        ("formats.terminal.text_of", KeyError),
     ],
 )
 def test_a_renderer_that_raises_loses_nothing_else(

@@ -3,7 +3,7 @@ import struct
 
 import pytest
 
-from ld50.core.output import write_atomically
+from ld50.core.files import write_atomically
 
 
 @pytest.fixture

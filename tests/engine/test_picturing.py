@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ld50.core.picture import Scene
+from ld50.core.results.picture import Scene
 from ld50.engine.picturing import MOST_PATH_POINTS, picture_of
 
 

@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import ld50
-from ld50.core.findings import Bound
+from ld50.core.results.findings import Bound
 
 
 def plant(monkeypatch, at_least):

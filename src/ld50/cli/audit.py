@@ -16,8 +16,8 @@ from ld50.cli.options.studies import StudyOptions
 from ld50.cli.options.verdict import AuditOutputs
 
 if TYPE_CHECKING:
-    from ld50.core.findings import Finding
-    from ld50.core.report import Report
+    from ld50.core.results.findings import Finding
+    from ld50.core.results.report import Report
 
 
 def audit(
@@ -78,7 +78,7 @@ def _deliver_part(outputs: AuditOutputs, report: "Report", found: "dict[int, Fin
 
 def _needs_all(report: "Report", outputs: AuditOutputs) -> bool:
     """Tell whether the gate's verdict depends on candidates that the report leaves out."""
-    from ld50.render.gating import gate
+    from ld50.render.audit.gate import gate
 
     if outputs.fail_under is None or not report.selection.unaudited:
         return False

@@ -9,9 +9,9 @@ from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 from typing import TYPE_CHECKING
 
 from ld50.cli import watchdog
+from ld50.core.formatting import printable
 from ld50.core.progress import Progress, silent
 from ld50.core.stopping import interrupted
-from ld50.core.words import printable
 
 if TYPE_CHECKING:
     from ld50.render.document import Document
@@ -48,7 +48,7 @@ def write_out(pieces: Iterable[bytes]) -> None:
 def show(document: "Document", verbose: bool = False) -> None:
     from rich.console import Console
 
-    from ld50.render.terminal import text_of
+    from ld50.render.formats.terminal import text_of
 
     console = Console()
     emit(text_of(document, verbose, console if console.is_terminal else None))

@@ -89,7 +89,7 @@ def harden(
 
 def _deliver(outputs: HardenOutputs, result: "Hardening", *_: object) -> int:
     """Write the outputs, and give the exit code."""
-    from ld50.render.hardening import document_of, headline
+    from ld50.render.harden.layout import document_of, headline
 
     source = _NO_OPTION if result.best is None else f"{result.best.code}\n"
     code = INCOMPLETE if not result.complete else FAILED if result.best is None else DONE

@@ -14,7 +14,7 @@ SavedReport = Annotated[Path, typer.Argument(metavar="REPORT", help="A file writ
 def report(saved: SavedReport, outputs: AuditOutputs) -> int:
     """Show a saved report, convert it, or judge it by a gate."""
     with importing():
-        from ld50.core.report import load_report
+        from ld50.core.results.report import load_report
         from ld50.engine.sources import places_of, sources_of
 
         loaded = load_report(saved)

@@ -8,7 +8,7 @@ import typer
 
 from ld50.cli.console import DONE, INCOMPLETE, progress, say, show
 from ld50.core.errors import InputError
-from ld50.core.output import check_folder
+from ld50.core.files import check_folder
 
 
 class Paper(StrEnum):

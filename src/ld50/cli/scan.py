@@ -14,7 +14,7 @@ from ld50.cli.options.detector import DetectorOptions
 from ld50.cli.options.outputs import OUTPUT, Outputs
 from ld50.cli.options.settings import Config
 from ld50.core.errors import InputError
-from ld50.core.output import check_outputs
+from ld50.core.files import check_outputs
 
 _SCAN = "Scan"
 
@@ -77,7 +77,7 @@ def scan(
             from ld50.data.files import write_without
             from ld50.data.reading import read_inputs
             from ld50.defence import scanning
-            from ld50.render.scanning import document_of, headline
+            from ld50.render.scan.layout import document_of, headline
         trusted, batch = read_inputs(options.trusted, options.batch, how)
         assert batch is not None
         targets = read_inputs(options.trusted, options.targets, how)[1] if options.targets else None

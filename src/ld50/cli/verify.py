@@ -9,7 +9,7 @@ from ld50.cli.options.detector import DetectorOptions, Parameters
 from ld50.cli.options.studies import AttackerData, Versus
 from ld50.cli.report import SavedReport
 from ld50.core.errors import InputError
-from ld50.core.words import printable
+from ld50.core.formatting import printable
 
 
 def verify(

@@ -16,12 +16,12 @@ import numpy as np
 from ld50.core.arrays import Floats, Mask
 from ld50.core.effort import count_fit
 from ld50.core.errors import InputError, deciding_name, on_clean_data
-from ld50.core.findings import Bound, Remarks
 from ld50.core.isolation import isolated
-from ld50.core.picture import Scene
 from ld50.core.recent import Recent
 from ld50.core.records import Records, Target, Training
-from ld50.core.report import Mode, Refitting
+from ld50.core.results.findings import Bound, Remarks
+from ld50.core.results.picture import Scene
+from ld50.core.results.report import Mode, Refitting
 from ld50.core.threat import Threat
 
 if TYPE_CHECKING:

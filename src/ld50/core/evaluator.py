@@ -8,12 +8,12 @@ from typing import Literal, Self, TypeVar
 
 from ld50.core.effort import Effort, current_effort
 from ld50.core.errors import first_line
-from ld50.core.findings import Route
+from ld50.core.formatting import counted
 from ld50.core.isolation import isolated
 from ld50.core.problem import Problem
 from ld50.core.records import Records
+from ld50.core.results.findings import Route
 from ld50.core.stopping import stop_if_due
-from ld50.core.words import counted
 
 Answer = TypeVar("Answer")
 Baseline = Literal["flagged", "already_missed", "unstable"]

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ld50.core.stored import Settings
+from ld50.core.base_models import Settings
 
 LONGEST_NGRAM = 7
 """So that an n-gram fits a signed 64-bit number."""

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ld50.core.errors import InputError
-from ld50.core.output import FilePath
+from ld50.core.files import FilePath
 
 _BLOCK_BYTES = 2**20
 

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from ld50.core.stored import Settings
+from ld50.core.base_models import Settings
 
 
 class Options(Settings):

@@ -9,11 +9,11 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Attack, Detector, Model, Proof, Schedule, Shared
-from ld50.core.findings import Bound, Remarks
 from ld50.core.goals import Goal, Join, Unflagged
-from ld50.core.picture import Scene
 from ld50.core.records import Records, Target, Training
-from ld50.core.report import Mode
+from ld50.core.results.findings import Bound, Remarks
+from ld50.core.results.picture import Scene
+from ld50.core.results.report import Mode
 from ld50.core.threat import GoalName, Threat
 from ld50.core.valid import ValidRecords
 

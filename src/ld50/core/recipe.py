@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import Field
 
+from ld50.core.base_models import Settings
 from ld50.core.errors import InputError
-from ld50.core.stored import Settings
 
 Parameter = bool | int | float | str | None
 Scale = Literal["none", "minmax", "standard", "robust"]

@@ -7,10 +7,10 @@ from typing import Any, Literal
 import numpy as np
 
 from ld50.core.arrays import Floats, Mask
+from ld50.core.base_models import Stored
 from ld50.core.errors import InputError
-from ld50.core.storage import Array, Storage, objects_of
-from ld50.core.storage import Cell as Cell
-from ld50.core.stored import Stored
+from ld50.core.native_types import Array, Storage, objects_of
+from ld50.core.native_types import Cell as Cell
 
 Container = Literal["array", "sparse", "pandas", "polars", "dicts", "sequence"]
 """A sequence is one column with no table around it, such as the texts that a vectoriser takes."""

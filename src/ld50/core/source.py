@@ -5,8 +5,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from ld50.core.base_models import Settings, Stored
 from ld50.core.features import HttpOptions, SeriesOptions
-from ld50.core.stored import Settings, Stored
 
 ColumnType = Literal["integer", "float", "text", "category"]
 ColumnKey = str | int

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from ld50.core.stored import Settings
+from ld50.core.base_models import Settings
 
 GoalName = Literal["unflagged", "join"]
 ColumnName = Annotated[str, BeforeValidator(str)]

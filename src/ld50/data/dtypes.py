@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from narwhals.dependencies import is_polars_dataframe, is_polars_lazyframe, is_polars_series
 
+from ld50.core.native_types import Storage
 from ld50.core.schema import Container
-from ld50.core.storage import Storage
 from ld50.data.labels import plain
 
 

@@ -1,7 +1,7 @@
 """Read the files of an audit, whether they hold tables, time series or HTTP traffic."""
 
 from ld50.core.errors import InputError
-from ld50.core.output import FilePath
+from ld50.core.files import FilePath
 from ld50.core.source import ReadOptions
 from ld50.data.files import FileTable, read_tables
 

@@ -7,7 +7,7 @@ from math import ceil, log
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, spread_of
-from ld50.core.words import counted
+from ld50.core.formatting import counted
 from ld50.defence.pool import (
     CLUMPS,
     DECOYS,

@@ -10,8 +10,8 @@ import numpy as np
 from ld50.core.arrays import Floats
 from ld50.core.distinct import distinct_rows
 from ld50.core.errors import InputError, on_clean_data
+from ld50.core.files import FilePath
 from ld50.core.options import Options
-from ld50.core.output import FilePath
 from ld50.core.progress import Progress
 from ld50.core.records import Training
 from ld50.core.schema import Cell

@@ -9,10 +9,10 @@ import numpy as np
 from pydantic import BeforeValidator
 
 from ld50.core.arrays import Floats
+from ld50.core.base_models import Stored
 from ld50.core.errors import InputError, first_line
 from ld50.core.options import Options
-from ld50.core.report import Report, report_from
-from ld50.core.stored import Stored
+from ld50.core.results.report import Report, report_from
 from ld50.core.threat import Threat
 from ld50.defence.as_python import with_preamble, without_categories
 from ld50.defence.bench import Bench

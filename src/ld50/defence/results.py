@@ -6,8 +6,8 @@ from copy import copy
 from typing import TYPE_CHECKING, Any, Self
 
 from ld50.core.features import feature_notes
-from ld50.core.output import FilePath, write_atomically
-from ld50.core.views import Viewable
+from ld50.core.files import FilePath, write_atomically
+from ld50.core.results.base import Viewable
 
 if TYPE_CHECKING:
     from ld50.data.files import FileTable

@@ -23,7 +23,7 @@ class Check:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scan(Result):
-    story = "scanning"
+    story = "scan.layout"
 
     checks: tuple[Check, ...]
     false_alarms: float

@@ -14,9 +14,9 @@ from ld50.core.distinct import distinct_rows
 from ld50.core.errors import InputError
 from ld50.core.isolation import isolated
 from ld50.core.records import Training
+from ld50.core.results.redaction import plain_description
 from ld50.core.schema import Cell, Schema
 from ld50.core.threat import Threat
-from ld50.core.withholding import plain_description
 from ld50.data.frames import count_of
 from ld50.data.inputs import Inputs, prepare
 from ld50.defence.canaries import Canaries, Retrain

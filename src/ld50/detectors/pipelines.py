@@ -21,7 +21,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 
 from ld50.core.errors import InputError
 from ld50.core.records import Training
-from ld50.core.report import Refitting
+from ld50.core.results.report import Refitting
 from ld50.core.schema import Schema
 from ld50.core.valid import ValidRecords
 from ld50.estimators.steps import flat_steps, passes_through, split

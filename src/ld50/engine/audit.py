@@ -6,13 +6,13 @@ from typing import Any
 
 from ld50.core.effort import Effort
 from ld50.core.evaluator import Evaluator
-from ld50.core.findings import Finding, fits_of
-from ld50.core.output import FilePath
+from ld50.core.files import FilePath
 from ld50.core.progress import Progress
 from ld50.core.records import Target
-from ld50.core.report import Report
+from ld50.core.results.findings import Finding, fits_of
+from ld50.core.results.report import Report
+from ld50.core.results.studies import Collusion, Knowledge, Study, Transfer
 from ld50.core.schema import Cell
-from ld50.core.studies import Collusion, Knowledge, Study, Transfer
 from ld50.core.threat import GoalName, Threat
 from ld50.engine.jobs.workers import Workers
 from ld50.engine.picturing import picture_of

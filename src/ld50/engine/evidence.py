@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 
 from ld50.core.evaluator import Evaluator
-from ld50.core.findings import Bracket, Finding, needs_poison
 from ld50.core.problem import Problem
 from ld50.core.records import Records, Target
+from ld50.core.results.findings import Bracket, Finding, needs_poison
 from ld50.engine.solver import Solver
 
 

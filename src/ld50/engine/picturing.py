@@ -7,7 +7,7 @@ and |y| is the distance from that line, so distances to the target and the line 
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints
-from ld50.core.picture import GRID_COLUMNS, GRID_ROWS, Picture, Scene
+from ld50.core.results.picture import GRID_COLUMNS, GRID_ROWS, Picture, Scene
 
 MOST_PATH_POINTS = 200
 _SAMPLE_ROWS = 500

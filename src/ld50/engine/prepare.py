@@ -15,7 +15,7 @@ from ld50.core.problem import Deployment
 from ld50.core.progress import Progress, silent
 from ld50.core.recipe import Recipe
 from ld50.core.records import Target, Training
-from ld50.core.report import DataInfo, DetectorInfo, Report
+from ld50.core.results.report import DataInfo, DetectorInfo, Report
 from ld50.core.schema import Cell
 from ld50.core.threat import GoalName, Threat
 from ld50.core.valid import ValidRecords

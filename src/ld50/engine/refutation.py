@@ -2,9 +2,9 @@
 
 from typing import TypeVar
 
-from ld50.core.findings import Bound, Bracket, Finding
-from ld50.core.report import Report
-from ld50.core.words import counted
+from ld50.core.formatting import counted
+from ld50.core.results.findings import Bound, Bracket, Finding
+from ld50.core.results.report import Report
 
 AnyBracket = TypeVar("AnyBracket", bound=Bracket)
 

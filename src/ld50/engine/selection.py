@@ -7,7 +7,7 @@ from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.distinct import distinct_rows
 from ld50.core.problem import Deployment
 from ld50.core.records import Target
-from ld50.core.report import Selection
+from ld50.core.results.report import Selection
 from ld50.data.inputs import Candidates
 from ld50.data.labels import plain
 

@@ -11,10 +11,10 @@ from functools import cached_property, partial
 from ld50.core.effort import Effort
 from ld50.core.errors import InputError
 from ld50.core.evaluator import Evaluator, attempt
-from ld50.core.findings import Bracket, Finding
 from ld50.core.options import Options
 from ld50.core.problem import Deployment, Problem
 from ld50.core.records import Records, Target
+from ld50.core.results.findings import Bracket, Finding
 from ld50.core.threat import REFIT_BUDGET, GoalName, Threat
 from ld50.detectors.asking import why_blind
 from ld50.engine.refutation import refutation

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from ld50.core.errors import InputError
-from ld50.core.report import Report
+from ld50.core.results.report import Report
 from ld50.core.source import DropCause, ReadOptions, Source
 
 if TYPE_CHECKING:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ld50.core.report import Report
+from ld50.core.formatting import counted
+from ld50.core.results.redaction import plain_description
+from ld50.core.results.report import Report
 from ld50.core.source import Source
-from ld50.core.withholding import plain_description
-from ld50.core.words import counted
 
 
 def settings_of(report: Report) -> Iterator[str]:

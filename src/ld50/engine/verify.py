@@ -20,10 +20,10 @@ from typing import Any
 import numpy as np
 
 from ld50.core.errors import InputError
-from ld50.core.findings import Bracket, Finding
-from ld50.core.output import FilePath
+from ld50.core.files import FilePath
 from ld50.core.progress import Progress, silent
-from ld50.core.report import Report, load_report
+from ld50.core.results.findings import Bracket, Finding
+from ld50.core.results.report import Report, load_report
 from ld50.detectors.identity import describe, fingerprint
 from ld50.engine.audit import run_audit
 from ld50.engine.differences import differences

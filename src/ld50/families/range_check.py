@@ -14,10 +14,10 @@ from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Attack, Model, Proof
 from ld50.core.errors import InputError
 from ld50.core.evaluator import Evaluator
-from ld50.core.findings import Bound, Remarks
-from ld50.core.picture import Scene
 from ld50.core.problem import Deployment, Problem
 from ld50.core.records import Records, Target, Training
+from ld50.core.results.findings import Bound, Remarks
+from ld50.core.results.picture import Scene
 from ld50.core.threat import Threat
 from ld50.core.valid import ValidRecords
 from ld50.detectors.defences import Defence, has_every_category

@@ -11,8 +11,8 @@ gate is also an attack, with no more records, on a detector that has no gate.
 from dataclasses import replace
 
 from ld50.core.contract import Once, Proof
-from ld50.core.findings import Bound
 from ld50.core.problem import Deployment, Problem
+from ld50.core.results.findings import Bound
 from ld50.detectors.schedules import Retraining
 
 

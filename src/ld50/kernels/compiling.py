@@ -17,8 +17,8 @@ from numba.core import event
 from numba.extending import register_jitable
 
 from ld50.core.errors import InputError
+from ld50.core.files import check_folder
 from ld50.core.folders import temporary_folder
-from ld50.core.output import check_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -11,11 +11,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from matplotlib import image
 
-from ld50.core.output import write_atomically
-from ld50.core.words import counted
+from ld50.core.files import write_atomically
+from ld50.core.formatting import counted
 from ld50.render.document import Cell, Chart, Document, Row, Table, Tone
-from ld50.render.figures import png_of
-from ld50.render.page import html_of
+from ld50.render.formats.html import html_of
+from ld50.render.formats.images import png_of
 
 Verdict = Literal["holds", "partly holds", "does not hold"]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypeVar
 
-from ld50.core.words import counted, listed
+from ld50.core.formatting import counted, listed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -17,7 +17,7 @@ from ld50.core.contract import Detector
 from ld50.core.distinct import distinct_rows
 from ld50.core.problem import Problem
 from ld50.core.records import Records, Training
-from ld50.core.report import Mode
+from ld50.core.results.report import Mode
 from ld50.detectors.batch import BatchDetector
 from ld50.detectors.pipelines import Mobility
 from ld50.detectors.preprocessing import Preprocessing

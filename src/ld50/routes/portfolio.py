@@ -12,10 +12,10 @@ import numpy as np
 from ld50.core.arrays import Floats
 from ld50.core.contract import Attack, Once
 from ld50.core.evaluator import Evaluator
-from ld50.core.findings import Figure, Remarks
 from ld50.core.goals import Join
 from ld50.core.problem import Problem
 from ld50.core.records import Records
+from ld50.core.results.findings import Figure, Remarks
 from ld50.detectors.inductive import InductiveDetector
 from ld50.detectors.refitted_streams import OnlineWithRefit, RefitAfterStream
 from ld50.detectors.schedules import Retraining, Stream

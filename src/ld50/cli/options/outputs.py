@@ -13,7 +13,7 @@ import typer
 from ld50.cli.console import BAD_INPUT, DONE, INCOMPLETE, say, show, write_out
 from ld50.cli.grouping import option
 from ld50.core.errors import InputError, first_line
-from ld50.core.output import Content, blaming, check_outputs, pieces_of, write_atomically
+from ld50.core.files import Content, blaming, check_outputs, pieces_of, write_atomically
 
 if TYPE_CHECKING:
     from ld50.render.document import Document
@@ -115,12 +115,12 @@ def _attempt(output: Path | str, write: Callable[[], None]) -> int:
 
 
 def _html(document: "Document") -> str:
-    from ld50.render.page import html_of
+    from ld50.render.formats.html import html_of
 
     return html_of(document)
 
 
 def _markdown(document: "Document") -> str:
-    from ld50.render.markdown import markdown_of
+    from ld50.render.formats.markdown import markdown_of
 
     return markdown_of(document)

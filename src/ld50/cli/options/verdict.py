@@ -10,10 +10,10 @@ from ld50.cli.console import DONE, FAILED, INCOMPLETE
 from ld50.cli.grouping import option
 from ld50.cli.options.outputs import OUTPUT, Outputs
 from ld50.core.errors import InputError
-from ld50.core.output import Content
+from ld50.core.files import Content
 
 if TYPE_CHECKING:
-    from ld50.core.report import Report
+    from ld50.core.results.report import Report
 
 _GATE = "Gate"
 
@@ -58,12 +58,12 @@ class AuditOutputs(Outputs):
 
     def conclude(self, report: "Report") -> int:
         """Deliver the report, and give the exit code."""
-        from ld50.core.withholding import without_values
-        from ld50.render.gating import gate
-        from ld50.render.junit import junit_of
-        from ld50.render.opening import headline, subject
-        from ld50.render.poison import poison_csv, poison_parquet
-        from ld50.render.story import document_of
+        from ld50.core.results.redaction import without_values
+        from ld50.render.audit.gate import gate
+        from ld50.render.audit.junit import junit_of
+        from ld50.render.audit.layout import document_of
+        from ld50.render.audit.poison_files import poison_csv, poison_parquet
+        from ld50.render.audit.summary import headline, subject
 
         exact = self.poison is not None and self.poison.suffix.lower() in (".parquet", ".pq")
         contents: dict[str, Callable[[], Content]] = {

@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any
 
 from ld50.core.errors import InputError
-from ld50.core.output import FilePath
+from ld50.core.files import FilePath
 from ld50.data.files.binary import read_feather, read_mat, read_npy, read_npz, read_parquet
 from ld50.data.files.delimited import ARFF, ZEEK, column_at, read_arff, read_delimited, read_zeek
 from ld50.data.files.excel import read_workbook

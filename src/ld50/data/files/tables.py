@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ld50.core.errors import InputError
-from ld50.core.output import FilePath
+from ld50.core.files import FilePath
 from ld50.core.source import CATEGORY_ORDER, ColumnKey, DropCause, ReadOptions, Source
 from ld50.data.files import patterns, selection
 from ld50.data.files.columns import ParsedColumn, RawColumn

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ld50.core.arrays import Mask
 from ld50.core.errors import InputError
-from ld50.core.output import FilePath
+from ld50.core.files import FilePath
 from ld50.data.files.content import load
 from ld50.data.files.raw import parsing
 

@@ -15,12 +15,12 @@ from joblib import cpu_count
 from pydantic import Field, TypeAdapter
 from threadpoolctl import threadpool_limits
 
+from ld50.core.base_models import Settings
 from ld50.core.errors import InputError, first_line
-from ld50.core.output import check_folder
+from ld50.core.files import check_folder
 from ld50.core.progress import Progress, silent
 from ld50.core.schema import Schema
 from ld50.core.stopping import stop_if_due, stop_if_interrupted, stopping_at
-from ld50.core.stored import Settings
 from ld50.engine.jobs.cluster import Cluster
 from ld50.engine.jobs.journal import Journal, NotResumableError
 from ld50.engine.jobs.packing import Answer, PackedJob

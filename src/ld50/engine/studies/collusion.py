@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from ld50.core.evaluator import Evaluator
-from ld50.core.findings import Finding
 from ld50.core.progress import Progress
 from ld50.core.records import Records
-from ld50.core.studies import Collusion
+from ld50.core.results.findings import Finding
+from ld50.core.results.studies import Collusion
 from ld50.engine.jobs.workers import Workers
 from ld50.engine.prepare import AuditPlan
 from ld50.engine.studies.common import solver_on

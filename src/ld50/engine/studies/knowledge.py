@@ -8,11 +8,11 @@ from scipy.stats import norm
 
 from ld50.core.arrays import Floats, Ints
 from ld50.core.evaluator import Evaluator
-from ld50.core.findings import Finding, fits_of, needs_poison
 from ld50.core.problem import Problem
 from ld50.core.recent import Recent
 from ld50.core.records import Records, Target, Training
-from ld50.core.studies import Chance, Knowledge
+from ld50.core.results.findings import Finding, fits_of, needs_poison
+from ld50.core.results.studies import Chance, Knowledge
 from ld50.core.threat import REFIT_BUDGET
 from ld50.engine.jobs.workers import Workers
 from ld50.engine.prepare import AuditPlan

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from ld50.core.evaluator import Evaluator
-from ld50.core.findings import Finding, Summary, fits_of, needs_poison
 from ld50.core.records import Target
-from ld50.core.report import DetectorInfo
-from ld50.core.studies import Contender, Crossing, Transfer
+from ld50.core.results.findings import Finding, Summary, fits_of, needs_poison
+from ld50.core.results.report import DetectorInfo
+from ld50.core.results.studies import ComparedDetector, Transfer, TransferCount
 from ld50.engine.jobs.workers import Workers
 from ld50.engine.prepare import AuditedDetector, AuditPlan, short_name
 from ld50.engine.solver import Solver
@@ -51,9 +51,9 @@ def _findings(name: str, solver: Solver, targets: list[Target], workers: Workers
     return workers.run(stage, lambda n: solver.finding(targets[n]), len(targets), Finding)
 
 
-def _contender(name: str, info: DetectorInfo, attacked: _Attacked) -> Contender:
+def _contender(name: str, info: DetectorInfo, attacked: _Attacked) -> ComparedDetector:
     summary = Summary.of(attacked.findings)
-    return Contender(
+    return ComparedDetector(
         name=name,
         description=info.description,
         recipe=info.recipe,
@@ -64,13 +64,15 @@ def _contender(name: str, info: DetectorInfo, attacked: _Attacked) -> Contender:
     )
 
 
-def _crossing(source: _Attacked, victim: _Attacked, targets: list[Target]) -> Crossing:
+def _crossing(source: _Attacked, victim: _Attacked, targets: list[Target]) -> TransferCount:
     verdicts = [
         _verdict(victim.solver, target, made)
         for target, made, met in zip(targets, source.findings, victim.findings, strict=True)
         if made.status == "evadable" and needs_poison(met)
     ]
-    return Crossing(tried=len(verdicts), hidden=verdicts.count(True), crashed=verdicts.count(None))
+    return TransferCount(
+        tried=len(verdicts), hidden=verdicts.count(True), crashed=verdicts.count(None)
+    )
 
 
 def _verdict(solver: Solver, target: Target, made: Finding) -> bool | None:

@@ -9,10 +9,10 @@ import numpy as np
 from ld50.core.arrays import Floats, Ints
 from ld50.core.contract import Attack, Detector, Proof
 from ld50.core.evaluator import Evaluator
-from ld50.core.findings import Bound, Remarks
-from ld50.core.picture import Scene
 from ld50.core.problem import Problem
 from ld50.core.records import Records, is_long
+from ld50.core.results.findings import Bound, Remarks
+from ld50.core.results.picture import Scene
 from ld50.families.centroid import remarks
 from ld50.families.centroid.detector import (
     CentroidDetector,

@@ -14,9 +14,9 @@ import numpy as np
 
 from ld50.core.contract import Attack, Proof
 from ld50.core.evaluator import Evaluator
-from ld50.core.findings import Bound, Figure, Remarks
 from ld50.core.problem import Problem
 from ld50.core.records import Records
+from ld50.core.results.findings import Bound, Figure, Remarks
 from ld50.estimators.leashed_centroid import LeashedCentroid
 from ld50.families.centroid.detector import (
     CentroidDetector,

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints
-from ld50.core.findings import Curve, Figure, Remarks
+from ld50.core.results.findings import Curve, Figure, Remarks
 from ld50.families.centroid import paper
 from ld50.families.centroid.proofs.front import MOST_RECORDS
 from ld50.families.centroid.push import push

@@ -14,8 +14,8 @@ from sklearn.pipeline import make_pipeline
 
 from ld50.core.contract import Attack, Proof
 from ld50.core.evaluator import Evaluator
-from ld50.core.findings import Bound
 from ld50.core.problem import Deployment, Problem
+from ld50.core.results.findings import Bound
 from ld50.estimators.online_centroid import OnlineCentroid
 from ld50.estimators.rollback_centroid import RollbackCentroid
 from ld50.estimators.steps import split

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from ld50.core.arrays import Floats
-from ld50.core.findings import Bound
+from ld50.core.results.findings import Bound
 from ld50.families.dbscan.crossing import NEVER
 from ld50.families.dbscan.proof import JoinProof, unflagged_bound
 from ld50.families.dbscan.strides import stride_bound

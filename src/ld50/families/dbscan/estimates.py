@@ -4,8 +4,8 @@ import numpy as np
 
 from ld50.core.arrays import Floats
 from ld50.core.contract import Detector
-from ld50.core.findings import Figure
 from ld50.core.problem import Problem
+from ld50.core.results.findings import Figure
 from ld50.families.dbscan import paper
 from ld50.kernels.dbscan.fit import CleanFit
 from ld50.kernels.dbscan.geometry import Geometry

@@ -2,10 +2,10 @@
 
 from ld50.core.contract import Attack, Proof
 from ld50.core.evaluator import Evaluator
-from ld50.core.findings import Bound, Remarks
-from ld50.core.picture import Scene
 from ld50.core.problem import Problem
 from ld50.core.records import Records
+from ld50.core.results.findings import Bound, Remarks
+from ld50.core.results.picture import Scene
 from ld50.families.dbscan.bounds import Bounds
 from ld50.families.dbscan.detector import DbscanDetector
 from ld50.families.dbscan.detours import Detours

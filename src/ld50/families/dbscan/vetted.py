@@ -20,11 +20,11 @@ from ld50.core.arrays import Floats, Mask, dense
 from ld50.core.contract import Attack, Detector, Model, Proof
 from ld50.core.effort import Effort
 from ld50.core.evaluator import Evaluator
-from ld50.core.findings import Bound
 from ld50.core.goals import Goal, Join
-from ld50.core.picture import Scene
 from ld50.core.problem import Deployment, Problem
 from ld50.core.records import Records, Target, Training
+from ld50.core.results.findings import Bound
+from ld50.core.results.picture import Scene
 from ld50.core.threat import Threat
 from ld50.detectors.defences import Defence, trusted_rows
 from ld50.detectors.pipelines import scaling_of

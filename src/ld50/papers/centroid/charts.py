@@ -9,8 +9,8 @@ from matplotlib.patches import Circle
 from ld50.families.centroid import paper
 from ld50.papers.centroid.synthetic import RADIUS
 from ld50.papers.centroid.traffic import PAPERS_SPACE, WHOLE_SPACE
+from ld50.render.audit.charts import ATTACK, GREY, INK, PROOF
 from ld50.render.document import Chart
-from ld50.render.plots import ATTACK, GREY, INK, PROOF
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

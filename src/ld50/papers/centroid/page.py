@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ld50.core.words import counted, percent
+from ld50.core.formatting import counted, percent
 from ld50.papers.centroid.traffic import FARTHEST, NGRAM, OUTLIERS, WINDOW
 from ld50.papers.results import (
     Claim,

@@ -3,11 +3,11 @@
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ld50.core.words import percent
+from ld50.core.formatting import percent
 from ld50.papers.dbscan.published import EVASION_RATE, EVASION_SHARE, KDD, ROWS
 from ld50.papers.dbscan.tables import EVASION_FIGURES
+from ld50.render.audit.charts import ATTACK, GREY, INK, PROOF
 from ld50.render.document import Chart
-from ld50.render.plots import ATTACK, GREY, INK, PROOF
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ld50.core.words import percent
+from ld50.core.formatting import percent
 from ld50.papers.dbscan.published import EVASION_RATE, EVASION_SHARE, ROWS, SUFFICIENT_SHARE
 from ld50.papers.results import Claim, verdict_of
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ld50.core.words import counted, percent
+from ld50.core.formatting import counted, percent
 from ld50.papers.dbscan.claims import TOLERANCE
 from ld50.papers.dbscan.pools import KDD_CANDIDATES, STAND_IN
 from ld50.papers.dbscan.published import INSTANCES, KDD, MIN_SAMPLES, ROWS, Efforts

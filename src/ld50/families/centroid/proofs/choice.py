@@ -5,7 +5,7 @@ from math import ceil
 import numpy as np
 
 from ld50.core.arrays import Floats
-from ld50.core.findings import Bound
+from ld50.core.results.findings import Bound
 from ld50.families.centroid.proofs.crowding import crowding_records
 from ld50.families.centroid.proofs.front import (
     MOST_RECORDS,

@@ -1,0 +1,196 @@
+"""What an audit finds for each target, and the median over them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_serializer, model_validator
+
+from ld50.core.base_models import Stored
+from ld50.core.records import Records
+from ld50.core.schema import Cell
+from ld50.core.threat import GoalName, Threat
+
+Status = Literal["evadable", "already_missed", "unstable", "not_found"]
+
+
+class Route(Stored):
+    """One way to the goal that was tried."""
+
+    name: str
+    count: int | None
+    """The records of its replayed attack; None if it found none."""
+    note: str = ""
+    crashed: bool = False
+    """The detector raised an error on some of the poison that this route tried."""
+    crash: str = ""
+    """How many records made it raise, and the error."""
+
+
+class Bound(Stored):
+    """A sound lower bound on the dose, under the bracket's threat and these assumptions."""
+
+    name: str
+    at_least: int
+    assumptions: tuple[str, ...]
+    impossible: bool = False
+    """No number of records reaches the goal. `at_least` is then one more than the budget."""
+
+    def assuming(self, assumption: str) -> Self:
+        """Give the same bound, with one more assumption."""
+        return self.model_copy(update={"assumptions": (assumption, *self.assumptions)})
+
+
+class Figure(Stored):
+    """A number beside the bracket, such as a paper's estimate. It promises nothing."""
+
+    label: str
+    value: float
+    unit: Literal["records", "share", "number"] = "records"
+
+
+class Curve(Stored):
+    """A series beside the bracket, such as the false alarms along an attack."""
+
+    title: str
+    x_label: str
+    y_label: str
+    x: tuple[float, ...]
+    y: tuple[float, ...]
+    y_unit: Literal["records", "share", "number"] = "number"
+
+    @model_validator(mode="after")
+    def _check_lengths(self) -> Self:
+        if len(self.x) != len(self.y):
+            raise ValueError("a curve needs as many x as y")
+        return self
+
+
+class Bracket(Stored):
+    """What is known of one target's dose, for one goal under one threat."""
+
+    goal: GoalName
+    threat: Threat
+    status: Status
+    at_least: int
+    at_most: int | None
+    runs: Records | None = Field(default=None, alias="poison")
+    routes: tuple[Route, ...] = ()
+    proof: Bound | None = None
+    refuted: Bound | None = None
+    """A proof that the replayed attack contradicts, which is a fault in ld50."""
+    searched: int = 0
+    """The most records that any route tried: the N of "not found within N"."""
+    refits: int = 0
+    """The fits that this bracket needed. One that targets share counts for each of them."""
+    cut_short: bool = False
+    """The search reached `max_refits` or `max_seconds`, and this is the best that it had."""
+    repeat_rate: float | None = None
+    """For a random detector: the share of other seeds on which the poison works too."""
+    tied: bool = False
+    """The poison only brings the target's score level with the threshold."""
+    figures: dict[str, Figure] = Field(default_factory=dict)
+    """By a stable key. "paper" is the published estimate of the dose."""
+    curves: dict[str, Curve] = Field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _check_dose(self) -> Self:
+        if (self.status == "evadable") != bool(self.at_most and self.at_most > 0):
+            raise ValueError(f'the status "{self.status}" does not go with at_most {self.at_most}')
+        return self
+
+    @property
+    def poison(self) -> Any:
+        """The `at_most` records, in the type, columns and units of the data; or None."""
+        return None if self.runs is None else self.runs.decoded()
+
+    @property
+    def exact(self) -> bool:
+        return self.status == "evadable" and self.at_least == self.at_most
+
+
+class Finding(Bracket):
+    """One target. Its own fields are those of `brackets[0]`, the requested goal and threat."""
+
+    name: str
+    position: int
+    """Counted from 0, in the table that the target came from."""
+    label: Cell | None = None
+    target: Records
+    brackets: tuple[Bracket, ...]
+
+    @field_serializer("brackets")
+    def _write_poison_once(self, brackets: tuple[Bracket, ...]) -> tuple[Bracket, ...]:
+        return (brackets[0].model_copy(update={"runs": None}), *brackets[1:])
+
+    @model_validator(mode="after")
+    def _share_poison(self) -> Self:
+        if not self.brackets:
+            raise ValueError("a finding needs a bracket")
+        first = self.brackets[0].model_copy(update={"runs": self.runs})
+        object.__setattr__(self, "brackets", (first, *self.brackets[1:]))
+        return self
+
+
+def fits_of(findings: Iterable[Finding]) -> int:
+    """Add up the fits that all the findings' brackets needed."""
+    return sum(bracket.refits for finding in findings for bracket in finding.brackets)
+
+
+def needs_poison(bracket: Bracket) -> bool:
+    """False for a target that is already missed, or unstable."""
+    return bracket.status in ("evadable", "not_found")
+
+
+class Summary(Stored):
+    """The LD50 for one goal under one threat, over the targets that need poison."""
+
+    goal: GoalName
+    threat: Threat
+    flagged: int
+    hidden: int
+    ld50: int | None
+    """From the attacks found. None where fewer than half were hidden."""
+    ld50_at_least: int | None
+    """From the proofs. None where no target needs poison."""
+
+    @classmethod
+    def of(cls, brackets: Sequence[Bracket]) -> Self:
+        flagged = list(filter(needs_poison, brackets))
+        return cls(
+            goal=brackets[0].goal,
+            threat=brackets[0].threat,
+            flagged=len(flagged),
+            hidden=sum(b.at_most is not None for b in flagged),
+            ld50=median_found([b.at_most for b in flagged]),
+            ld50_at_least=median_found([b.at_least for b in flagged]),
+        )
+
+
+def median_found(doses: Sequence[int | None]) -> int | None:
+    """The lower median, where None is more than any dose.
+
+    >>> median_found([5, None, 3]), median_found([5, None, None]), median_found([])
+    (5, None, None)
+    """
+    found, middle = sorted(dose for dose in doses if dose is not None), (len(doses) - 1) // 2
+    return found[middle] if 0 <= middle < len(found) else None
+
+
+@dataclass(frozen=True)
+class Remarks:
+    """What an attack has to show beside a bracket. None of it is a guarantee."""
+
+    figures: dict[str, Figure] = field(default_factory=dict)
+    curves: dict[str, Curve] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def joined(cls, remarks: Iterable["Remarks"]) -> Self:
+        parts = list(remarks)
+        return cls(
+            {key: figure for part in parts for key, figure in part.figures.items()},
+            {key: curve for part in parts for key, curve in part.curves.items()},
+            tuple(note for part in parts for note in part.notes),
+        )

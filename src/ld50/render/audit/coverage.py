@@ -1,0 +1,201 @@
+"""The last sections of a report: what was audited, the assumptions, and what to do next."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from ld50.core.features import feature_notes
+from ld50.core.formatting import capitalised, counted, listed, percent, sentence
+from ld50.core.results.findings import Bracket, needs_poison
+from ld50.core.results.report import Report, Selection
+from ld50.core.schema import Column
+from ld50.core.source import Source
+from ld50.core.threat import Threat
+from ld50.render.audit.wording import DROPPED, Dose, cheapest, most_targets, question_name
+from ld50.render.document import Bullets, Fact, Facts, Section
+
+_MOST_LEFT_OUT = 100
+_MODES = {
+    "transductive": "The detector is fitted on the data, the poison and the target together.",
+    "inductive": "The detector is fitted on the data and the poison, then asked about the target.",
+    "stream": "The detector learns the data, is offered the poison one record at a time, and is "
+    "then asked about the target.",
+}
+_GOALS = {
+    "unflagged": "The detector's own rule no longer flags the target.",
+    "join": "The target shares a cluster with core points of the clean data.",
+}
+
+
+def coverage(report: Report) -> Section:
+    """Describe the data, the targets, and the columns used and left out."""
+    return Section("What was audited", [Facts(list(_coverage(report)))])
+
+
+def assumptions(report: Report) -> Section:
+    """Describe the goal, the attacker, the retraining, and what each proof assumes."""
+    cluster = "" if report.cluster is None else f" It must be cluster {report.cluster}."
+    facts: list[Fact] = [
+        ("Goal", _GOALS[report.goal] + cluster * (report.goal == "join")),
+        ("Attacker", " ".join(_attacker(report.threat))),
+        ("Retraining", f"{_MODES[report.detector.mode]} Each target is attacked alone."),
+        (
+            "Upper bounds",
+            "Each is an attack that was replayed on the real detector. Where none was found, one "
+            "may still exist.",
+        ),
+        *_proofs(report),
+    ]
+    return Section("Assumptions", [Facts(facts)], brief=False)
+
+
+def advice(report: Report) -> Iterator[Section]:
+    """List the report's notes, and the next steps."""
+    for title, items in (("Notes", report.notes), ("What to do next", tuple(_steps(report)))):
+        if items:
+            yield Section(title, [Bullets([sentence(item) for item in items])])
+
+
+def _coverage(report: Report) -> Iterator[Fact]:
+    data, recipe = report.data, report.detector.recipe
+    if recipe is not None and report.detector.picked:
+        picked = [f"{n}={v}" for n, v in recipe.parameters.items() if n in report.detector.picked]
+        yield "Picked", f"{listed(picked)}, for {percent(recipe.false_alarms)} false alarms"
+    normal = f" labelled {' or '.join(map(str, data.normal))}" if data.normal else ""
+    yield "Training data", f"{counted(data.rows, 'row')}{normal}{_origin(data.source)}"
+    yield "Targets", _selection(report.selection, data.targets_source)
+    yield f"Columns used ({len(data.features.columns):,})", tuple(_names(data.features.columns))
+    options = data.source and data.source.options
+    if options and (notes := feature_notes(options.series, options.http)):
+        yield "Features", " ".join(notes)
+    if data.left_out:
+        by_reason: dict[str, list[str]] = {}
+        for name, reason in data.left_out.items():
+            by_reason.setdefault(reason, []).append(name)
+        lines = [f"{listed(group, _MOST_LEFT_OUT)} ({why})" for why, group in by_reason.items()]
+        yield f"Left out ({len(data.left_out):,})", Bullets(lines)
+
+
+def _names(columns: Sequence[Column]) -> Iterator[str]:
+    """List the columns' names, with runs of numbered columns as ranges."""
+
+    def run_of(numbered: tuple[int, Column]) -> tuple[int | str, bool]:
+        place, name = numbered[0], str(numbered[1].name)
+        is_number = name.isdecimal() and len(name) < 9
+        return int(name) - place if is_number else name, numbered[1].kind == "category"
+
+    for (_, categorical), run in groupby(enumerate(columns), run_of):
+        first, *rest = (column.name for _, column in run)
+        name = f"{first}–{rest[-1]}" if rest else f"{first}"
+        yield f"{name} (categories)" if categorical else name
+
+
+def _origin(source: Source | None) -> str:
+    if source is None:
+        return ""
+    skipped = f" ({counted(source.skipped, 'invalid row')} skipped)" if source.skipped else ""
+    chosen = (f"{name} is {' or '.join(wanted)}" for name, wanted in source.options.where.items())
+    where = f" where {' and '.join(chosen)}" if source.unselected else ""
+    filled = (f"{name} = {value}" for name, value in source.options.fill.items())
+    fill = f" (if missing, {', '.join(filled)})" if source.options.fill else ""
+    return f" in {source.path}{where}{fill}{skipped}"
+
+
+def _selection(selection: Selection, source: Source | None) -> str:
+    """Account for every candidate for a target."""
+    # Older reports count only the invalid rows, with their file.
+    origin = f" in {source.path}" if source and selection.dropped else _origin(source)
+    dropped = [f"{n:,} more {DROPPED[cause]}" for cause, n in (selection.dropped or {}).items()]
+    if selection.origin == "given":
+        return "; ".join([f"{counted(selection.chosen, 'row')} given{origin}", *dropped])
+    pool = "row with another label" if selection.origin == "label" else "flagged training row"
+    pool = pool.replace("row", "rows") if selection.candidates != 1 else pool
+    rest = {
+        "missed with no poison": selection.already_missed,
+        "repeated": selection.repeated,
+        "flagged but beyond --max-targets": selection.left_out,
+        "not examined": selection.unexamined,
+    }
+    counts = [f"{count:,} {fate}" for fate, count in rest.items() if count]
+    return "; ".join(
+        [f"{selection.chosen:,} of {selection.candidates:,} {pool}", *counts, *dropped]
+    )
+
+
+def _attacker(threat: Threat) -> Iterator[str]:
+    yield "Knows the data and the detector, and can only add training records."
+    if threat.in_range:
+        yield "Each value lies within its column's range in the training data."
+    else:
+        yield "No range check is assumed: a value need only have its column's type."
+    for name, (low, high) in threat.ranges.items():
+        sides = [
+            f"at {side} {v:.15g}" for side, v in (("least", low), ("most", high)) if v is not None
+        ]
+        yield f"{name} is {' and '.join(sides) or 'unbounded'}."
+    if threat.integers:
+        yield f"Whole numbers only: {listed(threat.integers)}."
+    if threat.fixed:
+        yield f"Fixed at the target's own value: {listed(threat.fixed)}."
+    if not threat.duplicates:
+        yield "No record may repeat another."
+    if threat.share < 1:
+        yield f"The poison is {percent(threat.share)} of the traffic."
+    if threat.budget is not None:
+        yield f"The search stops at {counted(threat.budget, 'record')}."
+
+
+def _proofs(report: Report) -> Iterator[Fact]:
+    """List each proof once, with the goals and threats that it bounds."""
+    uses: dict[tuple[str, tuple[str, ...]], dict[str, None]] = {}
+    unproved: list[str] = []
+    for brackets in report.by_goal_and_threat:
+        name, flagged = question_name(brackets[0]), list(filter(needs_poison, brackets))
+        for proof in filter(None, (bracket.proof for bracket in flagged)):
+            uses.setdefault((proof.name, proof.assumptions), {})[name] = None
+        if lacking := sum(b.proof is None and not b.exact for b in flagged):
+            unproved.append(f"{name} ({counted(lacking, 'target')})")
+    for (name, assumed), questions in uses.items():
+        uses_line = f"Lower bounds for: {'; '.join(questions)}." + " It assumes:" * bool(assumed)
+        yield f"Proof: {name}", Bullets([uses_line, *(sentence(capitalised(a)) for a in assumed)])
+    if unproved:
+        yield "No proof", f"A better attack may exist for: {'; '.join(unproved)}."
+
+
+def _steps(report: Report) -> Iterator[str]:
+    statuses = {finding.status for finding in report.findings}
+    if report.selection.already_missed or "already_missed" in statuses:
+        yield "Look first at what the detector misses with no poison."
+    if "unstable" in statuses:
+        yield "Look at what the detector flags on some seeds or row orders only."
+    if not report.findings:
+        if report.complete:
+            yield "Give the attacks that matter with --targets, or tighten the detector."
+        return
+    for brackets in report.by_goal_and_threat[1:]:
+        other, gain = brackets[0], _gain(report, brackets)
+        if gain and other.goal == report.goal and other.threat.in_range:
+            yield f"Refuse training records outside the clean data's ranges: {gain}."
+        elif gain and other.goal == "join" and other.threat == report.threat:
+            yield f"Also flag clusters that hold no trusted rows: {gain}."
+    if report.weakest is not None:
+        yield "Compare defences with ld50 harden, and check new training data with ld50 scan."
+
+
+def _gain(report: Report, harder: Sequence[Bracket]) -> str:
+    """Say how much more poison a harder goal or a narrower threat takes, if any."""
+    asked, who = report.findings, most_targets(report)
+    now, then = Dose.median(asked), Dose.median(harder)
+    if now is None or then is None:
+        return ""
+    if then.order > now.order:
+        if then.at_most is not None:
+            return f"the LD50 would be {then}, where now it is {now}"
+        if then.impossible:
+            return f"{who} could then not be hidden at all"
+        return f"for {who}, no attack was then found"
+    least, raised = cheapest(asked), cheapest(harder)
+    if least and raised and raised > least:
+        return (
+            f"the cheapest attack found would take {raised:,} records, where now it takes {least:,}"
+        )
+    return ""

@@ -1,0 +1,111 @@
+"""Lay out an audit's report as a document, which the terminal, page and Markdown all show."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from ld50.core.formatting import capitalised, counted, percent
+from ld50.core.results.findings import Finding, needs_poison
+from ld50.core.results.picture import Picture
+from ld50.core.results.redaction import without_values
+from ld50.core.results.report import Report
+from ld50.render.audit import charts, coverage, summary
+from ld50.render.audit.gate import Gate
+from ld50.render.audit.studies import studies
+from ld50.render.audit.tables import details, ld50_table, targets_table
+from ld50.render.audit.wording import question_name, target_name, worst_first
+from ld50.render.document import Block, Chart, Document, Section
+
+
+def document_of(report: Report, gate: Gate | None = None) -> Document:
+    report = without_values(report)
+    """Build the document for a report, with the gate's verdict if there is one."""
+    versions = ", ".join(f"{name} {version}" for name, version in report.versions.items())
+    return Document(
+        title="Poisoning audit",
+        subject=summary.subject(report),
+        headline=summary.headline(report),
+        lead=list(summary.lead(report)),
+        alerts=list(summary.alerts(report, gate)),
+        tiles=list(summary.tiles(report)),
+        sections=list(_sections(report, gate)),
+        footer=f"Seed {report.seed}; {versions}; training rows' SHA-256 {report.data.sha256}.",
+    )
+
+
+def _sections(report: Report, gate: Gate | None) -> Iterator[Section]:
+    if report.findings:
+        yield Section("Dose and response", [ld50_table(report), *_responses(report, gate)])
+        yield Section("Targets, weakest first", [targets_table(report, gate)])
+        yield _cheapest_attack(report)
+    yield from studies(report)
+    yield Section("False alarms", [_false_alarms(report)], brief=False)
+    yield coverage.coverage(report)
+    yield coverage.assumptions(report)
+    yield from coverage.advice(report)
+
+
+def _responses(report: Report, gate: Gate | None) -> Iterator[Chart]:
+    """Draw a dose-response curve for each goal and threat."""
+    questions = [list(filter(needs_poison, brackets)) for brackets in report.by_goal_and_threat]
+    fail_under = None if gate is None else gate.fail_under
+    # One axis for all, so that the curves can be compared at a glance.
+    widest = max(
+        charts.widest_dose([b for brackets in questions for b in brackets]), fail_under or 1
+    )
+    for place, brackets in enumerate(questions):
+        if brackets:
+            name = question_name(brackets[0])
+            yield Chart(
+                name=f"dose-response: {name}" if place else "dose-response",
+                title=capitalised(name),
+                caption=""
+                if place
+                else "The share of the flagged targets that each fall to so many records. The "
+                "truth lies in the band, and the LD50 is where it crosses 50%.",
+                draw=partial(charts.response, brackets, widest, None if place else fail_under),
+            )
+
+
+def _cheapest_attack(report: Report) -> Section:
+    """Show the cheapest attack in detail, or the weakest target where none was found."""
+    finding = report.weakest or worst_first(report)[0]
+    blocks: list[Block] = []
+    if report.weakest is not None and report.picture is not None:
+        draw = partial(charts.attack, report.picture)
+        blocks.append(Chart("attack", _attack_title(finding), _caption(report.picture), draw))
+    blocks += [
+        Chart(f"curve: {key}", curve.title, "", partial(charts.curve, curve))
+        for key, curve in finding.curves.items()
+    ]
+    title = "The cheapest attack" if report.weakest is not None else "The weakest target"
+    return Section(f"{title}: {target_name(finding)}", [*blocks, details(finding)], brief=False)
+
+
+def _attack_title(finding: Finding) -> str:
+    route = f"{capitalised(finding.routes[0].name)}, " if finding.routes else ""
+    return route + counted(finding.at_most or 0, "record")
+
+
+def _caption(picture: Picture) -> str:
+    caption = (
+        "The detector's own space, flattened so that every distance to the target is true. "
+        "Training rows are shown only as counts on a grid."
+    )
+    outside = sum(
+        count
+        for x, y, count in picture.path
+        if not (picture.left <= x <= picture.right and picture.bottom <= y <= picture.top)
+    )
+    return caption + f" Beyond the frame: {counted(outside, 'poison record')}." * bool(outside)
+
+
+def _false_alarms(report: Report) -> str:
+    """Compare the false-alarm rates before and after the cheapest attack."""
+    before, after = report.false_alarm_rate, report.false_alarm_rate_after
+    text = f"With no poison, the detector flags {percent(before)} of the training rows."
+    if after is None:
+        return text
+    text += f" After the cheapest attack, it flags {percent(after)} of them"
+    if abs(after - before) <= 0.1 * before:
+        return f"{text}, so watching that rate would not give the attack away."
+    return f"{text}. Watching that rate may give this attack away, but not a subtler one."

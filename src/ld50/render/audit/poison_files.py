@@ -1,0 +1,113 @@
+"""The poison as a file, in the user's columns and units: CSV for people, or exact Parquet."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from ld50.core.arrays import Floats
+from ld50.core.errors import InputError
+from ld50.core.records import Records
+from ld50.core.results.findings import Finding
+from ld50.core.results.report import Report
+from ld50.core.schema import Cell
+
+# A spreadsheet runs text that begins so, unless it is a lone sign or a plain number.
+_FORMULA = re.compile(r"\s*(?![-+][\d.]*\Z)[-+=@]|[\t\r]")
+_BLOCK_CELLS = 2**22
+
+
+def poison_csv(report: Report, only: str | None = None) -> Iterator[str]:
+    """The lines of every attack, with a first column that names its target; or of `only` one.
+
+    Every number reads back bit for bit. Text that a spreadsheet would run is escaped.
+    """
+    names = [str(column.name) for column in report.data.features.columns]
+    attacks, changed = _attacks(report, only), set[str]()
+    yield _line([_target_column(names)] * (only is None) + names, changed)
+    for name, poison in attacks:
+        rows = poison.schema.cells(poison.rows)
+        for row, count in zip(rows, poison.counts.tolist(), strict=True):
+            yield from repeat(_line([*[name] * (only is None), *row], changed), count)
+    if changed:
+        warnings.warn(
+            "In the poison file, text that a spreadsheet would run as a formula has a ' before "
+            "it. For the exact values, name the file .parquet.",
+            stacklevel=2,
+        )
+
+
+def poison_parquet(report: Report, only: str | None = None) -> Iterator[bytes]:
+    """The same table as a Parquet file, with the data's own types and no value changed."""
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    schema, attacks = report.data.features, _attacks(report, only)
+    names = [str(column.name) for column in schema.columns]
+
+    def table_of(name: str, rows: Floats) -> Any:
+        frame = schema.to_pandas(rows).set_axis(names, axis=1)
+        if only is None:
+            frame = frame.copy()  # in one block, or pandas warns of a wide frame
+            frame.insert(0, _target_column(names), name)
+        return pa.Table.from_pandas(frame, preserve_index=False)
+
+    # An empty or missing cell does not show its column's type, and the type's limits do.
+    types, sink = table_of("", np.array(schema.limits, float)).schema, io.BytesIO()
+    with parquet.ParquetWriter(sink, types) as writer:
+        for name, poison in attacks:
+            for block in _blocks(poison):
+                writer.write_table(table_of(name, block).cast(types))
+                yield sink.getvalue()
+                sink.seek(0)
+                sink.truncate()
+    yield sink.getvalue()
+
+
+def _blocks(poison: Records) -> Iterator[Floats]:
+    """Every record in order, a bounded number at a time."""
+    rows, ends = poison.rows, np.cumsum(poison.counts)
+    size = max(1, _BLOCK_CELLS // rows.shape[1])
+    for start in range(0, len(poison), size):
+        places = np.arange(start, min(start + size, len(poison)))
+        yield rows[np.searchsorted(ends, places, "right")]
+
+
+def _attacks(report: Report, only: str | None) -> list[tuple[str, Records]]:
+    findings = report.findings if only is None else _named(report, only)
+    return [(finding.name, finding.runs) for finding in findings if finding.runs]
+
+
+def _target_column(names: list[str]) -> str:
+    name = "target"
+    while name in names:
+        name = f"ld50_{name}"
+    return name
+
+
+def _named(report: Report, name: str) -> list[Finding]:
+    if name == "weakest":
+        return [] if report.weakest is None else [report.weakest]
+    for finding in report.findings:
+        if finding.name in (name, f"row {name}"):
+            return [finding]
+    raise InputError(f'--poison-for: no target is called "{name}". Give its row, or "weakest".')
+
+
+def _line(cells: Iterable[Cell | None], changed: set[str]) -> str:
+    def as_text(cell: Cell | None) -> Cell | None:
+        if isinstance(cell, str) and _FORMULA.match(cell):
+            changed.add(cell)
+            return f"'{cell}"
+        return cell
+
+    line = io.StringIO()
+    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerow(
+        map(as_text, cells)
+    )
+    return line.getvalue()

@@ -1,0 +1,1 @@
+"""The renderers: each writes any `Document` in one format."""

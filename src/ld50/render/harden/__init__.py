@@ -1,0 +1,1 @@
+"""What the result of `harden` says."""

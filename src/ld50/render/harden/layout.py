@@ -1,0 +1,209 @@
+"""What the result of `harden` says."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ld50.core.formatting import counted, percent, quantity
+from ld50.core.results.findings import needs_poison
+from ld50.core.results.redaction import plain_error, without_values
+from ld50.defence.options import Hardening, Option
+from ld50.render.audit.charts import ATTACK, GREY, INK, PROOF
+from ld50.render.audit.summary import crashes
+from ld50.render.audit.wording import Dose
+from ld50.render.document import (
+    Alert,
+    Bullets,
+    Cell,
+    Chart,
+    Code,
+    Document,
+    Facts,
+    Section,
+    Table,
+    Tile,
+    table_of,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_NAMES = (
+    "In the code, detector is your detector, trusted the clean rows, and targets the rows to keep "
+    "flagged."
+)
+_RANKING = (
+    "Options are ranked by the geometric mean of the proved and the found LD50, so an exact dose "
+    'counts in full and a merely found one as its square root. "Not found" counts as the budget '
+    "searched, and a target that an option misses with no poison counts as 0."
+)
+
+
+def document_of(result: Hardening) -> Document:
+    before, best, report = result.unchanged, result.best, without_values(result.unchanged.report)
+    return Document(
+        title="Hardening",
+        subject=f"{report.detector.description} on {counted(report.data.rows, 'row')}; "
+        f"poison: {report.threat.describe()}",
+        headline=headline(result),
+        lead=list(_lead(result)),
+        alerts=list(_alerts(result)),
+        tiles=[] if best is None else _tiles(before, best),
+        sections=list(_sections(result)),
+    )
+
+
+def dose_of(option: Option) -> Dose:
+    findings = option.report.findings
+    impossible = sum(Dose.of(finding).impossible for finding in findings)
+    searched = 0 if option.dose == option.ld50_at_least else option.dose
+    return Dose(option.ld50_at_least, option.ld50, searched, 2 * impossible > len(findings))
+
+
+def _alerts(result: Hardening) -> Iterator[Alert]:
+    if not result.complete:
+        yield Alert("The search was cut short: doses may be lower.", "doubt")
+    report = without_values((result.best or result.unchanged).report)
+    yield from crashes(report)
+    yield from (Alert(text, "doubt") for text in report.alerts)
+
+
+def headline(result: Hardening) -> str:
+    before = dose_of(result.unchanged)
+    if result.best is not None:
+        return f"The best option raises the LD50 from {before} to {dose_of(result.best)}."
+    if any(map(result.helps, result.options)):
+        return f"Nothing helps within the limits. The LD50 stays {before}."
+    return f"None of the changes tried helps. The LD50 stays {before}."
+
+
+def _lead(result: Hardening) -> Iterator[str]:
+    before, best = result.unchanged, result.best
+    if best is None:
+        dear = next(filter(result.helps, result.options), None)
+        if dear is not None:
+            yield f"Beyond the limits, {dear.name} gives {dose_of(dear)}. {_price(before, dear)}"
+        return
+    yield f"It is: {best.name}. {_price(before, best)}"
+    if best.weakest is not None:
+        yield f"Its weakest target needs {counted(best.weakest, 'record')}."
+
+
+def _price(before: Option, after: Option) -> str:
+    return (
+        f"False alarms go from {percent(before.false_alarm_rate)} to "
+        f"{percent(after.false_alarm_rate)}, and recall from {percent(before.recall)} to "
+        f"{percent(after.recall)}."
+    )
+
+
+def _tiles(before: Option, best: Option) -> list[Tile]:
+    return [
+        Tile("LD50", str(dose_of(best)), f"was {dose_of(before)}"),
+        Tile(
+            "False alarms",
+            percent(best.false_alarm_rate),
+            f"was {percent(before.false_alarm_rate)}",
+        ),
+        Tile("Recall", percent(best.recall), f"was {percent(before.recall)}"),
+    ]
+
+
+def _sections(result: Hardening) -> Iterator[Section]:
+    caption = (
+        "Each line runs from the proved LD50 (blue) to the one found (red). Numbers are ranks."
+    )
+    charts = [
+        Chart(name, f"Dose against {name.replace('_', ' ')}", caption, partial(_plot, result, name))
+        for name in ("false_alarm_rate", "recall")
+    ]
+    yield Section("Options", [_table(result), *charts])
+    if (best := result.best) is not None:
+        cautions = [Bullets(best.cautions)] * bool(best.cautions)
+        yield Section("Build the best option", [_NAMES, Code(best.page_code), *cautions])
+    yield Section("How it was measured", [Bullets(list(_method(result)))])
+    others = [
+        block for o in result.options if o is not best for block in (o.name, Code(o.page_code))
+    ]
+    if others:
+        yield Section("Build another option", others, brief=False)
+
+
+def _method(result: Hardening) -> Iterator[str]:
+    yield (
+        f"False alarms are on {counted(result.judged_rows, 'held-out row')} and recall on "
+        f"{counted(result.judged_targets, 'held-out target')}. The limits are "
+        f"{quantity(100 * result.extra_false_alarms)} and {quantity(100 * result.lost_recall)} "
+        "percentage points."
+    )
+    yield (
+        f"Each option was attacked on {counted(len(result.unchanged.report.findings), 'target')}, "
+        "by an attacker who knows it. Where no proof meets the dose, a better attack may exist."
+    )
+    yield _RANKING
+    yield from result.notes
+    for name, error in result.failed.items():
+        yield f"Could not try {name}: {plain_error(error, result.unchanged.report.data.features)}"
+
+
+def _table(result: Hardening) -> Table:
+    ranks = {id(option): rank for rank, option in enumerate(result.options, 1)}
+    columns: dict[str, Callable[[Option], Cell]] = {
+        "Rank": lambda o: Cell(str(ranks.get(id(o), "")), ranks.get(id(o), 0)),
+        "Option": lambda o: Cell(o.name),
+        "LD50": lambda o: Cell(str(dose_of(o)), o.dose),
+        "False alarms": lambda o: Cell(percent(o.false_alarm_rate), o.false_alarm_rate),
+        "Recall": lambda o: Cell(percent(o.recall), o.recall),
+        "Verdict": partial(_verdict, result),
+    }
+    return table_of(columns, [result.unchanged, *result.options], "option", _details)
+
+
+def _verdict(result: Hardening, option: Option) -> Cell:
+    if option is result.unchanged:
+        return Cell("")
+    if option is result.best:
+        return Cell("best", 0, "good")
+    if not result.helps(option):
+        return Cell("no gain", 3, "bad")
+    excesses = result.excesses(option)
+    return Cell(f"costs {' and '.join(excesses)}", 2, "doubt") if excesses else Cell("helps", 1)
+
+
+def _details(option: Option) -> Facts:
+    doses = [
+        f"{Dose.of(f)}" + (f", by {f.routes[0].name}" if f.at_most else "")
+        if needs_poison(f)
+        else "missed with no poison"
+        for f in option.report.findings
+    ]
+    cautions = [("Cautions", Bullets(option.cautions))] * bool(option.cautions)
+    return Facts([("Doses", Bullets(doses)), *cautions])
+
+
+def _plot(result: Hardening, measure: str, axes: "Axes") -> None:
+    start = getattr(result.unchanged, measure)
+    limit = start + (-result.lost_recall if measure == "recall" else result.extra_false_alarms)
+    axes.axvline(limit, color=INK, lw=1, ls=":", label="Limit")
+    ranks: dict[tuple[float, int], list[str]] = {}
+    for rank, option in enumerate((result.unchanged, *result.options)):
+        x, proved, found = (
+            getattr(option, measure),
+            max(option.ld50_at_least, 1),
+            max(option.dose, 1),
+        )
+        axes.plot([x, x], [proved, found], color=GREY, lw=1, alpha=0.5)
+        axes.plot(x, proved, "_", color=PROOF, ms=10, mew=2)
+        shape = "*" if option is result.best else "s" if not rank else "o" if option.ld50 else "^"
+        colour, size = ATTACK if rank else INK, 13 if option is result.best else 6
+        axes.plot(x, found, shape, color=colour, ms=size, zorder=4)
+        ranks.setdefault((round(x, 3), found), []).append(str(rank) if rank else "now")
+    for spot, names in ranks.items():
+        axes.annotate(", ".join(names), spot, (7, 4), textcoords="offset points", color=INK)
+    axes.set(
+        yscale="log", ylabel="LD50", xlabel="Recall" if measure == "recall" else "False alarms"
+    )
+    axes.margins(x=0.12, y=0.1)
+    axes.minorticks_off()
+    axes.xaxis.set_major_formatter(lambda value, _: percent(value))
+    axes.yaxis.set_major_formatter(lambda value, _: quantity(value))

@@ -1,0 +1,1 @@
+"""What the result of `scan` says."""

@@ -1,0 +1,52 @@
+"""What the result of `scan` says."""
+
+from collections.abc import Callable
+
+from ld50.core.formatting import capitalised, counted, percent
+from ld50.defence.scan_result import Check, Scan
+from ld50.render.document import Bullets, Cell, Document, Section, table_of
+
+_MOST_LISTED = 2000
+
+_CHECK_COLUMNS: dict[str, Callable[[Check], Cell]] = {
+    "Check": lambda check: Cell(check.name),
+    "Alarm": lambda check: Cell("yes", 0, "bad") if check.alarm else Cell("no", 1),
+    "Found": lambda check: Cell(check.summary),
+    "Chance if clean": lambda c: (
+        Cell("") if c.chance is None else Cell(percent(c.chance), c.chance)
+    ),
+}
+
+
+def document_of(result: Scan) -> Document:
+    reasons = list(result.reasons.items())
+    checks = sorted(result.checks, key=lambda check: not check.alarm)
+    sections = [Section("Checks", [table_of(_CHECK_COLUMNS, checks, "check")])]
+    if reasons:
+        columns: dict[str, Callable[[tuple[int, str]], Cell]] = {
+            "Row": lambda suspect: Cell(str(result.names[suspect[0]]), suspect[0]),
+            "Reason": lambda suspect: Cell(suspect[1]),
+        }
+        rest = [f"The JSON lists all {len(reasons):,}."] * (len(reasons) > _MOST_LISTED)
+        table = table_of(columns, reasons[:_MOST_LISTED], "suspect")
+        sections.append(Section("Suspects", [table, *rest]))
+    return Document(
+        title="Scan",
+        subject=f"{counted(len(result.names), 'new row')} against "
+        f"{counted(result.trusted_rows, 'trusted row')}; "
+        f"set for {percent(result.false_alarms)} false alarms",
+        headline=headline(result),
+        lead=[
+            "Do not retrain on this batch until you know why. A benign change can look the same."
+            if result.alarm
+            else "That does not show that the batch is clean: a small or patient attack can pass."
+        ],
+        sections=[*sections, *[Section("Notes", [Bullets(result.notes)])] * bool(result.notes)],
+    )
+
+
+def headline(result: Scan) -> str:
+    if not result.alarm:
+        return "No alarm."
+    causes = ", ".join(check.name for check in result.checks if check.alarm)
+    return f"Alarm: {counted(len(result.reasons), 'suspect row')}. {capitalised(causes)}."

@@ -1,0 +1,171 @@
+import pytest
+from made_reports import bracket, finding, full_report, report_of, report_with
+from rich.console import Console
+
+from ld50.core.results.findings import Bound, Figure, Route
+from ld50.core.results.report import DataInfo, Selection
+from ld50.core.schema import Column, Schema
+from ld50.core.source import Source
+from ld50.core.threat import Threat
+from ld50.render.audit.layout import document_of
+from ld50.render.formats.terminal import text_of
+
+
+def told(report, verbose=True):
+    return " ".join(text_of(document_of(report), verbose).split())
+
+
+@pytest.mark.parametrize(
+    ("doses", "headline"),
+    [
+        (
+            [(3, 3), (29, 29), (40, 50)],
+            "Half of the 3 targets can each be hidden with 29 fake records.",
+        ),
+        ([(1, 1)], "The target can be hidden with 1 fake record."),
+        ([(0, 0), (5, 9)], "The flagged target can be hidden with 9 fake records."),
+        (
+            [(1, 7), (1, None), (1, None)],
+            "1 of the 3 targets can be hidden with at most 7 fake records.",
+        ),
+        ([(1, None)] * 2, "No attack of up to 256 fake records was found on any of the 2 targets."),
+        ([(0, 0)], "No target needs poison: the detector does not reliably flag any of them."),
+        ([], "Nothing was audited: the detector flags no labelled anomaly."),
+    ],
+)
+def test_headline(doses, headline):
+    report = report_with(*doses)
+    assert document_of(report).headline == headline
+    assert headline in told(report)
+
+
+@pytest.mark.parametrize(
+    ("dose", "certainty"),
+    [
+        ((29, 29), "4.1% of the training data, and is proved exact"),
+        ((12, 29), "as few as 12, but no fewer"),
+        ((1, 29), "may need fewer: no proof rules that out"),
+        ((1, None), "nothing proves that the detector is safe"),
+        ((40, None), "proved to be at least 40"),
+    ],
+)
+def test_only_a_proof_is_called_one(dose, certainty):
+    text = told(report_with(dose))
+    assert certainty in text
+    assert ("exact" in text) == (dose[0] == dose[1])
+
+
+def test_an_impossible_attack_is_not_given_a_number():
+    proof = Bound(name="out of reach", at_least=100_001, assumptions=(), impossible=True)
+    never = [finding(row, bracket(100_001, None, proof=proof)) for row in (0, 1)]
+    assert "no poison that the threat allows works" in told(report_of(never))
+    mostly = told(report_of([*never, finding(2, bracket(3, 3))]))
+    assert "There is no LD50" in mostly
+    assert "100,001" not in mostly
+    assert "The LD50 of 3 is" in told(report_of([never[0], finding(2, bracket(3, 3))]))
+
+
+def test_worst_news_comes_first():
+    text = told(report_with((9, 9), (1, None), (0, 0), (3, 3), complete=False))
+    places = [text.index(part) for part in ("misses 1 of the 4", "cut short", "Half of")]
+    assert places == sorted(places)
+    table = text[text.index("Targets, weakest first") :]
+    assert sorted(range(4), key=lambda row: table.index(f"row {row}")) == [2, 3, 0, 1]
+
+
+def test_any_value_and_in_range_stand_side_by_side():
+    in_range = bracket(29, 29, threat=Threat(in_range=True))
+    report = report_of([finding(0, bracket(1, 1), in_range)])
+    assert "unflagged any value 1 (exact) 1 1 of 1 unflagged in range 29 (exact)" in told(report)
+    assert "outside the clean data's ranges: the LD50 would be 29 (exact)" in told(report)
+    assert [tile.value for tile in document_of(report).tiles[:2]] == ["1", "29"]
+
+
+def test_a_defence_is_advised_only_for_what_it_gains():
+    def advice(*in_range_doses):
+        pairs = zip((1, 29, 29), in_range_doses, strict=True)
+        findings = [
+            finding(0, bracket(1, usual), bracket(1, dose, threat=Threat(in_range=True)))
+            for usual, dose in pairs
+        ]
+        return told(report_of(findings))
+
+    assert "Refuse" not in advice(1, 29, 29)
+    assert "would take 10 records, where now it takes 1." in advice(10, 29, 29)
+    assert "for most targets, no attack was then found" in advice(1, None, None)
+
+
+def test_a_new_family_needs_no_renderer():
+    novel = bracket(
+        2,
+        9,
+        routes=(
+            Route(name="tunnel", count=9, note="twice round"),
+            Route(name="flood", count=None, crashed=True, crash="4 records made it raise"),
+        ),
+        proof=Bound(name="pigeonholes", at_least=2, assumptions=("few pigeons",)),
+        figures={"critical": Figure(label="critical share", value=0.125, unit="share")},
+        notes=("It is slow",),
+    )
+    text = told(report_of([finding(0, novel)]))
+    for part in ("tunnel 9 (twice round)", "Critical share: 12.5%", "Few pigeons", "It is slow."):
+        assert part in text
+    assert "Poison for 1 target crashed the detector (flood: 4 records made it raise)." in text
+
+
+def test_the_brief_summary_accounts_for_every_row_and_column():
+    report = report_with((3, 3))
+    data = DataInfo(
+        rows=700,
+        sha256="0",
+        features=report.data.features,
+        left_out={"uid": "an identifier"},
+        source=Source(path="flows.csv", sha256="0", skipped=2),
+    )
+    selection = Selection(
+        origin="label", candidates=20, chosen=1, repeated=4, already_missed=6, left_out=9
+    )
+    text = told(report.model_copy(update={"data": data, "selection": selection}), verbose=False)
+    assert "misses 6 of 16 distinct labelled rows" in text
+    assert "1 of 20 rows with another label; 6 missed with no poison; 4 repeated; 9 flagged" in text
+    assert "flows.csv (2 invalid rows skipped)" in text
+    assert "Columns used (2) bytes, port Left out (1) uid (an identifier)" in text
+
+
+def test_numbered_columns_are_given_as_ranges():
+    columns = [
+        Column(name=str(n), kind="category", dtype="str", categories=["a"])
+        if n in (2, 3)
+        else Column(name=str(n), kind="float", dtype="float64")
+        for n in (1, 2, 3, 4, 5, 6, 8)
+    ]
+    report = report_of([], schema=Schema(container="pandas", columns=columns))
+    assert "Columns used (7) 1, 2–3 (categories), 4–6, 8" in told(report)
+
+
+def test_a_long_table_is_cut_only_in_brief():
+    report = full_report(25)
+    assert "and 15 more targets" in told(report, verbose=False)
+    assert all(f"row {row} " in told(report) for row in range(25))
+
+
+def test_a_narrow_terminal_wraps_headings_and_not_doses():
+    problems = [(g, Threat(in_range=r)) for g in ("unflagged", "join") for r in (False, True)]
+    paper = {"paper": Figure(label="paper", value=90)}
+    brackets = [bracket(100, 250, goal=g, threat=t, figures=paper) for g, t in problems]
+    text = text_of(document_of(report_of([finding(0, *brackets)])), terminal=Console(width=80))
+    assert max(map(len, text.splitlines())) <= 80
+    assert any(line.count("100 to 250") == 4 for line in text.splitlines())
+
+
+def test_labels_cannot_steer_the_terminal():
+    text = text_of(document_of(full_report(2, label="\x1b[2J[bold]x[/bold]:smile:\nGate passed")))
+    assert "\x1b" not in text
+    assert r"\x1b[2J[bold]x[/bold]:smile:\nGate passed" in text
+
+
+def test_a_report_shows_itself():
+    report = full_report(3)
+    headline = document_of(report).headline
+    for view in (repr(report), str(report), report.to_markdown(), report.to_html()):
+        assert headline in view
