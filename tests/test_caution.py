@@ -17,8 +17,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, RobustScaler, StandardScaler
 
 import ld50
-from ld50.core.features import HttpOptions
 from ld50.core.results.report import Selection
+from ld50.core.source import HttpOptions
 from ld50.defence.options import Hardening, Option
 
 WIDE = np.random.default_rng(0).normal(5, 0.1, (60, 20))

@@ -13,6 +13,23 @@ from ld50.core.permissions import OWNER, allowed_mode
 FilePath = str | os.PathLike[str]
 Content = str | bytes | Iterable[str | bytes]
 """What a file holds, whole or in pieces. Text is written as UTF-8."""
+_BLOCK_BYTES = 2**20
+
+
+def read_limited(path: FilePath, most_bytes: int, kind: str) -> bytearray:
+    """The bytes of a file or a pipe, which is refused if it holds more than `most_bytes`."""
+    content = bytearray()
+    try:
+        size = Path(path).stat().st_size
+        with Path(path).open("rb") as file:
+            while size <= most_bytes and (block := file.read(_BLOCK_BYTES)):
+                content += block
+                size = max(size, len(content))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+    if size > most_bytes:
+        raise InputError(f"{path} is too large for {kind}: the limit is {most_bytes:,} bytes.")
+    return content
 
 
 def write_atomically(

@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 from copy import copy
 from typing import TYPE_CHECKING, Any, Self
 
-from ld50.core.features import feature_notes
 from ld50.core.files import FilePath, write_atomically
 from ld50.core.results.base import Viewable
+from ld50.core.source import feature_notes
 
 if TYPE_CHECKING:
     from ld50.data.files import FileTable

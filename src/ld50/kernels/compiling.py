@@ -18,7 +18,7 @@ from numba.extending import register_jitable
 
 from ld50.core.errors import InputError
 from ld50.core.files import check_folder
-from ld50.core.folders import temporary_folder
+from ld50.core.permissions import temporary_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

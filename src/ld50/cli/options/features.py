@@ -51,7 +51,7 @@ class FeatureOptions:
 
     def feature_options(self) -> dict[str, Any]:
         """The `series` and `http` of `ReadOptions`."""
-        from ld50.core.features import HttpOptions, SeriesOptions
+        from ld50.core.source import HttpOptions, SeriesOptions
 
         series = _given(
             time=self.time,

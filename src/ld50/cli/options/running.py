@@ -44,7 +44,7 @@ class RunOptions:
     def started(self, advance: Progress, began: float) -> Iterator["Workers"]:
         """Yield the workers. Deliver within, so that the journal outlasts a failed write."""
         with importing():
-            from ld50.core.folders import state_folder
+            from ld50.core.permissions import state_folder
             from ld50.engine.jobs.workers import Workers
 
         with Workers(

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from ld50.core.errors import InputError
-from ld50.core.limited import read_limited
+from ld50.core.files import read_limited
 
 _MOST_BYTES = 2**20
 # tomllib needs memory that grows with the square of the parts of a key such as a.b.c.

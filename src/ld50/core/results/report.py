@@ -7,8 +7,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from ld50.core.base_models import Stored, first_problem
 from ld50.core.errors import InputError
-from ld50.core.files import FilePath, write_atomically
-from ld50.core.limited import read_limited
+from ld50.core.files import FilePath, read_limited, write_atomically
 from ld50.core.options import Options
 from ld50.core.recipe import Recipe
 from ld50.core.results.base import Viewable

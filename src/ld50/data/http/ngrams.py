@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ld50.core.arrays import Floats, Ints
 from ld50.core.errors import InputError
-from ld50.core.features import LONGEST_NGRAM
+from ld50.core.source import LONGEST_NGRAM
 
 Payloads = Iterable[bytes | str | SupportsBytes]
 

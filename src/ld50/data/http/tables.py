@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ld50.core.errors import InputError
-from ld50.core.features import HttpOptions
 from ld50.core.files import FilePath
-from ld50.core.source import ReadOptions
+from ld50.core.source import HttpOptions, ReadOptions
 from ld50.data.files import FileTable
 from ld50.data.frames import MOST_SPARSE_CELLS
 from ld50.data.http.ngrams import ByteNgrams

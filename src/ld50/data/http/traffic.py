@@ -6,9 +6,8 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from ld50.core.errors import InputError
-from ld50.core.features import HttpOptions
 from ld50.core.files import FilePath
-from ld50.core.source import ReadOptions, Source
+from ld50.core.source import HttpOptions, ReadOptions, Source
 from ld50.data.files.content import load
 from ld50.data.http.captures import is_capture, parse_capture
 from ld50.data.http.logs import parse_log

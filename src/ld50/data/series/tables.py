@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ld50.core.errors import InputError
-from ld50.core.features import SeriesOptions
 from ld50.core.files import FilePath
-from ld50.core.source import ReadOptions
+from ld50.core.source import ReadOptions, SeriesOptions
 from ld50.data.files import FileTable, read_table
 from ld50.data.files.patterns import quoted
 from ld50.data.files.selection import A_TIMESTAMP, find_name, locate

@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from ld50.core.features import feature_notes
 from ld50.core.formatting import capitalised, counted, listed, percent, sentence
 from ld50.core.results.findings import Bracket, needs_poison
 from ld50.core.results.report import Report, Selection
 from ld50.core.schema import Column
-from ld50.core.source import Source
+from ld50.core.source import Source, feature_notes
 from ld50.core.threat import Threat
 from ld50.render.audit.wording import DROPPED, Dose, cheapest, most_targets, question_name
 from ld50.render.document import Bullets, Fact, Facts, Section
