@@ -11,7 +11,7 @@ import pytest
 from numba import config
 
 from ld50.cli.console import progress
-from ld50.core import folders
+from ld50.core import permissions
 from ld50.kernels import compiling
 
 KERNEL = "from ld50.core.arrays import kernel\n@kernel\ndef twice(x):\n    return 2 * x\n"
@@ -48,8 +48,8 @@ def compiles(tmp_path, monkeypatch):
 
 def test_with_no_writable_installation_or_home_it_compiles_once(compiles, tmp_path):
     assert [compiles(), compiles()] == [True, False]
-    assert folders.state_folder() == tmp_path / f"ld50-{os.getuid()}"
-    assert folders.state_folder().stat().st_mode & 0o777 == 0o700
+    assert permissions.state_folder() == tmp_path / f"ld50-{os.getuid()}"
+    assert permissions.state_folder().stat().st_mode & 0o777 == 0o700
 
 
 def test_a_new_version_compiles_again(compiles, monkeypatch):
@@ -73,7 +73,7 @@ def test_numbas_own_setting_comes_first_and_stays_as_it_was(compiles, tmp_path, 
 
 
 def test_a_folder_that_others_can_write_is_not_used(compiles):
-    shared = folders.temporary_folder()
+    shared = permissions.temporary_folder()
     shared.chmod(0o777)
     assert [compiles(), compiles()] == [True, True]
     assert not list(shared.iterdir())
