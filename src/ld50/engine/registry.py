@@ -13,7 +13,7 @@ from ld50.detectors.online import OnlineDetector
 from ld50.detectors.refitted_streams import RefittedCentroid, RefittedOnline
 from ld50.detectors.schedules import schedule_of
 from ld50.detectors.transductive import TransductiveDetector
-from ld50.families.centroid.case import CentroidAttack, CentroidProof
+from ld50.families.centroid.attack.planner import CentroidAttack, CentroidProof
 from ld50.families.centroid.detector import CentroidDetector
 from ld50.families.centroid.leash import LeashAttack, LeashDetector, LeashProof
 from ld50.families.centroid.rollback import RollbackAttack, RollbackDetector, RollbackProof

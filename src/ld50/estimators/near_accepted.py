@@ -9,7 +9,7 @@ from sklearn.neighbors import KDTree, NearestNeighbors
 from sklearn.utils.validation import validate_data
 
 from ld50.core.arrays import MOST_TREE_FEATURES, Floats, Mask
-from ld50.estimators.quick_dbscan import WORTH_KERNELS
+from ld50.estimators.dbscan_fit import WORTH_KERNELS
 from ld50.estimators.steps import SplitPipeline
 from ld50.estimators.wrappers import matrix_of
 

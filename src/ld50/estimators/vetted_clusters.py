@@ -8,8 +8,8 @@ from sklearn.cluster import DBSCAN
 
 from ld50.core.arrays import Ints, Mask
 from ld50.core.errors import InputError
+from ld50.estimators.dbscan_fit import fit_quickly
 from ld50.estimators.near_accepted import search_like
-from ld50.estimators.quick_dbscan import fit_quickly
 from ld50.estimators.steps import SplitPipeline, split
 from ld50.estimators.wrappers import Wrapper, check_count, copy_of, matrix_of
 

@@ -18,13 +18,13 @@ from ld50.core.problem import Problem
 from ld50.core.records import Records
 from ld50.core.results.findings import Bound, Figure, Remarks
 from ld50.estimators.leashed_centroid import LeashedCentroid
+from ld50.families.centroid.attack.adaptive_push import push_routes
 from ld50.families.centroid.detector import (
     CentroidDetector,
     CentroidStream,
     target_features,
     traffic_of,
 )
-from ld50.families.centroid.watched_push import push_routes
 
 _ROUNDING = 1e-9
 

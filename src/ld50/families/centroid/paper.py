@@ -21,11 +21,11 @@ from ld50.core.arrays import Floats
 from ld50.core.errors import InputError
 from ld50.core.threat import PLANNED_BUDGET
 from ld50.estimators.online_centroid import OnlineCentroid
-from ld50.families.centroid.cells import Cells
-from ld50.families.centroid.frame import Frame
-from ld50.families.centroid.nearest import CELL_MARGIN, greedy
-from ld50.families.centroid.push import push
-from ld50.families.centroid.walk import Walk
+from ld50.families.centroid.attack.boundary_push import push
+from ld50.families.centroid.attack.nearest_out import CELL_MARGIN, greedy
+from ld50.families.centroid.attack.subspace import Frame
+from ld50.families.centroid.attack.voronoi.best_cell import Cells
+from ld50.families.centroid.displacement import Walk
 from ld50.kernels.centroid import Rule, learn
 
 _CIRCLE_CORNERS = 720

@@ -19,8 +19,8 @@ from ld50.core.results.findings import Bound
 from ld50.estimators.online_centroid import OnlineCentroid
 from ld50.estimators.rollback_centroid import RollbackCentroid
 from ld50.estimators.steps import split
+from ld50.families.centroid.attack.adaptive_push import push_routes
 from ld50.families.centroid.detector import CentroidDetector, CentroidStream
-from ld50.families.centroid.watched_push import push_routes
 
 
 class RollbackDetector(CentroidDetector):

@@ -9,8 +9,8 @@ from ld50.core.evaluator import Evaluator
 from ld50.core.problem import Problem
 from ld50.core.records import Records
 from ld50.core.results.findings import Figure, Remarks
-from ld50.families.votes.aiming import Aim
 from ld50.families.votes.detector import Ballot, VoteDetector
+from ld50.families.votes.hash_targeting import Aim
 from ld50.routes.copies import copies
 from ld50.routes.search import first_of, give_up, search
 

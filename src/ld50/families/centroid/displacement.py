@@ -8,7 +8,7 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Ints
 from ld50.detectors.traffic import Traffic
-from ld50.families.centroid.space import Space
+from ld50.families.centroid.valid_features import Space
 from ld50.kernels.centroid import Rule, Window, distance, size_of
 
 MOST_STREAM = 10_000_000

@@ -13,7 +13,12 @@ from ld50.core.problem import Problem
 from ld50.core.records import Records, is_long
 from ld50.core.results.findings import Bound, Remarks
 from ld50.core.results.picture import Scene
-from ld50.families.centroid import remarks
+from ld50.families.centroid.attack import figures as remarks
+from ld50.families.centroid.attack.blends import blends, pick
+from ld50.families.centroid.attack.boundary_push import push
+from ld50.families.centroid.attack.nearest_out import greedy, rescue, sideways, sweep
+from ld50.families.centroid.attack.rounding import ToRows, rounded_rows, with_widest_margin
+from ld50.families.centroid.attack.subspace import SPARE_DIMENSIONS, Frame
 from ld50.families.centroid.detector import (
     CentroidDetector,
     CentroidModel,
@@ -21,16 +26,11 @@ from ld50.families.centroid.detector import (
     target_features,
     traffic_of,
 )
-from ld50.families.centroid.frame import SPARE_DIMENSIONS, Frame
-from ld50.families.centroid.nearest import greedy, rescue, sideways, sweep
-from ld50.families.centroid.pool import blends, pick
-from ld50.families.centroid.proofs.choice import best_proof
-from ld50.families.centroid.proofs.reach import first_reach
-from ld50.families.centroid.push import push
-from ld50.families.centroid.rounding import ToRows, rounded_rows, with_widest_margin
-from ld50.families.centroid.scaling import Scalings
-from ld50.families.centroid.space import Space
-from ld50.families.centroid.walk import Attacker, Path, Walk
+from ld50.families.centroid.displacement import Attacker, Path, Walk
+from ld50.families.centroid.feature_map import Scalings
+from ld50.families.centroid.proof.bound import best_proof
+from ld50.families.centroid.proof.reachable_ball import first_reach
+from ld50.families.centroid.valid_features import Space
 from ld50.kernels.centroid import NEAREST, OLDEST, RANDOM
 
 _WIDER_MARGINS = (1e-3, 3e-2)

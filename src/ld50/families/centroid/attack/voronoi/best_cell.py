@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints
-from ld50.families.centroid.cell import Region, solve_cell
-from ld50.families.centroid.faces import Faces
-from ld50.families.centroid.vectors import add_scaled, dot
+from ld50.families.centroid.attack.voronoi.active_set import Faces
+from ld50.families.centroid.attack.voronoi.cell_solver import Region, solve_cell
+from ld50.families.centroid.attack.voronoi.linalg import add_scaled, dot
 from ld50.kernels.compiling import kernel, vector_kernel
 
 _MOST_KEPT_FACES = 512

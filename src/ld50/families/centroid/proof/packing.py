@@ -14,7 +14,7 @@ from math import exp, lgamma, pi
 import numpy as np
 
 from ld50.core.arrays import Floats
-from ld50.families.centroid.proofs.hops import longest_hops
+from ld50.families.centroid.proof.step_length import longest_hops
 from ld50.routes.search import bisected
 
 _LAYERS = 4.0 ** np.arange(12)

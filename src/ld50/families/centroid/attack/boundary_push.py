@@ -4,8 +4,8 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Ints
 from ld50.detectors.traffic import Traffic, offer_benign
-from ld50.families.centroid.space import Space, place
-from ld50.families.centroid.walk import Pace, Path, Walk
+from ld50.families.centroid.displacement import Pace, Path, Walk
+from ld50.families.centroid.valid_features import Space, place
 from ld50.kernels.centroid import INFINITE, RANDOM, Window, distance, learn, size_of
 from ld50.kernels.compiling import kernel
 

@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from ld50.core.arrays import Floats, Mask
-from ld50.families.centroid.nearest import CELL_MARGIN
-from ld50.families.centroid.walk import Attacker, Path, Walk
+from ld50.families.centroid.attack.nearest_out import CELL_MARGIN
+from ld50.families.centroid.displacement import Attacker, Path, Walk
 from ld50.kernels.centroid import NEAREST
 
 ToRows = Callable[[Floats], Floats]

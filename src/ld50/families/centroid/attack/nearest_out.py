@@ -7,10 +7,10 @@ import numpy as np
 
 from ld50.core.arrays import Floats
 from ld50.detectors.traffic import offer_benign
-from ld50.families.centroid.cell import beyond_bisector, gain_of
-from ld50.families.centroid.cells import Cells
-from ld50.families.centroid.space import Space, place, snap
-from ld50.families.centroid.walk import Pace, Path, Walk
+from ld50.families.centroid.attack.voronoi.best_cell import Cells
+from ld50.families.centroid.attack.voronoi.cell_solver import beyond_bisector, gain_of
+from ld50.families.centroid.displacement import Pace, Path, Walk
+from ld50.families.centroid.valid_features import Space, place, snap
 from ld50.kernels.centroid import Window, distance, distances, learn, nearest_slot
 from ld50.kernels.compiling import kernel
 

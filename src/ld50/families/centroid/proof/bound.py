@@ -6,16 +6,16 @@ import numpy as np
 
 from ld50.core.arrays import Floats
 from ld50.core.results.findings import Bound
-from ld50.families.centroid.proofs.crowding import crowding_records
-from ld50.families.centroid.proofs.front import (
+from ld50.families.centroid.displacement import MOST_STREAM, Walk
+from ld50.families.centroid.proof.packing import crowding_records
+from ld50.families.centroid.proof.projection import (
     MOST_RECORDS,
     average_records,
     infinite_records,
     window_records,
 )
-from ld50.families.centroid.proofs.hops import hop_records
-from ld50.families.centroid.proofs.reach import first_reach
-from ld50.families.centroid.walk import MOST_STREAM, Walk
+from ld50.families.centroid.proof.reachable_ball import first_reach
+from ld50.families.centroid.proof.step_length import hop_records
 from ld50.kernels.centroid import AVERAGE, INFINITE, NEAREST, OLDEST, distance, distances
 
 _GATE = "the detector learns only records that lie within its radius"

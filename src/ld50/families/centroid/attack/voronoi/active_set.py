@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints
-from ld50.families.centroid.vectors import (
+from ld50.families.centroid.attack.voronoi.linalg import (
     dot,
     drop_row,
     row_products,

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints
-from ld50.families.centroid.faces import Faces, enter, settle
-from ld50.families.centroid.vectors import dot
+from ld50.families.centroid.attack.voronoi.active_set import Faces, enter, settle
+from ld50.families.centroid.attack.voronoi.linalg import dot
 from ld50.kernels.compiling import kernel, vector_kernel
 
 _STRIPES = 12

@@ -13,7 +13,7 @@ from math import ceil
 import numpy as np
 
 from ld50.core.arrays import Floats
-from ld50.families.centroid.proofs.front import MOST_RECORDS
+from ld50.families.centroid.proof.projection import MOST_RECORDS
 from ld50.kernels.compiling import kernel
 
 _MOST_HOPS = 2_000_000

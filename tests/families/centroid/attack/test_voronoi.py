@@ -8,7 +8,7 @@ import pytest
 from centroids import unit_ball
 
 from ld50.families.centroid import paper
-from ld50.families.centroid.cells import Cells
+from ld50.families.centroid.attack.voronoi.best_cell import Cells
 from ld50.kernels.centroid import Window, offer
 
 MARGIN = 1e-5

@@ -8,9 +8,9 @@ from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.distinct import distinct_rows
 from ld50.core.problem import Problem
 from ld50.detectors.traffic import offer_benign
-from ld50.families.centroid.cell import gain_of
-from ld50.families.centroid.nearest import CELL_MARGIN, is_clear
-from ld50.families.centroid.walk import Pace, Path, Walk
+from ld50.families.centroid.attack.nearest_out import CELL_MARGIN, is_clear
+from ld50.families.centroid.attack.voronoi.cell_solver import gain_of
+from ld50.families.centroid.displacement import Pace, Path, Walk
 from ld50.kernels.centroid import NEAREST, distance, distances, learn, nearest_slot, size_of
 from ld50.kernels.compiling import kernel
 

@@ -7,9 +7,9 @@ import numpy as np
 from ld50.core.arrays import Floats, Ints
 from ld50.core.results.findings import Curve, Figure, Remarks
 from ld50.families.centroid import paper
-from ld50.families.centroid.proofs.front import MOST_RECORDS
-from ld50.families.centroid.push import push
-from ld50.families.centroid.walk import Attacker, Walk
+from ld50.families.centroid.attack.boundary_push import push
+from ld50.families.centroid.displacement import Attacker, Walk
+from ld50.families.centroid.proof.projection import MOST_RECORDS
 from ld50.kernels.centroid import INFINITE, OLDEST, distances
 
 _SAMPLED_CELLS = 2_000_000

@@ -7,8 +7,8 @@ from sklearn.base import clone
 from sklearn.cluster import DBSCAN
 
 from ld50 import VettedClusters
+from ld50.estimators.dbscan_fit import WORTH_KERNELS, fit_quickly
 from ld50.estimators.near_accepted import NearAccepted
-from ld50.estimators.quick_dbscan import WORTH_KERNELS, fit_quickly
 
 RNG = np.random.default_rng(0)
 ROWS = RNG.standard_t(3, size=(WORTH_KERNELS + 100, 3))

@@ -11,7 +11,7 @@ from ld50.core.contract import Detector
 from ld50.core.records import Training
 from ld50.core.valid import ValidRecords
 from ld50.detectors.preprocessing import far_values
-from ld50.families.centroid.space import Space
+from ld50.families.centroid.valid_features import Space
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,8 +8,8 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Mask
 from ld50.detectors.traffic import Traffic
-from ld50.families.centroid.space import Space, snap
-from ld50.families.centroid.walk import Attacker, Path, Walk
+from ld50.families.centroid.displacement import Attacker, Path, Walk
+from ld50.families.centroid.valid_features import Space, snap
 from ld50.kernels.centroid import Window
 
 SPARE_DIMENSIONS = 32

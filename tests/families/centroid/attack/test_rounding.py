@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import ld50
-from ld50.families.centroid import case
+from ld50.families.centroid.attack import planner as case
 
 pytestmark = pytest.mark.minimum_versions
 

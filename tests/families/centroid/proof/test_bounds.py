@@ -10,13 +10,13 @@ import pytest
 from centroids import unit_ball
 from scipy.spatial.distance import pdist
 
-from ld50.families.centroid import nearest
-from ld50.families.centroid.proofs.choice import best_proof
-from ld50.families.centroid.proofs.crowding import most_apart, records_needed
-from ld50.families.centroid.proofs.front import infinite_records, window_records
-from ld50.families.centroid.proofs.hops import hop_records, longest_hops
-from ld50.families.centroid.proofs.reach import first_reach
-from ld50.families.centroid.walk import Walk
+from ld50.families.centroid.attack import nearest_out as nearest
+from ld50.families.centroid.displacement import Walk
+from ld50.families.centroid.proof.bound import best_proof
+from ld50.families.centroid.proof.packing import most_apart, records_needed
+from ld50.families.centroid.proof.projection import infinite_records, window_records
+from ld50.families.centroid.proof.reachable_ball import first_reach
+from ld50.families.centroid.proof.step_length import hop_records, longest_hops
 from ld50.kernels.centroid import Window, offer
 
 pytestmark = pytest.mark.minimum_versions

@@ -1,0 +1,1 @@
+"""Attacks that displace a centroid towards the target. `planner` chooses among them."""
