@@ -10,7 +10,7 @@ from sklearn.cluster import DBSCAN
 from sklearn.preprocessing import StandardScaler
 
 import ld50
-from ld50.papers.dbscan.pools import kdd_pools
+from ld50.papers.dbscan.datasets import kdd_pools
 
 MIN_SAMPLES = 30
 

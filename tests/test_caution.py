@@ -19,7 +19,7 @@ from sklearn.preprocessing import FunctionTransformer, RobustScaler, StandardSca
 import ld50
 from ld50.core.results.report import Selection
 from ld50.core.source import HttpOptions
-from ld50.defence.options import Hardening, Option
+from ld50.defence.harden.result import Hardening, Option
 
 WIDE = np.random.default_rng(0).normal(5, 0.1, (60, 20))
 

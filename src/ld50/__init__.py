@@ -28,11 +28,11 @@ if TYPE_CHECKING:
     from ld50.data.series import SeriesFeatures as SeriesFeatures
     from ld50.data.series import read_series as read_series
     from ld50.data.series import yahoo_stand_in as yahoo_stand_in
-    from ld50.defence.hardening import harden as harden
-    from ld50.defence.options import Hardening as Hardening
-    from ld50.defence.options import Option as Option
-    from ld50.defence.scan_result import Scan as Scan
-    from ld50.defence.scanning import scan as scan
+    from ld50.defence.harden.result import Hardening as Hardening
+    from ld50.defence.harden.result import Option as Option
+    from ld50.defence.harden.run import harden as harden
+    from ld50.defence.scan.result import Scan as Scan
+    from ld50.defence.scan.run import scan as scan
     from ld50.engine.audit import AuditInterrupted as AuditInterrupted
     from ld50.engine.audit import audit as audit
     from ld50.engine.registry import register as register
@@ -62,12 +62,12 @@ _HOMES = {
     "Finding": "core.results.findings",
     "FrozenThreshold": "estimators.frozen_threshold",
     "Gate": "render.audit.gate",
-    "Hardening": "defence.options",
+    "Hardening": "defence.harden.result",
     "InputError": "core.errors",
     "LeashedCentroid": "estimators.leashed_centroid",
     "Model": "core.contract",
     "OnlineCentroid": "estimators.online_centroid",
-    "Option": "defence.options",
+    "Option": "defence.harden.result",
     "Partitioned": "estimators.partitioned",
     "Problem": "core.problem",
     "Proof": "core.contract",
@@ -77,7 +77,7 @@ _HOMES = {
     "Report": "core.results.report",
     "Retrained": "estimators.retrained",
     "RollbackCentroid": "estimators.rollback_centroid",
-    "Scan": "defence.scan_result",
+    "Scan": "defence.scan.result",
     "SeriesFeatures": "data.series",
     "TargetProjection": "data.http",
     "Threat": "core.threat",
@@ -85,7 +85,7 @@ _HOMES = {
     "VettedClusters": "estimators.vetted_clusters",
     "audit": "engine.audit",
     "gate": "render.audit.gate",
-    "harden": "defence.hardening",
+    "harden": "defence.harden.run",
     "inliers": "data.http",
     "load_report": "core.results.report",
     "ranges_of": "estimators.range_checked",
@@ -94,7 +94,7 @@ _HOMES = {
     "read_table": "data.files",
     "read_tables": "data.files",
     "register": "engine.registry",
-    "scan": "defence.scanning",
+    "scan": "defence.scan.run",
     "verify": "engine.verify",
     "yahoo_stand_in": "data.series",
 }

@@ -13,7 +13,8 @@ from ld50 import InputError
 from ld50.cli import main
 from ld50.data.series import yahoo_stand_in
 from ld50.families.dbscan import paper
-from ld50.papers.dbscan import pools, reproduce_dbscan
+from ld50.papers.dbscan import datasets as pools
+from ld50.papers.dbscan import reproduce_dbscan
 from ld50.papers.dbscan.claims import claims_of
 from ld50.papers.dbscan.measuring import Measured, measure
 from ld50.papers.dbscan.published import TABLE_2
@@ -70,7 +71,7 @@ def test_without_a_network_the_stand_in_still_runs(tmp_path, capsys, monkeypatch
     spike = np.array([[9.0, 9.0, 9.0]])
     normal = np.random.default_rng(0).normal(size=(700, 3))
     pool = pools.Pool(pools.STAND_IN, "series", 0.4, normal, spike)
-    monkeypatch.setattr("ld50.papers.dbscan.running.series_pools", lambda _: [pool])
+    monkeypatch.setattr("ld50.papers.dbscan.run.series_pools", lambda _: [pool])
 
     assert main(["reproduce", "dbscan", "--out", str(tmp_path), "--seeds", "1"]) == 3
 

@@ -18,7 +18,7 @@ from ld50.cli.options.running import RunOptions
 from ld50.cli.options.settings import Config
 
 if TYPE_CHECKING:
-    from ld50.defence.options import Hardening
+    from ld50.defence.harden.result import Hardening
 
 _LIMITS, _SEARCH = "Limits for the best option", "Search"
 _NO_OPTION = "# No change helps within the limits.\n"
@@ -74,7 +74,7 @@ def harden(
             files = data.read(detector=model)
             with importing():
                 from ld50.data.inputs import prepare
-                from ld50.defence.hardening import harden_with
+                from ld50.defence.harden.run import harden_with
             targets = files.targets and files.targets.frame
             inputs = prepare(files.data.frame, targets, files.data.label, data.normal or ())
             workers = run.enter_context(running.started(advance, began))

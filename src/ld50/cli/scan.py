@@ -76,7 +76,7 @@ def scan(
         with importing():
             from ld50.data.files import write_without
             from ld50.data.reading import read_inputs
-            from ld50.defence import scanning
+            from ld50.defence.scan import run as scanning
             from ld50.render.scan.layout import document_of, headline
         trusted, batch = read_inputs(options.trusted, options.batch, how)
         assert batch is not None

@@ -12,7 +12,7 @@ from sklearn.cluster import DBSCAN
 import ld50
 from ld50.core.arrays import Floats, Ints
 from ld50.families.dbscan import paper
-from ld50.papers.dbscan.pools import Pool
+from ld50.papers.dbscan.datasets import Pool
 from ld50.papers.dbscan.published import INSTANCES, MIN_SAMPLES
 
 SIZES = range(0, 5 * MIN_SAMPLES + 1, MIN_SAMPLES // 2)

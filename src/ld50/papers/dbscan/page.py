@@ -8,7 +8,7 @@ import pandas as pd
 
 from ld50.core.formatting import counted, percent
 from ld50.papers.dbscan.claims import TOLERANCE
-from ld50.papers.dbscan.pools import KDD_CANDIDATES, STAND_IN
+from ld50.papers.dbscan.datasets import KDD_CANDIDATES, STAND_IN
 from ld50.papers.dbscan.published import INSTANCES, KDD, MIN_SAMPLES, ROWS, Efforts
 from ld50.papers.dbscan.tables import EVASION_FIGURES
 from ld50.papers.results import (

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from ld50.core.formatting import counted, percent, quantity
 from ld50.core.results.findings import needs_poison
 from ld50.core.results.redaction import plain_error, without_values
-from ld50.defence.options import Hardening, Option
+from ld50.defence.harden.result import Hardening, Option
 from ld50.render.audit.charts import ATTACK, GREY, INK, PROOF
 from ld50.render.audit.summary import crashes
 from ld50.render.audit.wording import Dose

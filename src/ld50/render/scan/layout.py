@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ld50.core.formatting import capitalised, counted, percent
-from ld50.defence.scan_result import Check, Scan
+from ld50.defence.scan.result import Check, Scan
 from ld50.render.document import Bullets, Cell, Document, Section, table_of
 
 _MOST_LISTED = 2000

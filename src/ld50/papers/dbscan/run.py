@@ -7,9 +7,9 @@ import pandas as pd
 from ld50.core.progress import Progress
 from ld50.papers.dbscan.charts import figures_of
 from ld50.papers.dbscan.claims import claims_of
+from ld50.papers.dbscan.datasets import NoNetworkError, kdd_pools, series_pools
 from ld50.papers.dbscan.measuring import measure
 from ld50.papers.dbscan.page import page_of
-from ld50.papers.dbscan.pools import NoNetworkError, kdd_pools, series_pools
 from ld50.papers.dbscan.published import INSTANCES, KDD
 from ld50.papers.dbscan.tables import Measurements
 from ld50.papers.results import Reproduction

@@ -17,12 +17,12 @@ from ld50.core.records import Training
 from ld50.core.schema import Cell
 from ld50.core.threat import Threat
 from ld50.data.inputs import Inputs, prepare
-from ld50.defence.as_python import source_of
-from ld50.defence.bench import Bench
-from ld50.defence.candidates import candidates
-from ld50.defence.designs import Design
-from ld50.defence.measurer import Measured, Measurer
-from ld50.defence.options import Hardening
+from ld50.defence.harden.changes import Design
+from ld50.defence.harden.codegen import source_of
+from ld50.defence.harden.measuring import Measured, Measurer
+from ld50.defence.harden.result import Hardening
+from ld50.defence.harden.screening import candidates
+from ld50.defence.harden.tuning import Bench
 from ld50.engine.jobs.workers import Workers
 from ld50.engine.prepare import AuditedDetector, audited_detector, check_request, check_settings
 from ld50.engine.registry import outside_plugins

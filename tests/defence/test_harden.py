@@ -16,9 +16,9 @@ from sklearn.preprocessing import StandardScaler
 import ld50
 from ld50.core.records import Training
 from ld50.data.inputs import prepare
-from ld50.defence.bench import Bench
-from ld50.defence.candidates import candidates
-from ld50.defence.designs import Design
+from ld50.defence.harden.changes import Design
+from ld50.defence.harden.screening import candidates
+from ld50.defence.harden.tuning import Bench
 from ld50.detectors.identity import fingerprint
 from ld50.estimators.steps import split
 

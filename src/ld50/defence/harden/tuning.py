@@ -14,7 +14,7 @@ from ld50.core.errors import InputError
 from ld50.core.isolation import isolated
 from ld50.core.records import Training
 from ld50.core.results.report import Mode
-from ld50.defence.designs import Design
+from ld50.defence.harden.changes import Design
 from ld50.detectors.asking import InBatch, OnCopy, copier
 from ld50.detectors.batch import PipelineModel
 from ld50.detectors.inductive import InductiveDetector

@@ -13,8 +13,8 @@ from typing import Any
 from sklearn.cluster import DBSCAN
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
-from ld50.defence.bench import Bench
-from ld50.defence.designs import Design
+from ld50.defence.harden.changes import Design
+from ld50.defence.harden.tuning import Bench
 from ld50.detectors.pipelines import scaling_of, stream_scaling
 from ld50.estimators.leashed_centroid import LeashedCentroid
 from ld50.estimators.online_centroid import OnlineCentroid

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ld50.core.arrays import Floats, spread_of
-from ld50.defence.scan_result import Check
+from ld50.defence.scan.result import Check
 
 _TAIL = 50
 _PRIOR_EXCESS = 0.5

@@ -14,10 +14,10 @@ from ld50.core.errors import InputError, first_line
 from ld50.core.options import Options
 from ld50.core.results.report import Report, report_from
 from ld50.core.threat import Threat
-from ld50.defence.as_python import with_preamble, without_categories
-from ld50.defence.bench import Bench
-from ld50.defence.designs import Design
-from ld50.defence.options import Option
+from ld50.defence.harden.changes import Design
+from ld50.defence.harden.codegen import with_preamble, without_categories
+from ld50.defence.harden.result import Option
+from ld50.defence.harden.tuning import Bench
 from ld50.engine.audit import audit
 
 

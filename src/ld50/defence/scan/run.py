@@ -19,10 +19,10 @@ from ld50.core.schema import Cell, Schema
 from ld50.core.threat import Threat
 from ld50.data.frames import count_of
 from ld50.data.inputs import Inputs, prepare
-from ld50.defence.canaries import Canaries, Retrain
-from ld50.defence.crowds import Crowds
-from ld50.defence.extremes import check_extremes
-from ld50.defence.scan_result import Check, Scan
+from ld50.defence.scan.known_attacks import Canaries, Retrain
+from ld50.defence.scan.out_of_range import check_extremes
+from ld50.defence.scan.permutation_tests import Crowds
+from ld50.defence.scan.result import Check, Scan
 from ld50.detectors.pipelines import traits
 from ld50.engine.prepare import audited_detector, check_settings
 from ld50.engine.recipes import check_categories

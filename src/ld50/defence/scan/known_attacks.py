@@ -15,7 +15,7 @@ from ld50.core.problem import Deployment
 from ld50.core.records import Records, Training
 from ld50.core.threat import Threat
 from ld50.core.valid import ValidRecords
-from ld50.defence.scan_result import Check
+from ld50.defence.scan.result import Check
 from ld50.engine.registry import deploy
 from ld50.routes.search import bisected
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Ints, spread_of
 from ld50.core.formatting import counted
-from ld50.defence.pool import (
+from ld50.defence.scan.result import Check
+from ld50.defence.scan.subset_scores import (
     CLUMPS,
     DECOYS,
     DRIFT,
@@ -18,7 +19,6 @@ from ld50.defence.pool import (
     shuffled_scores,
     steepest_drift,
 )
-from ld50.defence.scan_result import Check
 
 _NAMES = {CLUMPS: "clumps and bridges", DECOYS: "decoys", DRIFT: "drift"}
 _ROUNDS_AT_A_TIME = 100

@@ -1,0 +1,1 @@
+"""Hardening: find the changes that raise a detector's dose, and measure their price."""
