@@ -13,7 +13,7 @@ from ld50.core.errors import InputError, on_clean_data
 from ld50.core.isolation import isolated
 from ld50.core.recipe import Parameter, check_parameter_names
 from ld50.estimators.online_centroid import OnlineCentroid
-from ld50.families.dbscan.tuning import build_dbscan
+from ld50.families.dbscan.parameters import build_dbscan
 
 Parameters = dict[str, Parameter]
 Builder = Callable[[Mapping[str, Parameter], Floats, float, int], tuple[Any, Parameters]]

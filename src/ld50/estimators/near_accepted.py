@@ -61,7 +61,7 @@ class NearAccepted:
         many = features.shape[0] >= WORTH_KERNELS and self._rows.shape[0] >= self._company
         if not (many and self._is_sharp()):
             return np.ones(features.shape[0], bool)
-        from ld50.kernels.dbscan.crowd import noise, plain_crowd
+        from ld50.kernels.dbscan.queries import noise, plain_crowd
 
         queries = validate_data(self._search, features, reset=False, dtype=float, order="C")
         crowd = plain_crowd(np.asarray(self._rows, float), self._company)

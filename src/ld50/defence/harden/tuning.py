@@ -22,7 +22,7 @@ from ld50.engine.registry import deploy
 from ld50.estimators.conventions import is_inductive
 from ld50.estimators.range_checked import RangeChecked, ranges_of
 from ld50.estimators.steps import SplitPipeline, split
-from ld50.families.dbscan.tuning import eps_for
+from ld50.families.dbscan.parameters import eps_for
 
 FOLDS = 3
 ENOUGH_ROWS = 5000

@@ -21,7 +21,7 @@ from ld50.detectors.transductive import TransductiveDetector, TransductiveModel,
 from ld50.estimators.conventions import seeds_of
 from ld50.estimators.steps import split
 from ld50.families.dbscan.geometries import Geometries
-from ld50.families.dbscan.overflow import overflow_alerts
+from ld50.families.dbscan.overflow_alert import overflow_alerts
 from ld50.routes.layout import affordable
 from ld50.routes.nearby import along
 from ld50.routes.pruning import pruned

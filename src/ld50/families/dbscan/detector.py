@@ -18,12 +18,12 @@ from ld50.detectors.pipelines import Mobility
 from ld50.detectors.preprocessing import sample_of
 from ld50.estimators.steps import split
 from ld50.families.dbscan.geometries import Geometries
-from ld50.families.dbscan.overflow import overflow_alerts
+from ld50.families.dbscan.neighbourhood import Destination
+from ld50.families.dbscan.overflow_alert import overflow_alerts
+from ld50.families.dbscan.parameters import check_parameters
 from ld50.families.dbscan.replay import Replay, RowOrders, crowd_of
-from ld50.families.dbscan.survey import Destination
-from ld50.families.dbscan.tuning import check_parameters
-from ld50.kernels.dbscan.crowd import noise
 from ld50.kernels.dbscan.geometry import Geometry, is_euclidean
+from ld50.kernels.dbscan.queries import noise
 from ld50.kernels.dbscan.repeats import fit_distinct
 
 _MOST_FULLY_FITTED = 5000

@@ -6,11 +6,11 @@ from ld50.core.problem import Problem
 from ld50.core.records import Records
 from ld50.core.results.findings import Bound, Remarks
 from ld50.core.results.picture import Scene
-from ld50.families.dbscan.bounds import Bounds
+from ld50.families.dbscan.attack.routes import Portfolio
+from ld50.families.dbscan.attack.via_clusters import Detours
 from ld50.families.dbscan.detector import DbscanDetector
-from ld50.families.dbscan.detours import Detours
-from ld50.families.dbscan.estimates import Estimates
-from ld50.families.dbscan.portfolio import Portfolio
+from ld50.families.dbscan.paper_figures import Estimates
+from ld50.families.dbscan.proof.bound import Bounds
 from ld50.families.dbscan.view import Views
 
 

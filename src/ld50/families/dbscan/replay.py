@@ -10,9 +10,9 @@ from ld50.core.arrays import Ints, Mask
 from ld50.core.distinct import distinct_rows
 from ld50.core.records import Records
 from ld50.families.dbscan.geometries import Geometries
-from ld50.families.dbscan.witness import chain_to_goal, support
-from ld50.kernels.dbscan.crowd import Crowd, noise, point_of
+from ld50.families.dbscan.replay_subset import chain_to_goal, support
 from ld50.kernels.dbscan.geometry import Geometry
+from ld50.kernels.dbscan.queries import Crowd, noise, point_of
 from ld50.kernels.dbscan.tree import build_tree
 
 _BLURRED = 0.99

@@ -7,11 +7,11 @@ import numpy as np
 from ld50.core.arrays import Floats, Mask
 from ld50.core.problem import Problem
 from ld50.core.records import Records
-from ld50.families.dbscan.chart import Chart
+from ld50.families.dbscan.attack.coordinates import Chart
+from ld50.families.dbscan.attack.planner import Planner
 from ld50.families.dbscan.detector import DbscanModel
 from ld50.families.dbscan.geometries import Geometries
-from ld50.families.dbscan.planner import Planner
-from ld50.families.dbscan.survey import Destination, Survey, Surveyor
+from ld50.families.dbscan.neighbourhood import Destination, Survey, Surveyor
 from ld50.kernels.dbscan.geometry import Geometry
 
 # Hops fall this far short of eps, so that poison survives being written with fewer digits.

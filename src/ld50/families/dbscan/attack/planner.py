@@ -12,9 +12,10 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.records import Records
-from ld50.families.dbscan.chains import Sites, cheapest_chain, stack_sizes, subset
-from ld50.families.dbscan.chart import Chart
-from ld50.families.dbscan.drafts import (
+from ld50.families.dbscan.attack.ball_weights import Terrain, weights_near
+from ld50.families.dbscan.attack.chains import Sites, cheapest_chain, stack_sizes, subset
+from ld50.families.dbscan.attack.coordinates import Chart
+from ld50.families.dbscan.attack.paths import (
     FINE,
     LONG_CHAIN,
     Draft,
@@ -24,8 +25,7 @@ from ld50.families.dbscan.drafts import (
     polished,
     spread_out,
 )
-from ld50.families.dbscan.puzzle import Rows
-from ld50.families.dbscan.terrain import Terrain, weights_near
+from ld50.families.dbscan.proof.constraints import Rows
 
 _MOST_ROWS = 500
 _GOAL_SITES = 40

@@ -6,9 +6,9 @@ import numpy as np
 
 from ld50.core.evaluator import Evaluator
 from ld50.core.records import Records
-from ld50.families.dbscan.bounds import Bounds, near_enough
-from ld50.families.dbscan.detours import Detours
-from ld50.families.dbscan.proof import empty_space_dose
+from ld50.families.dbscan.attack.via_clusters import Detours
+from ld50.families.dbscan.proof.bound import Bounds, near_enough
+from ld50.families.dbscan.proof.join import empty_space_dose
 from ld50.families.dbscan.view import View, Views
 from ld50.routes.copies import copies
 from ld50.routes.search import SCANNED, search

@@ -5,9 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask
-from ld50.families.dbscan.capacity import capacity
-from ld50.families.dbscan.crossing import CLEAN_END, CLEAN_ON, NEVER, POISON_END, POISON_ON, Shells
-from ld50.families.dbscan.puzzle import Rows, pose
+from ld50.families.dbscan.proof.capacity import capacity
+from ld50.families.dbscan.proof.constraints import Rows, pose
+from ld50.families.dbscan.proof.shells import (
+    CLEAN_END,
+    CLEAN_ON,
+    NEVER,
+    POISON_END,
+    POISON_ON,
+    Shells,
+)
 from ld50.kernels.compiling import inner_kernel, vector_kernel
 from ld50.kernels.loops import count_below, squared_distance
 

@@ -7,7 +7,7 @@ sharpens the blur as it goes, and keeps the best chain met on the way.
 import numpy as np
 
 from ld50.core.arrays import Floats
-from ld50.families.dbscan.terrain import Terrain, feel, list_nearby, room_for_nearby
+from ld50.families.dbscan.attack.ball_weights import Terrain, feel, list_nearby, room_for_nearby
 from ld50.kernels.compiling import inner_kernel, vector_kernel
 from ld50.kernels.loops import copy_into, squared_distance, squared_norm
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from ld50.core.arrays import Floats
 from ld50.core.results.findings import Bound
-from ld50.families.dbscan.crossing import NEVER
-from ld50.families.dbscan.proof import JoinProof, unflagged_bound
-from ld50.families.dbscan.strides import stride_bound
+from ld50.families.dbscan.proof.integer_columns import stride_bound
+from ld50.families.dbscan.proof.join import JoinProof, unflagged_bound
+from ld50.families.dbscan.proof.shells import NEVER
 from ld50.families.dbscan.view import View
 
 

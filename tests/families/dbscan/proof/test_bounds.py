@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN
 
 import ld50
-from ld50.families.dbscan.capacity import capacity
-from ld50.families.dbscan.puzzle import Rows, pose
+from ld50.families.dbscan.proof.capacity import capacity
+from ld50.families.dbscan.proof.constraints import Rows, pose
 
 pytestmark = pytest.mark.minimum_versions
 

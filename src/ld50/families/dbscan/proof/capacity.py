@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask
-from ld50.families.dbscan.puzzle import NEGLIGIBLE, SLACK, Puzzle
+from ld50.families.dbscan.proof.constraints import NEGLIGIBLE, SLACK, Puzzle
 from ld50.kernels.compiling import inner_kernel, vector_kernel
 from ld50.kernels.loops import copy_into
 

@@ -12,7 +12,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from ld50.data.inputs import prepare
 from ld50.families.dbscan.geometries import Geometries
-from ld50.families.dbscan.tuning import eps_for
+from ld50.families.dbscan.parameters import eps_for
 from ld50.kernels import threads
 from ld50.kernels.dbscan.tree import build_tree
 

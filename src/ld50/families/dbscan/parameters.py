@@ -9,8 +9,8 @@ from sklearn.cluster import DBSCAN
 from ld50.core.arrays import Floats, thinned
 from ld50.core.errors import InputError
 from ld50.core.recipe import Parameter, check_parameter_names
-from ld50.kernels.dbscan.crowd import noise, plain_crowd
 from ld50.kernels.dbscan.geometry import is_euclidean
+from ld50.kernels.dbscan.queries import noise, plain_crowd
 
 _DIGITS = 3
 _FINEST = 1e-6

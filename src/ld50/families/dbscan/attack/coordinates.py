@@ -5,7 +5,7 @@ import numpy as np
 from ld50.core.arrays import Floats, Ints
 from ld50.core.valid import ValidRecords
 from ld50.families.dbscan.geometries import Geometries
-from ld50.families.dbscan.survey import Survey
+from ld50.families.dbscan.neighbourhood import Survey
 from ld50.kernels.dbscan.geometry import Geometry, category_axes
 
 _NEWTON_STEPS = 4

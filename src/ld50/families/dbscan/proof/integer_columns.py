@@ -9,10 +9,10 @@ shells needs of a distance.
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask
-from ld50.families.dbscan.capacity import capacity
-from ld50.families.dbscan.crossing import NEVER, least_poison, shells_up_to
-from ld50.families.dbscan.puzzle import Rows, pose
-from ld50.families.dbscan.survey import Survey, Surveyor
+from ld50.families.dbscan.neighbourhood import Survey, Surveyor
+from ld50.families.dbscan.proof.capacity import capacity
+from ld50.families.dbscan.proof.constraints import Rows, pose
+from ld50.families.dbscan.proof.shells import NEVER, least_poison, shells_up_to
 
 _EFFORT = 50_000
 

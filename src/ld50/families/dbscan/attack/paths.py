@@ -6,8 +6,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from ld50.core.arrays import Floats, Ints, Mask
-from ld50.families.dbscan.polish import polish
-from ld50.families.dbscan.terrain import Terrain, weights_near
+from ld50.families.dbscan.attack.ball_weights import Terrain, weights_near
+from ld50.families.dbscan.attack.optimiser import polish
 
 ROUGH, FINE = 40, 240
 """Steps of polishing."""

@@ -18,7 +18,9 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from ld50.core.arrays import Floats, Ints
-from ld50.families.dbscan.crossing import (
+from ld50.families.dbscan.neighbourhood import Survey, Surveyor
+from ld50.families.dbscan.proof.deficits import Table, Zones, fill_clean, fill_poison
+from ld50.families.dbscan.proof.shells import (
     CLEAN_END,
     CLEAN_ON,
     FURTHEST_START,
@@ -29,8 +31,6 @@ from ld50.families.dbscan.crossing import (
     least_poison,
     shells_up_to,
 )
-from ld50.families.dbscan.lacks import Table, Zones, fill_clean, fill_poison
-from ld50.families.dbscan.survey import Survey, Surveyor
 
 _FINENESS, _SPOT_FINENESS = 8, 4
 _SPOT_SPACING = 0.8

@@ -9,7 +9,7 @@ import numpy as np
 
 from ld50.core.arrays import Ints, Mask
 from ld50.kernels.compiling import inner_kernel, vector_kernel
-from ld50.kernels.dbscan.crowd import Crowd, ball, point_of, room_for_members
+from ld50.kernels.dbscan.queries import Crowd, ball, point_of, room_for_members
 from ld50.kernels.dbscan.tree import EVERYTHING, claim, no_claims
 
 

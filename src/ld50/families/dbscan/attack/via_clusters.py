@@ -13,7 +13,7 @@ from ld50.core.arrays import Floats, Ints, thinned
 from ld50.core.contract import Detector
 from ld50.core.records import Records, Target
 from ld50.families.dbscan.detector import DbscanModel
-from ld50.families.dbscan.proof import empty_space_dose
+from ld50.families.dbscan.proof.join import empty_space_dose
 from ld50.families.dbscan.view import View
 from ld50.kernels.dbscan.geometry import Geometry
 from ld50.kernels.dbscan.tree import nearest

@@ -7,7 +7,7 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.problem import Problem
-from ld50.families.dbscan.puzzle import Rows
+from ld50.families.dbscan.proof.constraints import Rows
 from ld50.kernels.compiling import vector_kernel
 from ld50.kernels.dbscan.geometry import Geometry, category_axes
 from ld50.kernels.dbscan.tree import EVERYTHING, Tree, build_tree, gather, nearest, rows_within

@@ -1,0 +1,1 @@
+"""Attacks on DBSCAN: a cluster of the target's own, or a bridge of core points. See `routes`."""
