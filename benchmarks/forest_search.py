@@ -16,8 +16,8 @@ from sklearn.ensemble import IsolationForest
 import ld50
 from ld50.core.threat import REFIT_BUDGET
 from ld50.engine.prepare import plan_audit
+from ld50.routes.column_statistics import layout_of
 from ld50.routes.copies import copies
-from ld50.routes.layout import layout_of
 from ld50.routes.portfolio import searched_series
 from ld50.routes.stretch import overflow
 

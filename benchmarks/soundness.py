@@ -12,7 +12,7 @@ from pathlib import Path
 
 import sklearn
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 
 from cross_checks import check_seed
 from random_detectors import FAMILIES

@@ -34,7 +34,7 @@ def schema():
 
 
 def fixtures():
-    sys.path.insert(0, str(ROOT / "tests"))
+    sys.path.insert(0, str(ROOT / "tests" / "support"))
     from stored_audits import COMMANDS, FIXTURES, audits, write_files
 
     folder = FIXTURES / version("ld50")

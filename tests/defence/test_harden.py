@@ -19,7 +19,7 @@ from ld50.data.inputs import prepare
 from ld50.defence.harden.changes import Design
 from ld50.defence.harden.screening import candidates
 from ld50.defence.harden.tuning import Bench
-from ld50.detectors.identity import fingerprint
+from ld50.detectors.fingerprint import fingerprint
 from ld50.estimators.steps import split
 
 RNG = np.random.default_rng(0)

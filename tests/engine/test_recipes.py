@@ -11,7 +11,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import ld50
 from ld50.data.inputs import prepare
-from ld50.detectors.identity import fingerprint
+from ld50.detectors.fingerprint import fingerprint
 from ld50.engine import recipes
 from ld50.engine.recipes import build, recipe_of
 

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
 
 import ld50
-from ld50.detectors.quota import highest_threshold
+from ld50.detectors.quantile_threshold import highest_threshold
 from ld50.engine.prepare import plan_audit
 
 pytestmark = pytest.mark.minimum_versions

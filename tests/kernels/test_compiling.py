@@ -14,7 +14,7 @@ from ld50.cli.console import progress
 from ld50.core import permissions
 from ld50.kernels import compiling
 
-KERNEL = "from ld50.core.arrays import kernel\n@kernel\ndef twice(x):\n    return 2 * x\n"
+KERNEL = "from ld50.kernels.compiling import kernel\n@kernel\ndef twice(x):\n    return 2 * x\n"
 
 
 @pytest.fixture

@@ -20,8 +20,8 @@ from ld50.core.schema import Cell
 from ld50.core.threat import GoalName, Threat
 from ld50.core.valid import ValidRecords
 from ld50.data.inputs import prepare
-from ld50.detectors.asking import why_blind
-from ld50.detectors.identity import describe, fingerprint
+from ld50.detectors.adapters.probing import why_blind
+from ld50.detectors.fingerprint import describe, fingerprint
 from ld50.detectors.pipelines import check_text_input, scaling_of
 from ld50.engine.gaps import fitted_with_gaps
 from ld50.engine.recipes import build, recipe_of

@@ -25,8 +25,8 @@ from ld50.core.errors import InputError
 from ld50.core.recipe import Parameter, Recipe
 from ld50.core.records import Training
 from ld50.core.schema import MOST_CATEGORIES, Cell, Column, Schema
-from ld50.detectors.identity import fingerprint
-from ld50.detectors.preprocessing import Preprocessing, sample_of
+from ld50.detectors.fingerprint import fingerprint
+from ld50.detectors.incremental_steps import Preprocessing, sample_of
 from ld50.engine.built_ins import BUILDERS, builder_for
 from ld50.estimators.steps import split
 

@@ -8,11 +8,11 @@ from ld50.core.contract import Attack, Detector, Plugins, Proof
 from ld50.core.errors import InputError, first_line
 from ld50.core.problem import Deployment
 from ld50.core.records import Training
-from ld50.detectors.inductive import InductiveDetector
-from ld50.detectors.online import OnlineDetector
-from ld50.detectors.refitted_streams import RefittedCentroid, RefittedOnline
-from ld50.detectors.schedules import schedule_of
-from ld50.detectors.transductive import TransductiveDetector
+from ld50.detectors.adapters.inductive import InductiveDetector
+from ld50.detectors.adapters.online import OnlineDetector
+from ld50.detectors.adapters.transductive import TransductiveDetector
+from ld50.detectors.schedules.refitted_steps import RefittedCentroid, RefittedOnline
+from ld50.detectors.schedules.streams import schedule_of
 from ld50.families.centroid.attack.planner import CentroidAttack, CentroidProof
 from ld50.families.centroid.detector import CentroidDetector
 from ld50.families.centroid.leash import LeashAttack, LeashDetector, LeashProof

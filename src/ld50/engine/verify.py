@@ -24,7 +24,7 @@ from ld50.core.files import FilePath
 from ld50.core.progress import Progress, silent
 from ld50.core.results.findings import Bracket, Finding
 from ld50.core.results.report import Report, load_report
-from ld50.detectors.identity import describe, fingerprint
+from ld50.detectors.fingerprint import describe, fingerprint
 from ld50.engine.audit import run_audit
 from ld50.engine.differences import differences
 from ld50.engine.evidence import faults, is_settled, overstated, place_of, unreported

@@ -21,8 +21,8 @@ from ld50.core.arrays import Floats, dense
 from ld50.core.contract import Proof
 from ld50.core.problem import Problem
 from ld50.core.results.findings import Bound
-from ld50.detectors.batch import BatchDetector
-from ld50.detectors.quota import highest_threshold, least_possible
+from ld50.detectors.adapters.batch import BatchDetector
+from ld50.detectors.quantile_threshold import highest_threshold, least_possible
 from ld50.estimators.conventions import is_class
 from ld50.estimators.frozen_threshold import FrozenThreshold
 from ld50.routes.neighbour_scores import AGGREGATES

@@ -20,7 +20,7 @@ from ld50.core.results.findings import Bound, Remarks
 from ld50.core.results.picture import Scene
 from ld50.core.threat import Threat
 from ld50.core.valid import ValidRecords
-from ld50.detectors.defences import Defence, has_every_category
+from ld50.detectors.adapters.defences import Defence, has_every_category
 from ld50.estimators.range_checked import RangeChecked
 from ld50.estimators.steps import split
 

@@ -13,7 +13,7 @@ from dataclasses import replace
 from ld50.core.contract import Once, Proof
 from ld50.core.problem import Deployment, Problem
 from ld50.core.results.findings import Bound
-from ld50.detectors.schedules import Retraining
+from ld50.detectors.schedules.streams import Retraining
 
 
 class RetrainingProof(Proof):

@@ -4,8 +4,8 @@ import numpy as np
 
 from ld50.core.evaluator import Evaluator
 from ld50.core.problem import Problem
-from ld50.routes.layout import layout_of
-from ld50.routes.search import Series, first_of, search
+from ld50.routes.column_statistics import layout_of
+from ld50.routes.count_search import Series, first_of, search
 
 
 def copies(problem: Problem) -> Series:

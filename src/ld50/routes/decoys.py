@@ -12,7 +12,7 @@ from ld50.core.contract import Detector
 from ld50.core.errors import InputError
 from ld50.core.problem import Problem
 from ld50.core.recent import Recent
-from ld50.routes.layout import affordable, layout_of, span_of
+from ld50.routes.column_statistics import affordable, layout_of, span_of
 
 CANDIDATES = 1024
 ODDEST = 64

@@ -16,11 +16,15 @@ from ld50.core.goals import Join
 from ld50.core.problem import Problem
 from ld50.core.records import Records
 from ld50.core.results.findings import Figure, Remarks
-from ld50.detectors.inductive import InductiveDetector
-from ld50.detectors.refitted_streams import OnlineWithRefit, RefitAfterStream
-from ld50.detectors.schedules import Retraining, Stream
-from ld50.detectors.transductive import TransductiveDetector
-from ld50.routes.columns import (
+from ld50.detectors.adapters.inductive import InductiveDetector
+from ld50.detectors.adapters.transductive import TransductiveDetector
+from ld50.detectors.schedules.refitted_steps import OnlineWithRefit, RefitAfterStream
+from ld50.detectors.schedules.streams import Retraining, Stream
+from ld50.routes.column_statistics import layout_of
+from ld50.routes.copies import copies, offer_copies, offer_copies_beyond
+from ld50.routes.count_search import SCANNED, Series, first_of, mixed, search
+from ld50.routes.decoys import Decoys
+from ld50.routes.few_columns import (
     narrower_problems,
     nearest_peer,
     offer_one_column,
@@ -28,13 +32,9 @@ from ld50.routes.columns import (
     telltale_rows,
     with_values,
 )
-from ld50.routes.copies import copies, offer_copies, offer_copies_beyond
-from ld50.routes.decoys import Decoys
-from ld50.routes.forecast import forecast_for
-from ld50.routes.layout import layout_of
-from ld50.routes.nearby import bridge, cloud
+from ld50.routes.local_search import offer_tuned
+from ld50.routes.near_target import bridge, cloud
 from ld50.routes.pruning import offer_pruned
-from ld50.routes.search import SCANNED, Series, first_of, mixed, search
 from ld50.routes.stretch import (
     far_corner,
     ladder,
@@ -43,8 +43,8 @@ from ld50.routes.stretch import (
     offer_overflow,
     offer_stretch,
 )
-from ld50.routes.tuning import offer_tuned
-from ld50.routes.walking import offer_in_turn, offer_walk, stream_of
+from ld50.routes.surrogate import forecast_for
+from ld50.routes.walk import offer_in_turn, offer_walk, stream_of
 
 Steps = Iterator[Callable[[], object]]
 

@@ -10,8 +10,8 @@ from ld50.core.evaluator import Evaluator
 from ld50.core.problem import Problem
 from ld50.core.records import Records, Training
 from ld50.core.threat import REFIT_BUDGET
-from ld50.routes.layout import layout_of, span_of
-from ld50.routes.search import Series, bisected, first_of, give_up, most_records, search
+from ld50.routes.column_statistics import layout_of, span_of
+from ld50.routes.count_search import Series, bisected, first_of, give_up, most_records, search
 
 # How far out a record lies, in multiples of the span of the data and the target.
 FACTORS = (1, 3, 10, 30, 100, 1e3, 1e4, 1e6, 1e9, 1e12, 1e18, 1e30)

@@ -18,7 +18,7 @@ import ld50
 from ld50.core.errors import first_line
 from ld50.core.results.redaction import plain_description, plain_error
 from ld50.core.schema import Column, Schema
-from ld50.detectors.identity import describe
+from ld50.detectors.fingerprint import describe
 
 USERS = ["zorblax", "quixby@example.org", "o'vrenk [x], y=1"]
 NUMBER = 1.734519

@@ -12,7 +12,7 @@ from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, Normalizer,
 import ld50
 from ld50 import InputError, OnlineCentroid, Recipe, Threat
 from ld50.data.inputs import prepare
-from ld50.detectors.traffic import Traffic
+from ld50.detectors.schedules.traffic import Traffic
 from ld50.engine.recipes import build
 from ld50.families.centroid.detector import CentroidDetector
 from ld50.kernels.centroid import RULES

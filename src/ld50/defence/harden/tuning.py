@@ -15,9 +15,9 @@ from ld50.core.isolation import isolated
 from ld50.core.records import Training
 from ld50.core.results.report import Mode
 from ld50.defence.harden.changes import Design
-from ld50.detectors.asking import InBatch, OnCopy, copier
-from ld50.detectors.batch import PipelineModel
-from ld50.detectors.inductive import InductiveDetector
+from ld50.detectors.adapters.batch import PipelineModel
+from ld50.detectors.adapters.inductive import InductiveDetector
+from ld50.detectors.adapters.probing import InBatch, OnCopy, copier
 from ld50.engine.registry import deploy
 from ld50.estimators.conventions import is_inductive
 from ld50.estimators.range_checked import RangeChecked, ranges_of

@@ -17,7 +17,7 @@ from ld50.core.threat import Threat
 from ld50.core.valid import ValidRecords
 from ld50.defence.scan.result import Check
 from ld50.engine.registry import deploy
-from ld50.routes.search import bisected
+from ld50.routes.count_search import bisected
 
 Retrain = Literal["together", "alone"]
 Rehearsal = Callable[[Floats], Mask]

@@ -18,7 +18,7 @@ from ld50.engine.jobs.workers import Workers
 from ld50.engine.prepare import AuditPlan
 from ld50.engine.solver import Solver
 from ld50.engine.studies.common import solver_on
-from ld50.routes.layout import layout_of
+from ld50.routes.column_statistics import layout_of
 
 HEDGE = 4
 """An attacker with records to spare sends up to this many times what the plan needs."""

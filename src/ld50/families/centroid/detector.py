@@ -16,11 +16,11 @@ from ld50.core.isolation import isolated
 from ld50.core.problem import Problem
 from ld50.core.records import Records, Target, Training
 from ld50.core.threat import Threat
-from ld50.detectors.asking import check_row_by_row
-from ld50.detectors.batch import PipelineModel
+from ld50.detectors.adapters.batch import PipelineModel
+from ld50.detectors.adapters.probing import check_row_by_row
 from ld50.detectors.pipelines import stream_scaling, traits
-from ld50.detectors.schedules import Online
-from ld50.detectors.traffic import Traffic
+from ld50.detectors.schedules.streams import Online
+from ld50.detectors.schedules.traffic import Traffic
 from ld50.estimators.online_centroid import OnlineCentroid
 from ld50.estimators.steps import split
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints
-from ld50.detectors.traffic import Traffic
+from ld50.detectors.schedules.traffic import Traffic
 from ld50.families.centroid.valid_features import Space
 from ld50.kernels.centroid import Rule, Window, distance, size_of
 

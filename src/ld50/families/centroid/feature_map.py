@@ -10,7 +10,7 @@ from ld50.core.arrays import Floats, Ints
 from ld50.core.contract import Detector
 from ld50.core.records import Training
 from ld50.core.valid import ValidRecords
-from ld50.detectors.preprocessing import far_values
+from ld50.detectors.incremental_steps import far_values
 from ld50.families.centroid.valid_features import Space
 
 

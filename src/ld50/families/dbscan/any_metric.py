@@ -17,15 +17,15 @@ from ld50.core.isolation import isolated
 from ld50.core.problem import Problem
 from ld50.core.records import Target, Training
 from ld50.core.threat import Threat
-from ld50.detectors.transductive import TransductiveDetector, TransductiveModel, reached
+from ld50.detectors.adapters.transductive import TransductiveDetector, TransductiveModel, reached
 from ld50.estimators.conventions import seeds_of
 from ld50.estimators.steps import split
 from ld50.families.dbscan.geometries import Geometries
 from ld50.families.dbscan.overflow_alert import overflow_alerts
-from ld50.routes.layout import affordable
-from ld50.routes.nearby import along
+from ld50.routes.column_statistics import affordable
+from ld50.routes.count_search import give_up
+from ld50.routes.near_target import along
 from ld50.routes.pruning import pruned
-from ld50.routes.search import give_up
 
 STOPS = 4096
 """Hops are chosen among so many records on the straight line."""

@@ -14,8 +14,8 @@ from ld50.core.errors import InputError
 from ld50.core.recent import Recent
 from ld50.core.records import Records, Target, Training
 from ld50.core.threat import Threat
+from ld50.detectors.incremental_steps import sample_of
 from ld50.detectors.pipelines import Mobility
-from ld50.detectors.preprocessing import sample_of
 from ld50.estimators.steps import split
 from ld50.families.dbscan.geometries import Geometries
 from ld50.families.dbscan.neighbourhood import Destination

@@ -8,8 +8,8 @@ from ld50.core.arrays import Floats, Ints, dense
 from ld50.core.distinct import distinct_rows
 from ld50.core.recent import Recent
 from ld50.core.records import Records, Training
+from ld50.detectors.incremental_steps import Preprocessing, far_values
 from ld50.detectors.pipelines import Mobility, Traits
-from ld50.detectors.preprocessing import Preprocessing, far_values
 from ld50.estimators.steps import split
 from ld50.kernels.dbscan.fit import CleanFit, fit_clean
 from ld50.kernels.dbscan.geometry import BRUTE_ROWS, Geometry, features_of, indicators, typical_row

@@ -13,8 +13,8 @@ from ld50.core.isolation import isolated
 from ld50.core.schema import LARGEST_VALUE
 from ld50.core.threat import Threat
 from ld50.core.valid import ValidRecords
+from ld50.detectors.incremental_steps import sample_of
 from ld50.detectors.pipelines import Mobility
-from ld50.detectors.preprocessing import sample_of
 from ld50.families.dbscan.geometries import Geometries
 from ld50.kernels.dbscan.geometry import is_euclidean
 

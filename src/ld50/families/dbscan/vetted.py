@@ -26,15 +26,15 @@ from ld50.core.records import Records, Target, Training
 from ld50.core.results.findings import Bound
 from ld50.core.results.picture import Scene
 from ld50.core.threat import Threat
-from ld50.detectors.defences import Defence, trusted_rows
+from ld50.detectors.adapters.defences import Defence, trusted_rows
+from ld50.detectors.adapters.transductive import TransductiveDetector
 from ld50.detectors.pipelines import scaling_of
-from ld50.detectors.transductive import TransductiveDetector
 from ld50.estimators.steps import split
 from ld50.estimators.vetted_clusters import VettedClusters
 from ld50.families.dbscan.detector import DbscanDetector
-from ld50.routes.layout import layout_of
-from ld50.routes.nearby import bridge
-from ld50.routes.search import first_of, search
+from ld50.routes.column_statistics import layout_of
+from ld50.routes.count_search import first_of, search
+from ld50.routes.near_target import bridge
 
 _CLUSTERS_TRIED = 4
 

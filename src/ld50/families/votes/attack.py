@@ -12,7 +12,7 @@ from ld50.core.results.findings import Figure, Remarks
 from ld50.families.votes.detector import Ballot, VoteDetector
 from ld50.families.votes.hash_targeting import Aim
 from ld50.routes.copies import copies
-from ld50.routes.search import first_of, give_up, search
+from ld50.routes.count_search import first_of, give_up, search
 
 _ROUTE = "aimed"
 _FULLY_ATTACKED = 2

@@ -14,8 +14,8 @@ from ld50.core.errors import InputError
 from ld50.core.problem import Deployment, Problem
 from ld50.core.records import Training
 from ld50.core.threat import Threat
-from ld50.detectors.defences import Defence, trusted_rows
-from ld50.detectors.inductive import InductiveDetector
+from ld50.detectors.adapters.defences import Defence, trusted_rows
+from ld50.detectors.adapters.inductive import InductiveDetector
 from ld50.estimators.partitioned import VOTER_SEED, Partitioned
 from ld50.estimators.steps import split
 

@@ -13,7 +13,7 @@ must turn. With doses of 1 this is Levine and Feizi's certificate for partition 
 from ld50.core.contract import Proof
 from ld50.core.problem import Problem
 from ld50.core.results.findings import Bound
-from ld50.detectors.defences import has_every_category
+from ld50.detectors.adapters.defences import has_every_category
 from ld50.families.votes.detector import Ballot, VoteDetector
 
 

@@ -11,7 +11,7 @@ from ld50.core.problem import Problem
 from ld50.core.records import as_runs
 from ld50.estimators.online_centroid import OnlineCentroid
 from ld50.families.centroid.detector import target_features, traffic_of
-from ld50.routes.search import give_up
+from ld50.routes.count_search import give_up
 
 NextRecord = Callable[[OnlineCentroid], Floats]
 """The next record to send, given the detector as it is now."""

@@ -7,7 +7,7 @@ import numpy as np
 from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.distinct import distinct_rows
 from ld50.core.problem import Problem
-from ld50.detectors.traffic import offer_benign
+from ld50.detectors.schedules.traffic import offer_benign
 from ld50.families.centroid.attack.nearest_out import CELL_MARGIN, is_clear
 from ld50.families.centroid.attack.voronoi.cell_solver import gain_of
 from ld50.families.centroid.displacement import Pace, Path, Walk

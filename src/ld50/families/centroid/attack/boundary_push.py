@@ -3,7 +3,7 @@
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints
-from ld50.detectors.traffic import Traffic, offer_benign
+from ld50.detectors.schedules.traffic import Traffic, offer_benign
 from ld50.families.centroid.displacement import Pace, Path, Walk
 from ld50.families.centroid.valid_features import Space, place
 from ld50.kernels.centroid import INFINITE, RANDOM, Window, distance, learn, size_of

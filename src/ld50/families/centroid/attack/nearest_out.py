@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ld50.core.arrays import Floats
-from ld50.detectors.traffic import offer_benign
+from ld50.detectors.schedules.traffic import offer_benign
 from ld50.families.centroid.attack.voronoi.best_cell import Cells
 from ld50.families.centroid.attack.voronoi.cell_solver import beyond_bisector, gain_of
 from ld50.families.centroid.displacement import Pace, Path, Walk

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ld50.core.arrays import Floats, Mask
-from ld50.detectors.traffic import Traffic
+from ld50.detectors.schedules.traffic import Traffic
 from ld50.families.centroid.displacement import Attacker, Path, Walk
 from ld50.families.centroid.valid_features import Space, snap
 from ld50.kernels.centroid import Window

@@ -15,7 +15,7 @@ import numpy as np
 
 from ld50.core.arrays import Floats
 from ld50.families.centroid.proof.step_length import longest_hops
-from ld50.routes.search import bisected
+from ld50.routes.count_search import bisected
 
 _LAYERS = 4.0 ** np.arange(12)
 _STEPS = 256

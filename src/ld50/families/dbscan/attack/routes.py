@@ -11,7 +11,7 @@ from ld50.families.dbscan.proof.bound import Bounds, near_enough
 from ld50.families.dbscan.proof.join import empty_space_dose
 from ld50.families.dbscan.view import View, Views
 from ld50.routes.copies import copies
-from ld50.routes.search import SCANNED, search
+from ld50.routes.count_search import SCANNED, search
 from ld50.routes.stretch import far_corner, offer_corner, offer_stretch
 
 _REPLANS = 3

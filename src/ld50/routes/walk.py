@@ -16,10 +16,10 @@ from ld50.core.isolation import isolated
 from ld50.core.problem import Problem
 from ld50.core.records import Records, as_runs
 from ld50.core.valid import ValidRecords
-from ld50.detectors.schedules import LiveStream, Stream
-from ld50.routes.layout import layout_of
-from ld50.routes.nearby import along
-from ld50.routes.search import give_up
+from ld50.detectors.schedules.streams import LiveStream, Stream
+from ld50.routes.column_statistics import layout_of
+from ld50.routes.count_search import give_up
+from ld50.routes.near_target import along
 
 COARSE = 1 / 64
 """The way to the target is scanned in steps of this share of its length."""

@@ -12,8 +12,8 @@ from ld50.core.errors import deciding_name
 from ld50.core.isolation import isolated
 from ld50.core.recent import Recent
 from ld50.core.records import Records, Target, Training
-from ld50.detectors.asking import check_scores
-from ld50.detectors.batch import BatchDetector, PipelineModel
+from ld50.detectors.adapters.batch import BatchDetector, PipelineModel
+from ld50.detectors.adapters.probing import check_scores
 from ld50.estimators.conventions import (
     comes_from,
     deciding_step,

@@ -12,8 +12,8 @@ from ld50.core.arrays import Floats
 from ld50.core.evaluator import Evaluator
 from ld50.core.problem import Problem
 from ld50.core.records import Records, Training
-from ld50.routes.layout import layout_of
-from ld50.routes.search import first_of, most_records, search
+from ld50.routes.column_statistics import layout_of
+from ld50.routes.count_search import first_of, most_records, search
 
 
 def offer_tuned(evaluator: Evaluator, training: Training, decoys: Floats, patience: int) -> None:

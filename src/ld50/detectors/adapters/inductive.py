@@ -12,7 +12,8 @@ from ld50.core.arrays import Floats, Mask, thinned
 from ld50.core.contract import Model
 from ld50.core.errors import deciding_name
 from ld50.core.records import Target, Training
-from ld50.detectors.asking import (
+from ld50.detectors.adapters.batch import BatchDetector, PipelineModel
+from ld50.detectors.adapters.probing import (
     BATCH_ROWS,
     ON_COPIES,
     PROBED_ROWS,
@@ -24,7 +25,6 @@ from ld50.detectors.asking import (
     depends_on_batch,
     why_not_alone,
 )
-from ld50.detectors.batch import BatchDetector, PipelineModel
 from ld50.estimators.conventions import is_inductive, seeds_of
 from ld50.estimators.steps import SplitPipeline, split
 

@@ -11,8 +11,8 @@ from ld50.core.evaluator import Evaluator
 from ld50.core.problem import Problem
 from ld50.core.records import Training
 from ld50.core.valid import ValidRecords
-from ld50.routes.layout import affordable, layout_of, span_of
-from ld50.routes.search import bisected, first_of, give_up, most_records, search
+from ld50.routes.column_statistics import affordable, layout_of, span_of
+from ld50.routes.count_search import bisected, first_of, give_up, most_records, search
 
 MOST_CHANGES = 40
 """So many changes of one column are tried, at a refit each."""

@@ -18,9 +18,9 @@ from ld50.core.distinct import distinct_rows
 from ld50.core.problem import Problem
 from ld50.core.records import Records, Training
 from ld50.core.results.report import Mode
-from ld50.detectors.batch import BatchDetector
+from ld50.detectors.adapters.batch import BatchDetector
+from ld50.detectors.incremental_steps import Preprocessing
 from ld50.detectors.pipelines import Mobility
-from ld50.detectors.preprocessing import Preprocessing
 from ld50.estimators.conventions import relative
 from ld50.estimators.steps import split
 from ld50.routes.neighbour_scores import NeighbourRule, neighbour_rule

@@ -7,8 +7,8 @@ from refitting import FAR, evaluator_of
 from ld50 import Threat
 from ld50.core.records import Records
 from ld50.routes.copies import copies, offer_copies
+from ld50.routes.count_search import first_of, mixed, search
 from ld50.routes.pruning import pruned
-from ld50.routes.search import first_of, mixed, search
 
 
 def doubled_and_bisected(works):

@@ -6,7 +6,7 @@ from sklearn.cluster import DBSCAN
 
 import ld50
 from ld50.engine.prepare import plan_audit
-from ld50.routes.columns import MOST_CHANGES, offer_one_column, telltale_columns
+from ld50.routes.few_columns import MOST_CHANGES, offer_one_column, telltale_columns
 
 
 class Weighted:

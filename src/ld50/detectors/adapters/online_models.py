@@ -14,7 +14,7 @@ from ld50.core.isolation import isolated
 from ld50.core.recent import Recent
 from ld50.core.records import Target, Training
 from ld50.core.schema import Schema
-from ld50.detectors.asking import InBatch, OnCopy, copier
+from ld50.detectors.adapters.probing import InBatch, OnCopy, copier
 from ld50.estimators.conventions import fresh_copy, predicted_flags, predicted_margins, seeds_of
 from ld50.estimators.steps import transformed
 

@@ -8,7 +8,7 @@ import numpy as np
 from ld50.core.arrays import Floats, Mask
 from ld50.core.errors import InputError
 from ld50.core.records import Target, Training
-from ld50.detectors.online_models import OnlineModel, Reader, Record
+from ld50.detectors.adapters.online_models import OnlineModel, Reader, Record
 from ld50.estimators.conventions import relative, seeds_of
 
 

@@ -5,8 +5,8 @@ import numpy as np
 from ld50.core.arrays import Floats
 from ld50.core.problem import Problem
 from ld50.core.records import Records, Training
-from ld50.routes.layout import affordable, layout_of
-from ld50.routes.search import Series, first_of
+from ld50.routes.column_statistics import affordable, layout_of
+from ld50.routes.count_search import Series, first_of
 
 MOST_DISTINCT = 1024
 

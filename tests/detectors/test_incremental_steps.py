@@ -17,8 +17,8 @@ from sklearn.preprocessing import (
 
 from ld50.core.records import Records
 from ld50.data.inputs import prepare
+from ld50.detectors.incremental_steps import Preprocessing
 from ld50.detectors.pipelines import Mobility
-from ld50.detectors.preprocessing import Preprocessing
 
 RNG = np.random.default_rng(0)
 DATA = pd.DataFrame(

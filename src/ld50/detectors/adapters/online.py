@@ -12,7 +12,14 @@ from ld50.core.contract import Detector, StreamModel
 from ld50.core.errors import deciding_name
 from ld50.core.isolation import isolated
 from ld50.core.records import Training
-from ld50.detectors.asking import (
+from ld50.detectors.adapters.online_models import (
+    AskedFirst,
+    CentroidVariant,
+    OnlineModel,
+    Reader,
+    reader_for,
+)
+from ld50.detectors.adapters.probing import (
     ON_COPIES,
     PROBED_ROWS,
     changes_when_asked,
@@ -20,16 +27,9 @@ from ld50.detectors.asking import (
     check_same_answers,
     check_scores,
 )
-from ld50.detectors.online_models import (
-    AskedFirst,
-    CentroidVariant,
-    OnlineModel,
-    Reader,
-    reader_for,
-)
+from ld50.detectors.adapters.river import RiverModel
 from ld50.detectors.pipelines import stream_scaling
-from ld50.detectors.river import RiverModel
-from ld50.detectors.schedules import Online
+from ld50.detectors.schedules.streams import Online
 from ld50.estimators.conventions import comes_from, libraries_of
 from ld50.estimators.online_centroid import OnlineCentroid
 from ld50.estimators.steps import split

@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import OneClassSVM
 
 import ld50
-from ld50.detectors.traffic import Traffic
+from ld50.detectors.schedules.traffic import Traffic
 from ld50.kernels.centroid import RULES
 
 

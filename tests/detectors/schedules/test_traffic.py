@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from ld50.detectors import traffic as module
-from ld50.detectors.traffic import Traffic, offer_benign
+from ld50.detectors.schedules.streams import traffic as module
+from ld50.detectors.schedules.traffic import Traffic, offer_benign
 from ld50.kernels.centroid import Window, offer
 
 ROWS, POISON = np.arange(1.0, 8)[:, None], -np.arange(1.0, 41)[:, None]

@@ -6,7 +6,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from ld50.detectors.identity import fingerprint
+from ld50.detectors.fingerprint import fingerprint
 
 DATA = pd.DataFrame({"a": [1.0, 2, 4]})
 

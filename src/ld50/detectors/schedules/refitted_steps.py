@@ -15,12 +15,12 @@ from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Detector, Model, Schedule
 from ld50.core.effort import count_fit
 from ld50.core.records import Records, Target, Training
-from ld50.detectors.inductive import InductiveDetector
-from ld50.detectors.online import OnlineDetector
-from ld50.detectors.online_models import reader_for
+from ld50.detectors.adapters.inductive import InductiveDetector
+from ld50.detectors.adapters.online import OnlineDetector
+from ld50.detectors.adapters.online_models import reader_for
 from ld50.detectors.pipelines import stream_scaling
-from ld50.detectors.schedules import Online
-from ld50.detectors.traffic import Traffic
+from ld50.detectors.schedules.streams import Online
+from ld50.detectors.schedules.traffic import Traffic
 from ld50.estimators.online_centroid import OnlineCentroid
 from ld50.estimators.steps import split
 

@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 
 import ld50
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 COMMANDS = {
     "file": "audit flows.csv --label label -d knn --scale standard --frozen --max-refits 200",

@@ -7,7 +7,7 @@ from refitting import blob
 from river import anomaly
 
 import ld50
-from ld50.detectors.traffic import Traffic
+from ld50.detectors.schedules.traffic import Traffic
 
 
 class Band:

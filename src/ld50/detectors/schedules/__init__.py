@@ -1,0 +1,1 @@
+"""When a detector is trained, and on what. `Once` is in the contract."""
