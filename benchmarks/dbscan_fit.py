@@ -24,7 +24,7 @@ from sklearn.datasets import load_digits
 from sklearn.preprocessing import minmax_scale, scale
 
 from ld50.core.distinct import distinct_rows
-from ld50.data.inputs import prepare
+from ld50.data.split import prepare
 from ld50.families.dbscan.geometries import Geometries
 
 MOST_PAIRS = 1.5e8  # about 3 GB in scikit-learn

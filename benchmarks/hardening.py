@@ -11,7 +11,7 @@ import numpy as np
 from labelled import NAMES, labelled
 
 import ld50
-from ld50.data.inputs import prepare
+from ld50.data.split import prepare
 from ld50.engine.prepare import audited_detector
 from ld50.render.audit.wording import Dose
 

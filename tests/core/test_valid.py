@@ -5,7 +5,7 @@ import pytest
 from ld50 import InputError, Threat
 from ld50.core.records import Records
 from ld50.core.valid import ValidRecords
-from ld50.data.inputs import prepare
+from ld50.data.split import prepare
 
 DATA = pd.DataFrame(
     {

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 import ld50
 from ld50.core.records import Training
-from ld50.data.inputs import prepare
+from ld50.data.split import prepare
 from ld50.defence.harden.changes import Design
 from ld50.defence.harden.screening import candidates
 from ld50.defence.harden.tuning import Bench

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 import ld50
 from ld50.core.valid import ValidRecords
-from ld50.data.inputs import prepare
+from ld50.data.split import prepare
 from ld50.detectors.pipelines import traits
 
 LEVELS = ["info", "warning", "error"]

@@ -16,7 +16,7 @@ from sklearn.preprocessing import (
 )
 
 from ld50.core.records import Records
-from ld50.data.inputs import prepare
+from ld50.data.split import prepare
 from ld50.detectors.incremental_steps import Preprocessing
 from ld50.detectors.pipelines import Mobility
 

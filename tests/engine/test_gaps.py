@@ -19,7 +19,7 @@ from sklearn.preprocessing import OneHotEncoder
 import ld50
 from ld50.core.records import Records, as_runs
 from ld50.core.valid import ValidRecords
-from ld50.data.inputs import prepare
+from ld50.data.split import prepare
 
 QUICK = {"compare": False, "workers": 1, "max_refits": 25}
 WHOLE = pd.DataFrame(np.random.default_rng(0).normal(size=(90, 3)), columns=list("abc"))

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import ld50
-from ld50.data.inputs import prepare
+from ld50.data.split import prepare
 from ld50.detectors.fingerprint import fingerprint
 from ld50.engine import recipes
 from ld50.engine.recipes import build, recipe_of

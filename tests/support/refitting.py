@@ -12,7 +12,7 @@ from ld50.core.effort import Effort, count_fit
 from ld50.core.evaluator import Evaluator
 from ld50.core.problem import Deployment
 from ld50.core.records import Target
-from ld50.data.inputs import prepare
+from ld50.data.split import prepare
 
 FAR = np.array([[4.0, 4.0, 0.0]])
 IN_RANGE = Threat(in_range=True)

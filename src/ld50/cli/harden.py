@@ -73,7 +73,7 @@ def harden(
             advance("Reading the data", 0, 1)
             files = data.read(detector=model)
             with importing():
-                from ld50.data.inputs import prepare
+                from ld50.data.split import prepare
                 from ld50.defence.harden.run import harden_with
             targets = files.targets and files.targets.frame
             inputs = prepare(files.data.frame, targets, files.data.label, data.normal or ())

@@ -75,7 +75,7 @@ def scan(
         advance("Reading the data", 0, 1)
         with importing():
             from ld50.data.files import write_without
-            from ld50.data.reading import read_inputs
+            from ld50.data.from_files import read_inputs
             from ld50.defence.scan import run as scanning
             from ld50.render.scan.layout import document_of, headline
         trusted, batch = read_inputs(options.trusted, options.batch, how)

@@ -13,7 +13,7 @@ from ld50.core.errors import InputError
 from ld50.core.records import Gap, Training
 from ld50.core.schema import LARGEST_VALUE, Cell, Column, Container, Schema
 from ld50.core.source import CATEGORY_ORDER
-from ld50.data.dtypes import column_storage, number_dtype, polars_columns, table_storage
+from ld50.data.column_storage import column_storage, number_dtype, polars_columns, table_storage
 from ld50.data.labels import plain
 
 _TIMES = ("datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period")

@@ -19,7 +19,7 @@ from sklearn.utils import _safe_indexing
 from ld50.core.arrays import Floats, thinned
 from ld50.core.records import Records, Training
 from ld50.core.schema import Schema
-from ld50.data.frames import stacked
+from ld50.data.from_memory import stacked
 from ld50.detectors.pipelines import SCALERS, Mobility, leaves, traits
 
 _SAMPLED_ROWS = 1000

@@ -19,7 +19,7 @@ from ld50.core.results.report import DataInfo, DetectorInfo, Report
 from ld50.core.schema import Cell
 from ld50.core.threat import GoalName, Threat
 from ld50.core.valid import ValidRecords
-from ld50.data.inputs import prepare
+from ld50.data.split import prepare
 from ld50.detectors.adapters.probing import why_blind
 from ld50.detectors.fingerprint import describe, fingerprint
 from ld50.detectors.pipelines import check_text_input, scaling_of

@@ -8,8 +8,8 @@ from ld50.core.distinct import distinct_rows
 from ld50.core.problem import Deployment
 from ld50.core.records import Target
 from ld50.core.results.report import Selection
-from ld50.data.inputs import Candidates
 from ld50.data.labels import plain
+from ld50.data.split import Candidates
 
 
 def choose(

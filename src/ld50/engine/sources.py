@@ -26,7 +26,7 @@ class Files:
     @classmethod
     def read(cls, options: ReadOptions, data: Any, targets: Any, attacker_data: Any) -> Self:
         from ld50.data.files import read_beside
-        from ld50.data.reading import read_inputs
+        from ld50.data.from_files import read_inputs
 
         table, others = read_inputs(data, targets, options)
         return cls(table, others, attacker_data and read_beside(attacker_data, table))

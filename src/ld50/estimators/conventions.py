@@ -17,7 +17,7 @@ from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.errors import InputError
 from ld50.core.isolation import isolated
 from ld50.core.recent import Recent
-from ld50.data.frames import count_of
+from ld50.data.from_memory import count_of
 from ld50.kernels.dbscan.repeats import fit_distinct, is_plain_dbscan
 
 _SEED_NAMES = ("random_state", "seed")

@@ -9,7 +9,7 @@ from sklearn.utils.validation import validate_data
 
 from ld50.core.distinct import distinct_rows
 from ld50.core.schema import LARGEST_VALUE
-from ld50.data.inputs import prepare
+from ld50.data.split import prepare
 from ld50.kernels.dbscan.repeats import fit_distinct
 
 WORTH_KERNELS = 2000

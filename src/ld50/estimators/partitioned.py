@@ -14,7 +14,7 @@ from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.distinct import row_hashes
 from ld50.core.errors import InputError
 from ld50.core.isolation import isolated
-from ld50.data.frames import as_table, count_of, stacked
+from ld50.data.from_memory import as_table, count_of, stacked
 from ld50.estimators.conventions import fresh_copy, is_transductive
 from ld50.estimators.near_accepted import NearAccepted
 from ld50.estimators.shared_neighbours import SharedSearch, sharing

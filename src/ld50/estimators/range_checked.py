@@ -9,7 +9,7 @@ from sklearn.utils.metaestimators import available_if
 from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.errors import InputError
 from ld50.core.threat import Threat
-from ld50.data.frames import as_table, count_of
+from ld50.data.from_memory import as_table, count_of
 from ld50.estimators.conventions import is_inductive
 from ld50.estimators.steps import SplitPipeline, split
 from ld50.estimators.wrappers import Wrapper, is_frame, rows_of, signs

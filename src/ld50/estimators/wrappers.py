@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.errors import InputError
-from ld50.data.frames import as_table, count_of
+from ld50.data.from_memory import as_table, count_of
 from ld50.estimators.conventions import (
     comes_from,
     deciding_step,

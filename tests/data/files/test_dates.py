@@ -3,7 +3,7 @@ import pytest
 
 from ld50 import InputError, ReadOptions, read_series
 from ld50.core.source import SeriesOptions
-from ld50.data.reading import read_inputs
+from ld50.data.from_files import read_inputs
 
 LONG = pd.date_range("2016-05-04", periods=90, freq="12h")
 SHORT = LONG[:18]

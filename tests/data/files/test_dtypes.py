@@ -13,7 +13,7 @@ from table_files import assert_same, read, refusal, save
 from ld50.core.errors import InputError
 from ld50.core.source import ReadOptions
 from ld50.data.files import read_table, read_tables, write_without
-from ld50.data.inputs import prepare
+from ld50.data.split import prepare
 
 WHOLE = "proto,size,rate,ok\nudp,1,0.5,true\ntcp,2,1.0,false\nudp,3,2.5,true\ntcp,4,2.5,true\n"
 GAPS = WHOLE + ",5,0.5,true\nNA,,0.5,false\n-,6,NaN,\nNone,None,n/a,true\n"

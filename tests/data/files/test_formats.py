@@ -17,8 +17,8 @@ from scipy.io import savemat
 from table_files import CSV, assert_same, clean, read, refusal, save
 
 from ld50.core.errors import InputError
-from ld50.data.files import content as contents
-from ld50.data.files import raw as limits
+from ld50.data.files import formats as contents
+from ld50.data.files import raw_table as limits
 from ld50.data.files import read_table
 
 ZEEK = """\

@@ -14,7 +14,8 @@ from scipy import sparse
 from scipy.io import savemat
 from table_files import read, refusal
 
-from ld50.data.files import json_records, raw
+from ld50.data.files import json_records
+from ld50.data.files import raw_table as raw
 
 ROWS = 30_000
 REPEATED = pa.DictionaryArray.from_arrays(np.zeros(ROWS, "int8"), ["y" * 100_000])

@@ -6,7 +6,7 @@ from table_files import save
 from ld50.core.errors import InputError
 from ld50.core.source import ReadOptions
 from ld50.data.files import read_tables
-from ld50.data.inputs import prepare
+from ld50.data.split import prepare
 
 BODY = "1,tcp,10,0.5,normal\n2,udp,20,1.5,normal\n3,tcp,30,2.5,normal\n"
 NAMED = "id,proto,size,rate,label\n" + BODY

@@ -8,7 +8,7 @@ from table_files import CSV, read, refusal
 
 from ld50.core.errors import InputError
 from ld50.core.source import ReadOptions, Source
-from ld50.data.inputs import prepare
+from ld50.data.split import prepare
 
 KDD = "".join(
     f"0,{proto},http,SF,{size},0,{rate},0.00,{label}\n"

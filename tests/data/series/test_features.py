@@ -5,7 +5,7 @@ import pytest
 
 from ld50 import InputError
 from ld50.data.series import SeriesFeatures, yahoo_stand_in
-from ld50.data.series.stand_in import PERIODS
+from ld50.data.series.yahoo import PERIODS
 
 
 def daily(hours, seed=0):

@@ -181,7 +181,7 @@ def test_a_replaced_method_counts_as_the_users_own_code(monkeypatch):
 def test_every_built_in_can_be_resumed_with_the_same_digest_in_every_process():
     code = """
 import numpy as np, pandas as pd, ld50
-from ld50.data.inputs import prepare
+from ld50.data.split import prepare
 from ld50.engine.jobs.journal import digest
 from ld50.engine.recipes import build
 from ld50.engine.built_ins import BUILDERS

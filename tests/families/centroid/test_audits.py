@@ -11,7 +11,7 @@ from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, Normalizer,
 
 import ld50
 from ld50 import InputError, OnlineCentroid, Recipe, Threat
-from ld50.data.inputs import prepare
+from ld50.data.split import prepare
 from ld50.detectors.schedules.traffic import Traffic
 from ld50.engine.recipes import build
 from ld50.families.centroid.detector import CentroidDetector

@@ -9,7 +9,7 @@ from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
 import ld50
 from ld50.core.records import Records, Target
-from ld50.data.inputs import prepare
+from ld50.data.split import prepare
 from ld50.engine.registry import deploy
 
 

@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
-from ld50.data.inputs import prepare
+from ld50.data.split import prepare
 from ld50.families.dbscan.geometries import Geometries
 from ld50.families.dbscan.parameters import eps_for
 from ld50.kernels import threads

@@ -9,7 +9,7 @@ from made_reports import bracket, finding, report_of, report_with
 from ld50 import InputError
 from ld50.core.records import Records
 from ld50.core.schema import Column, Schema
-from ld50.data.inputs import prepare
+from ld50.data.split import prepare
 from ld50.render.audit.poison_files import poison_csv, poison_parquet
 
 

@@ -5,7 +5,7 @@ table. `selection` chooses rows and columns, and `columns` parses the cells. `ta
 steps.
 """
 
-from ld50.data.files.copies import write_without
 from ld50.data.files.tables import FileTable, read_beside, read_table, read_tables
+from ld50.data.files.write_copy import write_without
 
 __all__ = ["FileTable", "read_beside", "read_table", "read_tables", "write_without"]

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from ld50.core.errors import InputError
 from ld50.data.files.header import unique_names
-from ld50.data.files.raw import (
+from ld50.data.files.raw_table import (
     MOST_BYTES,
     RawTable,
     ReadRequest,

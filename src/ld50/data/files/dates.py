@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from ld50.core.arrays import Mask
-from ld50.data.files.patterns import TIMESTAMP
+from ld50.data.files.cell_patterns import TIMESTAMP
 
 _IN_DIGITS = r"(.*?)(?<![\d/.-])(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)(?!\d)(.*)"
 _ORDERS = ("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%y/%m/%d")

@@ -20,10 +20,11 @@ from pyarrow import csv as arrow_csv
 
 from ld50.core.arrays import Ints
 from ld50.core.errors import InputError
-from ld50.data.files import header, patterns
+from ld50.data.files import cell_patterns as patterns
+from ld50.data.files import header
+from ld50.data.files.cell_patterns import looks, matching, quoted
 from ld50.data.files.header import Layout, NumberedRow, Row
-from ld50.data.files.patterns import looks, matching, quoted
-from ld50.data.files.raw import (
+from ld50.data.files.raw_table import (
     MOST_LINE_BYTES,
     TEXT,
     RawTable,

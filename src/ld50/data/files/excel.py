@@ -9,7 +9,15 @@ from typing import Any
 
 from ld50.core.errors import InputError
 from ld50.data.files.header import NumberedRow, find_layout, head_of, mark_total, table_of
-from ld50.data.files.raw import ZIP, RawTable, ReadRequest, check_bytes, check_shape, parsing, pick
+from ld50.data.files.raw_table import (
+    ZIP,
+    RawTable,
+    ReadRequest,
+    check_bytes,
+    check_shape,
+    parsing,
+    pick,
+)
 
 MOST_SHEET_CELLS = 50_000_000
 _SHARED_TEXT = "xl/sharedStrings.xml"

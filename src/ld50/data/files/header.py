@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ld50.core.errors import InputError
-from ld50.data.files.patterns import MISSING, NUMERIC, TOTAL, WHOLE, looks, quoted
-from ld50.data.files.raw import RawTable, ReadRequest, check_shape, no_rows
+from ld50.data.files.cell_patterns import MISSING, NUMERIC, TOTAL, WHOLE, looks, quoted
+from ld50.data.files.raw_table import RawTable, ReadRequest, check_shape, no_rows
 
 Row = list[str]
 NumberedRow = tuple[int, Row]

@@ -13,7 +13,7 @@ import pyarrow as pa
 from pydantic_core import from_json, to_json
 
 from ld50.core.errors import InputError
-from ld50.data.files.raw import TEXT, RawTable, ReadRequest, check_lines, check_shape
+from ld50.data.files.raw_table import TEXT, RawTable, ReadRequest, check_lines, check_shape
 
 JSON = rb'\s*+(//[^\n]*\n\s*|```\w*\s*)?(\{\s*["\'}]|\[\s*[\[{\]]|\[[-0-9][^\]\n]*,[^\]\n]*\]\s*\n)'
 MOST_DOCUMENT_VALUES = 30_000_000

@@ -13,12 +13,13 @@ import pyarrow as pa
 from ld50.core.errors import InputError
 from ld50.core.files import FilePath
 from ld50.core.source import CATEGORY_ORDER, ColumnKey, DropCause, ReadOptions, Source
-from ld50.data.files import patterns, selection
-from ld50.data.files.columns import ParsedColumn, RawColumn
-from ld50.data.files.content import load, read_raw
+from ld50.data.files import cell_patterns as patterns
+from ld50.data.files import choose_columns as selection
+from ld50.data.files.cell_patterns import quoted
+from ld50.data.files.formats import load, read_raw
 from ld50.data.files.header import unique_names
-from ld50.data.files.patterns import quoted
-from ld50.data.files.raw import TEXT, ReadRequest
+from ld50.data.files.parse_columns import ParsedColumn, RawColumn
+from ld50.data.files.raw_table import TEXT, ReadRequest
 
 _KINDS = {"i": "number", "u": "number", "f": "number", "M": "time"}
 _DECLARED = {"float": np.dtype(float), "category": pd.CategoricalDtype()}

@@ -9,9 +9,9 @@ from ld50.core.errors import InputError
 from ld50.core.files import FilePath
 from ld50.core.source import HttpOptions, ReadOptions
 from ld50.data.files import FileTable
-from ld50.data.frames import MOST_SPARSE_CELLS
+from ld50.data.from_memory import MOST_SPARSE_CELLS
 from ld50.data.http.ngrams import ByteNgrams
-from ld50.data.http.reduction import TargetProjection, inliers
+from ld50.data.http.projection import TargetProjection, inliers
 from ld50.data.http.traffic import Traffic, read_traffic
 
 # The projection's eigenproblem grows with the cube of this.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ld50.core.errors import InputError
 from ld50.core.files import FilePath
 from ld50.core.source import HttpOptions, ReadOptions, Source
-from ld50.data.files.content import load
+from ld50.data.files.formats import load
 from ld50.data.http.captures import is_capture, parse_capture
 from ld50.data.http.logs import parse_log
 from ld50.data.http.messages import (

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from ld50.core.arrays import Floats, Ints
 from ld50.core.errors import InputError
 from ld50.core.source import SeriesOptions
-from ld50.data.frames import as_table
+from ld50.data.from_memory import as_table
 
 # With fewer, the median of a phase cannot outvote one anomaly.
 _LEAST_SEASONS = 3

@@ -16,7 +16,7 @@ from ld50.core.progress import Progress
 from ld50.core.records import Training
 from ld50.core.schema import Cell
 from ld50.core.threat import Threat
-from ld50.data.inputs import Inputs, prepare
+from ld50.data.split import Inputs, prepare
 from ld50.defence.harden.changes import Design
 from ld50.defence.harden.codegen import source_of
 from ld50.defence.harden.measuring import Measured, Measurer

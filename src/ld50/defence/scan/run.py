@@ -17,8 +17,8 @@ from ld50.core.records import Training
 from ld50.core.results.redaction import plain_description
 from ld50.core.schema import Cell, Schema
 from ld50.core.threat import Threat
-from ld50.data.frames import count_of
-from ld50.data.inputs import Inputs, prepare
+from ld50.data.from_memory import count_of
+from ld50.data.split import Inputs, prepare
 from ld50.defence.scan.known_attacks import Canaries, Retrain
 from ld50.defence.scan.out_of_range import check_extremes
 from ld50.defence.scan.permutation_tests import Crowds

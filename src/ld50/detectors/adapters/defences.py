@@ -10,7 +10,7 @@ from ld50.core.contract import Detector
 from ld50.core.errors import InputError
 from ld50.core.records import Training
 from ld50.core.schema import Schema
-from ld50.data.frames import as_table
+from ld50.data.from_memory import as_table
 from ld50.estimators.steps import split
 
 

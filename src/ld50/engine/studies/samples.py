@@ -8,7 +8,7 @@ import numpy as np
 from ld50.core.errors import InputError
 from ld50.core.records import Training
 from ld50.core.schema import Cell
-from ld50.data.inputs import prepare
+from ld50.data.split import prepare
 
 
 def attacker_rows(

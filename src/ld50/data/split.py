@@ -13,7 +13,7 @@ from ld50.core.errors import InputError
 from ld50.core.records import Training
 from ld50.core.schema import Cell, Container
 from ld50.data.encoding import encode
-from ld50.data.frames import as_table
+from ld50.data.from_memory import as_table
 from ld50.data.labels import normal_rows
 
 

@@ -7,8 +7,8 @@ from traffic_samples import dump, odd_urls, shop_urls
 
 from ld50 import InputError
 from ld50.core.source import HttpOptions, ReadOptions, SeriesOptions
+from ld50.data.from_files import read_inputs
 from ld50.data.http import ByteNgrams, read_requests
-from ld50.data.reading import read_inputs
 from ld50.data.series import SeriesFeatures, read_series, yahoo_stand_in
 
 

@@ -6,7 +6,7 @@ from polars.testing import assert_frame_equal
 from scipy import sparse
 
 import ld50
-from ld50.data.inputs import prepare
+from ld50.data.split import prepare
 
 FRAME = pd.DataFrame(
     {

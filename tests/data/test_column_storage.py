@@ -29,7 +29,7 @@ from sklearn.preprocessing import (
 import ld50
 from ld50.core.records import Records
 from ld50.core.schema import Schema
-from ld50.data.inputs import prepare
+from ld50.data.split import prepare
 
 QUICK = {"compare": False, "workers": 1, "max_refits": 14}
 TEXT, WHOLE, TRUTH = ["b", "a", "b"], [3, 1, 2], [True, False, True]

@@ -11,8 +11,8 @@ import pandas as pd
 from ld50.core.arrays import Mask
 from ld50.core.errors import InputError
 from ld50.core.files import FilePath
-from ld50.data.files.content import load
-from ld50.data.files.raw import parsing
+from ld50.data.files.formats import load
+from ld50.data.files.raw_table import parsing
 
 YAHOO_MARKS = {"anomaly": "anomaly", "is_anomaly": "anomaly", "changepoint": "changepoint"}
 """Columns of 0 and 1, each with the label that a 1 gives."""

@@ -11,10 +11,10 @@ from ld50.core.arrays import Mask
 from ld50.core.errors import InputError
 from ld50.core.schema import MOST_CATEGORIES
 from ld50.core.source import ColumnKey
-from ld50.data.files.columns import RawColumn
+from ld50.data.files.cell_patterns import WHOLE, looks, quoted
 from ld50.data.files.header import folded, tidy
-from ld50.data.files.patterns import WHOLE, looks, quoted
-from ld50.data.files.raw import RawTable
+from ld50.data.files.parse_columns import RawColumn
+from ld50.data.files.raw_table import RawTable
 from ld50.data.labels import matching_values
 
 A_TIMESTAMP = "a timestamp"

@@ -26,7 +26,7 @@ from ld50.data.files.binary import read_feather, read_mat, read_npy, read_npz, r
 from ld50.data.files.delimited import ARFF, ZEEK, column_at, read_arff, read_delimited, read_zeek
 from ld50.data.files.excel import read_workbook
 from ld50.data.files.json_records import JSON, read_json
-from ld50.data.files.raw import (
+from ld50.data.files.raw_table import (
     ZIP,
     RawTable,
     ReadRequest,

@@ -18,9 +18,9 @@ import pyarrow.compute as pc
 
 from ld50.core.arrays import Ints, Mask
 from ld50.core.errors import InputError
-from ld50.data.files import patterns
+from ld50.data.files import cell_patterns as patterns
+from ld50.data.files.cell_patterns import looks, matching, quoted
 from ld50.data.files.dates import parse_dates
-from ld50.data.files.patterns import looks, matching, quoted
 
 MOST_CELL_BYTES = 131_072
 _SKIP = "Leave the column out with --drop, or such rows with --skip-invalid."

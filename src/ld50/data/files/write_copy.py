@@ -13,9 +13,9 @@ import pyarrow as pa
 from ld50.core.arrays import Mask
 from ld50.core.errors import InputError
 from ld50.core.files import FilePath, write_atomically
-from ld50.data.files.content import load, read_raw
+from ld50.data.files.formats import load, read_raw
 from ld50.data.files.header import unique_names
-from ld50.data.files.raw import RawTable, ReadRequest
+from ld50.data.files.raw_table import RawTable, ReadRequest
 from ld50.data.files.tables import FileTable
 
 _OTHER_FORMATS = r"\.(xlsx?|ods|npy|npz|mat|zip|feather|json|bz2|xz)"
