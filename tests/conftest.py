@@ -9,5 +9,5 @@ import pytest
 def _apart_from_the_machine(tmp_path_factory, monkeypatch):
     """No journal in the real home, and no test that depends on the load or on Numba's cache."""
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / uuid.uuid4().hex))
-    monkeypatch.setattr("ld50.engine.jobs.workers.SECONDS_A_PROCESS", math.inf)
+    monkeypatch.setattr("ld50.engine.parallel.workers.SECONDS_A_PROCESS", math.inf)
     monkeypatch.setattr(logging.getLogger("ld50.kernels.compiling"), "disabled", True)

@@ -7,7 +7,7 @@ import time
 import psutil
 from audited import DBSCAN
 
-from ld50.engine.jobs import workers
+from ld50.engine.parallel import workers
 
 COMMAND = [sys.executable, "-m", "ld50.cli"]
 AUDIT = ["audit", "train.csv", "--targets", "attacks.csv", *DBSCAN]

@@ -8,7 +8,7 @@ from ld50.core.results.picture import Scene
 from ld50.core.results.report import DataInfo, DetectorInfo, Report, Selection
 from ld50.core.schema import Column, Schema
 from ld50.core.threat import Threat
-from ld50.engine.picturing import picture_of
+from ld50.engine.attack_picture import picture_of
 
 SCHEMA = Schema(
     container="pandas",

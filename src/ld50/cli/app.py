@@ -14,8 +14,8 @@ from ld50.cli import watchdog
 from ld50.cli.audit import audit
 from ld50.cli.console import BAD_INPUT, DONE, INCOMPLETE, say
 from ld50.cli.demo import demo
-from ld50.cli.grouping import SectionedCommand, with_groups
 from ld50.cli.harden import harden
+from ld50.cli.options.groups import SectionedCommand, with_groups
 from ld50.cli.options.parsing import as_flag
 from ld50.cli.report import report
 from ld50.cli.reproduce import reproduce

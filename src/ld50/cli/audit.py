@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from ld50.cli import watchdog
 from ld50.cli.console import importing, progress
 from ld50.cli.options.attack import SearchOptions, ThreatOptions
+from ld50.cli.options.audit_outputs import AuditOutputs
+from ld50.cli.options.config_file import Config
 from ld50.cli.options.data import DataOptions
 from ld50.cli.options.detector import DetectorOptions
-from ld50.cli.options.running import RunOptions
-from ld50.cli.options.settings import Config
 from ld50.cli.options.studies import StudyOptions
-from ld50.cli.options.verdict import AuditOutputs
+from ld50.cli.options.workers import RunOptions
 
 if TYPE_CHECKING:
     from ld50.core.results.findings import Finding
@@ -70,7 +70,7 @@ def audit(
 
 def _deliver_part(outputs: AuditOutputs, report: "Report", found: "dict[int, Finding]") -> None:
     """Deliver the findings of an audit that was stopped, in an incomplete report."""
-    from ld50.engine.refutation import distrusting_refuted
+    from ld50.engine.refuted_proofs import distrusting_refuted
 
     part = {"findings": tuple(found[place] for place in sorted(found)), "complete": False}
     outputs.conclude(distrusting_refuted(report.model_copy(update=part)))

@@ -6,11 +6,11 @@ from pathlib import Path
 from ld50.cli.audit import audit
 from ld50.cli.console import say
 from ld50.cli.options.attack import SearchOptions, ThreatOptions
+from ld50.cli.options.audit_outputs import AuditOutputs
 from ld50.cli.options.data import DataOptions
 from ld50.cli.options.detector import DetectorOptions
-from ld50.cli.options.running import RunOptions
 from ld50.cli.options.studies import StudyOptions
-from ld50.cli.options.verdict import AuditOutputs
+from ld50.cli.options.workers import RunOptions
 from ld50.core.errors import InputError
 
 _DETECTOR = DetectorOptions("dbscan", ["min_samples=30"], scale="standard", frozen=True)

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from ld50.cli import watchdog
 from ld50.cli.console import DONE, FAILED, INCOMPLETE, importing, progress
-from ld50.cli.grouping import option
 from ld50.cli.options.attack import MaxRefits, MaxSeconds, ThreatOptions
+from ld50.cli.options.config_file import Config
 from ld50.cli.options.data import DataOptions
 from ld50.cli.options.detector import DetectorOptions
+from ld50.cli.options.groups import option
 from ld50.cli.options.outputs import OUTPUT, Outputs
-from ld50.cli.options.running import RunOptions
-from ld50.cli.options.settings import Config
+from ld50.cli.options.workers import RunOptions
 
 if TYPE_CHECKING:
     from ld50.defence.harden.result import Hardening

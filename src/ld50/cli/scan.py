@@ -8,11 +8,11 @@ from typing import Annotated, Literal
 import typer
 
 from ld50.cli.console import DONE, FAILED, importing, progress
-from ld50.cli.grouping import option
+from ld50.cli.options.config_file import Config
 from ld50.cli.options.data import Reading
 from ld50.cli.options.detector import DetectorOptions
+from ld50.cli.options.groups import option
 from ld50.cli.options.outputs import OUTPUT, Outputs
-from ld50.cli.options.settings import Config
 from ld50.core.errors import InputError
 from ld50.core.files import check_outputs
 

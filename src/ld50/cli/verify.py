@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Annotated
 
 from ld50.cli.console import DONE, FAILED, INCOMPLETE, emit, importing, progress
-from ld50.cli.grouping import option
 from ld50.cli.options.detector import DetectorOptions, Parameters
+from ld50.cli.options.groups import option
 from ld50.cli.options.studies import AttackerData, Versus
 from ld50.cli.report import SavedReport
 from ld50.core.errors import InputError

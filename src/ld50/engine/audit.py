@@ -14,10 +14,10 @@ from ld50.core.results.report import Report
 from ld50.core.results.studies import Collusion, Knowledge, Study, Transfer
 from ld50.core.schema import Cell
 from ld50.core.threat import GoalName, Threat
-from ld50.engine.jobs.workers import Workers
-from ld50.engine.picturing import picture_of
+from ld50.engine.attack_picture import picture_of
+from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditPlan, plan_audit
-from ld50.engine.refutation import distrusting_refuted
+from ld50.engine.refuted_proofs import distrusting_refuted
 from ld50.engine.registry import outside_plugins
 from ld50.engine.solver import Solver
 from ld50.engine.studies.collusion import study_collusion

@@ -23,12 +23,12 @@ from ld50.data.split import prepare
 from ld50.detectors.adapters.probing import why_blind
 from ld50.detectors.fingerprint import describe, fingerprint
 from ld50.detectors.pipelines import check_text_input, scaling_of
-from ld50.engine.gaps import fitted_with_gaps
-from ld50.engine.recipes import build, recipe_of
+from ld50.engine.builtin_pipelines import build, recipe_of
+from ld50.engine.missing_values import fitted_with_gaps
 from ld50.engine.registry import deploy, outside_plugins
 from ld50.engine.selection import choose
 from ld50.engine.solver import Solver
-from ld50.engine.studies.samples import attacker_rows
+from ld50.engine.studies.attacker_data import attacker_rows
 
 LEAST_SHARE = 1e-4
 _NO_PROOF = (

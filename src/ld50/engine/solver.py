@@ -17,7 +17,7 @@ from ld50.core.records import Records, Target
 from ld50.core.results.findings import Bracket, Finding
 from ld50.core.threat import REFIT_BUDGET, GoalName, Threat
 from ld50.detectors.adapters.probing import why_blind
-from ld50.engine.refutation import refutation
+from ld50.engine.refuted_proofs import refutation
 from ld50.routes.copies import copies
 
 OTHER_SEEDS = 5

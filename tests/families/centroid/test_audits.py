@@ -13,7 +13,7 @@ import ld50
 from ld50 import InputError, OnlineCentroid, Recipe, Threat
 from ld50.data.split import prepare
 from ld50.detectors.schedules.traffic import Traffic
-from ld50.engine.recipes import build
+from ld50.engine.builtin_pipelines import build
 from ld50.families.centroid.detector import CentroidDetector
 from ld50.kernels.centroid import RULES
 

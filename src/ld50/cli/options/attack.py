@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from ld50.cli.grouping import option
+from ld50.cli.options.groups import option
 from ld50.cli.options.parsing import after_settings, names, pairs
 from ld50.core.errors import InputError
 

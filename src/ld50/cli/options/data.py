@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ld50.cli.grouping import option
 from ld50.cli.options.features import FeatureOptions
+from ld50.cli.options.groups import option
 from ld50.cli.options.parsing import after_settings, names, pairs
 
 if TYPE_CHECKING:
     from ld50.core.source import ReadOptions
-    from ld50.engine.sources import Files
+    from ld50.engine.input_files import Files
 
 _DATA, _FORMAT = "Data", "File format (worked out from the file unless given)"
 
@@ -146,6 +146,6 @@ class DataOptions(Reading, _Files):
         return self.data, self.targets, self.nab_labels
 
     def read(self, attacker_data: Path | None = None, detector: Any = None) -> "Files":
-        from ld50.engine.sources import Files
+        from ld50.engine.input_files import Files
 
         return Files.read(self.read_options(detector), self.data, self.targets, attacker_data)

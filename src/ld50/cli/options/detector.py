@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from ld50.cli.grouping import option
+from ld50.cli.options.groups import option
 from ld50.cli.options.parsing import after_settings, pairs
 from ld50.core.errors import InputError, first_line
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from ld50.cli.grouping import option
+from ld50.cli.options.groups import option
 
 _SERIES = "Time series (any of these implies --series)"
 _HTTP = "HTTP requests (any of these implies --http)"

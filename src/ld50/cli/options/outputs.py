@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ld50.cli.console import BAD_INPUT, DONE, INCOMPLETE, say, show, write_out
-from ld50.cli.grouping import option
+from ld50.cli.options.groups import option
 from ld50.core.errors import InputError, first_line
 from ld50.core.files import Content, blaming, check_outputs, pieces_of, write_atomically
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from ld50.cli.grouping import option
 from ld50.cli.options.detector import DetectorOptions
+from ld50.cli.options.groups import option
 
 _STUDIES = "Studies"
 

@@ -23,7 +23,7 @@ from ld50.defence.harden.measuring import Measured, Measurer
 from ld50.defence.harden.result import Hardening
 from ld50.defence.harden.screening import candidates
 from ld50.defence.harden.tuning import Bench
-from ld50.engine.jobs.workers import Workers
+from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditedDetector, audited_detector, check_request, check_settings
 from ld50.engine.registry import outside_plugins
 from ld50.estimators.online_centroid import OnlineCentroid

@@ -24,8 +24,8 @@ from ld50.defence.scan.out_of_range import check_extremes
 from ld50.defence.scan.permutation_tests import Crowds
 from ld50.defence.scan.result import Check, Scan
 from ld50.detectors.pipelines import traits
+from ld50.engine.builtin_pipelines import check_categories
 from ld50.engine.prepare import audited_detector, check_settings
-from ld50.engine.recipes import check_categories
 from ld50.estimators.steps import SplitPipeline, split
 from ld50.kernels.dbscan.geometry import indicators
 

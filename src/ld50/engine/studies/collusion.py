@@ -9,7 +9,7 @@ from ld50.core.progress import Progress
 from ld50.core.records import Records
 from ld50.core.results.findings import Finding
 from ld50.core.results.studies import Collusion
-from ld50.engine.jobs.workers import Workers
+from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditPlan
 from ld50.engine.studies.common import solver_on
 from ld50.routes.pruning import pruned

@@ -14,7 +14,7 @@ from ld50.core.records import Records, Target, Training
 from ld50.core.results.findings import Finding, fits_of, needs_poison
 from ld50.core.results.studies import Chance, Knowledge
 from ld50.core.threat import REFIT_BUDGET
-from ld50.engine.jobs.workers import Workers
+from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditPlan
 from ld50.engine.solver import Solver
 from ld50.engine.studies.common import solver_on

@@ -7,7 +7,7 @@ from ld50.core.records import Target
 from ld50.core.results.findings import Finding, Summary, fits_of, needs_poison
 from ld50.core.results.report import DetectorInfo
 from ld50.core.results.studies import ComparedDetector, Transfer, TransferCount
-from ld50.engine.jobs.workers import Workers
+from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditedDetector, AuditPlan, short_name
 from ld50.engine.solver import Solver
 from ld50.engine.studies.common import solver_for

@@ -15,8 +15,8 @@ from elsewhere import AUDIT, received, wait_until
 from refitting import FAR, Sigmas, blob
 
 import ld50
-from ld50.engine.jobs import cluster as module
-from ld50.engine.jobs import packing
+from ld50.engine.parallel import cluster as module
+from ld50.engine.parallel import pickling as packing
 
 distributed = pytest.importorskip("distributed")
 

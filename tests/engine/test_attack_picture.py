@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ld50.core.results.picture import Scene
-from ld50.engine.picturing import MOST_PATH_POINTS, picture_of
+from ld50.engine.attack_picture import MOST_PATH_POINTS, picture_of
 
 
 def bridge(dimensions, hops=6, kind="stacks"):

@@ -3,7 +3,7 @@ from refitting import FAR, blob
 from sklearn.neighbors import LocalOutlierFactor
 
 import ld50
-from ld50.engine.built_ins import BUILDERS
+from ld50.engine.builtin_detectors import BUILDERS
 from ld50.engine.prepare import plan_audit
 
 SMALL = {

@@ -8,7 +8,7 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 
 from ld50.core.errors import InputError, first_line
-from ld50.engine.jobs.packing import Answer, PackedJob
+from ld50.engine.parallel.pickling import Answer, PackedJob
 
 _CONNECT_SECONDS, _POLL_SECONDS = 10, 0.1
 _SENDINGS = 3

@@ -12,7 +12,7 @@ import ld50
 from ld50.core.options import Options
 from ld50.core.records import Records
 from ld50.engine.audit import AuditInterrupted
-from ld50.engine.jobs.workers import RunSettings
+from ld50.engine.parallel.workers import RunSettings
 from ld50.engine.prepare import plan_audit
 
 TARGETS = stacked(FAR, -FAR, FAR * 2)

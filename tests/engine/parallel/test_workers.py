@@ -21,8 +21,8 @@ from sklearn.preprocessing import FunctionTransformer
 from threadpoolctl import threadpool_info
 
 import ld50
-from ld50.engine.jobs import workers as module
-from ld50.engine.jobs.workers import Workers
+from ld50.engine.parallel import workers as module
+from ld50.engine.parallel.workers import Workers
 from ld50.kernels.compiling import compilations
 
 TARGETS = stacked(FAR, -FAR, FAR * 2, FAR * -1.5, FAR * 1.2)
@@ -144,7 +144,7 @@ def test_after_a_slow_clean_fit_workers_start_before_the_first_job(monkeypatch):
 SCRIPT = """
 import os, sys, time
 import numpy as np, ld50
-from ld50.engine.jobs import workers
+from ld50.engine.parallel import workers
 
 pool = workers.worker_pool
 workers.worker_pool = lambda job, n, numbers, receive: pool(job, n, iter(list(numbers)), receive)

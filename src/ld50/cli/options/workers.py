@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from ld50.cli.console import importing, say
-from ld50.cli.grouping import option
+from ld50.cli.options.groups import option
 from ld50.core.progress import Progress
 
 if TYPE_CHECKING:
-    from ld50.engine.jobs.workers import Workers
+    from ld50.engine.parallel.workers import Workers
 
 _RUNNING = "Running (none of these changes a finished result)"
 
@@ -45,7 +45,7 @@ class RunOptions:
         """Yield the workers. Deliver within, so that the journal outlasts a failed write."""
         with importing():
             from ld50.core.permissions import state_folder
-            from ld50.engine.jobs.workers import Workers
+            from ld50.engine.parallel.workers import Workers
 
         with Workers(
             advance,

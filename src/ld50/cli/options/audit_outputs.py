@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from ld50.cli.console import DONE, FAILED, INCOMPLETE
-from ld50.cli.grouping import option
+from ld50.cli.options.groups import option
 from ld50.cli.options.outputs import OUTPUT, Outputs
 from ld50.core.errors import InputError
 from ld50.core.files import Content

@@ -21,10 +21,10 @@ from ld50.core.files import check_folder
 from ld50.core.progress import Progress, silent
 from ld50.core.schema import Schema
 from ld50.core.stopping import stop_if_due, stop_if_interrupted, stopping_at
-from ld50.engine.jobs.cluster import Cluster
-from ld50.engine.jobs.journal import Journal, NotResumableError
-from ld50.engine.jobs.packing import Answer, PackedJob
-from ld50.engine.jobs.pool import worker_pool
+from ld50.engine.parallel.cluster import Cluster
+from ld50.engine.parallel.journal import Journal, NotResumableError
+from ld50.engine.parallel.pickling import Answer, PackedJob
+from ld50.engine.parallel.pool import worker_pool
 from ld50.kernels.compiling import compilations
 from ld50.kernels.threads import thread_count
 

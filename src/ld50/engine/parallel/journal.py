@@ -16,7 +16,7 @@ from typing import Any
 
 import sklearn
 
-from ld50.engine.jobs.packing import installation
+from ld50.engine.parallel.pickling import installation
 
 KEPT_DAYS = 30
 _SUFFIX = ".ld50-journal"

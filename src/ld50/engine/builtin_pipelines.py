@@ -27,7 +27,7 @@ from ld50.core.records import Training
 from ld50.core.schema import MOST_CATEGORIES, Cell, Column, Schema
 from ld50.detectors.fingerprint import fingerprint
 from ld50.detectors.incremental_steps import Preprocessing, sample_of
-from ld50.engine.built_ins import BUILDERS, builder_for
+from ld50.engine.builtin_detectors import BUILDERS, builder_for
 from ld50.estimators.steps import split
 
 _SCALERS = {"minmax": MinMaxScaler, "standard": StandardScaler, "robust": RobustScaler}

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import ld50
-from ld50.engine.jobs import journal
+from ld50.engine.parallel import journal
 from ld50.engine.solver import Solver
 
 TARGETS = stacked(FAR, -FAR, FAR * 2)
@@ -182,9 +182,9 @@ def test_every_built_in_can_be_resumed_with_the_same_digest_in_every_process():
     code = """
 import numpy as np, pandas as pd, ld50
 from ld50.data.split import prepare
-from ld50.engine.jobs.journal import digest
-from ld50.engine.recipes import build
-from ld50.engine.built_ins import BUILDERS
+from ld50.engine.parallel.journal import digest
+from ld50.engine.builtin_pipelines import build
+from ld50.engine.builtin_detectors import BUILDERS
 
 rows = pd.DataFrame(np.random.default_rng(0).normal(size=(99, 2)), columns=["a", "b"])
 training = prepare(rows.assign(c=list("xyz") * 33), None, None, ()).training

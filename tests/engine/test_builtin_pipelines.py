@@ -12,8 +12,8 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 import ld50
 from ld50.data.split import prepare
 from ld50.detectors.fingerprint import fingerprint
-from ld50.engine import recipes
-from ld50.engine.recipes import build, recipe_of
+from ld50.engine import builtin_pipelines as recipes
+from ld50.engine.builtin_pipelines import build, recipe_of
 
 DATA = blob_and_attacks()[0]
 TRAINING = prepare(DATA).training

@@ -20,7 +20,7 @@ import joblib
 from joblib.externals.loky import ProcessPoolExecutor
 from joblib.externals.loky.backend import resource_tracker as loky_tracker
 
-from ld50.engine.jobs.packing import Answer, PackedJob
+from ld50.engine.parallel.pickling import Answer, PackedJob
 
 _ONE_THREAD = dict.fromkeys(
     [f"{name}_NUM_THREADS" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")]
