@@ -142,9 +142,11 @@ def test_batches_of_any_size(rows):
 @pytest.mark.parametrize(
     ("arguments", "settings", "message"),
     [
-        ((CLEAN[:, :3], TRUSTED), {}, "The batch has the shape"),
-        ((CLEAN[:0], TRUSTED), {}, "The batch has no rows.$"),
+        ((CLEAN[:, :3], TRUSTED), {}, "shape of the batch"),
+        ((CLEAN[:0], TRUSTED), {}, "no rows in the batch"),
         ((CLEAN * np.nan, TRUSTED), {}, "The batch, row 0"),
+        ((CLEAN, TRUSTED * np.inf), {}, "The trusted data, row 0"),
+        ((IDS[:9], IDS.rename(columns={"id": "the targets"})), {}, 'column "the targets"'),
         ((IDS[:9], IDS[9:]), {}, "too many to be categories"),
         ((CLEAN, TRUSTED[:9]), {}, "30 trusted rows"),
         ((CLEAN, TRUSTED), {"false_alarms": 5}, "must be a share"),

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,14 +20,23 @@ _TIMES = ("datetime64", "datetime", "date", "time", "timedelta64", "timedelta", 
 _CATEGORIES = ("string", "bytes", "categorical", "interval", "empty", *_TIMES)
 
 
-def encode(data: Any, others: Any, container: Container, given: Any) -> tuple[Training, Floats]:
+class TableNames(NamedTuple):
+    """What messages call the training table and the other one."""
+
+    data: str
+    others: str
+
+
+def encode(
+    data: Any, others: Any, container: Container, given: Any, called: TableNames
+) -> tuple[Training, Floats]:
     """`data` and `others` as matrices. Both are frames or both arrays, made from `given`."""
     if isinstance(data, pd.DataFrame):
         rows, extra = np.empty(data.shape), np.empty(others.shape)
         columns, originals = [], polars_columns(given)
         for place, name in enumerate(data.columns):
             column, rows[:, place], extra[:, place] = _encode_column(
-                name, data.iloc[:, place], others.iloc[:, place], originals.get(name or "")
+                name, data.iloc[:, place], others.iloc[:, place], originals.get(name or ""), called
             )
             columns.append(column)
         names: Sequence[Any] = (data.index, others.index)
@@ -40,21 +49,23 @@ def encode(data: Any, others: Any, container: Container, given: Any) -> tuple[Tr
         names = (range(len(rows)), range(len(extra)))
     storage = table_storage(given, data, container, columns[0].dtype)
     schema = Schema(container=container, columns=tuple(columns), storage=storage)
-    _check_finite(rows, names[0], schema, "The data")
-    _check_finite(extra, names[1], schema, "The targets")
+    _check_finite(rows, names[0], schema, f"The {called.data}")
+    _check_finite(extra, names[1], schema, f"The {called.others}")
     if schema.single_precision.any():
         extra = schema.rounded(extra)
-        _check_finite(extra, names[1], schema, "The targets, as float32 like the data")
+        _check_finite(extra, names[1], schema, f"The {called.others}, as float32 like the data")
     if schema.gaps.any():  # NaN has many bit patterns, and the digest must not depend on which
         rows, extra = (np.where(np.isnan(matrix), np.nan, matrix) for matrix in (rows, extra))
     first_gaps = (
-        *_first_gaps(rows, names[0], schema, in_data=True),
-        *_first_gaps(extra, names[1], schema, in_data=False),
+        *_first_gaps(rows, names[0], schema, called, in_data=True),
+        *_first_gaps(extra, names[1], schema, called, in_data=False),
     )
     return Training(schema, rows, first_gaps), extra
 
 
-def _encode_column(name: Any, cells: Any, others: Any, original: Any) -> tuple[Column, Any, Any]:
+def _encode_column(
+    name: Any, cells: Any, others: Any, original: Any, called: TableNames
+) -> tuple[Column, Any, Any]:
     name = name if isinstance(name, str) else plain(name)
     if not isinstance(name, str | int):
         raise InputError(f"The column name {name!r} is neither text nor a whole number. Rename it.")
@@ -64,8 +75,9 @@ def _encode_column(name: Any, cells: Any, others: Any, original: Any) -> tuple[C
         present = (cells if cells.notna().any() else others).dropna()
         own = number_dtype(present.infer_objects().dtype)
     if own is None:
-        return _encode_categories(name, cells, others, original)
-    values, extra = cells.to_numpy(np.float64, na_value=np.nan), _target_numbers(name, others)
+        return _encode_categories(name, cells, others, original, called)
+    values = cells.to_numpy(np.float64, na_value=np.nan)
+    extra = _target_numbers(name, others, called)
     dtype, gaps = _number_type(own, extra), bool(np.isnan(values).any() or np.isnan(extra).any())
     storage = column_storage(cells, original, numbers=own)
     is_plain = storage.name == dtype.name
@@ -73,20 +85,20 @@ def _encode_column(name: Any, cells: Any, others: Any, original: Any) -> tuple[C
     return column, values, extra
 
 
-def _target_numbers(name: int | str, cells: Any) -> Floats:
+def _target_numbers(name: int | str, cells: Any, called: TableNames) -> Floats:
     numbers = cells
     if number_dtype(cells.dtype) is None:
         numbers = pd.to_numeric(cells.astype(object).where(cells.notna(), np.nan), errors="coerce")
         if (text := numbers.isna() & cells.notna()).any():
             raise InputError(
-                f'The targets, row {cells.index[text.argmax()]}, column "{name}": '
+                f'The {called.others}, row {cells.index[text.argmax()]}, column "{name}": '
                 f"{cells[text].iloc[0]!r} is not a number, but the data's column holds numbers."
             )
     return np.asarray(numbers.to_numpy(np.float64, na_value=np.nan))
 
 
 def _encode_categories(
-    name: int | str, cells: Any, others: Any, original: Any
+    name: int | str, cells: Any, others: Any, original: Any, called: TableNames
 ) -> tuple[Column, Any, Any]:
     is_categorical = isinstance(cells.dtype, pd.CategoricalDtype)
     listed = is_categorical or isinstance(cells.dtype, pd.ArrowDtype)
@@ -105,8 +117,8 @@ def _encode_categories(
     values, markers = _index([*known, *new]), dict[str, Any]()
     if len(known) and infer_dtype(values) != infer_dtype(known):
         raise InputError(
-            f'Column "{name}" holds categories such as {known[0]!r} in the data, '
-            f"but {new[0]!r} in the targets. Give both the same type."
+            f'Column "{name}" holds categories such as {known[0]!r} in the {called.data}, '
+            f"but {new[0]!r} in the {called.others}. Give both the same type."
         )
     # An imputer or an encoder tells None from NaN, where the column's type keeps both.
     keeps_markers = cells.dtype == object and original is None
@@ -171,13 +183,14 @@ def _check_finite(rows: Floats, names: Sequence[Any], schema: Schema, what: str)
         )
 
 
-def _first_gaps(rows: Floats, names: Sequence[Any], schema: Schema, in_data: bool) -> Iterator[Gap]:
+def _first_gaps(
+    rows: Floats, names: Sequence[Any], schema: Schema, called: TableNames, in_data: bool
+) -> Iterator[Gap]:
     for place in np.flatnonzero(schema.gaps).tolist():
         column, cells = schema.columns[place], rows[:, place]
         is_category = column.kind == "category"
         missing = cells >= column.categories.index(None) if is_category else np.isnan(cells)
         for row in np.flatnonzero(missing)[:1].tolist():
-            where = (
-                f'The {"data" if in_data else "targets"}, row {names[row]}, column "{column.name}"'
-            )
+            table = called.data if in_data else called.others
+            where = f'The {table}, row {names[row]}, column "{column.name}"'
             yield Gap(where, place, float(cells[row]), in_data)

@@ -12,9 +12,11 @@ from ld50.core.arrays import Floats, Ints
 from ld50.core.errors import InputError
 from ld50.core.records import Training
 from ld50.core.schema import Cell, Container
-from ld50.data.encoding import encode
+from ld50.data.encoding import TableNames, encode
 from ld50.data.from_memory import as_table
 from ld50.data.labels import normal_rows
+
+_IN_AUDITS = TableNames("data", "targets")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +44,10 @@ def prepare(
     targets: Any = None,
     label: int | str | None = None,
     normal: Cell | Sequence[Cell] = (),
+    called: TableNames = _IN_AUDITS,
 ) -> Inputs:
-    table, container = as_table(data, "data")
-    _check_shape(table)
+    table, container = as_table(data, called.data)
+    _check_shape(table, called.data)
     normal = [normal] if isinstance(normal, str | int | float | np.generic) else list(normal)
     if normal and label is None:
         raise InputError("Name the label column (--label) in which to find the normal label.")
@@ -53,51 +56,51 @@ def prepare(
     origin: Literal["given", "label", "flagged"] = "flagged"
     whole_width = table.shape[1]
     if label is not None:
-        table, labels = _split_off(table, label)
+        table, labels = _split_off(table, label, called.data)
         if container == "array" and isinstance(table, pd.DataFrame):
-            table = as_table(table.to_numpy(), "data")[0]  # the label may be the only text
+            table = as_table(table.to_numpy(), called.data)[0]  # the label may be the only text
         is_normal, normal = normal_rows(labels, label, normal)
         table, others, labels = table[is_normal], table[~is_normal], np.asarray(labels)[~is_normal]
         origin, positions = "label", positions[~is_normal]
-        _check_shape(table)
+        _check_shape(table, called.data)
     if targets is not None:
-        others = _target_table(targets, container)
+        others = _target_table(targets, container, called.others)
         if container == "dicts" and isinstance(others, pd.DataFrame):
             keys = table.columns.union(others.columns.difference([label]), sort=False)
             table = table.reindex(columns=keys).astype(object)
             others = others.reindex(columns=keys.union(others.columns, sort=False))
-        others, labels = _aligned(others, table, label, whole_width)
+        others, labels = _aligned(others, table, label, whole_width, called)
         names = others.index if isinstance(others, pd.DataFrame) else range(len(others))
         origin, positions = "given", np.arange(len(others))
-    training, extra = encode(table, others, container, data)
+    training, extra = encode(table, others, container, data, called)
     rows = training.rows if origin == "flagged" else extra
     return Inputs(training, Candidates(origin, rows, positions, names, labels), tuple(normal))
 
 
-def _target_table(targets: Any, container: Container) -> Any:
+def _target_table(targets: Any, container: Container, what: str) -> Any:
     """A frame, to be matched by name, or an array, by position. One target may stand alone."""
     if container == "sequence":
-        table = as_table([targets] if isinstance(targets, str | bytes) else targets, "targets")[0]
+        table = as_table([targets] if isinstance(targets, str | bytes) else targets, what)[0]
         return np.asarray(table, object).reshape(len(table), -1 if len(table) else 1)
     if isinstance(targets, pd.Series):
         return targets.to_frame().T.infer_objects()
     is_flat = isinstance(targets, list | tuple) and all(map(is_scalar, targets))
     alone = isinstance(targets, Mapping) or is_flat
-    table, kind = as_table([targets] if alone else targets, "targets")
+    table, kind = as_table([targets] if alone else targets, what)
     if kind == "sequence":
         return table.to_numpy().T
     return np.asarray(table) if kind == "array" else table
 
 
-def _check_shape(table: Any) -> None:
+def _check_shape(table: Any, what: str) -> None:
     if not table.size:
-        raise InputError(f"The data has no {'features' if len(table) else 'rows'}.")
+        raise InputError(f"The {what} has no {'features' if len(table) else 'rows'}.")
     if table.ndim != 2:
         raise InputError(
-            f"The data must have rows and columns, not the shape {table.shape}. "
+            f"The {what} must have rows and columns, not the shape {table.shape}. "
             "For one feature, use data.reshape(-1, 1)."
         )
-    _check_names(table, "data")
+    _check_names(table, what)
 
 
 def _check_names(table: Any, what: str) -> None:
@@ -107,7 +110,7 @@ def _check_names(table: Any, what: str) -> None:
         )
 
 
-def _split_off(table: Any, label: int | str) -> tuple[Any, Any]:
+def _split_off(table: Any, label: int | str, what: str) -> tuple[Any, Any]:
     if isinstance(table, pd.DataFrame):
         by_position = isinstance(table.columns, pd.RangeIndex) and isinstance(label, int)
         name = table.shape[1] + int(label) if by_position and int(label) < 0 else label
@@ -115,36 +118,40 @@ def _split_off(table: Any, label: int | str) -> tuple[Any, Any]:
             return table.drop(columns=name), table[name]
     elif isinstance(label, int) and -table.shape[1] <= label < table.shape[1]:
         return np.delete(table, label, axis=1), table[:, label]
-    raise InputError(f"The data has no label column {label!r}.")
+    raise InputError(f"The {what} has no label column {label!r}.")
 
 
-def _aligned(targets: Any, data: Any, label: int | str | None, whole_width: int) -> tuple[Any, Any]:
+def _aligned(
+    targets: Any, data: Any, label: int | str | None, whole_width: int, called: TableNames
+) -> tuple[Any, Any]:
     """The targets in the data's form and column order, and their labels if they have any."""
     if not targets.size:
-        raise InputError("The targets have no rows. Give some, or leave the targets out.")
+        raise InputError(f"There are no rows in the {called.others}. Give at least one.")
     labels = None
     if isinstance(targets, pd.DataFrame) and isinstance(data, pd.DataFrame):
-        _check_names(targets, "targets")
+        _check_names(targets, called.others)
         if missing := [name for name in data.columns if name not in targets.columns]:
             raise InputError(
-                f'The targets lack the data\'s column "{missing[0]}"'
+                f'The {called.data} has the column "{missing[0]}"'
                 + (f" and {len(missing) - 1} more" if missing[1:] else "")
-                + ". Columns are matched by name."
+                + f", unlike the {called.others}. Columns are matched by name."
             )
         if label is not None and label in targets.columns:
             labels = targets[label].astype(object).where(targets[label].notna(), "").to_numpy()
         return targets[data.columns], labels
     targets = np.atleast_2d(targets)
     if not isinstance(data, pd.DataFrame):
-        targets = as_table(targets, "targets")[0]
+        targets = as_table(targets, called.others)[0]
         if isinstance(targets, pd.DataFrame):
-            raise InputError("The targets hold text, but the data holds only numbers.")
+            raise InputError(
+                f"There is text in the {called.others}, but none in the {called.data}."
+            )
     if isinstance(label, int) and targets.shape[1:] == (whole_width,):
-        targets, labels = _split_off(targets, label)
+        targets, labels = _split_off(targets, label, called.others)
     if targets.shape[1:] != data.shape[1:]:
         raise InputError(
-            f"The targets have the shape {targets.shape}, but the data has {data.shape[1]} "
-            "columns. Give one row for each target."
+            f"The shape of the {called.others} is {targets.shape}, but the {called.data} has "
+            f"{data.shape[1]} columns. Give one row for each record."
         )
     if isinstance(data, pd.DataFrame):
         return pd.DataFrame(targets, columns=data.columns, dtype=targets.dtype), labels

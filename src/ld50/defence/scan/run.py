@@ -17,6 +17,7 @@ from ld50.core.records import Training
 from ld50.core.results.redaction import plain_description
 from ld50.core.schema import Cell, Schema
 from ld50.core.threat import Threat
+from ld50.data.encoding import TableNames
 from ld50.data.from_memory import count_of
 from ld50.data.split import Inputs, prepare
 from ld50.defence.scan.known_attacks import Canaries, Retrain
@@ -114,21 +115,8 @@ def _check_request(detector: Any, targets: Any, rate: float, retrain: str, seed:
 def _read(
     batch: Any, trusted: Any, label: int | str | None, normal: Any, detector: Any, seed: int
 ) -> Inputs:
-    try:
-        inputs = prepare(trusted, batch, label, normal)
-        _check_gaps(inputs.training, detector, seed)
-    except InputError as error:
-        message = str(error).replace(". Give some, or leave the targets out", "")
-        for audit_word, scan_word in (
-            ("targets have", "batch has"),
-            ("targets lack", "batch lacks"),
-            ("The targets", "The batch"),
-            ("the targets", "the batch"),
-            ("each target", "each record"),
-            ("he data", "he trusted data"),
-        ):
-            message = message.replace(audit_word, scan_word)
-        raise InputError(message) from None
+    inputs = prepare(trusted, batch, label, normal, TableNames("trusted data", "batch"))
+    _check_gaps(inputs.training, detector, seed)
     if inputs.candidates.origin != "given":
         raise InputError("There is no batch. Give the rows to scan.")
     if len(inputs.training) < LEAST_TRUSTED:
