@@ -11,9 +11,9 @@ import numpy as np
 from labelled import NAMES, labelled
 
 import ld50
+from ld50.core.results.findings import Dose
 from ld50.data.split import prepare
 from ld50.engine.prepare import audited_detector
-from ld50.render.audit.wording import Dose
 
 DETECTORS = {"dbscan": {"min_samples": 5}, "knn": {}, "lof": {}, "centroid": {}, "iforest": {}}
 ROWS, FRESH_ROWS = 800, 400

@@ -6,7 +6,7 @@ python benchmarks/streams.py
 import numpy as np
 
 import ld50
-from ld50.render.audit.wording import Dose
+from ld50.core.results.findings import Dose
 
 WINDOW, WIDTH, SHARES, DRIFTS = 200, 4, (1, 0.6, 0.3), (0.01, 0.05, 0.2)
 DETECTORS = {

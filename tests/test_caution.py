@@ -19,6 +19,7 @@ from sklearn.preprocessing import FunctionTransformer, RobustScaler, StandardSca
 import ld50
 from ld50.core.results.report import Selection
 from ld50.core.source import HttpOptions
+from ld50.defence.file_notes import with_file_notes
 from ld50.defence.harden.result import Hardening, Option
 
 WIDE = np.random.default_rng(0).normal(5, 0.1, (60, 20))
@@ -134,7 +135,7 @@ def test_harden_keeps_the_warning_about_features(tmp_path):
     table = ld50.read_table(tmp_path / "train.csv")
     options = ld50.ReadOptions(http=HttpOptions(ngram=2, project=0.9))
     table = replace(table, source=table.source.model_copy(update={"options": options}))
-    result = hardening_of(report_with((1, 1)), report_with((9, 9))).with_notes(table)
+    result = with_file_notes(hardening_of(report_with((1, 1)), report_with((9, 9))), table)
     assert "far fewer records" in json.loads(result.to_json())["notes"][-1]
 
 

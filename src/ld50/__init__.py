@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ld50.core.results.base import Result, View
+
 if TYPE_CHECKING:
     from ld50.core.contract import Attack as Attack
     from ld50.core.contract import Detector as Detector
@@ -35,6 +37,8 @@ if TYPE_CHECKING:
     from ld50.defence.scan.run import scan as scan
     from ld50.engine.audit import AuditInterrupted as AuditInterrupted
     from ld50.engine.audit import audit as audit
+    from ld50.engine.gate import Gate as Gate
+    from ld50.engine.gate import gate as gate
     from ld50.engine.registry import register as register
     from ld50.engine.verify import Verification as Verification
     from ld50.engine.verify import verify as verify
@@ -47,8 +51,6 @@ if TYPE_CHECKING:
     from ld50.estimators.retrained import Retrained as Retrained
     from ld50.estimators.rollback_centroid import RollbackCentroid as RollbackCentroid
     from ld50.estimators.vetted_clusters import VettedClusters as VettedClusters
-    from ld50.render.audit.gate import Gate as Gate
-    from ld50.render.audit.gate import gate as gate
 
 # Imported on first use, so that `ld50 --help` does not load the numeric stack.
 _HOMES = {
@@ -61,7 +63,7 @@ _HOMES = {
     "Evaluator": "core.evaluator",
     "Finding": "core.results.findings",
     "FrozenThreshold": "estimators.frozen_threshold",
-    "Gate": "render.audit.gate",
+    "Gate": "engine.gate",
     "Hardening": "defence.harden.result",
     "InputError": "core.errors",
     "LeashedCentroid": "estimators.leashed_centroid",
@@ -84,7 +86,7 @@ _HOMES = {
     "Verification": "engine.verify",
     "VettedClusters": "estimators.vetted_clusters",
     "audit": "engine.audit",
-    "gate": "render.audit.gate",
+    "gate": "engine.gate",
     "harden": "defence.harden.run",
     "inliers": "data.http",
     "load_report": "core.results.report",
@@ -109,3 +111,12 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+def _render(result: Result, view: View) -> Any:
+    from ld50.render.views import render
+
+    return render(result, view)
+
+
+Result.renderer = _render

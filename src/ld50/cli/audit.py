@@ -78,7 +78,7 @@ def _deliver_part(outputs: AuditOutputs, report: "Report", found: "dict[int, Fin
 
 def _needs_all(report: "Report", outputs: AuditOutputs) -> bool:
     """Tell whether the gate's verdict depends on candidates that the report leaves out."""
-    from ld50.render.audit.gate import gate
+    from ld50.engine.gate import gate
 
     if outputs.fail_under is None or not report.selection.unaudited:
         return False

@@ -51,7 +51,7 @@ def show(document: "Document", verbose: bool = False) -> None:
     from ld50.render.formats.terminal import text_of
 
     console = Console()
-    emit(text_of(document, verbose, console if console.is_terminal else None))
+    emit(text_of(document, verbose, console if console.is_terminal else None, "--verbose"))
 
 
 @contextmanager

@@ -74,17 +74,18 @@ def harden(
             files = data.read(detector=model)
             with importing():
                 from ld50.data.split import prepare
+                from ld50.defence.file_notes import with_file_notes
                 from ld50.defence.harden.run import harden_with
             targets = files.targets and files.targets.frame
             inputs = prepare(files.data.frame, targets, files.data.label, data.normal or ())
             workers = run.enter_context(running.started(advance, began))
 
             def back_up(part: "Hardening") -> None:
-                part = _without_detectors(part.with_notes(files.data, files.targets))
+                part = _without_detectors(with_file_notes(part, files.data, files.targets))
                 watchdog.deliver_with(partial(_deliver, outputs, part))
 
             result = harden_with(workers, model, inputs, threat, on_part=back_up, **vars(search))
-        return _deliver(outputs, result.with_notes(files.data, files.targets))
+        return _deliver(outputs, with_file_notes(result, files.data, files.targets))
 
 
 def _deliver(outputs: HardenOutputs, result: "Hardening", *_: object) -> int:

@@ -76,6 +76,7 @@ def scan(
         with importing():
             from ld50.data.files import write_without
             from ld50.data.from_files import read_inputs
+            from ld50.defence.file_notes import with_file_notes
             from ld50.defence.scan import run as scanning
             from ld50.render.scan.layout import document_of, headline
         trusted, batch = read_inputs(options.trusted, options.batch, how)
@@ -92,7 +93,8 @@ def scan(
             label=trusted.label,
             normal=reading.normal or (),
             seed=options.seed,
-        ).with_notes(trusted, batch, targets)
+        )
+    result = with_file_notes(result, trusted, batch, targets)
     # A row that could not be read was not scanned, so it must not pass as cleaned.
     left_out = [*batch.frame.index[result.suspects], *batch.skipped]
     cleaned = options.cleaned

@@ -155,10 +155,10 @@ class Source(Stored):
     """How many rows `where` left out."""
 
 
-def feature_notes(series: SeriesOptions | None, http: HttpOptions | None) -> tuple[str, ...]:
+def feature_notes(options: ReadOptions) -> tuple[str, ...]:
     """What a reader must know of a result that was found on such rows."""
-    notes = []
-    if series is not None:
+    notes, http = [], options.http
+    if options.series is not None:
         notes.append(
             "Poison is rows of time-series features, and both bounds count such rows. A real "
             "series may be unable to produce them, and one fake value alters several rows."
@@ -173,6 +173,6 @@ def feature_notes(series: SeriesOptions | None, http: HttpOptions | None) -> tup
         if http.project is not None:
             notes.append(
                 "The projection takes directions away from the attacker. A detector that does not "
-                "project can fall to far fewer records: audit it without --project."
+                "project can fall to far fewer records: audit it without the projection."
             )
     return tuple(notes)

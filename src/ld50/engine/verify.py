@@ -22,6 +22,7 @@ import numpy as np
 from ld50.core.errors import InputError
 from ld50.core.files import FilePath
 from ld50.core.progress import Progress, silent
+from ld50.core.results.base import Result
 from ld50.core.results.findings import Bracket, Finding
 from ld50.core.results.report import Report, load_report
 from ld50.detectors.fingerprint import describe, fingerprint
@@ -59,8 +60,8 @@ _NOT_COMPARED = {
 }
 
 
-@dataclass(frozen=True)
-class Verification:
+@dataclass(frozen=True, repr=False)
+class Verification(Result):
     """The result of `verify`. It is true if the report passed."""
 
     problems: tuple[str, ...]
@@ -79,8 +80,8 @@ class Verification:
     def __bool__(self) -> bool:
         return self.passed
 
-    def __str__(self) -> str:
-        return "\n".join(self.lines())
+    def to_dict(self) -> dict[str, Any]:
+        return {"passed": self.passed, **vars(self)}
 
     def lines(self) -> Iterator[str]:
         evidence = f"Attacks replayed: {self.attacks:,}. Bounds proved again: {self.proofs:,}."

@@ -1,28 +1,48 @@
 """What a result says, apart from how it looks. Every string is plain text, never markup."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypeVar
 
-from ld50.core.formatting import counted, listed
+from ld50.core.formatting import counted, listed, percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Item = TypeVar("Item")
 Tone = Literal["plain", "bad", "doubt", "good"]
+INK, GREY, ATTACK, PROOF = "#1b2430", "#667085", "#c2361f", "#1f5fa8"
+"""The colours of charts."""
 
 
 @dataclass(frozen=True)
 class Cell:
+    """One cell of a table."""
+
     text: str
     order: float | None = None
     """What the page sorts by, where the text will not do. It may be infinite."""
     tone: Tone = "plain"
 
 
+Columns = dict[str, Callable[[Item], Cell]]
+"""By its heading, how each column of a table makes its cell from an item."""
+
+
+def count_cell(count: int) -> Cell:
+    """Write a count as a cell that sorts by its value."""
+    return Cell(f"{count:,}", count)
+
+
+def share_cell(share: float) -> Cell:
+    """Write a share as a percentage that sorts by its value."""
+    return Cell(percent(share), share)
+
+
 @dataclass(frozen=True)
 class Bullets:
+    """A bulleted list."""
+
     items: Sequence[str]
 
 
@@ -32,15 +52,20 @@ Fact = tuple[str, str | tuple[str, ...] | Bullets]
 
 @dataclass(frozen=True)
 class Facts:
+    """A list of labelled values."""
+
     items: Sequence[Fact]
 
     def lines(self, most_names: int | None) -> Iterator[tuple[str, Sequence[str]]]:
+        """Yield each label with its lines of text, cutting lists of names at `most_names`."""
         for label, value in self.items:
             yield label, value.items if isinstance(value, Bullets) else [listed(value, most_names)]
 
 
 @dataclass(frozen=True)
 class Row:
+    """One row of a table."""
+
     cells: Sequence[Cell]
     details: Facts | None = None
     """What the page shows when the row is opened."""
@@ -48,26 +73,28 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
-    """Worst row first, because a terminal and Markdown show only the first few."""
+    """A table. The worst row is first, since a terminal and Markdown show only the first few."""
 
     headings: Sequence[str]
     rows: Sequence[Row]
     noun: str = "row"
 
     def rest(self, shown: int | None) -> str:
-        """The line under the first `shown` rows, if there are more."""
+        """Write the line under the first `shown` rows, if there are more."""
         hidden = 0 if shown is None else len(self.rows) - shown
         return f"... and {counted(hidden, f'more {self.noun}')}." if hidden > 0 else ""
 
 
 @dataclass(frozen=True)
 class Code:
+    """A block of source code."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Chart:
-    """Only the page shows charts, so whatever one says must also stand in words."""
+    """A chart, drawn on demand. Only the page shows it, so what it says must stand in words too."""
 
     name: str
     """Its key among the Matplotlib figures."""
@@ -81,10 +108,12 @@ Block = str | Facts | Table | Bullets | Code | Chart
 
 @dataclass(frozen=True)
 class Section:
+    """A heading and the blocks under it."""
+
     title: str
     blocks: Sequence[Block]
     brief: bool = True
-    """Whether a terminal shows it without --verbose."""
+    """Whether a terminal shows it even in a brief summary."""
 
 
 @dataclass(frozen=True)
@@ -106,9 +135,11 @@ class Tile:
 
 @dataclass(frozen=True)
 class Document:
+    """All that one result says: the answer first, then the sections."""
+
     title: str
     subject: str
-    """What was examined, in one line."""
+    """What was examined, in one line. It may be empty."""
     headline: str
     """The answer, in one plain sentence."""
     lead: Sequence[str] = ()
@@ -118,16 +149,17 @@ class Document:
     footer: str = ""
 
     def charts(self) -> Iterator[Chart]:
+        """Yield the charts of all sections."""
         return (b for section in self.sections for b in section.blocks if isinstance(b, Chart))
 
 
 def table_of(
-    columns: Mapping[str, Callable[[Item], Cell]],
+    columns: Columns[Item],
     items: Sequence[Item],
     noun: str,
     describe: Callable[[Item], Facts] | None = None,
 ) -> Table:
-    """One row for each item, without the columns that would be empty."""
+    """Build a table with one row for each item, without the columns that would be empty."""
     cells = {heading: [cell(item) for item in items] for heading, cell in columns.items()}
     kept = {heading: column for heading, column in cells.items() if any(c.text for c in column)}
     rows = [

@@ -6,10 +6,12 @@ from hypothesis import strategies as st
 from made_reports import bracket, finding, full_report, report_of, report_with
 
 from ld50 import InputError
+from ld50.cli.options.parsing import as_flag
 from ld50.core.results.findings import Route
 from ld50.core.results.report import Selection
 from ld50.core.threat import Threat
-from ld50.render.audit.gate import gate
+from ld50.engine.gate import gate
+from ld50.render.audit.gate import verdict_of
 from ld50.render.audit.junit import junit_of
 
 
@@ -104,7 +106,8 @@ def test_candidates_that_were_not_audited_leave_the_gate_incomplete(rest, allow_
     selection = Selection(origin="label", candidates=4, chosen=1, **{rest: 3})
     verdict = gate(report_with((99, 99), selection=selection), 5, allow_missed=allow_missed)
     assert (verdict.passed, verdict.failed) == (False, False)
-    assert "--max-targets all" in str(verdict)
+    assert "Audit with max_targets=None." in str(verdict)
+    assert "Audit with --max-targets all." in verdict_of(verdict, as_flag)
 
 
 @pytest.mark.parametrize(("at_least", "outcome"), [(1, "incomplete"), (5, "proved")])

@@ -10,7 +10,7 @@ from made_reports import bracket, finding, report_of
 
 from ld50.core.results.findings import Bound
 from ld50.core.results.report import Selection
-from ld50.render.audit.gate import gate
+from ld50.engine.gate import gate
 from ld50.render.audit.junit import junit_of
 from ld50.render.audit.layout import document_of
 from ld50.render.formats.markdown import markdown_of

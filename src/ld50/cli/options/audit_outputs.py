@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from ld50.cli.console import DONE, FAILED, INCOMPLETE
 from ld50.cli.options.groups import option
 from ld50.cli.options.outputs import OUTPUT, Outputs
+from ld50.cli.options.parsing import as_flag
 from ld50.core.errors import InputError
 from ld50.core.files import Content
 
@@ -59,7 +60,8 @@ class AuditOutputs(Outputs):
     def conclude(self, report: "Report") -> int:
         """Deliver the report, and give the exit code."""
         from ld50.core.results.redaction import without_values
-        from ld50.render.audit.gate import gate
+        from ld50.engine.gate import gate
+        from ld50.render.audit.gate import verdict_of
         from ld50.render.audit.junit import junit_of
         from ld50.render.audit.layout import document_of
         from ld50.render.audit.poison_files import poison_csv, poison_parquet
@@ -72,9 +74,11 @@ class AuditOutputs(Outputs):
         }
         if self.fail_under is None:
             code = DONE if report.complete else INCOMPLETE
-            return self.deliver(code, headline(report), partial(document_of, report), contents)
+            return self.deliver(
+                code, headline(report), partial(document_of, report, None, as_flag), contents
+            )
         verdict = gate(report, self.fail_under, allow_missed=self.allow_missed)
-        contents["junit"] = lambda: junit_of(verdict, subject(without_values(report)))
+        contents["junit"] = lambda: junit_of(verdict, subject(without_values(report)), as_flag)
         code = DONE if verdict.passed else FAILED if verdict.failed else INCOMPLETE
-        line = f"{headline(report)} {verdict}"
-        return self.deliver(code, line, partial(document_of, report, verdict), contents)
+        line = f"{headline(report)} {verdict_of(verdict, as_flag)}"
+        return self.deliver(code, line, partial(document_of, report, verdict, as_flag), contents)

@@ -37,5 +37,6 @@ def after_settings(ctx: typer.Context, param: typer.CallbackParam, value: Any) -
 
 def as_flag(option: str, value: str) -> str:
     """Write a keyword of the library as an option of the command."""
-    flag = "--" + option.replace("_", "-")
+    flag = "--" + {"ranges": "range"}.get(option, option).replace("_", "-")
+    value = "all" if (option, value) == ("max_targets", "None") else value
     return flag if value in ("", "True") else f"{flag} {value}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_serializer, model_validator
@@ -176,6 +177,64 @@ def median_found(doses: Sequence[int | None]) -> int | None:
     """
     found, middle = sorted(dose for dose in doses if dose is not None), (len(doses) - 1) // 2
     return found[middle] if 0 <= middle < len(found) else None
+
+
+@dataclass(frozen=True)
+class Dose:
+    """The bounds on one target's dose, or on the median over many."""
+
+    at_least: int
+    at_most: int | None
+    searched: int = 0
+    impossible: bool = False
+
+    @classmethod
+    def of(cls, bracket: Bracket) -> Self:
+        impossible = bracket.proof is not None and bracket.proof.impossible
+        return cls(bracket.at_least, bracket.at_most, bracket.searched, impossible)
+
+    @classmethod
+    def median(cls, brackets: Sequence[Bracket]) -> Self | None:
+        """Compute the LD50. It is None where no target needs poison."""
+        summary = Summary.of(brackets)
+        if summary.ld50_at_least is None:
+            return None
+        unhidden = [cls.of(bracket) for bracket in brackets if bracket.status == "not_found"]
+        searched = min((dose.covered for dose in unhidden), default=0)
+        impossible = 2 * sum(dose.impossible for dose in unhidden) > summary.flagged
+        return cls(summary.ld50_at_least, summary.ld50, searched, impossible)
+
+    @property
+    def covered(self) -> int:
+        """The most records for which an attack was either ruled out or searched for."""
+        return max(self.searched, self.at_least - 1)
+
+    @property
+    def order(self) -> float:
+        """The key to sort by: the smallest attack's size, or infinity if none was found."""
+        return inf if self.at_most is None else self.at_most
+
+    def __str__(self) -> str:
+        """Write the bounds as a table shows them.
+
+        >>> for dose in Dose(3, 3), Dose(58, 61), Dose(1, 9), Dose(4, None, 256), Dose(900, None):
+        ...     print(dose)
+        3 (exact)
+        58 to 61
+        at most 9
+        at least 4; not found within 256
+        at least 900
+        """
+        if self.impossible:
+            return "impossible"
+        if self.at_most == self.at_least:
+            return f"{self.at_most:,} (exact)"
+        if self.at_most is not None:
+            start = f"{self.at_least:,} to" if self.at_least > 1 else "at most"
+            return f"{start} {self.at_most:,}"
+        parts = [f"at least {self.at_least:,}"] * (self.at_least > 1)
+        parts += [f"not found within {self.searched:,}"] * (self.searched >= self.at_least)
+        return "; ".join(parts) or "not found"
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,17 @@
 """The result of an audit, and its JSON form."""
 
 import json
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
 from ld50.core.base_models import Stored, first_problem
 from ld50.core.errors import InputError
-from ld50.core.files import FilePath, read_limited, write_atomically
+from ld50.core.files import FilePath, read_limited
 from ld50.core.options import Options
 from ld50.core.recipe import Recipe
-from ld50.core.results.base import Viewable
-from ld50.core.results.findings import Bracket, Finding, Summary
+from ld50.core.results.base import Result
+from ld50.core.results.findings import Bracket, Dose, Finding, Summary, needs_poison
 from ld50.core.results.picture import Picture
 from ld50.core.results.studies import Collusion, Knowledge, Transfer
 from ld50.core.schema import Cell, Schema
@@ -79,10 +79,8 @@ class Selection(Stored):
         return self.left_out + self.unexamined
 
 
-class Report(Viewable, Stored):
+class Report(Result, Stored):
     """What `audit` found: a finding for each target, and all that `verify` needs to check it."""
-
-    story: ClassVar[str] = "audit.layout"
 
     format_version: Literal[1, 2] = 2
     complete: bool = True
@@ -143,6 +141,11 @@ class Report(Viewable, Stored):
         evadable = (finding for finding in self.findings if finding.status == "evadable")
         return min(evadable, key=lambda finding: finding.at_most or 0, default=None)
 
+    @property
+    def worst_first(self) -> list[Finding]:
+        """The findings that need no poison, then the others by dose."""
+        return sorted(self.findings, key=lambda f: (needs_poison(f), Dose.of(f).order, f.at_least))
+
     def settings(self) -> dict[str, Any]:
         """The keywords with which `audit` repeats this report.
 
@@ -160,13 +163,12 @@ class Report(Viewable, Stored):
             "versus": {other.name: other.recipe for other in others if other.recipe},
         }
 
+    def to_dict(self) -> dict[str, Any]:
+        return dict(json.loads(self.to_json()))
+
     def to_json(self) -> str:
         # A report of version 1 stays one, without the fields that were added since.
         return self.model_dump_json(exclude_unset=self.format_version == 1) + "\n"
-
-    def save(self, path: FilePath) -> None:
-        """Write the JSON to a file that only its owner can read, since it holds records."""
-        write_atomically(path, self.to_json(), private=True)
 
 
 def load_report(path: FilePath) -> Report:
@@ -185,7 +187,7 @@ def load_report(path: FilePath) -> Report:
     except RecursionError:
         raise InputError(f"{path} is nested too deeply to be an ld50 report.") from None
     except (ValueError, KeyError, TypeError, OverflowError):
-        raise InputError(f"{path} is not an ld50 report. Write one with --json.") from None
+        raise InputError(f"{path} is not an ld50 report. Give the JSON of an audit.") from None
     raise InputError(f"{path} has format version {version!s:.20}. Upgrade ld50 to open it.")
 
 

@@ -5,9 +5,9 @@ from math import log, sqrt
 from statistics import fmean, median_low
 from typing import Any
 
+from ld50.core.results.base import Result
 from ld50.core.results.findings import Finding, median_found
 from ld50.core.results.report import Report
-from ld50.defence.results import Result
 
 _ROUNDING = 1e-9
 
@@ -65,8 +65,6 @@ class Option:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Hardening(Result):
-    story = "harden.layout"
-
     unchanged: Option
     options: tuple[Option, ...]
     """Strongest first."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ld50.core.arrays import Ints
-from ld50.defence.results import Result
+from ld50.core.results.base import Result
 from ld50.estimators.wrappers import rows_of
 
 
@@ -23,8 +23,6 @@ class Check:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scan(Result):
-    story = "scan.layout"
-
     checks: tuple[Check, ...]
     false_alarms: float
     """The share of clean batches on which the alarm is meant to rise, at most."""

@@ -9,8 +9,7 @@ from matplotlib.patches import Circle
 from ld50.families.centroid import paper
 from ld50.papers.centroid.synthetic import RADIUS
 from ld50.papers.centroid.traffic import PAPERS_SPACE, WHOLE_SPACE
-from ld50.render.audit.charts import ATTACK, GREY, INK, PROOF
-from ld50.render.document import Chart
+from ld50.render.document import ATTACK, GREY, INK, PROOF, Chart
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

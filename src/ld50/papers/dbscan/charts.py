@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ld50.core.formatting import percent
 from ld50.papers.dbscan.published import EVASION_RATE, EVASION_SHARE, KDD, ROWS
 from ld50.papers.dbscan.tables import EVASION_FIGURES
-from ld50.render.audit.charts import ATTACK, GREY, INK, PROOF
-from ld50.render.document import Chart
+from ld50.render.document import ATTACK, GREY, INK, PROOF, Chart
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,4 +1,4 @@
-"""What each chart draws. Matplotlib is loaded only when one is drawn."""
+"""The charts of an audit. Matplotlib is loaded only when one is drawn."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -8,21 +8,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ld50.core.formatting import percent, printable, quantity
-from ld50.core.results.findings import Bracket, Curve, Summary
+from ld50.core.results.findings import Bracket, Curve, Dose, Summary
 from ld50.core.results.picture import GRID_COLUMNS, GRID_ROWS, Picture
 from ld50.core.results.studies import Chance
 from ld50.render.audit.tables import PAPER, paper_estimates
-from ld50.render.audit.wording import Dose
+from ld50.render.document import ATTACK, GREY, INK, PROOF
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-INK, GREY, ATTACK, PROOF = "#1b2430", "#667085", "#c2361f", "#1f5fa8"
 _FARTHEST_SHOWN = 10**7
 
 
 def widest_dose(brackets: Sequence[Bracket]) -> float:
-    """The most records that a dose-response chart of these brackets has to show."""
+    """Find the most records that a dose-response chart of these brackets has to show."""
     doses = [d.at_most or d.covered + 1 for d in map(Dose.of, brackets) if not d.impossible]
     return min(max([*doses, *paper_estimates(brackets), 10]), _FARTHEST_SHOWN)
 
@@ -30,6 +29,7 @@ def widest_dose(brackets: Sequence[Bracket]) -> float:
 def response(
     brackets: Sequence[Bracket], widest: float, fail_under: int | None, axes: "Axes"
 ) -> None:
+    """Draw the share of targets hidden against the dose, as found and as proved."""
     found = [bracket.at_most for bracket in brackets if bracket.at_most is not None]
     proved = [b.at_least for b in brackets if not Dose.of(b).impossible]
     paper, start, end = paper_estimates(brackets), 0.8, 1.5 * widest
@@ -61,6 +61,7 @@ def response(
 
 
 def chances(points: Sequence[Chance], axes: "Axes") -> None:
+    """Draw the success of an attacker without the training data against the dose."""
     dose, chance, low, high, informed = np.array(
         [(p.dose, p.chance, p.low, p.high, p.informed) for p in points], float
     ).T
@@ -71,6 +72,7 @@ def chances(points: Sequence[Chance], axes: "Axes") -> None:
 
 
 def attack(picture: Picture, axes: "Axes") -> None:
+    """Draw the target, the poison and the density of the training rows."""
     from matplotlib.colors import LinearSegmentedColormap, LogNorm
     from matplotlib.patches import Circle
 
@@ -102,6 +104,7 @@ def attack(picture: Picture, axes: "Axes") -> None:
 
 
 def curve(series: Curve, axes: "Axes") -> None:
+    """Draw a curve that an attack recorded."""
     axes.plot(series.x, series.y, color=ATTACK, lw=2)
     axes.set(xlabel=printable(series.x_label), ylabel=printable(series.y_label))
     axes.set_ylim(bottom=min([0, *series.y]))
@@ -121,7 +124,7 @@ def _share_against_dose(axes: "Axes", share: str) -> None:
 
 
 def _label_stacks(axes: "Axes", picture: Picture) -> None:
-    """The records in each stack, unless the numbers would run into each other."""
+    """Label each stack with its records, unless the numbers would run into each other."""
     stacks: dict[tuple[float, float], int] = {}
     for x, y, count in picture.path:
         spot = next((near for near in stacks if dist(near, (x, y)) < picture.cell), (x, y))

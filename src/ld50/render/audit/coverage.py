@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from ld50.core.errors import Spelling, with_options
 from ld50.core.formatting import capitalised, counted, listed, percent, sentence
-from ld50.core.results.findings import Bracket, needs_poison
+from ld50.core.results.findings import Bracket, Dose, needs_poison
 from ld50.core.results.report import Report, Selection
 from ld50.core.schema import Column
 from ld50.core.source import Source, feature_notes
 from ld50.core.threat import Threat
-from ld50.render.audit.wording import DROPPED, Dose, cheapest, most_targets, question_name
+from ld50.render.audit.wording import DROPPED, cheapest, goal_and_threat, most_targets
 from ld50.render.document import Bullets, Fact, Facts, Section
 
 _MOST_LEFT_OUT = 100
@@ -25,9 +26,9 @@ _GOALS = {
 }
 
 
-def coverage(report: Report) -> Section:
+def coverage(report: Report, spelling: Spelling) -> Section:
     """Describe the data, the targets, and the columns used and left out."""
-    return Section("What was audited", [Facts(list(_coverage(report)))])
+    return Section("What was audited", [Facts(list(_coverage(report, spelling)))])
 
 
 def assumptions(report: Report) -> Section:
@@ -47,24 +48,24 @@ def assumptions(report: Report) -> Section:
     return Section("Assumptions", [Facts(facts)], brief=False)
 
 
-def advice(report: Report) -> Iterator[Section]:
+def advice(report: Report, spelling: Spelling) -> Iterator[Section]:
     """List the report's notes, and the next steps."""
-    for title, items in (("Notes", report.notes), ("What to do next", tuple(_steps(report)))):
+    steps = tuple(_steps(report, spelling))
+    for title, items in (("Notes", report.notes), ("What to do next", steps)):
         if items:
             yield Section(title, [Bullets([sentence(item) for item in items])])
 
 
-def _coverage(report: Report) -> Iterator[Fact]:
+def _coverage(report: Report, spelling: Spelling) -> Iterator[Fact]:
     data, recipe = report.data, report.detector.recipe
     if recipe is not None and report.detector.picked:
         picked = [f"{n}={v}" for n, v in recipe.parameters.items() if n in report.detector.picked]
         yield "Picked", f"{listed(picked)}, for {percent(recipe.false_alarms)} false alarms"
     normal = f" labelled {' or '.join(map(str, data.normal))}" if data.normal else ""
     yield "Training data", f"{counted(data.rows, 'row')}{normal}{_origin(data.source)}"
-    yield "Targets", _selection(report.selection, data.targets_source)
+    yield "Targets", _selection(report.selection, data.targets_source, spelling)
     yield f"Columns used ({len(data.features.columns):,})", tuple(_names(data.features.columns))
-    options = data.source and data.source.options
-    if options and (notes := feature_notes(options.series, options.http)):
+    if data.source and (notes := feature_notes(data.source.options)):
         yield "Features", " ".join(notes)
     if data.left_out:
         by_reason: dict[str, list[str]] = {}
@@ -89,6 +90,7 @@ def _names(columns: Sequence[Column]) -> Iterator[str]:
 
 
 def _origin(source: Source | None) -> str:
+    """Name the file that rows came from, and how they were chosen and filled in."""
     if source is None:
         return ""
     skipped = f" ({counted(source.skipped, 'invalid row')} skipped)" if source.skipped else ""
@@ -99,11 +101,14 @@ def _origin(source: Source | None) -> str:
     return f" in {source.path}{where}{fill}{skipped}"
 
 
-def _selection(selection: Selection, source: Source | None) -> str:
+def _selection(selection: Selection, source: Source | None, spelling: Spelling) -> str:
     """Account for every candidate for a target."""
     # Older reports count only the invalid rows, with their file.
     origin = f" in {source.path}" if source and selection.dropped else _origin(source)
-    dropped = [f"{n:,} more {DROPPED[cause]}" for cause, n in (selection.dropped or {}).items()]
+    dropped = [
+        f"{count:,} more {with_options(DROPPED[cause], spelling)}"
+        for cause, count in (selection.dropped or {}).items()
+    ]
     if selection.origin == "given":
         return "; ".join([f"{counted(selection.chosen, 'row')} given{origin}", *dropped])
     pool = "row with another label" if selection.origin == "label" else "flagged training row"
@@ -111,7 +116,7 @@ def _selection(selection: Selection, source: Source | None) -> str:
     rest = {
         "missed with no poison": selection.already_missed,
         "repeated": selection.repeated,
-        "flagged but beyond --max-targets": selection.left_out,
+        with_options("flagged but beyond {max_targets}", spelling): selection.left_out,
         "not examined": selection.unexamined,
     }
     counts = [f"{count:,} {fate}" for fate, count in rest.items() if count]
@@ -121,6 +126,7 @@ def _selection(selection: Selection, source: Source | None) -> str:
 
 
 def _attacker(threat: Threat) -> Iterator[str]:
+    """Describe a threat, a sentence for each limit."""
     yield "Knows the data and the detector, and can only add training records."
     if threat.in_range:
         yield "Each value lies within its column's range in the training data."
@@ -148,19 +154,20 @@ def _proofs(report: Report) -> Iterator[Fact]:
     uses: dict[tuple[str, tuple[str, ...]], dict[str, None]] = {}
     unproved: list[str] = []
     for brackets in report.by_goal_and_threat:
-        name, flagged = question_name(brackets[0]), list(filter(needs_poison, brackets))
+        name, flagged = goal_and_threat(brackets[0]), list(filter(needs_poison, brackets))
         for proof in filter(None, (bracket.proof for bracket in flagged)):
             uses.setdefault((proof.name, proof.assumptions), {})[name] = None
         if lacking := sum(b.proof is None and not b.exact for b in flagged):
             unproved.append(f"{name} ({counted(lacking, 'target')})")
-    for (name, assumed), questions in uses.items():
-        uses_line = f"Lower bounds for: {'; '.join(questions)}." + " It assumes:" * bool(assumed)
+    for (name, assumed), bounded in uses.items():
+        uses_line = f"Lower bounds for: {'; '.join(bounded)}." + " It assumes:" * bool(assumed)
         yield f"Proof: {name}", Bullets([uses_line, *(sentence(capitalised(a)) for a in assumed)])
     if unproved:
         yield "No proof", f"A better attack may exist for: {'; '.join(unproved)}."
 
 
-def _steps(report: Report) -> Iterator[str]:
+def _steps(report: Report, spelling: Spelling) -> Iterator[str]:
+    """Suggest what to do about the findings."""
     statuses = {finding.status for finding in report.findings}
     if report.selection.already_missed or "already_missed" in statuses:
         yield "Look first at what the detector misses with no poison."
@@ -168,7 +175,8 @@ def _steps(report: Report) -> Iterator[str]:
         yield "Look at what the detector flags on some seeds or row orders only."
     if not report.findings:
         if report.complete:
-            yield "Give the attacks that matter with --targets, or tighten the detector."
+            step = "Give the attacks that matter with {targets}, or tighten the detector."
+            yield with_options(step, spelling)
         return
     for brackets in report.by_goal_and_threat[1:]:
         other, gain = brackets[0], _gain(report, brackets)

@@ -3,72 +3,74 @@
 from collections.abc import Iterator
 from functools import partial
 
+from ld50.core.errors import Spelling, as_keyword
 from ld50.core.formatting import capitalised, counted, percent
 from ld50.core.results.findings import Finding, needs_poison
 from ld50.core.results.picture import Picture
 from ld50.core.results.redaction import without_values
 from ld50.core.results.report import Report
+from ld50.engine.gate import Gate
 from ld50.render.audit import charts, coverage, summary
-from ld50.render.audit.gate import Gate
 from ld50.render.audit.studies import studies
 from ld50.render.audit.tables import details, ld50_table, targets_table
-from ld50.render.audit.wording import question_name, target_name, worst_first
+from ld50.render.audit.wording import goal_and_threat, target_name
 from ld50.render.document import Block, Chart, Document, Section
 
+_RESPONSE = (
+    "The share of the flagged targets that each fall to so many records. The truth lies in the "
+    "band, and the LD50 is where it crosses 50%."
+)
 
-def document_of(report: Report, gate: Gate | None = None) -> Document:
+
+def document_of(
+    report: Report, gate: Gate | None = None, spelling: Spelling = as_keyword
+) -> Document:
+    """Lay out a report, with the gate's verdict if there is one. `spelling` writes options."""
     report = without_values(report)
-    """Build the document for a report, with the gate's verdict if there is one."""
     versions = ", ".join(f"{name} {version}" for name, version in report.versions.items())
     return Document(
         title="Poisoning audit",
         subject=summary.subject(report),
         headline=summary.headline(report),
         lead=list(summary.lead(report)),
-        alerts=list(summary.alerts(report, gate)),
+        alerts=list(summary.alerts(report, gate, spelling)),
         tiles=list(summary.tiles(report)),
-        sections=list(_sections(report, gate)),
+        sections=list(_sections(report, gate, spelling)),
         footer=f"Seed {report.seed}; {versions}; training rows' SHA-256 {report.data.sha256}.",
     )
 
 
-def _sections(report: Report, gate: Gate | None) -> Iterator[Section]:
+def _sections(report: Report, gate: Gate | None, spelling: Spelling) -> Iterator[Section]:
     if report.findings:
         yield Section("Dose and response", [ld50_table(report), *_responses(report, gate)])
         yield Section("Targets, weakest first", [targets_table(report, gate)])
         yield _cheapest_attack(report)
     yield from studies(report)
     yield Section("False alarms", [_false_alarms(report)], brief=False)
-    yield coverage.coverage(report)
+    yield coverage.coverage(report, spelling)
     yield coverage.assumptions(report)
-    yield from coverage.advice(report)
+    yield from coverage.advice(report, spelling)
 
 
 def _responses(report: Report, gate: Gate | None) -> Iterator[Chart]:
     """Draw a dose-response curve for each goal and threat."""
-    questions = [list(filter(needs_poison, brackets)) for brackets in report.by_goal_and_threat]
+    groups = [list(filter(needs_poison, brackets)) for brackets in report.by_goal_and_threat]
     fail_under = None if gate is None else gate.fail_under
     # One axis for all, so that the curves can be compared at a glance.
-    widest = max(
-        charts.widest_dose([b for brackets in questions for b in brackets]), fail_under or 1
-    )
-    for place, brackets in enumerate(questions):
-        if brackets:
-            name = question_name(brackets[0])
-            yield Chart(
-                name=f"dose-response: {name}" if place else "dose-response",
-                title=capitalised(name),
-                caption=""
-                if place
-                else "The share of the flagged targets that each fall to so many records. The "
-                "truth lies in the band, and the LD50 is where it crosses 50%.",
-                draw=partial(charts.response, brackets, widest, None if place else fail_under),
-            )
+    widest = max(charts.widest_dose([b for group in groups for b in group]), fail_under or 1)
+    for place, brackets in enumerate(groups):
+        if not brackets:
+            continue
+        name, draw = goal_and_threat(brackets[0]), partial(charts.response, brackets, widest)
+        if place:
+            yield Chart(f"dose-response: {name}", capitalised(name), "", partial(draw, None))
+        else:
+            yield Chart("dose-response", capitalised(name), _RESPONSE, partial(draw, fail_under))
 
 
 def _cheapest_attack(report: Report) -> Section:
     """Show the cheapest attack in detail, or the weakest target where none was found."""
-    finding = report.weakest or worst_first(report)[0]
+    finding = report.weakest or report.worst_first[0]
     blocks: list[Block] = []
     if report.weakest is not None and report.picture is not None:
         draw = partial(charts.attack, report.picture)

@@ -23,7 +23,7 @@ _BLOCK_CELLS = 2**22
 
 
 def poison_csv(report: Report, only: str | None = None) -> Iterator[str]:
-    """The lines of every attack, with a first column that names its target; or of `only` one.
+    """Write every attack as CSV lines, with a column for its target; or `only` one without.
 
     Every number reads back bit for bit. Text that a spreadsheet would run is escaped.
     """
@@ -43,7 +43,7 @@ def poison_csv(report: Report, only: str | None = None) -> Iterator[str]:
 
 
 def poison_parquet(report: Report, only: str | None = None) -> Iterator[bytes]:
-    """The same table as a Parquet file, with the data's own types and no value changed."""
+    """Write the table of `poison_csv` as Parquet, in the data's types and with exact values."""
     import pyarrow as pa
     from pyarrow import parquet
 
@@ -70,7 +70,7 @@ def poison_parquet(report: Report, only: str | None = None) -> Iterator[bytes]:
 
 
 def _blocks(poison: Records) -> Iterator[Floats]:
-    """Every record in order, a bounded number at a time."""
+    """Yield every record in order, a bounded number at a time."""
     rows, ends = poison.rows, np.cumsum(poison.counts)
     size = max(1, _BLOCK_CELLS // rows.shape[1])
     for start in range(0, len(poison), size):
@@ -84,6 +84,7 @@ def _attacks(report: Report, only: str | None) -> list[tuple[str, Records]]:
 
 
 def _target_column(names: list[str]) -> str:
+    """Name the column of targets so that it clashes with none of the data's."""
     name = "target"
     while name in names:
         name = f"ld50_{name}"
@@ -96,10 +97,12 @@ def _named(report: Report, name: str) -> list[Finding]:
     for finding in report.findings:
         if finding.name in (name, f"row {name}"):
             return [finding]
-    raise InputError(f'--poison-for: no target is called "{name}". Give its row, or "weakest".')
+    raise InputError(f'No target is called "{name}". Give its row, or "weakest".')
 
 
 def _line(cells: Iterable[Cell | None], changed: set[str]) -> str:
+    """Write one CSV line. Text that had to be escaped is added to `changed`."""
+
     def as_text(cell: Cell | None) -> Cell | None:
         if isinstance(cell, str) and _FORMULA.match(cell):
             changed.add(cell)

@@ -1,9 +1,10 @@
 """The studies of other attackers: who know less, work together, or guess the detector."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from ld50.core.formatting import counted, listed, percent
+from ld50.core.results.findings import Dose
 from ld50.core.results.report import Report
 from ld50.core.results.studies import (
     Chance,
@@ -14,13 +15,25 @@ from ld50.core.results.studies import (
     TransferCount,
 )
 from ld50.render.audit import charts
-from ld50.render.audit.wording import Dose
-from ld50.render.document import Block, Cell, Chart, Row, Section, Table, table_of
+from ld50.render.audit.wording import ld50_cell
+from ld50.render.document import (
+    Block,
+    Cell,
+    Chart,
+    Columns,
+    Row,
+    Section,
+    Table,
+    count_cell,
+    share_cell,
+    table_of,
+)
 
 _CHANCES_SHOWN = 10
 
 
 def studies(report: Report) -> Iterator[Section]:
+    """Lay out a section for each study that the report holds."""
     if report.collusion is not None:
         yield Section("Targets hidden together", [_collusion(report.collusion, report)])
     if report.knowledge is not None:
@@ -54,13 +67,11 @@ def _knowledge(study: Knowledge) -> Section:
         f"{' (the data, split in halves)' * (study.sample == 'halves')}. {result} "
         f"That rests on {counted(study.trials, 'trial')} over {counted(study.targets, 'target')}."
     )
-    columns: dict[str, Callable[[Chance], Cell]] = {
-        "Fake records": lambda point: Cell(f"{point.dose:,}", point.dose),
-        "Success": lambda point: _share(point.chance),
-        "95% interval": lambda point: Cell(
-            f"{percent(point.low)} to {percent(point.high)}", point.low
-        ),
-        "Knowing the data": lambda point: _share(point.informed),
+    columns: Columns[Chance] = {
+        "Fake records": lambda point: count_cell(point.dose),
+        "Success": lambda point: share_cell(point.chance),
+        "95% interval": lambda p: Cell(f"{percent(p.low)} to {percent(p.high)}", p.low),
+        "Knowing the data": lambda point: share_cell(point.informed),
     }
     stride = -(-len(study.chances) // _CHANCES_SHOWN) or 1
     table = table_of(columns, study.chances[::-stride][::-1], "dose")
@@ -73,37 +84,29 @@ def _knowledge(study: Knowledge) -> Section:
 
 
 def _transfer(study: Transfer) -> Iterator[Section]:
-    columns: dict[str, Callable[[ComparedDetector], Cell]] = {
+    columns: Columns[ComparedDetector] = {
         "Detector": lambda each: Cell(each.name),
         "LD50": _ld50,
-        "Targets flagged": lambda each: Cell(f"{each.flagged:,}", each.flagged),
-        "False alarms": lambda each: _share(each.false_alarm_rate),
+        "Targets flagged": lambda each: count_cell(each.flagged),
+        "False alarms": lambda each: share_cell(each.false_alarm_rate),
         "Settings": lambda each: Cell(each.description),
     }
     yield Section("Detectors side by side", [table_of(columns, study.detectors, "detector")])
     rows = [
-        Row([Cell(maker.name), *map(_crossing, crossings)])
-        for maker, crossings in zip(study.detectors, study.matrix, strict=True)
+        Row([Cell(maker.name), *map(_hidden, row)])
+        for maker, row in zip(study.detectors, study.matrix, strict=True)
     ]
     headings = ["Made for", *(f"On {each.name}" for each in study.detectors)]
     text = "The targets that poison made for one detector hides from another, of those it flags."
     yield Section("An attacker who guesses the detector", [text, Table(headings, rows, "detector")])
 
 
-def _ld50(contender: ComparedDetector) -> Cell:
-    if contender.ld50_at_least is None:
-        return Cell("no poison needed", 0, "bad")
-    dose = Dose(contender.ld50_at_least, contender.ld50)
-    return Cell(str(dose), dose.order)
+def _ld50(detector: ComparedDetector) -> Cell:
+    at_least = detector.ld50_at_least
+    return ld50_cell(None if at_least is None else Dose(at_least, detector.ld50))
 
 
-def _crossing(crossing: TransferCount) -> Cell:
-    crashed = f"; {crossing.crashed:,} crashed it" * bool(crossing.crashed)
-    text = (
-        f"{crossing.hidden:,} of {crossing.tried:,}{crashed}" if crossing.tried else "none to try"
-    )
-    return Cell(text, crossing.share or 0)
-
-
-def _share(share: float) -> Cell:
-    return Cell(percent(share), share)
+def _hidden(count: TransferCount) -> Cell:
+    crashed = f"; {count.crashed:,} crashed it" * bool(count.crashed)
+    text = f"{count.hidden:,} of {count.tried:,}{crashed}" if count.tried else "none to try"
+    return Cell(text, count.share or 0)

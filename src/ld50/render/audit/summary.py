@@ -3,15 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from ld50.core.errors import Spelling
 from ld50.core.formatting import capitalised, counted, percent
-from ld50.core.results.findings import Finding, Summary, needs_poison
+from ld50.core.results.findings import Dose, Finding, Summary, needs_poison
 from ld50.core.results.report import Report
-from ld50.render.audit.gate import Gate
+from ld50.engine.gate import Gate
+from ld50.render.audit.gate import verdict_of
 from ld50.render.audit.wording import (
     REACHED,
-    Dose,
+    goal_and_threat,
     most_targets,
-    question_name,
     target_name,
     target_noun,
 )
@@ -78,6 +79,7 @@ def _weakest(weakest: Finding, report: Report) -> str:
 
 
 def _certainty(ld50: Dose, report: Report) -> str:
+    """Say what is proved of the LD50, and what share of the data it is."""
     if ld50.impossible:
         who = most_targets(report)
         return f"There is no LD50: {who} cannot be {REACHED[report.goal]} under this threat."
@@ -94,10 +96,10 @@ def _certainty(ld50: Dose, report: Report) -> str:
     return f"{size}. A better attacker may need fewer: no proof rules that out."
 
 
-def alerts(report: Report, gate: Gate | None) -> Iterator[Alert]:
+def alerts(report: Report, gate: Gate | None, spelling: Spelling) -> Iterator[Alert]:
     """List the gate's verdict and the warnings, worst first."""
     if gate is not None and not gate.passed:
-        yield Alert(str(gate), "bad" if gate.failed else "doubt")
+        yield Alert(verdict_of(gate, spelling), "bad" if gate.failed else "doubt")
     statuses = Counter(finding.status for finding in report.findings)
     if missed := statuses["already_missed"]:
         yield Alert(f"With no poison at all, the detector misses {_share(missed, report)}.", "bad")
@@ -126,10 +128,11 @@ def alerts(report: Report, gate: Gate | None) -> Iterator[Alert]:
     yield from (Alert(text, "doubt") for text in report.alerts)
     if gate is not None and gate.passed:
         proved = all(check.outcome == "proved" for check in gate.checks)
-        yield Alert(str(gate), "good" if proved else "plain")
+        yield Alert(verdict_of(gate, spelling), "good" if proved else "plain")
 
 
 def _share(count: int, report: Report) -> str:
+    """Write a count of targets as a part of all: "3 of the 50 targets"."""
     noun = "audited target" if len(report.findings) < report.selection.chosen else "target"
     if len(report.findings) == 1:
         return f"the {noun}"
@@ -156,7 +159,7 @@ def tiles(report: Report) -> Iterator[Tile]:
         if dose is not None and (first.goal == report.goal or first.threat == report.threat):
             value, _, rest = str(dose).removesuffix(" (exact)").partition("; ")
             remarks = [
-                capitalised(question_name(first)),
+                capitalised(goal_and_threat(first)),
                 rest,
                 "exact" * (dose.at_least == dose.at_most),
             ]

@@ -5,19 +5,27 @@ from math import inf
 from statistics import median_low
 
 from ld50.core.formatting import capitalised, counted, percent, quantity, sentence
-from ld50.core.results.findings import Bracket, Finding, Route, Summary, needs_poison
+from ld50.core.results.findings import Bracket, Dose, Finding, Route, Summary, needs_poison
 from ld50.core.results.report import Report
-from ld50.render.audit.gate import Gate, Outcome, outcome_of
+from ld50.engine.gate import Gate, Outcome, judge
 from ld50.render.audit.wording import (
-    Dose,
     cheapest,
     contrast,
     dose_cell,
+    goal_and_threat,
     goal_name,
-    question_name,
-    worst_first,
+    ld50_cell,
 )
-from ld50.render.document import Bullets, Cell, Facts, Table, table_of
+from ld50.render.document import (
+    Bullets,
+    Cell,
+    Columns,
+    Facts,
+    Table,
+    count_cell,
+    share_cell,
+    table_of,
+)
 
 PAPER = "Paper's estimate"
 _BLANK = Cell("", inf)
@@ -30,11 +38,12 @@ _OUTCOMES: dict[Outcome, Cell] = {
 
 
 def ld50_table(report: Report) -> Table:
-    columns: dict[str, Callable[[Sequence[Bracket]], Cell]] = {
+    """Tabulate the LD50 for each goal and threat."""
+    columns: Columns[tuple[Bracket, ...]] = {
         "Goal": lambda brackets: Cell(goal_name(brackets[0])),
         "Poison": lambda brackets: Cell(brackets[0].threat.describe()),
-        "LD50": _ld50,
-        "Weakest": _least,
+        "LD50": lambda brackets: ld50_cell(Dose.median(brackets)),
+        "Weakest": lambda brackets: count_cell(n) if (n := cheapest(brackets)) else _BLANK,
         "Hidden": _hidden,
         PAPER: _paper,
     }
@@ -42,47 +51,34 @@ def ld50_table(report: Report) -> Table:
 
 
 def targets_table(report: Report, gate: Gate | None) -> Table:
+    """Tabulate each target's doses, weakest first."""
     asked, *others = report.findings[0].brackets
-    columns: dict[str, Callable[[Finding], Cell]] = {
+    columns: Columns[Finding] = {
         "Target": lambda finding: Cell(finding.name, finding.position),
         "Label": lambda finding: Cell("" if finding.label is None else str(finding.label)),
-        "Gate": lambda f: _BLANK if gate is None else _OUTCOMES[outcome_of(f, gate.fail_under)],
+        "Gate": lambda f: _BLANK if gate is None else _OUTCOMES[judge(f, gate.fail_under)[0]],
         "Dose": dose_cell,
         "Cheapest route": lambda f: Cell(f.routes[0].name if f.at_most and f.routes else ""),
-        "Repeat rate": _repeat_rate,
+        "Repeat rate": lambda f: _BLANK if f.repeat_rate is None else share_cell(f.repeat_rate),
     }
     for place, other in enumerate(others, 1):
         columns[capitalised(contrast(other, asked))] = _dose_of(place)
     columns[PAPER] = lambda f: _paper([b for b in f.brackets if "paper" in b.figures][:1])
-    return table_of(columns, worst_first(report), "target", details)
+    return table_of(columns, report.worst_first, "target", details)
 
 
 def details(finding: Finding) -> Facts:
-    """All that is known of a target, for each goal and threat."""
-    return Facts([(capitalised(question_name(b)), _account(b)) for b in finding.brackets])
+    """List all that is known of a target, for each goal and threat."""
+    return Facts([(capitalised(goal_and_threat(b)), _describe(b)) for b in finding.brackets])
 
 
 def paper_estimates(brackets: Sequence[Bracket]) -> list[float]:
+    """Collect the published estimates of the doses, where a family gives any."""
     return [b.figures["paper"].value for b in brackets if "paper" in b.figures and needs_poison(b)]
 
 
 def _dose_of(place: int) -> Callable[[Finding], Cell]:
     return lambda finding: dose_cell(finding.brackets[place])
-
-
-def _repeat_rate(bracket: Bracket) -> Cell:
-    rate = bracket.repeat_rate
-    return _BLANK if rate is None else Cell(percent(rate), rate)
-
-
-def _ld50(brackets: Sequence[Bracket]) -> Cell:
-    dose = Dose.median(brackets)
-    return Cell("no poison needed", 0, "bad") if dose is None else Cell(str(dose), dose.order)
-
-
-def _least(brackets: Sequence[Bracket]) -> Cell:
-    least = cheapest(brackets)
-    return _BLANK if least is None else Cell(f"{least:,}", least)
 
 
 def _hidden(brackets: Sequence[Bracket]) -> Cell:
@@ -96,7 +92,8 @@ def _paper(brackets: Sequence[Bracket]) -> Cell:
     return Cell(quantity(median_low(estimates)), median_low(estimates))
 
 
-def _account(bracket: Bracket) -> Bullets:
+def _describe(bracket: Bracket) -> Bullets:
+    """List a bracket's dose, proof, routes, figures and notes."""
     dose = f"Dose: {dose_cell(bracket).text}"
     if bracket.proof is not None:
         dose += f". Proof: {bracket.proof.name}"

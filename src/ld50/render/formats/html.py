@@ -18,6 +18,7 @@ _LIMITS = {"MOST_NAMES": 500, "PRINTED_ROWS": 100, "UNSCROLLED_ROWS": 12}
 
 
 def html_of(document: Document) -> str:
+    """Write a document as a page that loads nothing and runs only its own script."""
     script = _asset("page.js")
     return _template().render(
         document=document,
@@ -28,7 +29,7 @@ def html_of(document: Document) -> str:
 
 
 def notebook_of(document: Document) -> str:
-    """The page in a frame, so that its styles and the notebook's leave each other alone."""
+    """Put the page in a frame, so that its styles and the notebook's leave each other alone."""
     return (
         f'<iframe title="{escape(document.title)}" sandbox="allow-scripts" '
         'style="width:100%;height:760px;border:1px solid #d9dee5;resize:vertical" '
@@ -50,7 +51,7 @@ def _template() -> Template:
 
 
 def _by_kind(blocks: list[Block]) -> list[tuple[str, list[Block]]]:
-    """Neighbours of one kind together, so that charts can stand side by side."""
+    """Group neighbouring blocks of one kind, so that charts can stand side by side."""
     return [(kind.__name__, list(group)) for kind, group in groupby(blocks, type)]
 
 

@@ -8,8 +8,7 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from ld50.core.formatting import printable
-from ld50.render.audit.charts import GREY, INK
-from ld50.render.document import Chart, Document
+from ld50.render.document import GREY, INK, Chart, Document
 
 _STYLE: list[Any] = [
     "default",
@@ -37,6 +36,7 @@ _STYLE: list[Any] = [
 
 
 def figure_of(chart: Chart, titled: bool = True) -> Figure:
+    """Draw a chart on a new figure."""
     with style.context(_STYLE):
         figure = Figure(figsize=(5.4, 3.6 if titled else 3.3))
         # Fixed margins: an automatic layout would draw everything twice more.
@@ -52,16 +52,18 @@ def figure_of(chart: Chart, titled: bool = True) -> Figure:
 
 
 def figures_of(document: Document) -> dict[str, Figure]:
+    """Draw every chart of a document, by name."""
     return {chart.name: figure_of(chart) for chart in document.charts()}
 
 
 def svg_of(chart: Chart) -> bytes:
-    """Without its title, which a page sets as text."""
+    """Draw a chart as SVG without its title, which a page sets as text."""
     metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
     return _saved(chart, titled=False, format="svg", metadata=metadata)
 
 
 def png_of(chart: Chart) -> bytes:
+    """Draw a chart as PNG, with its title."""
     return _saved(chart, titled=True, format="png", dpi=150, metadata={"Software": None})
 
 

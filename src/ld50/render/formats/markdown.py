@@ -12,6 +12,7 @@ _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= )")
 
 
 def markdown_of(document: Document) -> str:
+    """Write a document as Markdown, without its charts and tiles."""
     parts = [
         f"## {_escape(document.title)}",
         _escape(document.subject),
@@ -50,5 +51,6 @@ def _row(cells: Iterable[str]) -> str:
 
 
 def _escape(text: str) -> str:
+    """Keep text from being read as markup, a link or a mention."""
     escaped = _MARKUP.sub(r"\\\g<0>", printable(text).strip())
     return _LIST_NUMBER.sub(r"\1\\\2", escaped)

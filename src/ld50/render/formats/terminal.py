@@ -15,30 +15,38 @@ _STYLES: dict[Tone, str] = {"plain": "", "bad": "red", "doubt": "yellow", "good"
 _LOG_WIDTH = 160
 
 
-def text_of(document: Document, verbose: bool = False, terminal: Console | None = None) -> str:
-    """Plain text; or, given a terminal, text in its colours and wrapped to its width."""
+def text_of(
+    document: Document,
+    verbose: bool = False,
+    terminal: Console | None = None,
+    see: str = "to_html()",
+) -> str:
+    """Write a document as plain text or, given a terminal, in its colours and to its width.
+
+    Unless `verbose`, long tables are cut short, with a line that names `see` for the rest.
+    """
     console = terminal or Console(file=io.StringIO(), width=_LOG_WIDTH, color_system=None)
     with console.capture() as captured:
-        for part in _parts(document, verbose, console.width):
+        for part in _parts(document, verbose, console.width, see):
             # In a log, a sentence stays on one line, where a search can find it.
             console.print(part, soft_wrap=terminal is None and isinstance(part, Text))
     return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
 
 
-def _parts(document: Document, verbose: bool, width: int) -> Iterator[RenderableType]:
-    yield _text(document.subject)
-    yield _text("")
+def _parts(document: Document, verbose: bool, width: int, see: str) -> Iterator[RenderableType]:
+    if document.subject:
+        yield from (_text(document.subject), _text(""))
     yield from (_text(alert.text, _STYLES[alert.tone]) for alert in document.alerts)
     yield _text(document.headline, "bold")
     yield from map(_text, document.lead)
     for section in document.sections:
         if section.brief or verbose:
-            parts = [part for block in section.blocks for part in _block(block, verbose, width)]
+            parts = [p for block in section.blocks for p in _block(block, verbose, width, see)]
             if parts:
                 yield from (_text(""), _text(section.title, "bold"), *parts)
 
 
-def _block(block: Block, verbose: bool, width: int) -> Iterator[RenderableType]:
+def _block(block: Block, verbose: bool, width: int, see: str) -> Iterator[RenderableType]:
     match block:
         case str():
             yield _text(block)
@@ -54,10 +62,11 @@ def _block(block: Block, verbose: bool, width: int) -> Iterator[RenderableType]:
             shown = None if verbose else BRIEF_ROWS
             yield _table(block, shown, width)
             if rest := block.rest(shown):
-                yield _text(f"{rest} --verbose shows all.", "dim")
+                yield _text(f"{rest} {see} shows all.", "dim")
 
 
 def _pairs(pairs: list[tuple[str, str]], gap: int) -> Grid:
+    """Lay out labels and values in two columns."""
     grid = Grid.grid(padding=(0, gap))
     grid.add_column(style="dim", overflow="fold", max_width=28)
     grid.add_column(overflow="fold")
@@ -67,6 +76,7 @@ def _pairs(pairs: list[tuple[str, str]], gap: int) -> Grid:
 
 
 def _table(table: Table, shown: int | None, width: int) -> Grid:
+    """Lay out the first `shown` rows of a table within `width` characters."""
     rows = [[_text(c.text, _STYLES[c.tone]) for c in row.cells] for row in table.rows[:shown]]
     needed = [max((row[i].cell_len for row in rows), default=0) for i in range(len(table.headings))]
     # Where it is tight, headings wrap before any figure does.

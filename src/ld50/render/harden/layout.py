@@ -1,32 +1,28 @@
-"""What the result of `harden` says."""
+"""Lays out the result of `harden` as a document."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 from ld50.core.formatting import counted, percent, quantity
-from ld50.core.results.findings import needs_poison
+from ld50.core.results.findings import Dose, needs_poison
 from ld50.core.results.redaction import plain_error, without_values
 from ld50.defence.harden.result import Hardening, Option
-from ld50.render.audit.charts import ATTACK, GREY, INK, PROOF
 from ld50.render.audit.summary import crashes
-from ld50.render.audit.wording import Dose
 from ld50.render.document import (
     Alert,
     Bullets,
     Cell,
-    Chart,
     Code,
+    Columns,
     Document,
     Facts,
     Section,
     Table,
     Tile,
+    share_cell,
     table_of,
 )
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from ld50.render.harden.charts import dose_against
 
 _NAMES = (
     "In the code, detector is your detector, trusted the clean rows, and targets the rows to keep "
@@ -40,6 +36,7 @@ _RANKING = (
 
 
 def document_of(result: Hardening) -> Document:
+    """Lay out the ranked options, the code for each, and how they were measured."""
     before, best, report = result.unchanged, result.best, without_values(result.unchanged.report)
     return Document(
         title="Hardening",
@@ -48,12 +45,13 @@ def document_of(result: Hardening) -> Document:
         headline=headline(result),
         lead=list(_lead(result)),
         alerts=list(_alerts(result)),
-        tiles=[] if best is None else _tiles(before, best),
+        tiles=[] if best is None else list(_tiles(before, best)),
         sections=list(_sections(result)),
     )
 
 
 def dose_of(option: Option) -> Dose:
+    """Return the bounds on an option's LD50."""
     findings = option.report.findings
     impossible = sum(Dose.of(finding).impossible for finding in findings)
     searched = 0 if option.dose == option.ld50_at_least else option.dose
@@ -69,6 +67,7 @@ def _alerts(result: Hardening) -> Iterator[Alert]:
 
 
 def headline(result: Hardening) -> str:
+    """State the result in one sentence."""
     before = dose_of(result.unchanged)
     if result.best is not None:
         return f"The best option raises the LD50 from {before} to {dose_of(result.best)}."
@@ -90,6 +89,7 @@ def _lead(result: Hardening) -> Iterator[str]:
 
 
 def _price(before: Option, after: Option) -> str:
+    """Compare the false alarms and the recall of two options."""
     return (
         f"False alarms go from {percent(before.false_alarm_rate)} to "
         f"{percent(after.false_alarm_rate)}, and recall from {percent(before.recall)} to "
@@ -97,26 +97,15 @@ def _price(before: Option, after: Option) -> str:
     )
 
 
-def _tiles(before: Option, best: Option) -> list[Tile]:
-    return [
-        Tile("LD50", str(dose_of(best)), f"was {dose_of(before)}"),
-        Tile(
-            "False alarms",
-            percent(best.false_alarm_rate),
-            f"was {percent(before.false_alarm_rate)}",
-        ),
-        Tile("Recall", percent(best.recall), f"was {percent(before.recall)}"),
-    ]
+def _tiles(before: Option, best: Option) -> Iterator[Tile]:
+    yield Tile("LD50", str(dose_of(best)), f"was {dose_of(before)}")
+    was = percent(before.false_alarm_rate)
+    yield Tile("False alarms", percent(best.false_alarm_rate), f"was {was}")
+    yield Tile("Recall", percent(best.recall), f"was {percent(before.recall)}")
 
 
 def _sections(result: Hardening) -> Iterator[Section]:
-    caption = (
-        "Each line runs from the proved LD50 (blue) to the one found (red). Numbers are ranks."
-    )
-    charts = [
-        Chart(name, f"Dose against {name.replace('_', ' ')}", caption, partial(_plot, result, name))
-        for name in ("false_alarm_rate", "recall")
-    ]
+    charts = [dose_against(measure, result) for measure in ("false_alarm_rate", "recall")]
     yield Section("Options", [_table(result), *charts])
     if (best := result.best) is not None:
         cautions = [Bullets(best.cautions)] * bool(best.cautions)
@@ -130,6 +119,7 @@ def _sections(result: Hardening) -> Iterator[Section]:
 
 
 def _method(result: Hardening) -> Iterator[str]:
+    """Explain how the options were measured and ranked."""
     yield (
         f"False alarms are on {counted(result.judged_rows, 'held-out row')} and recall on "
         f"{counted(result.judged_targets, 'held-out target')}. The limits are "
@@ -148,12 +138,12 @@ def _method(result: Hardening) -> Iterator[str]:
 
 def _table(result: Hardening) -> Table:
     ranks = {id(option): rank for rank, option in enumerate(result.options, 1)}
-    columns: dict[str, Callable[[Option], Cell]] = {
+    columns: Columns[Option] = {
         "Rank": lambda o: Cell(str(ranks.get(id(o), "")), ranks.get(id(o), 0)),
         "Option": lambda o: Cell(o.name),
         "LD50": lambda o: Cell(str(dose_of(o)), o.dose),
-        "False alarms": lambda o: Cell(percent(o.false_alarm_rate), o.false_alarm_rate),
-        "Recall": lambda o: Cell(percent(o.recall), o.recall),
+        "False alarms": lambda o: share_cell(o.false_alarm_rate),
+        "Recall": lambda o: share_cell(o.recall),
         "Verdict": partial(_verdict, result),
     }
     return table_of(columns, [result.unchanged, *result.options], "option", _details)
@@ -179,31 +169,3 @@ def _details(option: Option) -> Facts:
     ]
     cautions = [("Cautions", Bullets(option.cautions))] * bool(option.cautions)
     return Facts([("Doses", Bullets(doses)), *cautions])
-
-
-def _plot(result: Hardening, measure: str, axes: "Axes") -> None:
-    start = getattr(result.unchanged, measure)
-    limit = start + (-result.lost_recall if measure == "recall" else result.extra_false_alarms)
-    axes.axvline(limit, color=INK, lw=1, ls=":", label="Limit")
-    ranks: dict[tuple[float, int], list[str]] = {}
-    for rank, option in enumerate((result.unchanged, *result.options)):
-        x, proved, found = (
-            getattr(option, measure),
-            max(option.ld50_at_least, 1),
-            max(option.dose, 1),
-        )
-        axes.plot([x, x], [proved, found], color=GREY, lw=1, alpha=0.5)
-        axes.plot(x, proved, "_", color=PROOF, ms=10, mew=2)
-        shape = "*" if option is result.best else "s" if not rank else "o" if option.ld50 else "^"
-        colour, size = ATTACK if rank else INK, 13 if option is result.best else 6
-        axes.plot(x, found, shape, color=colour, ms=size, zorder=4)
-        ranks.setdefault((round(x, 3), found), []).append(str(rank) if rank else "now")
-    for spot, names in ranks.items():
-        axes.annotate(", ".join(names), spot, (7, 4), textcoords="offset points", color=INK)
-    axes.set(
-        yscale="log", ylabel="LD50", xlabel="Recall" if measure == "recall" else "False alarms"
-    )
-    axes.margins(x=0.12, y=0.1)
-    axes.minorticks_off()
-    axes.xaxis.set_major_formatter(lambda value, _: percent(value))
-    axes.yaxis.set_major_formatter(lambda value, _: quantity(value))

@@ -1,29 +1,26 @@
-"""What the result of `scan` says."""
-
-from collections.abc import Callable
+"""Lays out the result of `scan` as a document."""
 
 from ld50.core.formatting import capitalised, counted, percent
 from ld50.defence.scan.result import Check, Scan
-from ld50.render.document import Bullets, Cell, Document, Section, table_of
+from ld50.render.document import Bullets, Cell, Columns, Document, Section, share_cell, table_of
 
 _MOST_LISTED = 2000
 
-_CHECK_COLUMNS: dict[str, Callable[[Check], Cell]] = {
+_CHECK_COLUMNS: Columns[Check] = {
     "Check": lambda check: Cell(check.name),
     "Alarm": lambda check: Cell("yes", 0, "bad") if check.alarm else Cell("no", 1),
     "Found": lambda check: Cell(check.summary),
-    "Chance if clean": lambda c: (
-        Cell("") if c.chance is None else Cell(percent(c.chance), c.chance)
-    ),
+    "Chance if clean": lambda c: Cell("") if c.chance is None else share_cell(c.chance),
 }
 
 
 def document_of(result: Scan) -> Document:
+    """Lay out the checks, alarms first, and the suspect rows."""
     reasons = list(result.reasons.items())
     checks = sorted(result.checks, key=lambda check: not check.alarm)
     sections = [Section("Checks", [table_of(_CHECK_COLUMNS, checks, "check")])]
     if reasons:
-        columns: dict[str, Callable[[tuple[int, str]], Cell]] = {
+        columns: Columns[tuple[int, str]] = {
             "Row": lambda suspect: Cell(str(result.names[suspect[0]]), suspect[0]),
             "Reason": lambda suspect: Cell(suspect[1]),
         }
@@ -46,6 +43,7 @@ def document_of(result: Scan) -> Document:
 
 
 def headline(result: Scan) -> str:
+    """State the result in one line."""
     if not result.alarm:
         return "No alarm."
     causes = ", ".join(check.name for check in result.checks if check.alarm)

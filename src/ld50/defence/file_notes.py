@@ -1,0 +1,24 @@
+"""Notes for the result of `harden` or `scan` on how its files were read."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+from ld50.core.source import feature_notes
+from ld50.data.files import FileTable
+from ld50.defence.harden.result import Hardening
+from ld50.defence.scan.result import Scan
+
+Noted = TypeVar("Noted", Hardening, Scan)
+
+
+def with_file_notes(result: Noted, data: FileTable, *others: FileTable | None) -> Noted:
+    """Return a copy that says which rows and columns were left out, and what the features are."""
+    notes = [*_skipped(data), *feature_notes(data.source.options)]
+    notes += [f'Column "{name}" is left out: {why}.' for name, why in data.left_out.items()]
+    notes += [note for table in others if table for note in _skipped(table)]
+    return replace(result, notes=(*result.notes, *notes))
+
+
+def _skipped(table: FileTable) -> list[str]:
+    count = len(table.skipped)
+    return [f"{table.source.path}: unreadable rows left out: {count:,}."] if count else []

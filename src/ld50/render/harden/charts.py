@@ -1,0 +1,44 @@
+"""The charts of `harden`: what each option gains against what it costs."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ld50.core.formatting import percent, quantity
+from ld50.defence.harden.result import Hardening
+from ld50.render.document import ATTACK, GREY, INK, PROOF, Chart
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_CAPTION = "Each line runs from the proved LD50 (blue) to the one found (red). Numbers are ranks."
+
+
+def dose_against(measure: str, result: Hardening) -> Chart:
+    """Chart each option's LD50 against its "false_alarm_rate" or its "recall"."""
+    title = f"Dose against {measure.replace('_', ' ')}"
+    return Chart(measure, title, _CAPTION, partial(_draw, result, measure))
+
+
+def _draw(result: Hardening, measure: str, axes: "Axes") -> None:
+    start = getattr(result.unchanged, measure)
+    limit = start + (-result.lost_recall if measure == "recall" else result.extra_false_alarms)
+    axes.axvline(limit, color=INK, lw=1, ls=":", label="Limit")
+    ranks: dict[tuple[float, int], list[str]] = {}
+    for rank, option in enumerate((result.unchanged, *result.options)):
+        x = getattr(option, measure)
+        proved, found = max(option.ld50_at_least, 1), max(option.dose, 1)
+        axes.plot([x, x], [proved, found], color=GREY, lw=1, alpha=0.5)
+        axes.plot(x, proved, "_", color=PROOF, ms=10, mew=2)
+        shape = "*" if option is result.best else "s" if not rank else "o" if option.ld50 else "^"
+        colour, size = ATTACK if rank else INK, 13 if option is result.best else 6
+        axes.plot(x, found, shape, color=colour, ms=size, zorder=4)
+        ranks.setdefault((round(x, 3), found), []).append(str(rank) if rank else "now")
+    for spot, names in ranks.items():
+        axes.annotate(", ".join(names), spot, (7, 4), textcoords="offset points", color=INK)
+    axes.set(
+        yscale="log", ylabel="LD50", xlabel="Recall" if measure == "recall" else "False alarms"
+    )
+    axes.margins(x=0.12, y=0.1)
+    axes.minorticks_off()
+    axes.xaxis.set_major_formatter(lambda value, _: percent(value))
+    axes.yaxis.set_major_formatter(lambda value, _: quantity(value))
