@@ -43,7 +43,7 @@ class Solver:
 
     def __post_init__(self) -> None:
         # All targets share these fits, so they are made now and not counted against the first.
-        for seed in self.other_seeds:
+        for seed in None, *self.other_seeds:
             attempt(partial(self.deployment.train, self.deployment.data.no_poison, seed=seed))
 
     @cached_property
@@ -154,8 +154,11 @@ class _Search:
                 self._evaluator.adopt(other._evaluator)
 
     def bracket(self) -> Bracket:
-        if self._baseline != "flagged":
-            return self._unflagged()
+        """Give the dose's bounds, with the evidence for each."""
+        with self._effort.counting():
+            return self._bounded() if self._baseline == "flagged" else self._unflagged()
+
+    def _bounded(self) -> Bracket:
         problem, evaluator = self._problem, self._evaluator
         best, at_most = evaluator.best, self._at_most
         bound, refuted = problem.bound(at_most), None

@@ -266,7 +266,7 @@ def test_a_detector_fitted_on_other_data_gets_a_warning():
         (DBSCAN(eps=0), BLOB, {}, "'eps' parameter"),
         (DBSCAN(min_samples=0), BLOB, {}, "'min_samples' parameter"),
         (DBSCAN(), BLOB, {"goal": "join", "cluster": 99}, "no cluster 99"),
-        (DBSCAN(), BLOB, {"threat": ld50.Threat(share=0.5)}, "applies to streams"),
+        (DBSCAN(), BLOB, {"threat": ld50.Threat(share=0.5)}, "learn along a stream"),
         (DBSCAN(), FLOWS, {}, 'column "protocol" holds text'),
         (ld50.Recipe(name="dbscan", parameters={"epz": 1}), BLOB, {}, 'no parameter "epz"'),
     ],
