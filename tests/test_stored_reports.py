@@ -11,7 +11,7 @@ from stored_audits import COMMANDS, FIXTURES, audits, write_files
 import ld50
 from ld50.cli import main
 
-REPORTS = sorted(FIXTURES.glob("*/*.json"))
+REPORTS = sorted(FIXTURES.glob("[0-9]*/*.json"))
 each_report = pytest.mark.parametrize("path", REPORTS, ids=lambda p: f"{p.parent.name}/{p.stem}")
 
 

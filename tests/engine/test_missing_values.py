@@ -35,10 +35,6 @@ def lof():
 def hides(detector, data, poison, target):
     if isinstance(detector[-1], DBSCAN):
         return clone(detector).fit_predict(pd.concat([data, poison, target]))[-1] >= 0
-    if isinstance(detector[-1], ld50.OnlineCentroid):
-        fitted = clone(detector).fit(data)
-        fitted[-1].partial_fit(fitted[:-1].transform(poison))
-        return fitted.predict(target)[0] == 1
     return clone(detector).fit(pd.concat([data, poison])).predict(target)[0] == 1
 
 

@@ -158,6 +158,8 @@ class _Check:
             self._ignored |= {"selection.dropped"}
         if not search:
             self._ignored |= {"detector.picked"}
+        if not self._whole:
+            self._ignored |= {"detector.family"}  # another release may class it otherwise
 
     def changed_inputs(self, detector: Any) -> list[str]:
         """Compare the detector's fingerprint and each file's digest with the report's."""
