@@ -17,7 +17,7 @@ import ld50
 from ld50.core.evaluator import Evaluator
 from ld50.core.threat import REFIT_BUDGET
 from ld50.engine.prepare import plan_audit
-from ld50.routes.copies import copies
+from ld50.routes.near_target import copies
 
 DETECTORS = {
     "iforest": {"n_estimators": 50},

@@ -16,18 +16,18 @@ from sklearn.ensemble import IsolationForest
 import ld50
 from ld50.core.threat import REFIT_BUDGET
 from ld50.engine.prepare import plan_audit
-from ld50.routes.column_statistics import layout_of
-from ld50.routes.copies import copies
-from ld50.routes.portfolio import searched_series
+from ld50.routes.column_statistics import statistics_of
+from ld50.routes.near_target import copies
+from ld50.routes.portfolio import sized_routes
 from ld50.routes.stretch import overflow
 
 
 def textbook_dose(data, problem):
     """The best of the routes that have a count, each searched alone with scikit-learn itself."""
     training, fits = problem.data, 0
-    anchor = layout_of(training).nearest(problem.target, data[~problem.deployment.false_alarms])
+    anchor = statistics_of(training).nearest(problem.target, data[~problem.deployment.false_alarms])
     routes = [copies(problem), overflow(problem, training)]
-    routes += [series for _, series, _ in searched_series(problem, anchor)]
+    routes += [series for _, series, _ in sized_routes(problem, anchor)]
 
     def hides(poison):
         nonlocal fits

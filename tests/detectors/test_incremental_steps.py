@@ -17,7 +17,7 @@ from sklearn.preprocessing import (
 
 from ld50.core.records import Records
 from ld50.data.split import prepare
-from ld50.detectors.incremental_steps import Preprocessing
+from ld50.detectors.incremental_steps import IncrementalSteps
 from ld50.detectors.pipelines import Mobility
 
 RNG = np.random.default_rng(0)
@@ -52,7 +52,7 @@ def columns(numbers, categories=None):
 )
 def test_equals_a_full_refit(steps, mobility):
     inputs = prepare(DATA, EXTRA)
-    preprocessing = Preprocessing(steps, inputs.training)
+    preprocessing = IncrementalSteps(steps, inputs.training)
     assert preprocessing.traits.mobility == mobility
     for counts in ([0, 0], [5, 2], [0, 900], [1, 0]):
         extra = Records.of(inputs.training.schema, inputs.candidates.rows, counts)

@@ -6,8 +6,8 @@ from refitting import FAR, evaluator_of
 
 from ld50 import Threat
 from ld50.core.records import Records
-from ld50.routes.copies import copies, offer_copies
-from ld50.routes.count_search import first_of, mixed, search
+from ld50.routes.count_search import cycling, mixed, search
+from ld50.routes.near_target import copies, offer_copies
 from ld50.routes.pruning import pruned
 
 
@@ -57,7 +57,7 @@ def test_a_route_that_cannot_win_costs_one_replay():
     evaluator, _, rule = evaluator_of(lambda poison: len(poison) >= 20)
     offer_copies(evaluator)
     rule.asked.clear()
-    assert not search(evaluator, "other", first_of(evaluator.problem, FAR + 1))
+    assert not search(evaluator, "other", cycling(evaluator.problem, FAR + 1))
     assert rule.asked == [19]
     assert evaluator.routes[-1].note == "not found within 19"
 
@@ -78,7 +78,7 @@ def test_claims_only_the_counts_that_it_reached_before_the_refits_ran_out():
 
 def test_a_mixture_has_the_count_asked_for_and_no_duplicates_if_they_are_banned():
     problem = evaluator_of(None, threat=Threat(duplicates=False))[0].problem
-    poison = mixed(copies(problem), first_of(problem, FAR + 1), share=0.75)(8)
+    poison = mixed(copies(problem), cycling(problem, FAR + 1), share=0.75)(8)
     assert np.isclose(poison.expanded(), FAR).all(axis=1).tolist() == [True] * 6 + [False] * 2
     assert problem.valid.allows(poison)
 

@@ -6,7 +6,7 @@ from sklearn.cluster import DBSCAN
 
 import ld50
 from ld50.engine.prepare import plan_audit
-from ld50.routes.few_columns import MOST_CHANGES, offer_one_column, telltale_columns
+from ld50.routes.few_columns import MOST_CHANGES, odd_columns, offer_one_column
 
 
 class Weighted:
@@ -37,7 +37,7 @@ def test_the_telltale_columns_are_those_that_the_detector_minds():
     target = np.array([0.5, 9.0, 2.5, -7.0, 0.0])
     plan = plan_audit(Sigmas(), blob(columns=5), target[None])
     problem = plan.solver.problem(plan.targets[0])
-    assert sorted(telltale_columns(problem, problem.data.rows[0])) == [1, 3]
+    assert sorted(odd_columns(problem, problem.data.rows[0])) == [1, 3]
 
 
 class RareAmongHosts:

@@ -11,7 +11,7 @@ import ld50
 from ld50.core.records import Records
 from ld50.detectors.adapters.batch import PipelineModel
 from ld50.engine.prepare import plan_audit
-from ld50.routes.surrogate import NeighbourForecast, forecast_for
+from ld50.routes.surrogate import NeighbourSurrogate, surrogate_for
 
 RNG = np.random.default_rng(0)
 ROWS = RNG.standard_t(5, size=(250, 3))[RNG.integers(250, size=300)]
@@ -32,7 +32,7 @@ DETECTORS = [
 def asked(detector, rows=ROWS, targets=TARGET):
     plan = plan_audit(detector, rows, targets)
     problem = plan.solver.problem(plan.targets[0])
-    return forecast_for(problem.detector), problem
+    return surrogate_for(problem.detector), problem
 
 
 def real_margin(problem, poison):
@@ -98,14 +98,14 @@ def test_it_saves_most_refits_and_changes_no_dose(detector, monkeypatch):
         return finding.at_most, len(fits)
 
     dose, with_forecast = audited()
-    monkeypatch.setattr(NeighbourForecast, "failure", lambda *_: None)
+    monkeypatch.setattr(NeighbourSurrogate, "failure", lambda *_: None)
     same, without = audited()
     assert dose == same
     assert with_forecast < without / 3
 
 
 def test_a_wrong_forecast_makes_no_attack(monkeypatch):
-    monkeypatch.setattr(NeighbourForecast, "margin", lambda *_: (-1.0, 0.0))
+    monkeypatch.setattr(NeighbourSurrogate, "margin", lambda *_: (-1.0, 0.0))
     finding = ld50.audit(DETECTORS[2], ROWS, TARGET).findings[0]
     real = LocalOutlierFactor(10, novelty=True, contamination=0.03)
     assert real.fit(ROWS).predict(TARGET) == -1

@@ -56,7 +56,7 @@ class _Base:
         return [given for _, given in _scalers(self.steps, table)]
 
 
-class Preprocessing:
+class IncrementalSteps:
     def __init__(self, steps: Any, training: Training) -> None:
         self._steps, self._training, self._sample = steps, training, sample_of(training)
         self.clean = self._fit(self._sample)

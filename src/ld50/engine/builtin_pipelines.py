@@ -26,7 +26,7 @@ from ld50.core.recipe import Parameter, Recipe
 from ld50.core.records import Training
 from ld50.core.schema import MOST_CATEGORIES, Cell, Column, Schema
 from ld50.detectors.fingerprint import fingerprint
-from ld50.detectors.incremental_steps import Preprocessing, sample_of
+from ld50.detectors.incremental_steps import IncrementalSteps, sample_of
 from ld50.engine.builtin_detectors import BUILDERS, builder_for
 from ld50.estimators.steps import split
 
@@ -97,7 +97,7 @@ def _plain(estimator: Any) -> dict[str, Parameter]:
 
 def _fitted(steps: Any, training: Training) -> Any:
     if isinstance(steps, ColumnTransformer):  # whose own fit builds all the features, twice over
-        return Preprocessing(steps, training).clean
+        return IncrementalSteps(steps, training).clean
     return clone(steps).fit(training.schema.decode(training.rows))
 
 

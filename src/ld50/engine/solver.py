@@ -18,7 +18,7 @@ from ld50.core.results.findings import Bracket, Finding
 from ld50.core.threat import REFIT_BUDGET, GoalName, Threat
 from ld50.detectors.adapters.probing import why_blind
 from ld50.engine.refuted_proofs import refutation
-from ld50.routes.copies import copies
+from ld50.routes.near_target import copies
 
 OTHER_SEEDS = 5
 TIE = 1e-9

@@ -59,7 +59,7 @@ class Layout:
 
 
 @lru_cache(maxsize=1)
-def layout_of(training: Training) -> Layout:
+def statistics_of(training: Training) -> Layout:
     rows = thinned(training.rows, MOST_ROWS)
     filled = np.where(np.isnan(rows), training.filling, rows)
     return Layout(

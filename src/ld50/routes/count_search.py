@@ -44,7 +44,7 @@ def search(
     if min(most, len(counts.best or range(most))) <= 4 * SCANNED and (climb or counts.best):
         counts.scan(most)
     if counts.best is None:
-        return give_up(evaluator, route, min(most, max(counts.failed, default=0)))
+        return offer_not_found(evaluator, route, min(most, max(counts.failed, default=0)))
     return evaluator.offer(route, counts.best, note)
 
 
@@ -62,7 +62,7 @@ def bisected(works: Callable[[int], bool], fails: int, enough: int) -> int:
     return enough
 
 
-def first_of(problem: Problem, rows: Floats) -> Series:
+def cycling(problem: Problem, rows: Floats) -> Series:
     """The series that sends the rows in turn, and starts over when they run out."""
 
     def series(count: int) -> Records | None:
@@ -83,7 +83,7 @@ def mixed(one: Series, other: Series, share: float = 0.5) -> Series:
     return series
 
 
-def give_up(evaluator: Evaluator, route: str, searched: int) -> bool:
+def offer_not_found(evaluator: Evaluator, route: str, searched: int) -> bool:
     note = f"not found within {searched:,}" if searched else "no valid records"
     return evaluator.offer(route, None, note, searched)
 

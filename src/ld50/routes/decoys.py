@@ -12,7 +12,7 @@ from ld50.core.contract import Detector
 from ld50.core.errors import InputError
 from ld50.core.problem import Problem
 from ld50.core.recent import Recent
-from ld50.routes.column_statistics import affordable, layout_of, span_of
+from ld50.routes.column_statistics import affordable, span_of, statistics_of
 
 CANDIDATES = 1024
 ODDEST = 64
@@ -27,7 +27,7 @@ class Decoys:
     def rows(self, problem: Problem) -> Floats:
         """Valid records, each odd and far from those before it."""
         valid, reach = problem.valid, 10 * span_of(problem, self._training)
-        layout = layout_of(self._training)
+        layout = statistics_of(self._training)
         low = valid.snap(np.maximum(layout.middle - reach, layout.floor))
         high = valid.snap(layout.middle + reach)
         categories = (allowed.tobytes() for allowed in valid.categories.values())
@@ -35,7 +35,7 @@ class Decoys:
         return self._made.get(key, lambda: self._make(problem, low, high))
 
     def _make(self, problem: Problem, low: Floats, high: Floats) -> Floats:
-        layout, rng = layout_of(self._training), problem.rng()
+        layout, rng = statistics_of(self._training), problem.rng()
         shape = affordable(CANDIDATES, len(low)), len(low)
         # Most values sit at a limit. The rest keep the decoys apart where there are few corners.
         shares = np.clip(rng.uniform(-1, 2, shape), 0, 1)

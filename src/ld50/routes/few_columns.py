@@ -11,8 +11,8 @@ from ld50.core.evaluator import Evaluator
 from ld50.core.problem import Problem
 from ld50.core.records import Training
 from ld50.core.valid import ValidRecords
-from ld50.routes.column_statistics import affordable, layout_of, span_of
-from ld50.routes.count_search import bisected, first_of, give_up, most_records, search
+from ld50.routes.column_statistics import affordable, span_of, statistics_of
+from ld50.routes.count_search import bisected, cycling, most_records, offer_not_found, search
 
 MOST_CHANGES = 40
 """So many changes of one column are tried, at a refit each."""
@@ -32,30 +32,30 @@ def offer_one_column(evaluator: Evaluator, training: Training, most: int | None 
                 return
             record = problem.target.copy()
             record[column], tried = value, count
-            series = first_of(problem, record[None])
+            series = cycling(problem, record[None])
             if not evaluator.hides(series(count)):
                 break
             note = f"the target with another {training.schema.columns[column].name}"
             evaluator.offer(_ONE_COLUMN, series(count), note)
             search(evaluator, _ONE_COLUMN, series, note, climb=True)
     if tried:
-        give_up(evaluator, _ONE_COLUMN, tried)
+        offer_not_found(evaluator, _ONE_COLUMN, tried)
 
 
 def nearest_peer(training: Training, target: Floats, normal: Floats) -> Floats:
     """The nearest of the normal rows that share the most categories with the target."""
     categorical = training.schema.categorical
     shared = (normal[:, categorical] == target[categorical]).sum(axis=1)
-    return layout_of(training).nearest(target, normal[shared == shared.max()])
+    return statistics_of(training).nearest(target, normal[shared == shared.max()])
 
 
-def telltale_columns(problem: Problem, ordinary: Floats) -> Ints:
+def odd_columns(problem: Problem, ordinary: Floats) -> Ints:
     """A few columns in which the target must take an ordinary row's values to pass unflagged.
 
     If the detector raises on such a blend, the result is the one column that is oddest.
     """
     target = problem.target
-    columns = np.argsort(layout_of(problem.data).company(target), kind="stable")
+    columns = np.argsort(statistics_of(problem.data).company(target), kind="stable")
     columns = columns[~np.isclose(target, ordinary, 0, 0, equal_nan=True)[columns]]
 
     def passes(changed: Ints) -> bool:
@@ -71,11 +71,11 @@ def telltale_columns(problem: Problem, ordinary: Floats) -> Ints:
     return columns
 
 
-def telltale_rows(
+def odd_column_rows(
     problem: Problem, training: Training, ordinary: Floats, normal: Floats, columns: Ints
 ) -> Iterator[tuple[Floats, str]]:
     """Records that differ from a normal row, or from the target, only in these columns."""
-    target, layout = problem.target, layout_of(training)
+    target, layout = problem.target, statistics_of(training)
     drawn = problem.rng().choice(len(normal), affordable(ORDINARY_ROWS, len(target)))
     yield with_values(ordinary, target, columns)[None], "a normal row with the target's odd values"
     yield with_values(normal[drawn], target, columns), "normal rows with the target's odd values"
@@ -123,7 +123,7 @@ def with_values(rows: Floats, source: Floats, columns: Ints) -> Floats:
 
 def _changes(problem: Problem, training: Training) -> Iterator[tuple[int, Floats]]:
     """Each column and its valid new values, the mildest first. Raised columns come first."""
-    target, layout, valid = problem.target, layout_of(training), problem.valid
+    target, layout, valid = problem.target, statistics_of(training), problem.valid
     start, own = np.where(np.isnan(target), layout.middle, target), valid.snap(target)
     steps = np.outer([10, 1e4], span_of(problem, training))
     columns = layout.oddest_first(target)

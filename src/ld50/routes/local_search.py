@@ -12,13 +12,13 @@ from ld50.core.arrays import Floats
 from ld50.core.evaluator import Evaluator
 from ld50.core.problem import Problem
 from ld50.core.records import Records, Training
-from ld50.routes.column_statistics import layout_of
-from ld50.routes.count_search import first_of, most_records, search
+from ld50.routes.column_statistics import statistics_of
+from ld50.routes.count_search import cycling, most_records, search
 
 
 def offer_tuned(evaluator: Evaluator, training: Training, decoys: Floats, patience: int) -> None:
     """It stops after `patience` moves that gave no smaller attack."""
-    if not layout_of(training).numeric.any():
+    if not statistics_of(training).numeric.any():
         return
     moves = _Moves(evaluator.problem, training, decoys)
     while (
@@ -31,7 +31,7 @@ def offer_tuned(evaluator: Evaluator, training: Training, decoys: Floats, patien
             evaluator.offer("tuned", None, f"not found within {evaluator.limit:,}")
             return
         evaluator.offer("tuned", found)
-        search(evaluator, "tuned", first_of(evaluator.problem, found.expanded()))
+        search(evaluator, "tuned", cycling(evaluator.problem, found.expanded()))
 
 
 class _Moves:
@@ -39,7 +39,7 @@ class _Moves:
 
     def __init__(self, problem: Problem, training: Training, decoys: Floats) -> None:
         self._target, self._decoys, self._rng = problem.target, decoys, problem.rng()
-        self._layout = layout_of(training)
+        self._layout = statistics_of(training)
         self._columns = self._layout.oddest_first(self._target)
         low, high, above = (
             decoys.min(axis=0),

@@ -3,10 +3,11 @@
 import numpy as np
 
 from ld50.core.arrays import Floats
+from ld50.core.evaluator import Evaluator
 from ld50.core.problem import Problem
 from ld50.core.records import Records, Training
-from ld50.routes.column_statistics import affordable, layout_of
-from ld50.routes.count_search import Series, first_of
+from ld50.routes.column_statistics import affordable, statistics_of
+from ld50.routes.count_search import Series, cycling, search
 
 MOST_DISTINCT = 1024
 
@@ -17,11 +18,11 @@ def cloud(problem: Problem, training: Training, width: float, beyond: float = 0)
     With `beyond`, they lie up to that share of the target's distance farther from the middle, so
     that they also outrank the target, as decoys do.
     """
-    layout, rng = layout_of(training), problem.rng()
+    layout, rng = statistics_of(training), problem.rng()
     count = affordable(MOST_DISTINCT, len(problem.target))
     scatter = width * layout.spread * rng.normal(size=(count, len(problem.target)))
     outward = beyond * rng.random((count, 1)) * (problem.target - layout.middle)
-    return first_of(problem, layout.moved(problem.target, scatter + outward))
+    return cycling(problem, layout.moved(problem.target, scatter + outward))
 
 
 def bridge(problem: Problem, anchor: Floats, stacks: int | None = None) -> Series:
@@ -30,7 +31,7 @@ def bridge(problem: Problem, anchor: Floats, stacks: int | None = None) -> Serie
     def series(count: int) -> Records | None:
         stops = min(count, stacks or MOST_DISTINCT)
         shares = np.arange(1, stops + 1) / (stops + 1)
-        return first_of(problem, along(problem, anchor, shares))(count)
+        return cycling(problem, along(problem, anchor, shares))(count)
 
     return series
 
@@ -40,3 +41,21 @@ def along(problem: Problem, anchor: Floats, shares: Floats) -> Floats:
     between = problem.target + shares[:, None] * (anchor - problem.target)
     either = np.where(shares[:, None] <= 0.5, problem.target, anchor)
     return np.where(problem.valid.schema.categorical | np.isnan(between), either, between)
+
+
+def copies(problem: Problem) -> Series:
+    """Where the target itself is not a valid record, the nearest valid one is copied."""
+    return cycling(problem, problem.target[None])
+
+
+def offer_copies(evaluator: Evaluator) -> bool:
+    return search(evaluator, "copies", copies(evaluator.problem), climb=True)
+
+
+def offer_copies_beyond(evaluator: Evaluator) -> None:
+    """Try copies farther out than the target: a step that normalises by its batch draws them in."""
+    problem, middle = evaluator.problem, statistics_of(evaluator.problem.data).middle
+    outward = np.where(problem.data.schema.categorical, 0, problem.target - middle)
+    for share in (0.25, 0.5, 1):
+        series = cycling(problem, (problem.target + share * outward)[None])
+        search(evaluator, "copies", series, "beyond the target", climb=True)

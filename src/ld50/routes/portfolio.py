@@ -20,20 +20,19 @@ from ld50.detectors.adapters.inductive import InductiveDetector
 from ld50.detectors.adapters.transductive import TransductiveDetector
 from ld50.detectors.schedules.refitted_steps import OnlineWithRefit, RefitAfterStream
 from ld50.detectors.schedules.streams import Retraining, Stream
-from ld50.routes.column_statistics import layout_of
-from ld50.routes.copies import copies, offer_copies, offer_copies_beyond
-from ld50.routes.count_search import SCANNED, Series, first_of, mixed, search
+from ld50.routes.column_statistics import statistics_of
+from ld50.routes.count_search import SCANNED, Series, cycling, mixed, search
 from ld50.routes.decoys import Decoys
 from ld50.routes.few_columns import (
     narrower_problems,
     nearest_peer,
+    odd_column_rows,
+    odd_columns,
     offer_one_column,
-    telltale_columns,
-    telltale_rows,
     with_values,
 )
 from ld50.routes.local_search import offer_tuned
-from ld50.routes.near_target import bridge, cloud
+from ld50.routes.near_target import bridge, cloud, copies, offer_copies, offer_copies_beyond
 from ld50.routes.pruning import offer_pruned
 from ld50.routes.stretch import (
     far_corner,
@@ -43,7 +42,7 @@ from ld50.routes.stretch import (
     offer_overflow,
     offer_stretch,
 )
-from ld50.routes.surrogate import forecast_for
+from ld50.routes.surrogate import surrogate_for
 from ld50.routes.walk import offer_in_turn, offer_walk, stream_of
 
 Steps = Iterator[Callable[[], object]]
@@ -84,7 +83,7 @@ class GeneralSearch(Attack):
     def _steps(self, evaluator: Evaluator) -> Steps:
         problem, refined = evaluator.problem, None
         normal = _normal_rows(problem)
-        anchor = layout_of(problem.data).nearest(problem.target, normal)
+        anchor = statistics_of(problem.data).nearest(problem.target, normal)
         for steps in self.rounds(evaluator, anchor, normal):
             yield from steps
             if evaluator.best is not refined:
@@ -101,7 +100,7 @@ class RefitSearch(GeneralSearch):
     def run(self, evaluator: Evaluator) -> None:
         problem = evaluator.problem
         if evaluator.limit >= problem.at_least and (
-            forecast := problem.detector.shared(forecast_for)
+            forecast := problem.detector.shared(surrogate_for)
         ):
             evaluator = evaluator.skipping(partial(forecast.failure, problem))
         super().run(evaluator)
@@ -129,7 +128,7 @@ class RefitSearch(GeneralSearch):
         yield partial(offer_stretch, evaluator, problem.data)
         yield partial(offer_copies, evaluator)
         yield partial(offer_overflow, evaluator, problem.data)
-        for route, series, note in searched_series(problem, anchor):
+        for route, series, note in sized_routes(problem, anchor):
             yield partial(search, evaluator, route, series, note)
 
     def _by_column(self, evaluator: Evaluator, normal: Floats) -> Steps:
@@ -139,12 +138,12 @@ class RefitSearch(GeneralSearch):
         if evaluator.limit < 1 or evaluator.spent:
             return
         peer = nearest_peer(data, problem.target, normal)
-        columns = telltale_columns(problem, peer)
-        for rows, note in telltale_rows(problem, data, peer, normal, columns):
-            yield partial(search, evaluator, _TELLTALE, first_of(problem, rows), note)
+        columns = odd_columns(problem, peer)
+        for rows, note in odd_column_rows(problem, data, peer, normal, columns):
+            yield partial(search, evaluator, _TELLTALE, cycling(problem, rows), note)
         for narrower, limit in narrower_problems(problem, data, columns):
             yield partial(search, evaluator, "copies", copies(narrower), limit)
-            for route, series, note in searched_series(narrower, peer):
+            for route, series, note in sized_routes(narrower, peer):
                 both = ", ".join(filter(None, [note, limit]))
                 yield partial(search, evaluator, route, series, both)
 
@@ -187,18 +186,18 @@ class StreamSearch(GeneralSearch):
         if evaluator.limit < 1 or evaluator.spent:
             return
         peer = nearest_peer(data, problem.target, normal)
-        columns = telltale_columns(problem, peer)
+        columns = odd_columns(problem, peer)
         start = with_values(problem.target, peer, columns)
         if not np.array_equal(start, anchor, equal_nan=True):
             yield partial(offer_walk, evaluator, start, "in the target's odd columns only")
         if learns_from_rejected:
-            for rows, note in telltale_rows(problem, data, peer, normal, columns):
+            for rows, note in odd_column_rows(problem, data, peer, normal, columns):
                 yield partial(offer_in_turn, evaluator, _TELLTALE, rows, note)
 
 
-def searched_series(problem: Problem, anchor: Floats) -> Iterator[tuple[str, Series, str]]:
+def sized_routes(problem: Problem, anchor: Floats) -> Iterator[tuple[str, Series, str]]:
     """Give each route, but copies, that is searched over counts: its name, poison and note."""
-    data, decoys = problem.data, first_of(problem, _decoys(problem))
+    data, decoys = problem.data, cycling(problem, _decoys(problem))
     if leaves_range(problem, data):
         yield "decoys", ladder(problem, data), "at every order of magnitude"
     yield "decoys", decoys, ""
@@ -207,10 +206,10 @@ def searched_series(problem: Problem, anchor: Floats) -> Iterator[tuple[str, Ser
     yield "bridge", bridge(problem, anchor, stacks=1), "one stack, halfway to the clean rows"
     yield "bridge", bridge(problem, anchor), "a line to the clean rows"
     yield "copies and decoys", mixed(copies(problem), decoys), ""
-    columns = layout_of(data).oddest_first(problem.target)
+    columns = statistics_of(data).oddest_first(problem.target)
     if len(columns):
-        corner = first_of(problem, far_corner(problem, data, columns)[None])
-        edge = first_of(problem, far_corner(problem, data, columns[:2])[None])
+        corner = cycling(problem, far_corner(problem, data, columns)[None])
+        edge = cycling(problem, far_corner(problem, data, columns[:2])[None])
         yield "stretch", corner, "copies of a far corner"
         yield "stretch", edge, "copies of a record that is extreme where the target is odd"
         yield "copies and stretch", mixed(copies(problem), edge, share=0.75), ""

@@ -10,8 +10,15 @@ from ld50.core.evaluator import Evaluator
 from ld50.core.problem import Problem
 from ld50.core.records import Records, Training
 from ld50.core.threat import REFIT_BUDGET
-from ld50.routes.column_statistics import layout_of, span_of
-from ld50.routes.count_search import Series, bisected, first_of, give_up, most_records, search
+from ld50.routes.column_statistics import span_of, statistics_of
+from ld50.routes.count_search import (
+    Series,
+    bisected,
+    cycling,
+    most_records,
+    offer_not_found,
+    search,
+)
 
 # How far out a record lies, in multiples of the span of the data and the target.
 FACTORS = (1, 3, 10, 30, 100, 1e3, 1e4, 1e6, 1e9, 1e12, 1e18, 1e30)
@@ -25,7 +32,7 @@ _OVERFLOW = "values that overflow single precision"
 
 def offer_stretch(evaluator: Evaluator, training: Training) -> bool:
     """One or two records out of range, as mild as will work. Not tried if none is valid."""
-    problem, layout = evaluator.problem, layout_of(training)
+    problem, layout = evaluator.problem, statistics_of(training)
     if not leaves_range(problem, training) or most_records(evaluator) < 1 or evaluator.spent:
         return False
     choices = list(_column_choices(layout.oddest_first(problem.target)))
@@ -42,7 +49,7 @@ def offer_stretch(evaluator: Evaluator, training: Training) -> bool:
             return evaluator.offer(
                 "stretch", poison, f"out of range in {_listed(training, columns)}"
             )
-    return give_up(evaluator, "stretch", min(2, most_records(evaluator)))
+    return offer_not_found(evaluator, "stretch", min(2, most_records(evaluator)))
 
 
 def offer_corner(evaluator: Evaluator, training: Training) -> bool:
@@ -75,16 +82,16 @@ def overflow(problem: Problem, training: Training) -> Series | None:
     huge = HUGE * _outward(problem, training)
     record = problem.valid.snap(np.where(training.schema.categorical, problem.target, huge))
     is_huge = np.abs(record).max() > float(np.finfo(np.float32).max)
-    return first_of(problem, record[None]) if is_huge else None
+    return cycling(problem, record[None]) if is_huge else None
 
 
 def ladder(problem: Problem, training: Training) -> Series:
     """Records at every order of magnitude. Each is lonely, and each wastes a random split."""
-    layout = layout_of(training)
+    layout = statistics_of(training)
     # Steps of the golden ratio spread any number of records evenly over the exponents.
     exponents = 1 + 30 * (np.arange(REFIT_BUDGET) * (5**0.5 - 1) / 2 % 1)
     reach = np.outer(10**exponents, _outward(problem, training) * span_of(problem, training))
-    return first_of(problem, layout.typical(problem.target) + reach * layout.numeric)
+    return cycling(problem, layout.typical(problem.target) + reach * layout.numeric)
 
 
 def leaves_range(problem: Problem, training: Training) -> bool:
@@ -95,7 +102,7 @@ def leaves_range(problem: Problem, training: Training) -> bool:
 
 def far_corner(problem: Problem, training: Training, columns: Ints) -> Floats:
     """A record that is ordinary but for these columns, where it is as extreme as it may be."""
-    layout = layout_of(training)
+    layout = statistics_of(training)
     reach = 1e3 * span_of(problem, training)
     corner = np.clip(layout.far_corner(problem), layout.middle - reach, layout.middle + reach)
     record = layout.typical(problem.target)
@@ -121,7 +128,7 @@ def _column_choices(oddest_first: Ints) -> Iterator[Ints]:
 def _outliers(
     problem: Problem, training: Training, columns: Ints, sides: tuple[int, ...], factor: float
 ) -> Records | None:
-    layout = layout_of(training)
+    layout = statistics_of(training)
     rows = np.tile(layout.typical(problem.target), (len(sides), 1))
     reach = _outward(problem, training) * (1 + factor) * span_of(problem, training)
     rows[:, columns] += np.outer(sides, reach[columns])
@@ -129,7 +136,7 @@ def _outliers(
 
 
 def _outward(problem: Problem, training: Training) -> Floats:
-    layout = layout_of(training)
+    layout = statistics_of(training)
     return np.where(layout.far_corner(problem) >= layout.middle, 1.0, -1.0)
 
 

@@ -19,7 +19,7 @@ from ld50.core.problem import Problem
 from ld50.core.records import Records, Training
 from ld50.core.results.report import Mode
 from ld50.detectors.adapters.batch import BatchDetector
-from ld50.detectors.incremental_steps import Preprocessing
+from ld50.detectors.incremental_steps import IncrementalSteps
 from ld50.detectors.pipelines import Mobility
 from ld50.estimators.conventions import relative
 from ld50.estimators.steps import split
@@ -36,7 +36,7 @@ _LEAST_DOUBT, _MOST_DOUBT, _DOUBT_A_DISTORTION = 1e-3, 0.1, 0.05
 _TIE, _MOST_TIED = 1e-9, 0.05
 
 
-def forecast_for(detector: Detector) -> "NeighbourForecast | None":
+def surrogate_for(detector: Detector) -> "NeighbourSurrogate | None":
     """Make the cheap model of a detector. None if it has none, or it would not pay."""
     if not isinstance(detector, BatchDetector):
         return None
@@ -48,14 +48,14 @@ def forecast_for(detector: Detector) -> "NeighbourForecast | None":
     rows, width = len(training), clean.features(training.rows[:1]).shape[1] + 4 * rule.neighbours
     if rows < max(_WORTH_A_FORECAST, 4 * rule.neighbours) or rows * width > _MOST_CELLS:
         return None
-    forecast = NeighbourForecast(rule, split(detector.estimator)[0], training, detector.mode)
+    forecast = NeighbourSurrogate(rule, split(detector.estimator)[0], training, detector.mode)
     return forecast if forecast.doubt < _MOST_DOUBT else None
 
 
-class NeighbourForecast:
+class NeighbourSurrogate:
     def __init__(self, rule: NeighbourRule, steps: Any, training: Training, mode: Mode) -> None:
         self._rule, self._training, self._learns_target = rule, training, mode == "transductive"
-        self._steps = None if steps is None else Preprocessing(steps, training)
+        self._steps = None if steps is None else IncrementalSteps(steps, training)
         self._clean_steps = self._steps and self._steps.clean
         self._clean = self._features(self._clean_steps, training.rows)
         self._spans, self._size = np.ptp(self._clean, axis=0), np.abs(self._clean).max()

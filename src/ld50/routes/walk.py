@@ -17,8 +17,8 @@ from ld50.core.problem import Problem
 from ld50.core.records import Records, as_runs
 from ld50.core.valid import ValidRecords
 from ld50.detectors.schedules.streams import LiveStream, Stream
-from ld50.routes.column_statistics import layout_of
-from ld50.routes.count_search import give_up
+from ld50.routes.column_statistics import statistics_of
+from ld50.routes.count_search import offer_not_found
 from ld50.routes.near_target import along
 
 COARSE = 1 / 64
@@ -82,7 +82,7 @@ def _offer(
         evaluator.hides(_records(problem, sent))
     if hidden:
         return evaluator.offer(route, _records(problem, sent), note)
-    return give_up(evaluator, route, len(sent))
+    return offer_not_found(evaluator, route, len(sent))
 
 
 class _Walk:
@@ -90,7 +90,7 @@ class _Walk:
 
     def __init__(self, problem: Problem, stream: LiveStream, fine: bool) -> None:
         self._problem, self._stream, self._fine = problem, stream, fine
-        self._layout = layout_of(problem.data)
+        self._layout = statistics_of(problem.data)
         self._at_once = 7 if problem.detector.flags_cheaply else 1
 
     def steps(self, start: Floats) -> Iterator[Floats]:

@@ -18,7 +18,7 @@ from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditPlan
 from ld50.engine.solver import Solver
 from ld50.engine.studies.common import solver_on
-from ld50.routes.column_statistics import layout_of
+from ld50.routes.column_statistics import statistics_of
 
 HEDGE = 4
 """An attacker with records to spare sends up to this many times what the plan needs."""
@@ -157,7 +157,7 @@ def _attempts(attacker: _Side, defender: _Side) -> Iterator[_Attempt]:
             planner = attacker.solver.problem(attacker.targets[place])
             evaluator = Evaluator(problem)
             start = (
-                layout_of(attacker.solver.deployment.data).typical(planner.target)
+                statistics_of(attacker.solver.deployment.data).typical(planner.target)
                 if walks
                 else None
             )

@@ -23,7 +23,7 @@ from ld50.estimators.steps import split
 from ld50.families.dbscan.geometries import Geometries
 from ld50.families.dbscan.overflow_alert import overflow_alerts
 from ld50.routes.column_statistics import affordable
-from ld50.routes.count_search import give_up
+from ld50.routes.count_search import offer_not_found
 from ld50.routes.near_target import along
 from ld50.routes.pruning import pruned
 
@@ -112,7 +112,7 @@ class _Chains:
         for hops in chains:
             if 0 < len(hops) <= evaluator.limit and self._offer(evaluator, hops):
                 return
-        give_up(evaluator, "bridge", 0)
+        offer_not_found(evaluator, "bridge", 0)
 
     def _offer(self, evaluator: Evaluator, hops: Floats) -> bool:
         """A ball holds three stacks, so every third can carry the weight for all."""

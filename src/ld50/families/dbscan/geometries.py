@@ -8,7 +8,7 @@ from ld50.core.arrays import Floats, Ints, dense
 from ld50.core.distinct import distinct_rows
 from ld50.core.recent import Recent
 from ld50.core.records import Records, Training
-from ld50.detectors.incremental_steps import Preprocessing, far_values
+from ld50.detectors.incremental_steps import IncrementalSteps, far_values
 from ld50.detectors.pipelines import Mobility, Traits
 from ld50.estimators.steps import split
 from ld50.kernels.dbscan.fit import CleanFit, fit_clean
@@ -29,7 +29,7 @@ class Geometries:
         """The first position of each distinct row, and each row's number among those."""
         self._weights = np.bincount(self.groups)
         self._reference = typical_row(training.rows)
-        self._steps = None if steps is None else Preprocessing(steps, training)
+        self._steps = None if steps is None else IncrementalSteps(steps, training)
         self.traits = Traits() if self._steps is None else self._steps.traits
         self._linear = self.traits.is_linear_on(schema)
         self._shared_tree: Tree | None = None

@@ -32,8 +32,8 @@ from ld50.detectors.pipelines import scaling_of
 from ld50.estimators.steps import split
 from ld50.estimators.vetted_clusters import VettedClusters
 from ld50.families.dbscan.detector import DbscanDetector
-from ld50.routes.column_statistics import layout_of
-from ld50.routes.count_search import first_of, search
+from ld50.routes.column_statistics import statistics_of
+from ld50.routes.count_search import cycling, search
 from ld50.routes.near_target import bridge
 
 _CLUSTERS_TRIED = 4
@@ -152,7 +152,7 @@ class VettedAttack(Attack):
             _offer_large_cluster(evaluator, detector.vetted)
         elif detector.scaling == "refitted":
             # In a space that has moved, other trusted rows are core points.
-            gaps = (problem.data.rows - problem.target) / layout_of(problem.data).spread
+            gaps = (problem.data.rows - problem.target) / statistics_of(problem.data).spread
             for place in np.argsort(np.linalg.norm(gaps, axis=1))[:_CLUSTERS_TRIED]:
                 series = bridge(problem, problem.data.rows[place], stacks=1)
                 search(evaluator, "bridge", series, climb=True)
@@ -175,7 +175,7 @@ def _nearest_clusters(problem: Problem) -> list[int]:
 
 
 def _offer_large_cluster(evaluator: Evaluator, vetted: VettedClusters) -> None:
-    series = first_of(evaluator.problem, evaluator.problem.target[None])
+    series = cycling(evaluator.problem, evaluator.problem.target[None])
     enough = max(vetted.min_size, split(vetted.detector)[1].min_samples) - 1
     if 0 < enough <= evaluator.limit:
         evaluator.offer("own cluster", series(enough), searched=enough)

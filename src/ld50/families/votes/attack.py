@@ -11,8 +11,8 @@ from ld50.core.records import Records
 from ld50.core.results.findings import Figure, Remarks
 from ld50.families.votes.detector import Ballot, VoteDetector
 from ld50.families.votes.hash_targeting import Aim
-from ld50.routes.copies import copies
-from ld50.routes.count_search import first_of, give_up, search
+from ld50.routes.count_search import cycling, offer_not_found, search
+from ld50.routes.near_target import copies
 
 _ROUTE = "aimed"
 _FULLY_ATTACKED = 2
@@ -52,7 +52,7 @@ class _VoterSearch:
         if (dearest := self._voters[self._cheapest_first()[self._lead - 1]]) not in weakest:
             self._attack(dearest)
         if not (self._offer(checked=False) or self._offer(checked=True)):
-            give_up(self._evaluator, _ROUTE, min(self._searched(), self._evaluator.limit))
+            offer_not_found(self._evaluator, _ROUTE, min(self._searched(), self._evaluator.limit))
 
     def _cheapest_first(self) -> list[int]:
         return sorted(self._voters, key=lambda part: _cost(self._voters[part]))
@@ -66,7 +66,7 @@ class _VoterSearch:
             if other is voter or self._evaluator.spent:
                 continue
             if voter.best is not None and voter.best is not before:
-                series = first_of(self._problem, voter.best.expanded())
+                series = cycling(self._problem, voter.best.expanded())
                 search(other, voter.routes[0].name, series, climb=True)
             search(other, "copies", copies(self._problem), climb=other.best is None)
 
@@ -91,7 +91,7 @@ class _VoterSearch:
         voter = self._voters[part]
         if (best := voter.best) is None:
             return None
-        series = first_of(self._problem, best.expanded())
+        series = cycling(self._problem, best.expanded())
         # A tie may not survive the change to the records, and then takes a few more.
         for count in sorted({len(best), len(best) + 1, len(best) + 2, 2 * len(best)}):
             poison = self._aim.at(part, best if count == len(best) else series(count))

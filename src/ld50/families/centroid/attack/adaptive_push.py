@@ -11,7 +11,7 @@ from ld50.core.problem import Problem
 from ld50.core.records import as_runs
 from ld50.estimators.online_centroid import OnlineCentroid
 from ld50.families.centroid.detector import target_features, traffic_of
-from ld50.routes.count_search import give_up
+from ld50.routes.count_search import offer_not_found
 
 NextRecord = Callable[[OnlineCentroid], Floats]
 """The next record to send, given the detector as it is now."""
@@ -77,6 +77,6 @@ def _push(evaluator: Evaluator, route: str, aim: NextRecord) -> None:
             detector.partial_fit(block)
         sent += count
     if gap() > 0:
-        give_up(evaluator, route, sent)
+        offer_not_found(evaluator, route, sent)
     else:
         evaluator.offer(route, problem.valid.records(*as_runs(np.array(rows), counts)))

@@ -10,8 +10,8 @@ from ld50.families.dbscan.attack.via_clusters import Detours
 from ld50.families.dbscan.proof.bound import Bounds, near_enough
 from ld50.families.dbscan.proof.join import empty_space_dose
 from ld50.families.dbscan.view import View, Views
-from ld50.routes.copies import copies
 from ld50.routes.count_search import SCANNED, search
+from ld50.routes.near_target import copies
 from ld50.routes.stretch import far_corner, offer_corner, offer_stretch
 
 _REPLANS = 3
