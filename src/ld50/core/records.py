@@ -12,8 +12,8 @@ from pydantic_core import CoreSchema, core_schema
 from typing_extensions import TypedDict
 
 from ld50.core.arrays import Floats, Ints, Mask, thinned
-from ld50.core.compression import pack, unpack
 from ld50.core.distinct import distinct_rows, row_hashes
+from ld50.core.results.compression import pack, unpack
 from ld50.core.schema import Cell, Schema
 
 MOST_CELLS = 500_000_000

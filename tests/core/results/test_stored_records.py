@@ -8,8 +8,8 @@ from made_reports import bracket, finding, report_of
 from manual import read
 
 import ld50
-from ld50.core.compression import pack, unpack
 from ld50.core.records import Records
+from ld50.core.results.compression import pack, unpack
 from ld50.core.schema import Column, Schema
 
 WIDE = Schema(
