@@ -28,6 +28,7 @@ from sklearn.preprocessing import (
 
 import ld50
 from ld50.core.records import Records
+from ld50.core.results.stored_records import from_runs, to_runs
 from ld50.core.schema import Schema
 from ld50.data.split import prepare
 
@@ -74,7 +75,7 @@ def round_trip(data, targets=None):
 def through_json(data):
     training = prepare(data).training
     schema = Schema.model_validate_json(training.schema.model_dump_json())
-    return Records.from_runs(schema, Records.of(training.schema, training.rows).to_runs()).decoded()
+    return from_runs(schema, to_runs(Records.of(training.schema, training.rows))).decoded()
 
 
 def assert_same(found, wanted):

@@ -6,6 +6,7 @@ from polars.testing import assert_frame_equal
 from scipy import sparse
 
 import ld50
+from ld50.core.results.stored_records import to_runs
 from ld50.data.split import prepare
 
 FRAME = pd.DataFrame(
@@ -42,7 +43,7 @@ def test_sparse_poison_is_saved_without_its_zeros(tmp_path):
         sparse.csr_matrix(([9.0], ([0], [4321])), (1, 5000)),
     )
     report = ld50.audit(ld50.Recipe(name="dbscan", parameters={"eps": 1}), data, target)
-    assert report.findings[0].runs.to_runs() == [{"row": {"4321": 9.0}, "count": 4}]
+    assert to_runs(report.findings[0].runs) == [{"row": {"4321": 9.0}, "count": 4}]
     report.save(tmp_path / "report.json")
     assert ld50.load_report(tmp_path / "report.json") == report
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_serializer, model_validator
 
 from ld50.core.base_models import Stored
-from ld50.core.records import Records
+from ld50.core.results.stored_records import StoredRecords
 from ld50.core.schema import Cell
 from ld50.core.threat import GoalName, Threat
 
@@ -75,7 +75,7 @@ class Bracket(Stored):
     status: Status
     at_least: int
     at_most: int | None
-    runs: Records | None = Field(default=None, alias="poison")
+    runs: StoredRecords | None = Field(default=None, alias="poison")
     routes: tuple[Route, ...] = ()
     proof: Bound | None = None
     refuted: Bound | None = None
@@ -118,7 +118,7 @@ class Finding(Bracket):
     position: int
     """Counted from 0, in the table that the target came from."""
     label: Cell | None = None
-    target: Records
+    target: StoredRecords
     brackets: tuple[Bracket, ...]
 
     @field_serializer("brackets")

@@ -6,7 +6,7 @@ from pydantic import model_validator
 
 from ld50.core.base_models import Stored
 from ld50.core.recipe import Recipe
-from ld50.core.records import Records
+from ld50.core.results.stored_records import StoredRecords
 from ld50.core.source import Source
 from ld50.core.threat import GoalName
 
@@ -58,7 +58,7 @@ class Collusion(Study):
     """The places in `Report.findings` of those that the set hides together."""
     separately: int
     """The sum of the hidden targets' own doses."""
-    poison: Records
+    poison: StoredRecords
 
     @property
     def together(self) -> int:
