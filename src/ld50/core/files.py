@@ -1,4 +1,4 @@
-"""Writing files so that a failure never leaves one half written, and no input is overwritten."""
+"""Safe file access: reads have a limit, writes are atomic, and no input is overwritten."""
 
 import os
 import stat
@@ -17,7 +17,7 @@ _BLOCK_BYTES = 2**20
 
 
 def read_limited(path: FilePath, most_bytes: int, kind: str) -> bytearray:
-    """The bytes of a file or a pipe, which is refused if it holds more than `most_bytes`."""
+    """Read a file or a pipe that should be a small `kind`, and refuse more than `most_bytes`."""
     content = bytearray()
     try:
         size = Path(path).stat().st_size
@@ -56,6 +56,7 @@ def write_atomically(
 
 
 def pieces_of(content: Content) -> Iterator[bytes]:
+    """Yield the content as bytes, piece by piece."""
     for piece in [content] if isinstance(content, str | bytes) else content:
         yield piece.encode(errors="backslashreplace") if isinstance(piece, str) else piece
 
@@ -98,7 +99,7 @@ def check_outputs(outputs: Mapping[str, FilePath], inputs: Iterable[FilePath]) -
 
 
 def check_folder(folder: Path, private: bool = False) -> None:
-    """Make it if need be, and refuse it if it cannot be written."""
+    """Make a folder if need be, and refuse it if it cannot be written."""
     with blaming(f"to the folder {folder}"):
         folder.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
         with _draft_of(folder / "any"):
@@ -106,7 +107,7 @@ def check_folder(folder: Path, private: bool = False) -> None:
 
 
 def _identity(path: Path) -> object:
-    """Equal for two names of one file, whether or not it exists yet."""
+    """Return a key that is equal for two names of one file, whether or not it exists yet."""
     try:
         status = path.stat()
     except (OSError, ValueError):
@@ -115,12 +116,13 @@ def _identity(path: Path) -> object:
 
 
 def _is_stream(path: Path) -> bool:
-    """A device or pipe, such as /dev/null, is written into and never replaced."""
+    """Tell a device or a pipe, such as /dev/null, which is written into and never replaced."""
     return path.is_char_device() or path.is_fifo()
 
 
 @contextmanager
 def _draft_of(destination: Path, mode: int = 0o666) -> Iterator[Path]:
+    """Make an empty file beside the destination, and remove it unless it was renamed."""
     draft = destination.parent / f".{uuid.uuid4().hex}.part"
     draft.touch(mode, exist_ok=False)
     try:

@@ -8,7 +8,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 
 
 def printable(text: str) -> str:
-    r"""One line, with each control character spelled out.
+    r"""Make text safe to show on one line, by spelling out each control character.
 
     >>> print(printable("red\x1b[31m\n"))
     red\x1b[31m\n
@@ -17,7 +17,8 @@ def printable(text: str) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """
+    """Write a count and its noun.
+
     >>> counted(1, "target"), counted(5000, "fake record")
     ('1 target', '5,000 fake records')
     """
@@ -25,7 +26,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def percent(share: float) -> str:
-    """Only a true 0 reads as 0%.
+    """Write a share as a percentage. Only a true 0 reads as 0%.
 
     >>> [percent(share) for share in (0, 1e-6, 0.00064, 0.024, 0.5)]
     ['0%', 'under 0.01%', '0.06%', '2.4%', '50%']
@@ -37,7 +38,8 @@ def percent(share: float) -> str:
 
 
 def quantity(value: float, unit: str = "number") -> str:
-    """
+    """Write a number briefly, or as a percentage if its unit is "share".
+
     >>> quantity(12345.6, "records"), quantity(0.25, "share"), quantity(1 / 3)
     ('12,346', '25%', '0.333')
     """
@@ -47,7 +49,8 @@ def quantity(value: float, unit: str = "number") -> str:
 
 
 def listed(names: str | Sequence[str], most: int | None = None) -> str:
-    """
+    """Join names with commas, and count those beyond the first `most`.
+
     >>> listed(["a", "b", "c"], most=2)
     'a, b and 1 more'
     """
@@ -58,8 +61,10 @@ def listed(names: str | Sequence[str], most: int | None = None) -> str:
 
 
 def capitalised(text: str) -> str:
+    """Raise the first letter, and leave the others as they are."""
     return text[:1].upper() + text[1:]
 
 
 def sentence(text: str) -> str:
+    """End the text with a full stop, unless it already ends a sentence."""
     return text if text.endswith((".", "?", "!")) else f"{text}."

@@ -33,18 +33,18 @@ class Storage(Stored):
     _tables: dict[tuple[int, ...], Any] = PrivateAttr(default_factory=dict)
 
     def holding(self, dtype: Any, categories: Sequence[Any] | None = None) -> Self:
-        """With the type itself, and the objects that the column's categories stand for."""
+        """Attach the type itself, and the objects that the column's categories stand for."""
         self._dtype, self._objects = dtype, None if categories is None else objects_of(categories)
         return self
 
     def categories(self, names: Sequence[Cell | None]) -> Array:
-        """The user's own objects, such as times or bytes, for which a report has these names."""
+        """Return the user's own objects, such as times, for which a report has these names."""
         if self._objects is not None:
             return self._objects
         return objects_of([np.nan if name is None else name for name in names])
 
     def holds(self, values: Floats) -> bool:
-        """Whether the type holds these numbers exactly."""
+        """Tell whether the type holds these numbers exactly."""
         if self.name == "object":
             return True
         if self.name != self.numbers and not self.name.endswith(("_matrix", "_array")):
@@ -53,7 +53,7 @@ class Storage(Stored):
             return np.array_equal(values.astype(self.numbers), values, equal_nan=True)
 
     def pandas_numbers(self, values: Floats, wider: Array) -> Any:
-        """In this type if it holds them, and else in the `wider` one, as `pandas.concat` would."""
+        """Build a pandas column of this type or, as `pandas.concat` would, of the `wider` one."""
         import pandas as pd
 
         if not self.holds(values):
@@ -69,7 +69,7 @@ class Storage(Stored):
         return known.mask(gaps) if gaps.any() else known
 
     def pandas_categories(self, codes: Ints, names: Sequence[Cell | None]) -> Any:
-        """A categorical type gains a target's new category only in a table that holds it."""
+        """Build a pandas column from codes. Its type lists a new category only if it occurs."""
         import pandas as pd
 
         first_new = len(self.levels) if self.levels else len(names)
@@ -85,6 +85,7 @@ class Storage(Stored):
         return self._tables[new].take(codes).reset_index(drop=True)
 
     def polars_numbers(self, values: Floats, wider: Array) -> Any:
+        """Build a Polars column of this type or, if that loses digits, of the `wider` one."""
         import polars as pl
 
         gaps = np.isnan(values) & (self.missing != "nan")
@@ -96,6 +97,7 @@ class Storage(Stored):
         return series.scatter(np.flatnonzero(gaps), None) if gaps.any() else series
 
     def polars_categories(self, cells: Array) -> Any:
+        """Build a Polars column of this type from the categories' own objects."""
         import pandas as pd
         import polars as pl
 
@@ -126,12 +128,12 @@ class Storage(Stored):
 
 
 def objects_of(items: Sequence[Any]) -> Array:
-    """One element for each item, even if that is a tuple."""
+    """Build an array with one element for each item, even if that is a tuple."""
     return np.fromiter(items, object, len(items))
 
 
 def _narrowest(values: Floats, *dtypes: Any) -> Array:
-    """In the first of the types that holds the values exactly."""
+    """Cast to the first of the types that holds the values exactly."""
     with np.errstate(all="ignore"):
         casts = (values.astype(dtype) for dtype in dtypes)
         return next((c for c in casts if np.array_equal(c, values, equal_nan=True)), values)

@@ -1,4 +1,8 @@
-"""Who may read an output: nobody who cannot read the files that it was made from."""
+"""Who may read what ld50 writes.
+
+An output is closed to all who cannot read the files that it was made from. The folders for what is
+kept between runs are closed to every other user.
+"""
 
 import os
 import stat
@@ -15,7 +19,7 @@ _READ, _ENTER = 4, 1
 
 
 def allowed_mode(output: Path, group: int, inputs: Iterable[Path]) -> int:
-    """The permission bits that an output of this group may have, given its inputs."""
+    """Return the permission bits that an output of this group may have, given its inputs."""
     allowed = EVERYONE
     for path in map(Path, map(os.path.realpath, inputs)):
         allowed &= _audience(path, _READ, group)
@@ -27,7 +31,7 @@ def allowed_mode(output: Path, group: int, inputs: Iterable[Path]) -> int:
 
 
 def _audience(path: Path, right: int, group: int) -> int:
-    """Who is sure to have this right: everyone, the members of `group`, or only the owner."""
+    """Tell who is sure to have this right: everyone, the members of `group`, or the owner."""
     try:
         status = path.stat()
     except OSError:
@@ -40,14 +44,14 @@ def _audience(path: Path, right: int, group: int) -> int:
 
 
 def _has_acl(path: Path, kind: Literal["access", "default"]) -> bool:
-    """With an access control list, the mode's bits no longer say who has a right."""
+    """Tell whether an access control list, and not the mode alone, says who has a right."""
     with suppress(OSError):
         return hasattr(os, "listxattr") and f"system.posix_acl_{kind}" in os.listxattr(path)
     return False
 
 
 def state_folder() -> Path | None:
-    """In the user's home or, if that cannot be written, among the temporary files."""
+    """Return a private folder in the user's home or, failing that, a temporary one."""
     with suppress(RuntimeError):  # there is no home
         base = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
         if folder := _private(Path(base, "ld50")):
@@ -56,12 +60,14 @@ def state_folder() -> Path | None:
 
 
 def temporary_folder() -> Path | None:
+    """Return this user's private folder among the temporary files, if one can be had."""
     with suppress(OSError):
         return _private(Path(tempfile.gettempdir(), f"ld50-{_user()}"))
     return None
 
 
 def _private(folder: Path) -> Path | None:
+    """Make the folder, and return it only if no other user can read or plant files there."""
     with suppress(OSError):
         folder.mkdir(0o700, parents=True, exist_ok=True)
         status = folder.lstat()

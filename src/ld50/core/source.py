@@ -1,4 +1,4 @@
-"""Where the data came from, so that an audit can be checked against the same files later."""
+"""Which file the data came from and how it became rows, so that it can be read again."""
 
 import re
 from typing import Annotated, Any, Literal, Self
@@ -18,11 +18,11 @@ CATEGORY_ORDER = "ld50.categories"
 It keeps their codes, and so the data's digest, the same however the rows are then split.
 """
 LONGEST_NGRAM = 7
-"""So that an n-gram fits a signed 64-bit number."""
+"""The most bytes that fit a signed 64-bit number."""
 
 
 class SeriesOptions(Settings):
-    """One row for each time step. Lengths are counted in steps.
+    """How a time series becomes rows, one for each step. Lengths are counted in steps.
 
     >>> SeriesOptions(periods=[24, 168]).periods
     (24, 168)
@@ -41,7 +41,7 @@ class SeriesOptions(Settings):
 
 
 class HttpOptions(Settings):
-    """One row of byte n-gram frequencies for each request."""
+    """How HTTP traffic becomes rows: the byte n-gram frequencies of each request."""
 
     ngram: int = Field(default=1, ge=1, le=LONGEST_NGRAM)
     headers: bool = False
@@ -145,9 +145,11 @@ class ReadOptions(Settings):
 
 
 class Source(Stored):
+    """A file that was read, with its digest and the options that read it."""
+
     path: str
     sha256: str
-    """Of the file as it is stored, before any unpacking."""
+    """The digest of the file as it is stored, before any unpacking."""
     options: ReadOptions = ReadOptions()
     skipped: int = 0
     """How many rows `skip_invalid` left out."""
@@ -156,7 +158,7 @@ class Source(Stored):
 
 
 def feature_notes(options: ReadOptions) -> tuple[str, ...]:
-    """What a reader must know of a result that was found on such rows."""
+    """List the caveats on a result whose rows were made from a series or from requests."""
     notes, http = [], options.http
     if options.series is not None:
         notes.append(

@@ -17,7 +17,8 @@ _LEVEL = 4
 
 
 def pack(rows: Floats) -> str:
-    """
+    """Compress a matrix into text.
+
     >>> unpack(pack(np.array([[0.1, -2.0], [0.3, 1e300]])), (2, 2)).tolist()
     [[0.1, -2.0], [0.3, 1e+300]]
     """
@@ -29,7 +30,7 @@ def pack(rows: Floats) -> str:
 
 
 def unpack(text: str, shape: tuple[int, int]) -> Floats:
-    """The matrix of this shape. Raises ValueError if the text holds anything else."""
+    """Restore a matrix of this shape. Raises ValueError if the text holds anything else."""
     bits, inflater = np.empty(shape, "<i8"), zlib.decompressobj()
     planes = bits.view(np.uint8).reshape(*shape, _BYTES).T
     try:

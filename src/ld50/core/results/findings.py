@@ -108,11 +108,15 @@ class Bracket(Stored):
 
     @property
     def exact(self) -> bool:
+        """Whether the proof meets the attack, so that the dose is known."""
         return self.status == "evadable" and self.at_least == self.at_most
 
 
 class Finding(Bracket):
-    """One target. Its own fields are those of `brackets[0]`, the requested goal and threat."""
+    """All that was found for one target.
+
+    Its own fields are those of `brackets[0]`, the requested goal and threat.
+    """
 
     name: str
     position: int
@@ -140,7 +144,7 @@ def fits_of(findings: Iterable[Finding]) -> int:
 
 
 def needs_poison(bracket: Bracket) -> bool:
-    """False for a target that is already missed, or unstable."""
+    """Tell whether the target is reliably flagged with no poison."""
     return bracket.status in ("evadable", "not_found")
 
 
@@ -158,6 +162,7 @@ class Summary(Stored):
 
     @classmethod
     def of(cls, brackets: Sequence[Bracket]) -> Self:
+        """Summarise the brackets of many targets, which share a goal and a threat."""
         flagged = list(filter(needs_poison, brackets))
         return cls(
             goal=brackets[0].goal,
@@ -170,7 +175,7 @@ class Summary(Stored):
 
 
 def median_found(doses: Sequence[int | None]) -> int | None:
-    """The lower median, where None is more than any dose.
+    """Return the lower median, where None counts as more than any dose.
 
     >>> median_found([5, None, 3]), median_found([5, None, None]), median_found([])
     (5, None, None)
@@ -190,6 +195,7 @@ class Dose:
 
     @classmethod
     def of(cls, bracket: Bracket) -> Self:
+        """Take the bounds from one bracket."""
         impossible = bracket.proof is not None and bracket.proof.impossible
         return cls(bracket.at_least, bracket.at_most, bracket.searched, impossible)
 
@@ -247,6 +253,7 @@ class Remarks:
 
     @classmethod
     def joined(cls, remarks: Iterable["Remarks"]) -> Self:
+        """Merge the figures, curves and notes of several attacks."""
         parts = list(remarks)
         return cls(
             {key: figure for part in parts for key, figure in part.figures.items()},

@@ -13,7 +13,10 @@ GRID_COLUMNS, GRID_ROWS = 80, 43
 
 
 class Picture(Stored):
-    """The target is at the origin, and every point lies at its true distance from it."""
+    """An attack flattened to two dimensions, for the chart of the cheapest one.
+
+    The target is at the origin, and every point lies at its true distance from it.
+    """
 
     finding: int = Field(ge=0)
     """The position in `Report.findings` of the target shown."""
@@ -46,7 +49,7 @@ class Picture(Stored):
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """An attack in the space where the detector measures distance, for the picture."""
+    """An attack in the space where the detector measures distance, before it is flattened."""
 
     kind: Literal["stacks", "walk"]
     """`path` is where the poison lies, or where the detector's centre goes."""

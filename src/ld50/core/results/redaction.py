@@ -23,6 +23,8 @@ _CUT_LENGTH = 200
 _LETTERS = re.compile(r"[^\W\d_]+")
 _PLAIN_WORD = re.compile(r"[A-Za-z_-]+(?:n't)?[.,:;]?")
 
+# Parts of an estimator's repr: a scalar parameter, a call with only such parameters, and the
+# longest start and end that hold nothing else.
 _SCALAR = r"(?:[\w.+-]+|np\.\w+\([\w.+-]+\)|'[\w.-]*'|<[\w ,.]+>|<function \S+>|\{\.{3}\})(?=[,)])"
 _CALL = rf"\b[A-Z]\w*\((?:\w+={_SCALAR}(?:, )?)*\)"
 _PLAIN_START = re.compile(
@@ -32,7 +34,7 @@ _PLAIN_END = re.compile(rf"(?:\)|, \w+={_SCALAR})*$")
 
 
 def without_values(report: Report) -> Report:
-    """A copy of the report to render, whose free text quotes no value of the data."""
+    """Copy a report for rendering, so that its free text quotes no value of the data."""
     schema, transfer = report.data.features, report.transfer
     detector = _plainly_described(report.detector, schema)
     rivals = [_plainly_described(each, schema) for each in transfer.detectors] if transfer else []
@@ -49,7 +51,7 @@ def without_values(report: Report) -> Report:
 
 
 def plain_description(text: str, schema: Schema) -> str:
-    """The estimators and their single parameters, without any list, array or table among them.
+    """Cut a detector's description down to its estimators and their scalar parameters.
 
     >>> no_columns = Schema(container="array", columns=())
     >>> plain_description("Vote(steps=[Encode(known=['ann']), DBSCAN(eps=2)], n=3)", no_columns)
@@ -69,7 +71,7 @@ def plain_description(text: str, schema: Schema) -> str:
 
 
 def plain_error(text: str, schema: Schema) -> str:
-    """An error's type, and those words of its message that cannot be values of the data.
+    """Cut an error down to its type and the words that cannot be values of the data.
 
     >>> no_columns = Schema(container="array", columns=())
     >>> plain_error("ValueError: Found ['ann', 4.25] in the input", no_columns)

@@ -28,6 +28,8 @@ Refitting = Literal["none", "frozen", "refitted"]
 
 
 class DetectorInfo(Stored):
+    """The detector that was audited."""
+
     description: str
     family: str
     mode: Mode
@@ -35,15 +37,17 @@ class DetectorInfo(Stored):
     fingerprint: str
     """Changes with any plain parameter, and with what a frozen step has learned."""
     recipe: Recipe | None = None
-    """For a built-in detector, with every picked parameter filled in."""
+    """How to build a built-in detector, with every picked parameter filled in."""
     picked: tuple[str, ...] = ()
     """The parameters that ld50 chose, for `recipe.false_alarms`."""
 
 
 class DataInfo(Stored):
+    """The training data that was audited, and where it came from."""
+
     rows: int = Field(ge=1)
     sha256: str
-    """Of the training rows as numbers, whatever file or frame held them."""
+    """The digest of the training rows as numbers, whatever file or frame held them."""
     features: Schema
     left_out: dict[str, str] = Field(default_factory=dict)
     """Columns that are not features, each with the reason."""
@@ -122,17 +126,17 @@ class Report(Result, Stored):
 
     @property
     def summaries(self) -> list[Summary]:
-        """One for each goal and threat, in the order of each finding's brackets."""
+        """The LD50 for each goal and threat, in the order of each finding's brackets."""
         return [Summary.of(brackets) for brackets in self.by_goal_and_threat]
 
     @property
     def ld50(self) -> int | None:
-        """Half of the flagged targets were each hidden with this many records; else None."""
+        """The records with which half of the flagged targets were each hidden, or None."""
         return Summary.of(self.findings).ld50 if self.findings else None
 
     @property
     def ld50_at_least(self) -> int | None:
-        """It is proved that fewer records hide fewer than half of the flagged targets."""
+        """The proved lower bound on the LD50, or None if no target needs poison."""
         return Summary.of(self.findings).ld50_at_least if self.findings else None
 
     @property
@@ -147,7 +151,7 @@ class Report(Result, Stored):
         return sorted(self.findings, key=lambda f: (needs_poison(f), Dose.of(f).order, f.at_least))
 
     def settings(self) -> dict[str, Any]:
-        """The keywords with which `audit` repeats this report.
+        """Return the keywords with which `audit` repeats this report.
 
         A report cannot hold `attacker_data`, or a detector in `versus` that is not built in.
         """
@@ -192,7 +196,7 @@ def load_report(path: FilePath) -> Report:
 
 
 def report_from(stored: Any) -> Report:
-    """From its JSON form, whose records are read by the report's own columns."""
+    """Build a report from parsed JSON. Its records are read by the report's own columns."""
     if isinstance(stored, Report):
         return stored
     return Report.model_validate(stored, context=Schema.model_validate(stored["data"]["features"]))

@@ -12,6 +12,8 @@ from ld50.core.threat import GoalName
 
 
 class Study(Stored):
+    """What every study of another kind of attacker records."""
+
     cut_short: bool = False
     """A limit on refits or time ended one of its searches."""
     fits: int = 0
@@ -62,6 +64,7 @@ class Collusion(Study):
 
     @property
     def together(self) -> int:
+        """The records that hide them together."""
         return len(self.poison)
 
 
@@ -87,10 +90,13 @@ class TransferCount(Stored):
 
     @property
     def share(self) -> float | None:
+        """The share of the tried targets that were hidden, or None if none was tried."""
         return self.hidden / self.tried if self.tried else None
 
 
 class Transfer(Study):
+    """A comparison of detectors, and of how poison made for one works on the others."""
+
     goal: GoalName
     detectors: tuple[ComparedDetector, ...]
     """The audited detector first."""
