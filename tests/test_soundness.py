@@ -5,7 +5,7 @@ from cross_checks import check_seed
 from random_detectors import FAMILIES
 
 import ld50
-from ld50.families.centroid.attack.planner import CentroidProof
+from ld50.families.centroid.proof.bound import CentroidProof
 from ld50.families.dbscan.plugins import DbscanProof
 from ld50.families.neighbours import NeighboursProof
 

@@ -13,9 +13,10 @@ from ld50.detectors.adapters.online import OnlineDetector
 from ld50.detectors.adapters.transductive import TransductiveDetector
 from ld50.detectors.schedules.refitted_steps import RefittedCentroid, RefittedOnline
 from ld50.detectors.schedules.streams import schedule_of
-from ld50.families.centroid.attack.planner import CentroidAttack, CentroidProof
+from ld50.families.centroid.attack.planner import CentroidAttack
 from ld50.families.centroid.detector import CentroidDetector
 from ld50.families.centroid.leash import LeashAttack, LeashDetector, LeashProof
+from ld50.families.centroid.proof.bound import CentroidProof
 from ld50.families.centroid.rollback import RollbackAttack, RollbackDetector, RollbackProof
 from ld50.families.dbscan.any_metric import AnyDbscanAttack, AnyDbscanDetector
 from ld50.families.dbscan.detector import DbscanDetector

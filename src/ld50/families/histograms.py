@@ -24,10 +24,12 @@ from ld50.detectors.quantile_threshold import highest_threshold, least_possible
 from ld50.estimators.conventions import is_class
 from ld50.routes.stretch import leaves_range
 
-ROUNDING = 1e-9
+_ROUNDING = 1e-9
 
 
 class HistogramsProof(Proof):
+    """Bounds the dose of PyOD's HBOS with a fixed number of bins."""
+
     def applies(self, problem: Problem) -> bool:
         if not isinstance(problem.detector, BatchDetector):
             return False
@@ -50,6 +52,7 @@ class _CleanHbos:
         self._hbos = detector.clean_fit.estimator
 
     def bound(self, problem: Problem) -> Bound | None:
+        """Give one target's bound, or None where poison could move a bin."""
         if not self._edges_are_fixed(problem):
             return None
         heights, widths = self._bins(problem.target[None])
@@ -58,7 +61,7 @@ class _CleanHbos:
         def could_hide(count: int) -> bool:
             lowest = self._scores((rows * heights + count / widths) / (rows + count))[0]
             clean = self._scores(self._clean_heights * rows / (rows + count))
-            slack = ROUNDING * widths.size * (1 + abs(lowest))
+            slack = _ROUNDING * widths.size * (1 + abs(lowest))
             return bool(lowest <= highest_threshold(clean, count, self._hbos.contamination) + slack)
 
         return Bound(
@@ -85,17 +88,16 @@ class _CleanHbos:
         return self._bins(self._data.rows)[0]
 
     def _bins(self, rows: Floats) -> tuple[Floats, Floats]:
-        """The height and the width of the bin that scores each cell."""
+        """Give the height and the width of the bin that scores each value."""
         features = dense(self._detector.clean_fit.features(rows), float)
         heights, widths = np.empty(features.shape), np.empty(features.shape)
         for column, values in enumerate(features.T):
             edges, column_heights = self._hbos.bin_edges_[:, column], self._hbos.hist_[:, column]
             all_widths = np.diff(edges)
             bins = np.clip(np.digitize(values, edges, right=True) - 1, 0, len(all_widths) - 1)
-            far = (edges[0] - values > all_widths[0] * self._hbos.tol) | (
-                values - edges[-1] > all_widths[-1] * self._hbos.tol
-            )
-            bins[far] = column_heights.argmin()
+            below = edges[0] - values > all_widths[0] * self._hbos.tol
+            above = values - edges[-1] > all_widths[-1] * self._hbos.tol
+            bins[below | above] = column_heights.argmin()
             heights[:, column], widths[:, column] = column_heights[bins], all_widths[bins]
         return heights, widths
 

@@ -32,7 +32,7 @@ _PROBES = 8
 
 
 class NeighboursProof(Proof):
-    """It also serves `FrozenThreshold` around a KNN, where no record can raise the threshold."""
+    """Bounds the dose of PyOD's KNN, also inside a `FrozenThreshold`."""
 
     def applies(self, problem: Problem) -> bool:
         if not isinstance(problem.detector, BatchDetector):
@@ -51,6 +51,7 @@ class NeighboursProof(Proof):
 
 
 def _knn_of(detector: BatchDetector) -> Any:
+    """Give the detector's last step, from inside any `FrozenThreshold`."""
     last = detector.clean_fit.estimator
     is_frozen = type(last) is FrozenThreshold and last.pipeline_.steps is None
     return last.pipeline_.model if is_frozen else last
@@ -63,13 +64,17 @@ class _CleanKnn:
         self._detector, self._data, self._knn = detector, detector.data, _knn_of(detector)
 
     def bound(self, problem: Problem) -> Bound | None:
+        """Give one target's bound, or None where an assumption fails."""
         # In a ball tree, the rounding of one huge record could hide other rows' neighbours.
         rounds = self._knn.algorithm == "ball_tree" and not self._is_moderate(problem)
         if rounds or not self._detector.scaling_is_fixed(problem) or not self._scores_as_assumed:
             return None
         target = self._features(problem.target[None])
         clean = self._knn.neigh_.kneighbors(target)[0][0]
-        nearest_valid, aggregate = self._gap(problem, target), AGGREGATES[self._knn.method]
+        nearest_valid, aggregate = (
+            self._least_distance(problem, target),
+            AGGREGATES[self._knn.method],
+        )
         slack = self._rounding(target)
 
         def could_hide(count: int) -> bool:
@@ -114,8 +119,8 @@ class _CleanKnn:
         data = max(-self._data.low.min(), self._data.high.max(), 1)
         return bool(largest <= 1e3 * data and self._detector.traits.monotone)
 
-    def _gap(self, problem: Problem, target: Floats) -> float:
-        """The least distance from the target to a valid record, where that is easy to know."""
+    def _least_distance(self, problem: Problem, target: Floats) -> float:
+        """Give the target's distance to the valid records, or 0 where that is hard to know."""
         plain = self._detector.traits.linear and not self._data.schema.categorical.any()
         if not (plain and self._is_moderate(problem)):
             return 0.0
@@ -123,17 +128,12 @@ class _CleanKnn:
         if self._data.schema.whole.any() or self._data.schema.single_precision.any():
             inside = problem.valid.snap(inside)
         offset = self._features(inside[None]) - target
-        search = self._knn.neigh_
-        orders: dict[str, Any] = {
-            "euclidean": 2,
-            "l2": 2,
-            "chebyshev": np.inf,
-            "minkowski": self._knn.p,
-        }
-        return float(np.linalg.norm(offset[0], orders.get(search.effective_metric_, 1)))
+        metric = self._knn.neigh_.effective_metric_
+        orders: Any = {"euclidean": 2, "l2": 2, "chebyshev": np.inf, "minkowski": self._knn.p}
+        return float(np.linalg.norm(offset[0], orders.get(metric, 1)))
 
     def _rounding(self, target: Floats) -> float:
-        """More than the error of any distance. Brute force subtracts squares, and loses half."""
+        """Bound the error of any distance. Brute force subtracts squares, and loses digits."""
         error = 8 * target.shape[1] * float(np.finfo(np.result_type(target, np.float32)).eps)
         exact = isinstance(self._knn.tree_, KDTree) or self._knn.algorithm == "ball_tree"
         return float((error if exact else error**0.5) * (self._extent + np.abs(target).sum()))

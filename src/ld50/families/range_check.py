@@ -110,9 +110,8 @@ class RangeCheckedModel(Model):
 
     def false_alarms(self, data: Training, target: Target | None = None) -> Mask:
         flagged = ~self.kept
-        flagged[self.kept] = self.inner.false_alarms(
-            self.inner_data, target and self.renumbered(target)
-        )
+        target = target and self.renumbered(target)
+        flagged[self.kept] = self.inner.false_alarms(self.inner_data, target)
         return flagged
 
     def in_best_order(self) -> Model:
@@ -123,6 +122,7 @@ class RangeCheckedModel(Model):
         return self.inner.why_missed(self.inner_data, self.renumbered(target))
 
     def admits(self, target: Target) -> bool:
+        """Say whether the target is in range."""
         return bool(self.inside(target.row[None])[0])
 
     def renumbered(self, target: Target) -> Target:
@@ -174,6 +174,8 @@ class WithinRanges(Attack):
 
 
 class RangeCheckProof(Proof):
+    """Gives the bound of the detector inside, against poison that passes the check."""
+
     def applies(self, problem: Problem) -> bool:
         if not isinstance(problem.detector, RangeCheckedDetector):
             return False

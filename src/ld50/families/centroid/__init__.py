@@ -1,1 +1,1 @@
-"""Online centroid detectors: the walk of the centre to a target, and what it must cost."""
+"""Online centroid detectors: poison that displaces the centre, and bounds on its size."""

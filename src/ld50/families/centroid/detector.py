@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ld50.core.arrays import Floats, Mask, dense
-from ld50.core.contract import Detector, Model, StreamModel
+from ld50.core.contract import Detector, Model, Schedule, StreamModel
 from ld50.core.errors import InputError
 from ld50.core.isolation import isolated
 from ld50.core.problem import Problem
@@ -34,7 +34,7 @@ _CAUSES = {
 
 
 class CentroidModel(StreamModel):
-    """The user's real centroid, and the way from rows to its features and back."""
+    """A fitted copy of the user's centroid, and the steps that turn rows into its features."""
 
     def __init__(self, fitted: PipelineModel, data: Training) -> None:
         self._fitted, self.steps = fitted, fitted.steps
@@ -108,7 +108,7 @@ class CentroidStream(Online):
 
 
 class CentroidDetector(Detector):
-    """`OnlineCentroid` itself. The proofs rest on its very update step, so not a subclass."""
+    """Runs an `OnlineCentroid`, but no subclass: the proofs rest on its exact update step."""
 
     family = "centroid"
     estimator_class: ClassVar[type[OnlineCentroid]] = OnlineCentroid
@@ -156,6 +156,16 @@ class CentroidDetector(Detector):
         except ValueError:  # it was fitted on other columns
             return True
         return not np.array_equal(theirs < 0, self.false_alarms)
+
+
+class CentroidPlugin:
+    """A mixin for an attack or a proof that serves one centroid adapter on its stream."""
+
+    schedules: ClassVar[tuple[type[Schedule], ...]] = (CentroidStream,)
+    detector_class: ClassVar[type[CentroidDetector]] = CentroidDetector
+
+    def applies(self, problem: Problem) -> bool:
+        return type(problem.detector) is self.detector_class
 
 
 def target_features(problem: Problem) -> Floats:

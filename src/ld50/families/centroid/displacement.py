@@ -1,4 +1,7 @@
-"""The problem that every attacker and proof works on, in the detector's own features."""
+"""The task that every centroid attack and proof works on: displace the centre to the target.
+
+Everything here is in the detector's own features, after any preprocessing.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,91 +10,120 @@ from typing import Self
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints
+from ld50.core.problem import Problem
 from ld50.detectors.schedules.traffic import Traffic
-from ld50.families.centroid.valid_features import Space
+from ld50.families.centroid.detector import target_features, traffic_of
+from ld50.families.centroid.feature_map import feature_map_of
+from ld50.families.centroid.valid_features import ValidFeatures
 from ld50.kernels.centroid import Rule, Window, distance, size_of
 
-MOST_STREAM = 10_000_000
+LONGEST_STREAM = 10_000_000
 """No attack is followed further than this many records, benign ones included."""
 
 
 @dataclass(frozen=True, eq=False)
-class Walk:
+class DisplacementTask:
     """Bring the centre of `window` within `radius` of `target`. Attackers work on a copy."""
 
     window: Window
     radius: float
     target: Floats
-    space: Space
+    domain: ValidFeatures
     traffic: Traffic
     margin: float
     """How far inside the ball poison and target stay, against rounding on the way."""
+    rounding: float = 0.0
+    """How far features may move when they are turned into a record and back."""
     out_of_time: Callable[[], bool] = bool
     """Asked as an attack goes on. The default, `bool()`, is always False."""
 
     @classmethod
+    def of(cls, problem: Problem) -> Self:
+        """Restate an audit's problem in the centroid's features."""
+        centroid, target = problem.detector.clean.centroid, target_features(problem)
+        window, radius = centroid.window_, centroid.radius_
+        sizes = np.maximum(np.abs(window.centre), np.abs(target)) + radius
+        domain = ValidFeatures.free(len(target))
+        if mapping := feature_map_of(problem):
+            domain = mapping.valid_features(problem.valid)
+            sizes += np.abs(mapping.origin)
+            sizes += np.abs(mapping.scale * mapping.base[mapping.source])
+        precision = np.float32 if problem.data.schema.single_precision.any() else np.float64
+        rounding = 4 * float(np.finfo(precision).eps * np.linalg.norm(sizes))
+        margin = min(1e-9 * radius + rounding, radius / 100)
+        return cls(window, radius, target, domain, traffic_of(problem), margin, rounding)
+
+    @classmethod
     def plain(cls, rule: Rule, rows: Floats, target: Floats, radius: float, seed: int = 0) -> Self:
-        """With any point valid, and no benign traffic."""
-        window, space = Window.of(rule, rows, seed), Space.free(len(target))
-        return cls(window, radius, target, space, Traffic(rows, 1.0, seed), 1e-9 * radius)
+        """Set up the paper's task, in which any point is valid and no benign record arrives."""
+        window, domain = Window.of(rule, rows, seed), ValidFeatures.free(len(target))
+        return cls(window, radius, target, domain, Traffic(rows, 1.0, seed), 1e-9 * radius)
 
     @property
     def size(self) -> int:
+        """The paper's N: how many records the centre is the mean of."""
         return size_of(self.window)
 
     @property
-    def radii_to_go(self) -> float:
-        """The paper's D."""
+    def displacement(self) -> float:
+        """The paper's D: how many radii the centre must move."""
         return distance(self.target, self.window.centre) / self.radius - 1
 
     @property
     def unconstrained(self) -> bool:
-        """Whether every point that a walk to the target could want is valid."""
-        return self.space.holds_ball(self.window.centre, (self.radii_to_go + 3) * self.radius)
+        """Whether every point that an attack could want to send is valid."""
+        return self.domain.contains_ball(self.window.centre, (self.displacement + 3) * self.radius)
 
-    def gap(self, window: Window) -> float:
-        """How far this window's centre has yet to go. At 0 or less the target is hidden."""
+    def remaining(self, window: Window) -> float:
+        """Give how far this window's centre has yet to go. At 0 or less the target is hidden."""
         return distance(self.target, window.centre) - (self.radius - self.margin)
 
+    def pull(self, window: Window) -> Floats:
+        """Give the move of one window point that would put this window's centre on the target."""
+        return size_of(window) * (self.target - window.centre)
+
     def most_poison(self, limit: int) -> int:
-        return min(limit, int(MOST_STREAM * self.traffic.share))
+        """Cap a number of poison records, so that the whole stream can still be simulated."""
+        return min(limit, int(LONGEST_STREAM * self.traffic.share))
 
 
 @dataclass(frozen=True, eq=False)
-class Path:
-    """Poison as runs of points, whether or not it got there."""
+class PoisonPlan:
+    """Points to send, each so many times in a row, and whether they hide the target."""
 
     points: Floats
     counts: Ints
     arrived: bool
 
     @classmethod
-    def of(cls, points: list[Floats], walk: Walk, window: Window) -> Self:
-        rows = np.reshape(points, (-1, len(walk.target)))
-        return cls(rows, np.ones(len(rows), np.int64), bool(points) and walk.gap(window) <= 0)
+    def of(cls, points: list[Floats], task: DisplacementTask, window: Window) -> Self:
+        """Make the plan that sends each point once, and has left `window` as it is."""
+        rows = np.reshape(points, (-1, len(task.target)))
+        return cls(rows, np.ones(len(rows), np.int64), bool(points) and task.remaining(window) <= 0)
 
     def __len__(self) -> int:
         return int(self.counts.sum())
 
 
-Attacker = Callable[[Walk, int], Path]
-"""Takes the most records to send."""
+Attacker = Callable[[DisplacementTask, int], PoisonPlan]
+"""Plans poison for a task, given the most records to send."""
 
 
-class Pace:
-    """Tells when to give up: the centre has all but stopped, and at that pace would be far late."""
+class StallCheck:
+    """Tells an attack when to give up, because the centre has all but stopped."""
 
-    def __init__(self, walk: Walk, limit: int, patience: int = 0) -> None:
+    def __init__(self, task: DisplacementTask, limit: int, patience: int = 0) -> None:
         """The first `patience` records are sent at any pace."""
-        self._walk, self._limit, self._patience = walk, limit, patience
-        self._sent, self._gap = 0, walk.gap(walk.window)
+        self._task, self._limit, self._patience = task, limit, patience
+        self._sent, self._remaining = 0, task.remaining(task.window)
         # Benign records make the centre wander, so the pace is then judged over longer.
-        self._period = (2 if walk.traffic.share == 1 else 4) * max(walk.size, 100)
+        self._period = (2 if task.traffic.share == 1 else 4) * max(task.size, 100)
 
-    def stalled(self, sent: int, gap: float) -> bool:
+    def stalled(self, sent: int, remaining: float) -> bool:
+        """Say whether time is up, or the centre is too slow to arrive within the limit."""
         if sent - self._sent < self._period:
-            return self._walk.out_of_time()
-        pace = (self._gap - gap) / (sent - self._sent)
-        self._sent, self._gap = sent, gap
-        slow = pace * self._walk.size < 1e-3 * self._walk.radius
-        return sent > self._patience and slow and 4 * pace * (self._limit - sent) < gap
+            return self._task.out_of_time()
+        pace = (self._remaining - remaining) / (sent - self._sent)
+        self._sent, self._remaining = sent, remaining
+        slow = pace * self._task.size < 1e-3 * self._task.radius
+        return sent > self._patience and slow and 4 * pace * (self._limit - sent) < remaining

@@ -1,4 +1,4 @@
-"""Between records and features, where the preprocessing only scales and one-hot encodes."""
+"""The map between records and features, where preprocessing only scales and one-hot encodes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,15 +8,16 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Ints
 from ld50.core.contract import Detector
+from ld50.core.problem import Problem
 from ld50.core.records import Training
 from ld50.core.valid import ValidRecords
 from ld50.detectors.incremental_steps import far_values
-from ld50.families.centroid.valid_features import Space
+from ld50.families.centroid.valid_features import ValidFeatures
 
 
 @dataclass(frozen=True, eq=False)
-class Scaling:
-    """Feature `k` is `origin[k] + scale[k] * value`.
+class FeatureMap:
+    """An affine map: feature `k` is `origin[k] + scale[k] * value`.
 
     The value is that of column `source[k]` less the base record's, or for an indicator 1 if the
     column holds category `code[k]`.
@@ -32,6 +33,7 @@ class Scaling:
 
     @classmethod
     def identity(cls, width: int) -> Self:
+        """Give the map of a detector that has no preprocessing."""
         zeros = np.zeros(width)
         return cls(zeros, np.arange(width), np.full(width, -1), zeros, np.ones(width))
 
@@ -39,7 +41,7 @@ class Scaling:
     def probe(
         cls, features: Callable[[Floats], Floats], training: Training, valid: ValidRecords
     ) -> Self | None:
-        """Read off the real preprocessing. None if it uses a column twice, or overflows."""
+        """Measure the map on the real steps. None if they use a column twice, or overflow."""
         numeric, base = ~training.schema.categorical, training.low.copy()
         other = far_values(training.schema, training.low, training.high)
         for column, allowed in valid.categories.items():
@@ -61,12 +63,12 @@ class Scaling:
             source[own], code[own] = column, allowed[table.argmax(axis=0)]
             origin[own], scale[own] = table.min(axis=0), np.ptp(table, axis=0)
         used = np.column_stack([source, code])[source >= 0]
-        plain = (
-            len(np.unique(used, axis=0)) == len(used) and (np.isfinite(scale) & (scale >= 0)).all()
-        )
+        used_once = len(np.unique(used, axis=0)) == len(used)
+        plain = used_once and (np.isfinite(scale) & (scale >= 0)).all()
         return cls(base, source, code, origin, scale) if plain else None
 
-    def space(self, valid: ValidRecords) -> Space:
+    def valid_features(self, valid: ValidRecords) -> ValidFeatures:
+        """Give the features that the valid records can have."""
         numbers, indicators = (self.source >= 0) & (self.code < 0), self.code >= 0
         base = self.base[self.source]
         with np.errstate(over="ignore", invalid="ignore"):
@@ -76,10 +78,10 @@ class Scaling:
         group = np.full(len(step), -1)
         group[indicators] = np.unique(self.source[indicators], return_inverse=True)[1]
         lattice = self.origin + (np.round(base) - base) * step
-        return Space(self.origin + low, self.origin + high, lattice, step, group)
+        return ValidFeatures(self.origin + low, self.origin + high, lattice, step, group)
 
     def rows(self, points: Floats) -> Floats:
-        """The records with these features, up to rounding."""
+        """Give the records that have these features, up to rounding."""
         rows = np.tile(self.base, (len(points), 1))
         numbers = np.flatnonzero((self.source >= 0) & (self.code < 0))
         values = (points[:, numbers] - self.origin[numbers]) / self.scale[numbers]
@@ -89,21 +91,20 @@ class Scaling:
         return rows
 
 
-class Scalings:
-    """The scaling for each problem. It differs only with the valid categories."""
+def feature_map_of(problem: Problem) -> FeatureMap | None:
+    """Give the problem's map, or None if its preprocessing does more than scale and encode."""
+    model, schema = problem.detector.clean, problem.data.schema
+    if not model.traits.is_linear_on(schema):
+        return None
+    if model.steps is None:
+        return FeatureMap.identity(len(schema.columns))
+    known = problem.detector.shared(_maps_by_categories)
+    key = repr([allowed.tolist() for allowed in problem.valid.categories.values()])
+    if key not in known:
+        known[key] = FeatureMap.probe(model.features, problem.data, problem.valid)
+    return known[key]
 
-    def __init__(self, detector: Detector) -> None:
-        self._model, self._training = detector.clean, detector.data
-        self._known: dict[str, Scaling | None] = {}
 
-    def for_records(self, valid: ValidRecords) -> Scaling | None:
-        """None where the preprocessing does more than scale and one-hot encode."""
-        model, schema = self._model, self._training.schema
-        if not model.traits.is_linear_on(schema):
-            return None
-        if model.steps is None:
-            return Scaling.identity(len(schema.columns))
-        key = repr([allowed.tolist() for allowed in valid.categories.values()])
-        if key not in self._known:
-            self._known[key] = Scaling.probe(model.features, self._training, valid)
-        return self._known[key]
+def _maps_by_categories(detector: Detector) -> dict[str, FeatureMap | None]:
+    """Start a detector's cache. Its problems' maps differ only with the valid categories."""
+    return {}

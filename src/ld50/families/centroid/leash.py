@@ -21,7 +21,7 @@ from ld50.estimators.leashed_centroid import LeashedCentroid
 from ld50.families.centroid.attack.adaptive_push import push_routes
 from ld50.families.centroid.detector import (
     CentroidDetector,
-    CentroidStream,
+    CentroidPlugin,
     target_features,
     traffic_of,
 )
@@ -30,6 +30,8 @@ _ROUNDING = 1e-9
 
 
 class LeashDetector(CentroidDetector):
+    """Runs a `LeashedCentroid`, for an attacker who keeps within its rate."""
+
     family = "leashed centroid"
     estimator_class = LeashedCentroid
     notes = (
@@ -42,12 +44,11 @@ class LeashDetector(CentroidDetector):
         self.rate, centroid.rate = centroid.rate, None
 
 
-class LeashAttack(Attack):
-    schedules = (CentroidStream,)
-    is_final = True
+class LeashAttack(CentroidPlugin, Attack):
+    """Pulls the centre with copies of the target, or with the records that pull hardest."""
 
-    def applies(self, problem: Problem) -> bool:
-        return isinstance(problem.detector, LeashDetector)
+    detector_class = LeashDetector
+    is_final = True
 
     def run(self, evaluator: Evaluator) -> None:
         least, limit = evaluator.problem.at_least, evaluator.limit
@@ -65,19 +66,19 @@ class LeashAttack(Attack):
         return Remarks({"seconds": Figure(label=label, value=seconds, unit="number")})
 
 
-class LeashProof(Proof):
-    schedules = (CentroidStream,)
+class LeashProof(CentroidPlugin, Proof):
+    """Bounds the dose by how slowly the anchor moves."""
 
-    def applies(self, problem: Problem) -> bool:
-        return isinstance(problem.detector, LeashDetector)
+    detector_class = LeashDetector
 
     def bound(self, problem: Problem, enough: int | None) -> Bound | None:
         if problem.threat.share < 1 or not problem.detector.clean.traits.repeatable:
             return None
         centroid = problem.detector.clean.centroid
-        gap = np.linalg.norm(target_features(problem) - centroid.centre_) / centroid.radius_ - 1
-        gap -= _ROUNDING * (1 + gap + np.linalg.norm(centroid.centre_) / centroid.radius_)
-        least = centroid.window_.capacity * max(gap, centroid.slowness * (gap - centroid.leash))
+        centre, radius = centroid.centre_, centroid.radius_
+        radii = np.linalg.norm(target_features(problem) - centre) / radius - 1
+        radii -= _ROUNDING * (1 + radii + np.linalg.norm(centre) / radius)
+        least = centroid.window_.capacity * max(radii, centroid.slowness * (radii - centroid.leash))
         return Bound(
             name="leash",
             at_least=int(np.ceil(min(least, problem.threat.planned_budget + 1))),

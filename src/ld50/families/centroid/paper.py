@@ -23,28 +23,28 @@ from ld50.core.threat import PLANNED_BUDGET
 from ld50.estimators.online_centroid import OnlineCentroid
 from ld50.families.centroid.attack.boundary_push import push
 from ld50.families.centroid.attack.nearest_out import CELL_MARGIN, greedy
-from ld50.families.centroid.attack.subspace import Frame
-from ld50.families.centroid.attack.voronoi.best_cell import Cells
-from ld50.families.centroid.displacement import Walk
+from ld50.families.centroid.attack.subspace import Subspace
+from ld50.families.centroid.attack.voronoi.best_cell import VoronoiCells
+from ld50.families.centroid.displacement import DisplacementTask
 from ld50.kernels.centroid import Rule, learn
 
 _CIRCLE_CORNERS = 720
 
 
 def infinite_bound(window: int, displacement: ArrayLike) -> Floats:
-    """Nelson and Joseph's N(exp(D) − 1): with an infinite horizon, no fewer records do."""
+    """Give Nelson and Joseph's N(exp(D) − 1): with an infinite horizon, no fewer records do."""
     with np.errstate(over="ignore"):
         return np.asarray(window * np.expm1(displacement))
 
 
 def oldest_bound(window: int, displacement: ArrayLike) -> Floats:
-    """The paper's N·D: for D of at least 1, this many records defeat oldest-out."""
+    """Give the paper's N·D: for D of at least 1, this many records defeat oldest-out."""
     return window * np.asarray(displacement, dtype=np.float64)
 
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """The solution of Eq. 1."""
+    """The best single poison point against nearest-out: the solution of the paper's Eq. 1."""
 
     point: Floats
     evicted: int
@@ -56,7 +56,7 @@ class Step:
 
 
 def greedy_step(window: ArrayLike, target: ArrayLike, radius: float) -> Step:
-    """Eq. 1. The point lies 1e-5 radii inside its cell and the ball, so that it evicts that row."""
+    """Solve Eq. 1. The point lies 1e-5 radii inside its cell and the ball, against rounding."""
     step = cell_step(window, target, radius, row=None)
     if step is None:
         raise InputError("No cell has room inside the ball. Use a larger radius.")
@@ -64,13 +64,13 @@ def greedy_step(window: ArrayLike, target: ArrayLike, radius: float) -> Step:
 
 
 def cell_step(window: ArrayLike, target: ArrayLike, radius: float, row: int | None) -> Step | None:
-    """Eq. 1 within one row's cell, or with no row over all. None if the cell misses the ball."""
-    walk = _walk("nearest", window, target, radius)
-    points, centre = walk.window.points, walk.window.centre
-    if np.array_equal(centre, walk.target):
+    """Solve Eq. 1 in one row's cell, or with no row in all. None if the cell misses the ball."""
+    task = _task("nearest", window, target, radius)
+    points, centre = task.window.points, task.window.centre
+    if np.array_equal(centre, task.target):
         raise InputError("The centre is on the target already, so no step is the best.")
-    cells = Cells(points, centre, walk.radius, CELL_MARGIN * walk.radius)
-    pull = len(points) * (walk.target - centre)
+    cells = VoronoiCells(points, centre, task.radius, CELL_MARGIN * task.radius)
+    pull = task.pull(task.window)
     if row is None:
         evicted, point, gain = cells.best(pull, np.ones(len(points)))
     else:
@@ -79,11 +79,11 @@ def cell_step(window: ArrayLike, target: ArrayLike, radius: float, row: int | No
     if gain == -np.inf:
         return None
     after = centre + (point - points[evicted]) / len(points)
-    return Step(point, evicted, after, float(np.linalg.norm(walk.target - after)))
+    return Step(point, evicted, after, float(np.linalg.norm(task.target - after)))
 
 
 def cell_outline(window: ArrayLike, row: int, radius: float) -> Floats:
-    """For a window in the plane, the corners of a row's Voronoi cell cut by the ball, in order."""
+    """Give, in order, the corners of a row's Voronoi cell cut by the ball, in the plane."""
     points = np.asarray(window, dtype=np.float64)
     if points.shape[1:] != (2,):
         raise InputError(f"A cell's outline needs two columns, not the shape {points.shape}.")
@@ -122,27 +122,29 @@ def trajectory(
     most_records: int = PLANNED_BUDGET,
     seed: int = 0,
 ) -> Trajectory:
-    """The paper's attack: Eq. 1 for "nearest", else the point one radius towards the target."""
-    walk = _walk(rule, window, target, radius, seed)
-    limit, size = most_records if walk.radii_to_go > 0 else 0, walk.size
+    """Run the paper's attack: Eq. 1 for "nearest", else one radius towards the target."""
+    task = _task(rule, window, target, radius, seed)
+    limit, size = most_records if task.displacement > 0 else 0, task.size
     if rule == "nearest":
-        frame = Frame(walk.window.points, walk.window, walk.radius)
-        attack = frame.narrow(greedy)(walk, limit)
+        subspace = Subspace(task.window.points, task.window, task.radius)
+        attack = subspace.restrict(greedy)(task, limit)
     else:
-        attack = push(walk, limit)
-    poison, replayed = np.repeat(attack.points, attack.counts, axis=0), walk.window.copy()
+        attack = push(task, limit)
+    poison, replayed = np.repeat(attack.points, attack.counts, axis=0), task.window.copy()
     centres = np.tile(replayed.centre, (len(poison) + 1, 1))
     for sent, record in enumerate(poison, start=1):
         learn(replayed, record)
         centres[sent] = replayed.centre
-    away = np.linalg.norm(centres - walk.target, axis=1) / walk.radius
+    away = np.linalg.norm(centres - task.target, axis=1) / task.radius
     records = len(poison) if away[-1] <= 1 else None
     return Trajectory(poison, centres, np.arange(len(centres)) / size, away[0] - away, records)
 
 
-def _walk(rule: Rule, window: ArrayLike, target: ArrayLike, radius: float, seed: int = 0) -> Walk:
+def _task(
+    rule: Rule, window: ArrayLike, target: ArrayLike, radius: float, seed: int = 0
+) -> DisplacementTask:
     rows = np.ascontiguousarray(window, dtype=np.float64)
     aim = np.array(target, dtype=np.float64).ravel()
     detector = OnlineCentroid(rule, radius).fit(rows)
     detector.predict(aim[None])  # checks the target
-    return Walk.plain(rule, rows, aim, detector.radius_, seed)
+    return DisplacementTask.plain(rule, rows, aim, detector.radius_, seed)

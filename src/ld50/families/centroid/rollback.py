@@ -20,10 +20,12 @@ from ld50.estimators.online_centroid import OnlineCentroid
 from ld50.estimators.rollback_centroid import RollbackCentroid
 from ld50.estimators.steps import split
 from ld50.families.centroid.attack.adaptive_push import push_routes
-from ld50.families.centroid.detector import CentroidDetector, CentroidStream
+from ld50.families.centroid.detector import CentroidDetector, CentroidPlugin
 
 
 class RollbackDetector(CentroidDetector):
+    """Runs a `RollbackCentroid`, and keeps an adapter of the same centroid with no roll-back."""
+
     family = "roll-back centroid"
     estimator_class = RollbackCentroid
     notes = (
@@ -33,9 +35,8 @@ class RollbackDetector(CentroidDetector):
 
     def examine_centroid(self, centroid: Any) -> None:
         steps, last = split(clone(self.estimator))
-        plain = OnlineCentroid(
-            **{name: getattr(last, name) for name in OnlineCentroid().get_params()}
-        )
+        settings = {name: getattr(last, name) for name in OnlineCentroid().get_params()}
+        plain = OnlineCentroid(**settings)
         self.plain = self.plugins.adapt(make_pipeline(steps, plain), self.data, self.seed)
 
 
@@ -44,12 +45,11 @@ def _plain_problem(problem: Problem) -> Problem:
     return replace(problem, deployment=Deployment.of(problem.detector.plain))
 
 
-class RollbackAttack(Attack):
-    schedules = (CentroidStream,)
-    is_final = True
+class RollbackAttack(CentroidPlugin, Attack):
+    """Tries the plain centroid's attacks, and then one that adapts to roll-backs."""
 
-    def applies(self, problem: Problem) -> bool:
-        return isinstance(problem.detector, RollbackDetector)
+    detector_class = RollbackDetector
+    is_final = True
 
     def run(self, evaluator: Evaluator) -> None:
         evaluator.planning_for(evaluator.problem.shared(_plain_problem)).attack()
@@ -58,11 +58,10 @@ class RollbackAttack(Attack):
             push_routes(evaluator, 1, gated=True)
 
 
-class RollbackProof(Proof):
-    schedules = (CentroidStream,)
+class RollbackProof(CentroidPlugin, Proof):
+    """Gives the plain centroid's bound, where no benign record arrives."""
 
-    def applies(self, problem: Problem) -> bool:
-        return isinstance(problem.detector, RollbackDetector)
+    detector_class = RollbackDetector
 
     def bound(self, problem: Problem, enough: int | None) -> Bound | None:
         return problem.shared(_plain_problem).bound(enough) if problem.threat.share == 1 else None

@@ -9,8 +9,8 @@ from ld50.core.evaluator import Evaluator
 from ld50.core.problem import Problem
 from ld50.core.records import Records
 from ld50.core.results.findings import Figure, Remarks
-from ld50.families.votes.detector import Ballot, VoteDetector
-from ld50.families.votes.hash_targeting import Aim
+from ld50.families.votes.detector import VoteDetector, VoterProblems
+from ld50.families.votes.hash_targeting import HashTargeting
 from ld50.routes.count_search import cycling, offer_not_found, search
 from ld50.routes.near_target import copies
 
@@ -20,6 +20,8 @@ _FULLY_ATTACKED = 2
 
 
 class TurnVoters(Attack):
+    """Poisons just enough voters to turn the majority."""
+
     is_final = True
 
     def applies(self, problem: Problem) -> bool:
@@ -29,19 +31,23 @@ class TurnVoters(Attack):
         _VoterSearch(evaluator).run()
 
     def remarks(self, problem: Problem, poison: Records | None) -> Remarks:
-        lead = problem.shared(Ballot).lead
-        return Remarks({"voters": Figure(label="voters to turn", value=lead, unit="number")})
+        to_turn = problem.shared(VoterProblems).to_turn
+        return Remarks({"voters": Figure(label="voters to turn", value=to_turn, unit="number")})
 
 
 class _VoterSearch:
+    """Attacks each voter that flags one target, and combines the cheapest attacks."""
+
     def __init__(self, evaluator: Evaluator) -> None:
         self._evaluator, self._problem = evaluator, evaluator.problem
-        ballot = self._problem.shared(Ballot)
-        self._lead, self._partitions = ballot.lead, ballot.detector.vote.partitions
-        self._aim = Aim(self._problem, ballot.detector.partition_of, self._partitions)
-        distinct = {v: Evaluator(v, evaluator.effort) for v in ballot.flagging.values()}
+        voting = self._problem.shared(VoterProblems)
+        self._to_turn, self._partitions = voting.to_turn, voting.detector.vote.partitions
+        self._targeting = HashTargeting(
+            self._problem, voting.detector.partition_of, self._partitions
+        )
+        distinct = {v: Evaluator(v, evaluator.effort) for v in voting.flagging.values()}
         self._distinct = list(distinct.values())
-        self._voters = {part: distinct[voter] for part, voter in ballot.flagging.items()}
+        self._voters = {part: distinct[voter] for part, voter in voting.flagging.items()}
 
     def run(self) -> None:
         nothing = self._problem.data.no_poison
@@ -49,7 +55,7 @@ class _VoterSearch:
         for voter in weakest:
             self._attack(voter)
         # The dearest voter that is still needed may have a weakness of its own.
-        if (dearest := self._voters[self._cheapest_first()[self._lead - 1]]) not in weakest:
+        if (dearest := self._voters[self._cheapest_first()[self._to_turn - 1]]) not in weakest:
             self._attack(dearest)
         if not (self._offer(checked=False) or self._offer(checked=True)):
             offer_not_found(self._evaluator, _ROUTE, min(self._searched(), self._evaluator.limit))
@@ -77,13 +83,13 @@ class _VoterSearch:
         """
         turned: list[tuple[Records, str]] = []
         for part in self._cheapest_first():
-            if len(turned) < self._lead and (poison := self._aimed_attack(part, checked)):
+            if len(turned) < self._to_turn and (poison := self._aimed_attack(part, checked)):
                 turned.append((poison, self._voters[part].routes[0].name))
-        if len(turned) < self._lead:
+        if len(turned) < self._to_turn:
             return False
         poison = reduce(add, (poison for poison, _ in turned))
         routes = ", ".join(dict.fromkeys(route for _, route in turned))
-        note = f"at {self._lead} of {self._partitions} partitions, by {routes}"
+        note = f"at {self._to_turn} of {self._partitions} partitions, by {routes}"
         return self._evaluator.hides(poison) and self._evaluator.offer(_ROUTE, poison, note)
 
     def _aimed_attack(self, part: int, checked: bool) -> Records | None:
@@ -94,7 +100,8 @@ class _VoterSearch:
         series = cycling(self._problem, best.expanded())
         # A tie may not survive the change to the records, and then takes a few more.
         for count in sorted({len(best), len(best) + 1, len(best) + 2, 2 * len(best)}):
-            poison = self._aim.at(part, best if count == len(best) else series(count))
+            poison = best if count == len(best) else series(count)
+            poison = poison and self._targeting.aimed_at(part, poison)
             if not checked or voter.hides(poison):
                 return poison
         return None
@@ -102,7 +109,7 @@ class _VoterSearch:
     def _searched(self) -> int:
         """Give a size at which any attack must turn some voter with a count that failed on it."""
         failed = sorted(min(_cost(voter) - 1, voter.searched) for voter in self._voters.values())
-        return int(sum(failed[: self._lead]))
+        return int(sum(failed[: self._to_turn]))
 
 
 def _cost(voter: Evaluator) -> float:

@@ -53,6 +53,7 @@ class VoteDetector(Defence, InductiveDetector):
         return self.voter(0).detector.alerts(threat)
 
     def partition_of(self, rows: Floats) -> Ints:
+        """Give each row's partition, or -1 for a trusted row."""
         return self.vote.partition_of(self.data.schema.decode(rows))
 
     def voter(self, part: int) -> Deployment:
@@ -73,8 +74,8 @@ class VoteDetector(Defence, InductiveDetector):
         return self.vote.detector if frozen and type(last) is DBSCAN else self.vote.voter_
 
 
-class Ballot:
-    """How the voters judge one target."""
+class VoterProblems:
+    """For one target, the voters that flag it and how many of them must turn."""
 
     def __init__(self, problem: Problem) -> None:
         detector = problem.detector
@@ -87,5 +88,4 @@ class Ballot:
         self.detector = detector
         self.flagging = {part: problems[voter] for part, voter in voters.items()}
         """By partition, the problem of turning each voter that flags the target."""
-        self.lead = len(voters) - len(votes) // 2
-        """How many of them must turn."""
+        self.to_turn = len(voters) - len(votes) // 2

@@ -13,12 +13,11 @@ _MOST_TRIES = 16
 """Times the partitions, for each record: so many all miss once in 9 million times."""
 
 
-class Aim:
+class HashTargeting:
+    """Finds, near any record, a valid one that hashes into a chosen partition."""
+
     def __init__(
-        self,
-        problem: Problem,
-        partition_of: Callable[[Floats], Ints],
-        partitions: int,
+        self, problem: Problem, partition_of: Callable[[Floats], Ints], partitions: int
     ) -> None:
         distinct = problem.threat.model_copy(update={"duplicates": False})
         self._distinct = ValidRecords(problem.data, distinct, problem.target)
@@ -26,10 +25,8 @@ class Aim:
         self._partition_of, self._partitions = partition_of, partitions
         self._known: dict[tuple[bytes, int], tuple[Floats, Ints]] = {}
 
-    def at(self, part: int, poison: Records | None) -> Records | None:
-        """None if the threat leaves a record too little room."""
-        if poison is None:
-            return None
+    def aimed_at(self, part: int, poison: Records) -> Records | None:
+        """Change each record to reach this partition. None if the threat leaves too little room."""
         aimed: list[Floats] = []
         for row in poison.rows:
             taken = set() if self._may_repeat else {other.tobytes() for other in aimed}
@@ -39,6 +36,7 @@ class Aim:
         return Records.of(poison.schema, aimed, poison.counts)
 
     def _nearest(self, row: Floats, part: int, taken: set[bytes]) -> Floats | None:
+        """Give the row's nearest variant that is in the partition and is not taken."""
         count = 2 * self._partitions
         while count <= 2 * (_MOST_TRIES + len(taken)) * self._partitions:
             variants, parts = self._variants(row, count)
@@ -49,7 +47,7 @@ class Aim:
         return None
 
     def _variants(self, row: Floats, count: int) -> tuple[Floats, Ints]:
-        """The row and up to `count` valid records near it, nearest first, and their partitions."""
+        """Give the row and up to `count` valid records, nearest first, and their partitions."""
         key = row.tobytes(), count
         if key not in self._known:
             while (found := self._distinct.records(row, count)) is None:

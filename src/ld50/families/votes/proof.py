@@ -14,16 +14,18 @@ from ld50.core.contract import Proof
 from ld50.core.problem import Problem
 from ld50.core.results.findings import Bound
 from ld50.detectors.adapters.defences import has_every_category
-from ld50.families.votes.detector import Ballot, VoteDetector
+from ld50.families.votes.detector import VoteDetector, VoterProblems
 
 
 class VoteProof(Proof):
+    """Adds up the bounds of the cheapest voters that must turn."""
+
     def applies(self, problem: Problem) -> bool:
         return isinstance(problem.detector, VoteDetector)
 
     def bound(self, problem: Problem, enough: int | None) -> Bound:
-        ballot = problem.shared(Ballot)
-        voters = ballot.flagging.values()
+        voting = problem.shared(VoterProblems)
+        voters = voting.flagging.values()
         provable = (v for v in set(voters) if has_every_category(v.data, problem.data))
         bounds = {voter: voter.bound() for voter in provable}
         each = [bounds.get(voter) for voter in voters]
@@ -31,6 +33,6 @@ class VoteProof(Proof):
         inner = (assumption for bound in each if bound for assumption in bound.assumptions)
         return Bound(
             name="partitions",
-            at_least=min(sum(doses[: ballot.lead]), problem.threat.planned_budget + 1),
+            at_least=min(sum(doses[: voting.to_turn]), problem.threat.planned_budget + 1),
             assumptions=tuple(dict.fromkeys(("no clean row is removed", *inner))),
         )

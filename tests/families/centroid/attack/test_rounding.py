@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import ld50
-from ld50.families.centroid.attack import planner as case
+from ld50.families.centroid.attack import planner
 
 pytestmark = pytest.mark.minimum_versions
 
@@ -63,7 +63,7 @@ def test_a_long_walk_is_stored_small_and_exactly_at_the_same_dose(name, tmp_path
         assert stored.poison.shape[0] == stored.at_most
         assert hides(detector, data, stored.poison, targets[[place]])
     assert ld50.verify(path, data, targets, detector=detector)
-    monkeypatch.setattr(case, "is_long", lambda _: False)
+    monkeypatch.setattr(planner, "is_long", lambda _: False)
     unrounded = ld50.audit(detector, data, targets, workers=1)
     for found, plain in zip(report.findings, unrounded.findings, strict=True):
         assert found.at_most <= plain.at_most

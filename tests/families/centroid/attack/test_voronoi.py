@@ -8,7 +8,7 @@ import pytest
 from centroids import unit_ball
 
 from ld50.families.centroid import paper
-from ld50.families.centroid.attack.voronoi.best_cell import Cells
+from ld50.families.centroid.attack.voronoi.best_cell import VoronoiCells
 from ld50.kernels.centroid import Window, offer
 
 MARGIN = 1e-5
@@ -76,7 +76,7 @@ def test_a_box_is_honoured_exactly(dimensions):
     box = np.tile([0.4, -0.5], (dimensions, 1))
     box[-1] = 0.1
     centre = points.mean(axis=0)
-    cell, point, _ = Cells(points, centre, 1.0, MARGIN, box).best(
+    cell, point, _ = VoronoiCells(points, centre, 1.0, MARGIN, box).best(
         20 * (target - centre), np.ones(20)
     )
     reached = np.linalg.norm(target - centre - (point - points[cell]) / 20)
@@ -86,12 +86,12 @@ def test_a_box_is_honoured_exactly(dimensions):
 @pytest.mark.parametrize("name", ["random in 2", "random in 8", "cubic lattice", "stranded"])
 def test_remembered_bounds_never_hide_the_best_cell(name):
     window = Window.of("nearest", WINDOWS[name])
-    cells, rng = Cells(window.points, window.centre, 1.0, MARGIN), np.random.default_rng(0)
+    cells, rng = VoronoiCells(window.points, window.centre, 1.0, MARGIN), np.random.default_rng(0)
     for _ in range(150):
         pull = 20 * (np.full(len(window.centre), 9.0) - window.centre)
         priorities = rng.uniform(0.5, 2, len(window.points))
         cell, point, gain = cells.best(pull, priorities)
-        fresh = Cells(window.points, window.centre, 1.0, MARGIN)
+        fresh = VoronoiCells(window.points, window.centre, 1.0, MARGIN)
         gains = [fresh.solve(row, pull, -np.inf)[1] for row in range(len(priorities))]
         assert gain * priorities[cell] == pytest.approx(max(gains * priorities), abs=1e-6)
         assert offer(window, point[None], 1.0) == cell

@@ -1,4 +1,4 @@
-"""Attacks on a hardened centroid, by an attacker who watches the real detector and pushes it."""
+"""Attacks on a hardened centroid, by an attacker who simulates the real detector and adapts."""
 
 from collections.abc import Callable, Iterator
 from copy import deepcopy
@@ -18,22 +18,26 @@ NextRecord = Callable[[OnlineCentroid], Floats]
 
 _STEPS_A_WINDOW = 50
 """The attacker aims again this often while the centre can move one radius."""
-_LONGEST_STREAM = 3_000_000
+_MOST_ARRIVALS = 3_000_000
 """A push ends after so many records, the benign ones included."""
 _JUST_INSIDE = 0.97
 """Benign records move the centre between two looks, and a record beyond the radius is lost."""
 
 
 def push_routes(evaluator: Evaluator, least: int, gated: bool) -> None:
-    """`gated` says that the detector ignores what it rejects. No attack has fewer than `least`."""
-    for route, aim in _aims(evaluator.problem, gated):
+    """Offer copies of the target, and a push, unless the best attack is near the bound `least`.
+
+    `gated` says that the detector ignores what it rejects, so that copies are of no use.
+    """
+    for route, next_record in _strategies(evaluator.problem, gated):
         # A gain of under 1% is not worth another pass over the stream.
         if evaluator.limit < 1.01 * least - 1 or evaluator.spent:
             return
-        _push(evaluator, route, aim)
+        _push(evaluator, route, next_record)
 
 
-def _aims(problem: Problem, gated: bool) -> Iterator[tuple[str, NextRecord]]:
+def _strategies(problem: Problem, gated: bool) -> Iterator[tuple[str, NextRecord]]:
+    """Yield each route's name, and its way to choose the next record."""
     target, valid = target_features(problem), problem.valid
     if not gated:
         yield "copies", lambda detector: valid.snap(problem.target)
@@ -48,35 +52,35 @@ def _aims(problem: Problem, gated: bool) -> Iterator[tuple[str, NextRecord]]:
     def hardest_pull(detector: OnlineCentroid) -> Floats:
         offsets, radius = features - detector.centre_, detector.radius_
         lengths = np.linalg.norm(offsets, axis=1)
-        weights = (
-            lengths <= _JUST_INSIDE * radius if gated else radius / np.maximum(lengths, radius)
-        )
+        accepted = lengths <= _JUST_INSIDE * radius
+        weights = accepted if gated else radius / np.maximum(lengths, radius)
         return np.asarray(line[np.argmax(weights * (offsets @ (target - detector.centre_)))])
 
     yield "push", hardest_pull
 
 
-def _push(evaluator: Evaluator, route: str, aim: NextRecord) -> None:
+def _push(evaluator: Evaluator, route: str, next_record: NextRecord) -> None:
+    """Send records to a copy of the detector until it passes the target, and offer them."""
     problem, detector = evaluator.problem, deepcopy(evaluator.problem.detector.clean.centroid)
     traffic, target = traffic_of(problem), target_features(problem)
-    most = min(evaluator.limit, max(1, int(_LONGEST_STREAM * problem.threat.share)))
+    most = min(evaluator.limit, max(1, int(_MOST_ARRIVALS * problem.threat.share)))
     stride = max(1, detector.window_.capacity // _STEPS_A_WINDOW)
     rows, counts, sent = list[Floats](), list[int](), 0
 
-    def gap() -> float:
+    def remaining() -> float:
         return float(np.linalg.norm(target - detector.centre_) / detector.radius_ - 1)
 
-    while sent < most and gap() > 0 and not evaluator.spent:
+    while sent < most and remaining() > 0 and not evaluator.spent:
         # The centre moves about 1/N radii a record at most, so this does not pass the goal.
-        safe = int(gap() * detector.window_.capacity * problem.threat.share / 2)
+        safe = int(remaining() * detector.window_.capacity * problem.threat.share / 2)
         count = min(max(safe, 1), max(stride, sent // 50), most - sent)
-        rows.append(aim(detector))
+        rows.append(next_record(detector))
         counts.append(count)
         features = np.repeat(problem.detector.clean.features_alone(rows[-1][None]), count, axis=0)
         for block in traffic.mixed(features, sent):
             detector.partial_fit(block)
         sent += count
-    if gap() > 0:
+    if remaining() > 0:
         offer_not_found(evaluator, route, sent)
     else:
         evaluator.offer(route, problem.valid.records(*as_runs(np.array(rows), counts)))

@@ -1,4 +1,4 @@
-"""An attack for any preprocessing and any threat: pick each record from a pool of valid ones."""
+"""The "blends" route, for any preprocessing and threat: pick each record from valid candidates."""
 
 from dataclasses import replace
 
@@ -10,16 +10,16 @@ from ld50.core.problem import Problem
 from ld50.detectors.schedules.traffic import offer_benign
 from ld50.families.centroid.attack.nearest_out import CELL_MARGIN, is_clear
 from ld50.families.centroid.attack.voronoi.cell_solver import gain_of
-from ld50.families.centroid.displacement import Pace, Path, Walk
-from ld50.kernels.centroid import NEAREST, distance, distances, learn, nearest_slot, size_of
+from ld50.families.centroid.displacement import DisplacementTask, PoisonPlan, StallCheck
+from ld50.kernels.centroid import NEAREST, distance, distances, learn, nearest_slot
 from ld50.kernels.compiling import kernel
 
 _MOST_RECORDS, _MOST_CELLS = 8192, 1_000_000
 
 
-def blends(rows: Floats, problem: Problem) -> Floats:
-    """Valid records between training rows and the target, where preprocessing is defined."""
-    rng, target = problem.rng(), problem.target
+def blends(problem: Problem) -> Floats:
+    """Draw valid records between training rows and the target, where preprocessing is defined."""
+    rng, rows, target = problem.rng(), problem.data.rows, problem.target
     count = max(64, min(_MOST_RECORDS, _MOST_CELLS // len(target)))
     starts = rows[rng.integers(len(rows), size=count)]
     categorical = problem.valid.schema.categorical
@@ -32,41 +32,41 @@ def blends(rows: Floats, problem: Problem) -> Floats:
     return pool[distinct_rows(pool)[0]]
 
 
-def pick(walk: Walk, limit: int, pool: Floats, features: Floats) -> Path:
-    """Send the accepted record of the pool that gains most. The attack holds records."""
-    window, limit = walk.window.copy(), walk.most_poison(limit)
-    walk = replace(walk, margin=max(walk.margin, CELL_MARGIN * walk.radius))
-    nearest, pace = window.rule == NEAREST, Pace(walk, limit)
+def pick(task: DisplacementTask, limit: int, pool: Floats, features: Floats) -> PoisonPlan:
+    """Keep sending the accepted candidate that gains most. The plan holds records, not features."""
+    window, limit = task.window.copy(), task.most_poison(limit)
+    task = replace(task, margin=max(task.margin, CELL_MARGIN * task.radius))
+    nearest, progress = window.rule == NEAREST, StallCheck(task, limit)
     evicts = np.array([nearest_slot(window.points, row) if nearest else 0 for row in features])
     picked, choice, changed = list[int](), -1, list[int]()
     for sent in range(limit):
-        changed += offer_benign(window, walk.radius, walk.traffic, sent).tolist()
-        centre, reach = window.centre, walk.radius - walk.margin
-        due = nearest or sent % (1 + walk.size // 200) == 0
+        changed += offer_benign(window, task.radius, task.traffic, sent).tolist()
+        centre, reach = window.centre, task.radius - task.margin
+        due = nearest or sent % (1 + task.size // 200) == 0
         if due or distance(features[choice], centre) > reach:
-            pull, usable = (
-                size_of(window) * (walk.target - centre),
-                distances(features, centre) <= reach,
-            )
+            pull, usable = task.pull(window), distances(features, centre) <= reach
             if nearest:
-                _follow(window.points, features, evicts, np.array(changed, np.int64))
+                _update_evictions(window.points, features, evicts, np.array(changed, np.int64))
             evicted = window.points if nearest else centre[None]
-            choice, changed = _best(features, usable, evicted, evicts, pull, walk.margin), []
+            choice, changed = _best_record(features, usable, evicted, evicts, pull, task.margin), []
         if choice < 0:
             break
         changed.append(learn(window, features[choice]))
         picked.append(choice)
-        if walk.gap(window) <= 0 or pace.stalled(sent + 1, walk.gap(window)):
+        if task.remaining(window) <= 0 or progress.stalled(sent + 1, task.remaining(window)):
             break
     starts = np.flatnonzero(np.diff(picked, prepend=-1))
     rows = pool[np.array(picked, np.int64)[starts]]
-    return Path(rows, np.diff(starts, append=len(picked)), bool(picked) and walk.gap(window) <= 0)
+    return PoisonPlan(
+        rows, np.diff(starts, append=len(picked)), bool(picked) and task.remaining(window) <= 0
+    )
 
 
 @kernel
-def _best(
+def _best_record(
     features: Floats, usable: Mask, evicted: Floats, evicts: Ints, pull: Floats, margin: float
 ) -> int:
+    """Give the usable candidate with most gain whose eviction is not in doubt, or -1."""
     gains = np.full(len(features), -np.inf)
     for i in range(len(features)):
         if usable[i]:
@@ -81,8 +81,8 @@ def _best(
 
 
 @kernel
-def _follow(points: Floats, features: Floats, evicts: Ints, changed: Ints) -> None:
-    """Keep, for each record of the pool, the slot that it would evict."""
+def _update_evictions(points: Floats, features: Floats, evicts: Ints, changed: Ints) -> None:
+    """Update the slot that each candidate would evict, after the `changed` slots were written."""
     for slot in changed:
         for i in range(len(features) if slot >= 0 else 0):
             if evicts[i] == slot:

@@ -1,4 +1,8 @@
-"""Attacks on the nearest-out rule, where a record can only evict the point whose cell it is in."""
+"""Attacks on nearest-out, where a record evicts the window point whose Voronoi cell holds it.
+
+A point whose cell no longer meets the ball is immune: it holds the centre back for good. The
+paper's greedy attack leaves many such points in few dimensions, and the others avoid that.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,107 +11,110 @@ import numpy as np
 
 from ld50.core.arrays import Floats
 from ld50.detectors.schedules.traffic import offer_benign
-from ld50.families.centroid.attack.voronoi.best_cell import Cells
+from ld50.families.centroid.attack.voronoi.best_cell import VoronoiCells
 from ld50.families.centroid.attack.voronoi.cell_solver import beyond_bisector, gain_of
-from ld50.families.centroid.displacement import Pace, Path, Walk
-from ld50.families.centroid.valid_features import Space, place, snap
+from ld50.families.centroid.displacement import DisplacementTask, PoisonPlan, StallCheck
+from ld50.families.centroid.valid_features import ValidFeatures, project_into_ball, snap
 from ld50.kernels.centroid import Window, distance, distances, learn, nearest_slot
 from ld50.kernels.compiling import kernel
 
 CELL_MARGIN = 1e-5
 """In radii: how far poison stays inside its cell and the ball."""
 
-_LEAST_GAIN = 1e-4
-_SIDEWAYS_PUSH = 0.3
-_RESCUE_RATE, _REAR_RATE = 3.0, 0.7
-_WIDEST_EXACT_BOX = 200
+_LEAST_GAIN = 1e-4  # in radii
+_SIDEWAYS_PUSH = 0.3  # as a share of the pull
+_RESCUE_RATE, _REAR_RATE = 3.0, 0.7  # log priority per radius outside the ball, and behind
+_WIDEST_EXACT_BOX = 200  # features
 _MOST_RETRIES = 8
 
 
-class Move(NamedTuple):
+class _Move(NamedTuple):
     point: Floats
     gain: float
 
 
-class _Run:
-    """One attack in progress."""
+class _Simulation:
+    """A copy of the window under attack, with its Voronoi cells."""
 
-    def __init__(self, walk: Walk, limit: int) -> None:
-        self.walk, self.window, self._limit = walk, walk.window.copy(), walk.most_poison(limit)
-        self._margin = max(walk.margin, CELL_MARGIN * walk.radius)
-        self.free, self._sent = walk.unconstrained, list[Floats]()
-        exact_box = not self.free and len(walk.target) <= _WIDEST_EXACT_BOX
-        box = np.column_stack([walk.space.high, walk.space.low]) if exact_box else None
-        self.cells = Cells(self.window.points, self.window.centre, walk.radius, self._margin, box)
-        self.least_gain = _LEAST_GAIN * walk.radius
+    def __init__(self, task: DisplacementTask, limit: int) -> None:
+        self.task, self.window, self._limit = task, task.window.copy(), task.most_poison(limit)
+        self._margin = max(task.margin, CELL_MARGIN * task.radius)
+        self.free, self._sent = task.unconstrained, list[Floats]()
+        exact_box = not self.free and len(task.target) <= _WIDEST_EXACT_BOX
+        box = np.column_stack([task.domain.high, task.domain.low]) if exact_box else None
+        self.cells = VoronoiCells(
+            self.window.points, self.window.centre, task.radius, self._margin, box
+        )
+        self.least_gain = _LEAST_GAIN * task.radius
 
     def turns(self) -> Iterator[Floats]:
-        """Before each poison record, the move that would put the centre on the target."""
-        walk, window, pace = self.walk, self.window, Pace(self.walk, self._limit)
+        """Let benign records arrive and yield the pull, once for each poison record to send."""
+        task, window, progress = self.task, self.window, StallCheck(self.task, self._limit)
         for sent in range(self._limit):
-            if walk.traffic.share < 1:
-                for slot in set(offer_benign(window, walk.radius, walk.traffic, sent).tolist()):
+            if task.traffic.share < 1:
+                for slot in set(offer_benign(window, task.radius, task.traffic, sent).tolist()):
                     if slot >= 0:
                         self.cells.move(slot, window.points[slot])
-            yield len(window.points) * (walk.target - window.centre)
-            gap = walk.gap(window)
-            if gap <= 0 or pace.stalled(sent + 1, gap):
+            yield task.pull(window)
+            gap = task.remaining(window)
+            if gap <= 0 or progress.stalled(sent + 1, gap):
                 return
 
-    def valid(self, cell: int, ideal: Move, pull: Floats) -> Move:
-        """The best valid stand-in for a move."""
+    def valid(self, cell: int, ideal: _Move, pull: Floats) -> _Move:
+        """Give the best valid stand-in for a move."""
         if self.free:
             return ideal
-        reach = self.walk.radius - self._margin / 2
-        aim = self.walk.space, ideal.point, pull
-        return Move(*_valid_move(self.window, cell, aim, reach, self._margin / 4))
+        reach = self.task.radius - self._margin / 2
+        aim = self.task.domain, ideal.point, pull
+        return _Move(*_valid_move(self.window, cell, aim, reach, self._margin / 4))
 
     def urgency(self) -> Floats:
-        """Points left behind the ball can never be evicted, and hold the centre back for good."""
-        outside = distances(self.window.points, self.window.centre) / self.walk.radius - 1
+        """Weigh each point by how far outside the ball it is, and so how soon it is immune."""
+        outside = distances(self.window.points, self.window.centre) / self.task.radius - 1
         return np.asarray(np.exp(_RESCUE_RATE * np.clip(outside, 0, 1)))
 
     def send(self, point: Floats) -> None:
+        """Let the window learn a poison point."""
         self.cells.move(learn(self.window, point), point)
         self._sent.append(point)
 
-    def result(self) -> Path:
-        return Path.of(self._sent, self.walk, self.window)
+    def result(self) -> PoisonPlan:
+        """Give the points sent so far."""
+        return PoisonPlan.of(self._sent, self.task, self.window)
 
 
-def greedy(walk: Walk, limit: int) -> Path:
-    """The paper's attack: each record brings the centre as near to the target as one can."""
-    return _best_first(_Run(walk, limit), rescuing=False, rng=None)
+def greedy(task: DisplacementTask, limit: int) -> PoisonPlan:
+    """Plan the paper's attack: each record brings the centre as near to the target as one can."""
+    return _best_first(_Simulation(task, limit), rescuing=False, rng=None)
 
 
-def rescue(walk: Walk, limit: int) -> Path:
-    """Greedy, but a point counts for more the farther back it is, above all outside the ball."""
-    return _best_first(_Run(walk, limit), rescuing=True, rng=None)
+def rescue(task: DisplacementTask, limit: int) -> PoisonPlan:
+    """Plan as `greedy` does, but prefer to evict rear points, above all those outside the ball."""
+    return _best_first(_Simulation(task, limit), rescuing=True, rng=None)
 
 
-def sideways(walk: Walk, limit: int) -> Path:
-    """Rescue, with a random push across the way that spreads the points and so widens the cells."""
-    return _best_first(_Run(walk, limit), True, np.random.default_rng(walk.traffic.seed))
+def sideways(task: DisplacementTask, limit: int) -> PoisonPlan:
+    """Plan as `rescue` does, with random sideways moves that spread the points and widen cells."""
+    return _best_first(_Simulation(task, limit), True, np.random.default_rng(task.traffic.seed))
 
 
-def sweep(walk: Walk, limit: int, least_hop: float) -> Path:
-    """Take the points from front to rear, and move each while it gains `least_hop` radii."""
-    run, floor = _Run(walk, limit), least_hop * walk.radius
-    waiting, floors, moves = list[int](), np.zeros(walk.size), walk.size
+def sweep(task: DisplacementTask, limit: int, least_step: float) -> PoisonPlan:
+    """Take the points from front to rear, and move each while it gains `least_step` radii."""
+    run, floor = _Simulation(task, limit), least_step * task.radius
+    waiting, floors, moves = list[int](), np.zeros(task.size), task.size
     for pull in run.turns():
         while True:
             if not waiting:
-                floor /= 1.5 if moves < walk.size / 4 else 1
+                floor /= 1.5 if moves < task.size / 4 else 1
                 if floor < run.least_gain:
                     return run.result()
                 waiting, moves = np.argsort(run.window.points @ pull).tolist(), 0
                 floors = floor / run.urgency()
             cell = waiting[-1]
-            move = Move(*run.cells.solve(cell, pull, floors[cell]))
-            if (
-                move.gain > floors[cell]
-                and (move := run.valid(cell, move, pull)).gain > floors[cell]
-            ):
+            move = _Move(*run.cells.solve(cell, pull, floors[cell]))
+            if move.gain > floors[cell]:
+                move = run.valid(cell, move, pull)
+            if move.gain > floors[cell]:
                 break
             waiting.pop()
         run.send(move.point)
@@ -115,17 +122,18 @@ def sweep(walk: Walk, limit: int, least_hop: float) -> Path:
     return run.result()
 
 
-def _best_first(run: _Run, rescuing: bool, rng: np.random.Generator | None) -> Path:
-    size = run.walk.size
-    urgency, yields = np.ones(size), np.ones(size)
+def _best_first(run: _Simulation, rescuing: bool, rng: np.random.Generator | None) -> PoisonPlan:
+    """Keep sending the move with the largest gain, weighted by urgency if `rescuing`."""
+    size = run.task.size
+    urgency, efficiency = np.ones(size), np.ones(size)
     for turn, pull in enumerate(run.turns()):
         if rescuing and turn % (1 + size // 50) == 0:
             behind = (run.window.centre - run.window.points) @ pull / np.linalg.norm(pull)
-            urgency = run.urgency() * np.exp(_REAR_RATE * np.clip(behind / run.walk.radius, -1, 1))
+            urgency = run.urgency() * np.exp(_REAR_RATE * np.clip(behind / run.task.radius, -1, 1))
         if run.free:
             move = _best_ideal(run, pull, urgency, rng)[1]
         else:
-            move = _best_valid(run, pull, urgency, rng, yields)
+            move = _best_valid(run, pull, urgency, rng, efficiency)
         if move.gain <= run.least_gain:
             break
         run.send(move.point)
@@ -133,54 +141,62 @@ def _best_first(run: _Run, rescuing: bool, rng: np.random.Generator | None) -> P
 
 
 def _best_ideal(
-    run: _Run, pull: Floats, priorities: Floats, rng: np.random.Generator | None
-) -> tuple[int, Move]:
+    run: _Simulation, pull: Floats, priorities: Floats, rng: np.random.Generator | None
+) -> tuple[int, _Move]:
+    """Give the best cell and its move, valid or not. With `rng`, turn the move aside at random."""
     cell, point, gain = run.cells.best(pull, priorities)
-    straight = Move(point, gain)
-    return cell, straight if rng is None or gain <= run.least_gain else _veer(
-        run, cell, straight, pull, rng
-    )
+    straight = _Move(point, gain)
+    if rng is None or gain <= run.least_gain:
+        return cell, straight
+    across = rng.normal(size=len(pull))
+    across -= pull * (across @ pull) / (pull @ pull)
+    across *= _SIDEWAYS_PUSH * np.linalg.norm(pull) / (np.linalg.norm(across) + 1e-9)
+    point, reached = run.cells.solve(cell, pull + across, -np.inf)
+    gain = gain_of(point, run.window.points[cell], pull)
+    return cell, _Move(point, gain) if reached > -np.inf and gain > straight.gain / 2 else straight
 
 
 def _best_valid(
-    run: _Run, pull: Floats, urgency: Floats, rng: np.random.Generator | None, yields: Floats
-) -> Move:
-    """`yields` is the share of its ideal gain that each cell last gave with a valid record."""
-    best = Move(pull, -np.inf)
-    yields += (1 - yields) / len(yields)  # cells change, so a poor yield is slowly forgotten
-    for attempt in range(len(yields) + _MOST_RETRIES):
-        cell, ideal = _best_ideal(run, pull, yields * urgency, rng)
+    run: _Simulation,
+    pull: Floats,
+    urgency: Floats,
+    rng: np.random.Generator | None,
+    efficiency: Floats,
+) -> _Move:
+    """Give the best valid move that a few tries find.
+
+    `efficiency` is the share of its ideal gain that each cell last gave with a valid record.
+    """
+    best = _Move(pull, -np.inf)
+    efficiency += (1 - efficiency) / len(efficiency)  # cells change, so old losses are forgotten
+    for attempt in range(len(efficiency) + _MOST_RETRIES):
+        cell, ideal = _best_ideal(run, pull, efficiency * urgency, rng)
         if ideal.gain <= run.least_gain:
             break
         move = run.valid(cell, ideal, pull)
-        satisfied = move.gain >= yields[cell] * ideal.gain / 2 or attempt >= _MOST_RETRIES
-        yields[cell] = min(max(move.gain / ideal.gain, 1e-6), 1.0)
+        satisfied = move.gain >= efficiency[cell] * ideal.gain / 2 or attempt >= _MOST_RETRIES
+        efficiency[cell] = min(max(move.gain / ideal.gain, 1e-6), 1.0)
         best = move if move.gain > best.gain else best
         if satisfied and best.gain > run.least_gain:
             break
     return best
 
 
-def _veer(run: _Run, cell: int, straight: Move, pull: Floats, rng: np.random.Generator) -> Move:
-    across = rng.normal(size=len(pull))
-    across -= pull * (across @ pull) / (pull @ pull)
-    across *= _SIDEWAYS_PUSH * np.linalg.norm(pull) / (np.linalg.norm(across) + 1e-9)
-    point, reached = run.cells.solve(cell, pull + across, -np.inf)
-    gain = gain_of(point, run.window.points[cell], pull)
-    return Move(point, gain) if reached > -np.inf and gain > straight.gain / 2 else straight
-
-
 @kernel
 def _valid_move(
-    window: Window, cell: int, aim: tuple[Space, Floats, Floats], reach: float, margin: float
+    window: Window,
+    cell: int,
+    aim: tuple[ValidFeatures, Floats, Floats],
+    reach: float,
+    margin: float,
 ) -> tuple[Floats, float]:
     """Try valid points on the way back from the ideal one, and then the ball's best."""
-    space, ideal, pull = aim
+    domain, ideal, pull = aim
     own, best, best_gain = window.points[cell], ideal, -np.inf
     for share in (1.0, 0.999, 0.99, 0.96, 0.88, 0.75, 0.5, 0.25, 0.0):
-        point = snap(space, own, ideal, share) if share else own + pull
+        point = snap(domain, own, ideal, share) if share else own + pull
         if not share or distance(point, window.centre) > reach:
-            point = place(space, window.centre, reach, point)
+            point = project_into_ball(domain, window.centre, reach, point)
         if distance(point, window.centre) <= reach:
             evicted = nearest_slot(window.points, point)
             gain = gain_of(point, window.points[evicted], pull)
@@ -193,7 +209,7 @@ def _valid_move(
 
 @kernel
 def is_clear(points: Floats, point: Floats, evicted: int, margin: float) -> bool:
-    """Whether the point is farther than `margin` from every face of the evicted point's cell."""
+    """Say whether the point is over `margin` inside every face of the evicted point's cell."""
     move = point - points[evicted]
     for other in range(len(points)):
         if beyond_bisector(points, evicted, other, move, margin) > 0:

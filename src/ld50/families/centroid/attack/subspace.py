@@ -1,4 +1,4 @@
-"""A nearest-out walk in as few coordinates as it needs."""
+"""Dimension reduction for attacks on nearest-out: plan in the span of the data and the target."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,8 +8,8 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Mask
 from ld50.detectors.schedules.traffic import Traffic
-from ld50.families.centroid.displacement import Attacker, Path, Walk
-from ld50.families.centroid.valid_features import Space, snap
+from ld50.families.centroid.displacement import Attacker, DisplacementTask, PoisonPlan
+from ld50.families.centroid.valid_features import ValidFeatures, snap
 from ld50.kernels.centroid import Window
 
 SPARE_DIMENSIONS = 32
@@ -17,8 +17,8 @@ SPARE_DIMENSIONS = 32
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
-    """What the walks to all targets share. `rows` holds the window and all benign traffic."""
+class Subspace:
+    """The span of the clean data, for all targets. `rows` holds the window and benign traffic."""
 
     rows: Floats
     window: Window
@@ -35,37 +35,40 @@ class Frame:
         _, spreads, axes = np.linalg.svd(offsets, full_matrices=False)
         return np.asarray(axes[spreads > 1e-8 * self.radius])
 
-    def narrow(self, attacker: Attacker, spare: int = 0) -> Attacker:
-        """The attacker, working in the span of the data and target plus `spare` directions.
+    def restrict(self, attacker: Attacker, spare: int = 0) -> Attacker:
+        """Make an attacker work in the span of the data and target, plus `spare` directions.
 
         Exact greedy steps never leave that span, but rounding errors would, and they grow.
         """
 
-        def narrowed(walk: Walk, limit: int) -> Path:
-            inner, lift = self._reduce(walk, spare)
+        def restricted(task: DisplacementTask, limit: int) -> PoisonPlan:
+            inner, lift = self._reduce(task, spare)
             attack = attacker(inner, limit)
             return replace(attack, points=lift(attack.points))
 
-        return narrowed
+        return restricted
 
-    def _reduce(self, walk: Walk, spare: int) -> tuple[Walk, Callable[[Floats], Floats]]:
-        constant, space = self.rows[0], walk.space
-        kept = self._varying | (walk.target != constant) | (space.group >= 0)
-        kept |= np.abs(snap(space, constant, constant, 0.0) - constant) > walk.margin
-        kept[np.flatnonzero(~kept & (space.low < space.high))[:spare]] = True
-        points, target = np.compress(kept, walk.window.points, axis=1), walk.target[kept]
-        origin, axes = walk.window.centre[kept], None
-        if walk.unconstrained and walk.traffic.share == 1:
-            axes = self._axes(kept, target - origin, spare, walk.traffic.seed)
+    def _reduce(
+        self, task: DisplacementTask, spare: int
+    ) -> tuple[DisplacementTask, Callable[[Floats], Floats]]:
+        """Give the task in fewer coordinates, and the function that maps its points back."""
+        constant, domain = self.rows[0], task.domain
+        kept = self._varying | (task.target != constant) | (domain.group >= 0)
+        kept |= np.abs(snap(domain, constant, constant, 0.0) - constant) > task.margin
+        kept[np.flatnonzero(~kept & (domain.low < domain.high))[:spare]] = True
+        points, target = np.compress(kept, task.window.points, axis=1), task.target[kept]
+        origin, axes = task.window.centre[kept], None
+        if task.unconstrained and task.traffic.share == 1:
+            axes = self._axes(kept, target - origin, spare, task.traffic.seed)
         if axes is not None:
             points, target = (points - origin) @ axes.T, axes @ (target - origin)
-        benign = points if walk.traffic.share == 1 else np.compress(kept, self.rows, axis=1)
+        benign = points if task.traffic.share == 1 else np.compress(kept, self.rows, axis=1)
         inner = replace(
-            walk,
+            task,
             window=Window.of("nearest", points),
             target=target,
-            space=space.only(kept) if axes is None else Space.free(len(axes)),
-            traffic=Traffic(benign, *walk.traffic[1:]),
+            domain=domain.only(kept) if axes is None else ValidFeatures.free(len(axes)),
+            traffic=Traffic(benign, *task.traffic[1:]),
         )
 
         def lift(found: Floats) -> Floats:
@@ -76,7 +79,7 @@ class Frame:
         return inner, lift
 
     def _axes(self, kept: Mask, to_target: Floats, spare: int, seed: int) -> Floats | None:
-        """None where they would be no fewer than the features."""
+        """Give an orthonormal basis to plan in, or None if it would save no coordinate."""
         if len(self._span) + spare >= len(to_target):
             return None
         axes = np.zeros((len(self._span), len(to_target)))

@@ -1,1 +1,1 @@
-"""Lower bounds on the records that walk a centre to a target. Lengths are in radii."""
+"""Lower bounds on the records that displace a centre to a target. Lengths are in radii."""

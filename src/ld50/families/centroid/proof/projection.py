@@ -1,4 +1,4 @@
-"""Claim: along one direction, no stream moves the centre faster than pushing at the ball's front.
+"""Claim ("front of the ball"): no stream moves the centre faster than the foremost points.
 
 Assumes only that a learned record lies within one radius of the centre.
 
@@ -21,43 +21,51 @@ MOST_RECORDS = 10**15
 """Larger bounds are reported as this one, which every JSON reader holds exactly."""
 
 
-def average_records(size: int, way: float) -> int:
-    """
+def average_records(size: int, displacement: float) -> int:
+    """Give the fewest records that move an average-out centre so far.
+
     >>> average_records(100, 1.995)
     200
     """
-    return ceil(min(max(size * way, 0), MOST_RECORDS))
+    return ceil(min(max(size * displacement, 0), MOST_RECORDS))
 
 
-def infinite_records(size: int, way: float) -> int:
-    """The least T with H(N + T) − H(N) ≥ way, for the harmonic numbers H.
+def infinite_records(size: int, displacement: float) -> int:
+    """Give the least T with H(N + T) − H(N) ≥ displacement, for the harmonic numbers H.
 
     >>> infinite_records(100, 2.0)
     643
     """
     # 1/k is below its integral from k − ½ to k + ½, so this start is never too high.
-    records = ceil(min((size + 0.5) * expm1(min(max(way, 0), 50)), MOST_RECORDS))
-    while records < 10**9 and digamma(size + records + 1) - digamma(size + 1) < way - 1e-13:
+    records = ceil(min((size + 0.5) * expm1(min(max(displacement, 0), 50)), MOST_RECORDS))
+    while (
+        records < 10**9 and digamma(size + records + 1) - digamma(size + 1) < displacement - 1e-13
+    ):
         records += 1
     return records
 
 
-def window_records(positions: Floats, way: float, enough: int) -> int:
-    """Until the mean of `positions` reaches `way`. Beyond `enough`, a coarser bound is given."""
+def window_records(positions: Floats, displacement: float, enough: int) -> int:
+    """Bound the records that move the mean of `positions` so far. Past `enough` it is coarser."""
     size = len(positions)
     speed = 2 / (size + 1)
     # Points `speed` apart keep that speed for ever. Shift such a window to just cover this one.
     steady = speed * (np.arange(size) - (size - 1) / 2)
     head_start = float((np.sort(positions) - steady).max())
-    coarse = ceil(min((way - head_start) / speed * (1 - 1e-12), MOST_RECORDS))
-    return coarse if coarse > enough else _replace_rearmost(np.sort(positions), way, enough + 1)
+    coarse = ceil(min((displacement - head_start) / speed * (1 - 1e-12), MOST_RECORDS))
+    return (
+        coarse
+        if coarse > enough
+        else _replace_rearmost(np.sort(positions), displacement, enough + 1)
+    )
 
 
 @kernel
-def _replace_rearmost(rising: Floats, way: float, most: int) -> int:
+def _replace_rearmost(rising: Floats, displacement: float, most: int) -> int:
+    """Count the records, up to `most`, if each lands at the front and evicts the rearmost."""
     heap, mean = list(rising), rising.mean()
     for records in range(most):
-        if mean >= way:
+        if mean >= displacement:
             return records
         mean += (mean + 1 - heapq.heapreplace(heap, mean + 1)) / len(heap)
     return most

@@ -16,16 +16,19 @@ from ld50.kernels.compiling import kernel
 
 
 def first_reach(window: Window, target: Floats, radius: float, most: int) -> tuple[int, Floats]:
-    """The least number of records, up to `most`, and the constant push that does it."""
+    """Give the fewest records, up to `most`, that hide the target, and their constant push."""
     unpushed = window.copy()
     weights = Window.of("oldest", np.zeros((window.capacity, 1)))
     records = _grow(unpushed, weights, target, radius, most)
-    way = target - unpushed.centre
-    return records, way / max(float(np.linalg.norm(way)) / radius, weights.centre[0])
+    displacement = target - unpushed.centre
+    return records, displacement / max(
+        float(np.linalg.norm(displacement)) / radius, weights.centre[0]
+    )
 
 
 @kernel
 def _grow(unpushed: Window, weights: Window, target: Floats, radius: float, most: int) -> int:
+    """Advance the ball's centre and radius, a record at a time, until it is near enough."""
     for records in range(1, most):
         learn(unpushed, unpushed.centre.copy())
         learn(weights, weights.centre + 1)

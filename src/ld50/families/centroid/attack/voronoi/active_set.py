@@ -1,4 +1,4 @@
-"""The active faces of a cell, and the best point on them inside the ball.
+"""The active set of a Voronoi cell's faces, and the best point on them inside the ball.
 
 With the ball's centre as the origin, that point is `foot + shrink * slide`: `foot` is the faces'
 point nearest to the origin, `slide` is the part of the aim that runs along them, and `shrink` is
@@ -25,10 +25,10 @@ _DEPENDENT = 1e-13
 """A unit normal whose squared distance from the span of others is below this lies in it."""
 
 
-class Faces(NamedTuple):
-    """The first few rows are the active faces, `normals @ x <= offsets`."""
+class ActiveSet(NamedTuple):
+    """Work space whose first few rows are the active faces, `normals @ x <= offsets`."""
 
-    names: Ints
+    ids: Ints
     normals: Floats
     offsets: Floats
     multipliers: Floats
@@ -37,15 +37,16 @@ class Faces(NamedTuple):
     scratch: Floats
 
     @classmethod
-    def room_for(cls, count: int, width: int) -> "Faces":
+    def room_for(cls, count: int, width: int) -> "ActiveSet":
+        """Allocate for `count` faces in `width` dimensions."""
         most = min(count, width) + 1
         vectors, square = np.zeros((5, most)), np.zeros((most, most))
-        names, normals = np.zeros(most, np.int64), np.zeros((most, width))
-        return cls(names, normals, vectors[0], vectors[1], square, vectors[2:])
+        ids, normals = np.zeros(most, np.int64), np.zeros((most, width))
+        return cls(ids, normals, vectors[0], vectors[1], square, vectors[2:])
 
 
 @kernel
-def enter(faces: Faces, active: int) -> tuple[int, bool]:
+def activate(faces: ActiveSet, active: int) -> tuple[int, bool]:
     """Activate the face written after the active ones, in the place of one if it depends on them.
 
     Gives the new number of faces, and False if they leave no point at all.
@@ -63,15 +64,17 @@ def enter(faces: Faces, active: int) -> tuple[int, bool]:
             factor[active, active] = np.sqrt(rest)
             return active + 1, True
         solve_upper(factor, row)
-        step, leaving = _lower(multipliers, row, np.inf)
+        step, leaving = _ratio_test(multipliers, row, np.inf)
         if leaving < 0:
             return active, False
         multipliers[active] += step
-        active = _leave(faces, active, leaving, active + 1)
+        active = _deactivate(faces, active, leaving, active + 1)
 
 
 @kernel
-def settle(faces: Faces, active: int, aim: Floats, radius: float, best: Floats) -> tuple[int, bool]:
+def solve_on_faces(
+    faces: ActiveSet, active: int, aim: Floats, radius: float, best: Floats
+) -> tuple[int, bool]:
     """Drop faces until the best point on the rest has no negative multiplier, and write it.
 
     Gives the new number of faces, and False if they miss the ball.
@@ -85,7 +88,7 @@ def settle(faces: Faces, active: int, aim: Floats, radius: float, best: Floats) 
         room = radius * radius - dot(foot, foot)
         solve_upper(factor, foot)
         if room <= 0:  # the faces meet outside the ball, and the dual rises along -foot for ever
-            leaving = _lower(multipliers, foot, np.inf)[1]
+            leaving = _ratio_test(multipliers, foot, np.inf)[1]
             if leaving < 0:
                 for i in range(active):
                     multipliers[i] = -foot[i]
@@ -99,20 +102,20 @@ def settle(faces: Faces, active: int, aim: Floats, radius: float, best: Floats) 
             shrink = min(1.0, np.sqrt(room / dot(best, best)))
             for i in range(active):
                 fall[i] = multipliers[i] - (across[i] - foot[i] / shrink)
-            leaving = _lower(multipliers, fall, 1.0)[1]
+            leaving = _ratio_test(multipliers, fall, 1.0)[1]
             if leaving < 0:
                 for k in range(len(best)):
                     best[k] *= shrink
                 _move_onto(normals, offsets, factor, best, fall)
                 return active, True
-        active = _leave(faces, active, leaving, active)
+        active = _deactivate(faces, active, leaving, active)
 
 
 @kernel
 def _move_onto(
     normals: Floats, offsets: Floats, factor: Floats, point: Floats, excess: Floats
 ) -> None:
-    """Add the foot by way of the residual, which also removes the rounding left in the slide."""
+    """Project the point onto the active faces, which also removes the slide's rounding."""
     row_products(normals, point, excess)
     for i in range(len(excess)):
         excess[i] -= offsets[i]
@@ -122,7 +125,7 @@ def _move_onto(
 
 
 @kernel
-def _lower(multipliers: Floats, fall: Floats, most: float) -> tuple[float, int]:
+def _ratio_test(multipliers: Floats, fall: Floats, most: float) -> tuple[float, int]:
     """Lower the multipliers until one reaches zero. Gives the step, and that one or -1."""
     step, leaving = most, -1
     for i in range(len(fall)):
@@ -135,10 +138,11 @@ def _lower(multipliers: Floats, fall: Floats, most: float) -> tuple[float, int]:
 
 
 @kernel
-def _leave(faces: Faces, active: int, leaving: int, written: int) -> int:
-    names, normals, offsets, multipliers, factor, _ = faces
+def _deactivate(faces: ActiveSet, active: int, leaving: int, written: int) -> int:
+    """Remove the face `leaving`, close up the `written` rows, and give the number left active."""
+    ids, normals, offsets, multipliers, factor, _ = faces
     for i in range(leaving, written - 1):
-        names[i], offsets[i], multipliers[i] = names[i + 1], offsets[i + 1], multipliers[i + 1]
+        ids[i], offsets[i], multipliers[i] = ids[i + 1], offsets[i + 1], multipliers[i + 1]
         for k in range(normals.shape[1]):
             normals[i, k] = normals[i + 1, k]
     drop_row(factor, active, leaving)

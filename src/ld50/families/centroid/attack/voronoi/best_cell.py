@@ -10,26 +10,29 @@ from typing import NamedTuple
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints
-from ld50.families.centroid.attack.voronoi.active_set import Faces
-from ld50.families.centroid.attack.voronoi.cell_solver import Region, solve_cell
+from ld50.families.centroid.attack.voronoi.active_set import ActiveSet
+from ld50.families.centroid.attack.voronoi.cell_solver import FeasibleRegion, solve_cell
 from ld50.families.centroid.attack.voronoi.linalg import add_scaled, dot
 from ld50.kernels.compiling import kernel, vector_kernel
 
 _MOST_KEPT_FACES = 512
 
 
-class Hulls(NamedTuple):
-    """For each cell, `normals[cell] @ (x - points[cell]) <= offsets[cell]`, and its faces."""
+class HalfSpaces(NamedTuple):
+    """A half-space that holds each cell, and the faces and weights that it is the sum of.
+
+    It is `normals[cell] @ (x - points[cell]) <= offsets[cell]`.
+    """
 
     normals: Floats
     offsets: Floats
     counts: Ints
-    names: Ints
+    ids: Ints
     weights: Floats
 
 
-class Cells:
-    """Follows a window. `centre` is read afresh at each call, and `move` reports an eviction."""
+class VoronoiCells:
+    """Finds the best poison point as a window changes. `centre` is read afresh at each call."""
 
     def __init__(
         self,
@@ -40,30 +43,31 @@ class Cells:
         box: Floats | None = None,
     ) -> None:
         limits = np.zeros((0, 2)) if box is None else box
-        self._region = Region(points.copy(), centre, radius - margin, margin, limits)
-        self._faces = Faces.room_for(len(points) + limits.size, points.shape[1])
-        kept = len(points), min(len(self._faces.names), _MOST_KEPT_FACES)
+        self._region = FeasibleRegion(points.copy(), centre, radius - margin, margin, limits)
+        self._faces = ActiveSet.room_for(len(points) + limits.size, points.shape[1])
+        kept = len(points), min(len(self._faces.ids), _MOST_KEPT_FACES)
         offsets, counts = np.zeros(len(points)), np.zeros(len(points), np.int64)
-        names, weights = np.zeros(kept, np.int64), np.zeros(kept)
-        self._hulls = Hulls(np.zeros(points.shape), offsets, counts, names, weights)
+        ids, weights = np.zeros(kept, np.int64), np.zeros(kept)
+        self._halves = HalfSpaces(np.zeros(points.shape), offsets, counts, ids, weights)
 
     def best(self, pull: Floats, priorities: Floats) -> tuple[int, Floats, float]:
-        """The cell with the largest gain times priority, or -1; its best point; and its gain."""
-        return _best_cell(self._region, self._faces, self._hulls, pull, priorities)
+        """Give the cell with the largest gain times priority (or -1), its best point and gain."""
+        return _best_cell(self._region, self._faces, self._halves, pull, priorities)
 
     def solve(self, cell: int, pull: Floats, floor: float) -> tuple[Floats, float]:
-        """One cell's best point and its gain. The point is void unless the gain exceeds `floor`."""
-        return _solve(self._region, self._faces, self._hulls, cell, pull, floor)
+        """Give one cell's best point and its gain. The point is void unless that beats `floor`."""
+        return _solve(self._region, self._faces, self._halves, cell, pull, floor)
 
     def move(self, slot: int, point: Floats) -> None:
-        _move(self._region, self._hulls, slot, point)
+        """Record that `point` has replaced the window point in `slot`."""
+        _move(self._region, self._halves, slot, point)
 
 
 @kernel
 def _best_cell(
-    region: Region, faces: Faces, hulls: Hulls, pull: Floats, priorities: Floats
+    region: FeasibleRegion, faces: ActiveSet, halves: HalfSpaces, pull: Floats, priorities: Floats
 ) -> tuple[int, Floats, float]:
-    bounds = _gain_bounds(region, hulls, pull) * priorities
+    bounds = _gain_bounds(region, halves, pull) * priorities
     winner, best, best_gain, to_beat = -1, region.centre.copy(), -np.inf, -np.inf
     while True:
         cell = int(np.argmax(bounds))
@@ -71,7 +75,7 @@ def _best_cell(
             return winner, best, best_gain
         bounds[cell] = -np.inf
         floor = to_beat / priorities[cell]
-        point, gain = _solve(region, faces, hulls, cell, pull, floor)
+        point, gain = _solve(region, faces, halves, cell, pull, floor)
         if gain > floor:
             winner, best, best_gain = cell, point, gain
             to_beat = gain * priorities[cell] + region.margin / 1000  # ties are not worth solving
@@ -79,53 +83,61 @@ def _best_cell(
 
 @kernel
 def _solve(
-    region: Region, faces: Faces, hulls: Hulls, cell: int, pull: Floats, floor: float
+    region: FeasibleRegion,
+    faces: ActiveSet,
+    halves: HalfSpaces,
+    cell: int,
+    pull: Floats,
+    floor: float,
 ) -> tuple[Floats, float]:
-    point, hints = np.empty(len(pull)), hulls.names[cell, : hulls.counts[cell]]
+    """Solve one cell, and rebuild its half-space from the multipliers."""
+    point, hints = np.empty(len(pull)), halves.ids[cell, : halves.counts[cell]]
     gain, active = solve_cell(region, faces, cell, pull, floor, hints, point)
-    points, normal = region.points, hulls.normals[cell]
-    hulls.counts[cell] = min(active, hulls.names.shape[1])
-    hulls.offsets[cell], normal[:] = 0.0, 0.0
+    points, normal = region.points, halves.normals[cell]
+    halves.counts[cell] = min(active, halves.ids.shape[1])
+    halves.offsets[cell], normal[:] = 0.0, 0.0
     own = points[cell] - region.centre
-    for i in range(hulls.counts[cell]):
-        name, multiplier = faces.names[i], faces.multipliers[i]
+    for i in range(halves.counts[cell]):
+        face, multiplier = faces.ids[i], faces.multipliers[i]
         add_scaled(normal, multiplier, faces.normals[i])
-        hulls.offsets[cell] += multiplier * (faces.offsets[i] - dot(faces.normals[i], own))
-        hulls.names[cell, i] = name
-        if name < len(points):
-            gap = points[name] - points[cell]
-            hulls.weights[cell, i] = multiplier / np.sqrt(dot(gap, gap))
+        halves.offsets[cell] += multiplier * (faces.offsets[i] - dot(faces.normals[i], own))
+        halves.ids[cell, i] = face
+        if face < len(points):
+            gap = points[face] - points[cell]
+            halves.weights[cell, i] = multiplier / np.sqrt(dot(gap, gap))
     return point + region.centre, gain
 
 
 @kernel
-def _move(region: Region, hulls: Hulls, slot: int, point: Floats) -> None:
-    points, names, counts = region.points, hulls.names, hulls.counts
+def _move(region: FeasibleRegion, halves: HalfSpaces, slot: int, point: Floats) -> None:
+    """Move a window point, and correct each half-space that uses one of its bisectors."""
+    points, ids, counts = region.points, halves.ids, halves.counts
     for cell in range(len(points)):
         for i in range(counts[cell]):
-            if names[cell, i] == slot:
-                weight = hulls.weights[cell, i]
-                _add_bisector(hulls, cell, -weight, points[slot] - points[cell], region.margin)
-                _add_bisector(hulls, cell, weight, point - points[cell], region.margin)
-    hulls.offsets[slot] = 0.0
+            if ids[cell, i] == slot:
+                weight = halves.weights[cell, i]
+                _add_bisector(halves, cell, -weight, points[slot] - points[cell], region.margin)
+                _add_bisector(halves, cell, weight, point - points[cell], region.margin)
+    halves.offsets[slot] = 0.0
     for k in range(len(point)):
-        points[slot, k], hulls.normals[slot, k] = point[k], 0.0
+        points[slot, k], halves.normals[slot, k] = point[k], 0.0
     for i in range(counts[slot]):
-        if names[slot, i] < len(points):
-            gap = points[names[slot, i]] - point
-            _add_bisector(hulls, slot, hulls.weights[slot, i], gap, region.margin)
+        if ids[slot, i] < len(points):
+            gap = points[ids[slot, i]] - point
+            _add_bisector(halves, slot, halves.weights[slot, i], gap, region.margin)
 
 
 @kernel
-def _add_bisector(hulls: Hulls, cell: int, weight: float, gap: Floats, margin: float) -> None:
+def _add_bisector(halves: HalfSpaces, cell: int, weight: float, gap: Floats, margin: float) -> None:
     length = np.sqrt(dot(gap, gap))
-    add_scaled(hulls.normals[cell], weight, gap)
-    hulls.offsets[cell] += weight * length * (length / 2 - margin)
+    add_scaled(halves.normals[cell], weight, gap)
+    halves.offsets[cell] += weight * length * (length / 2 - margin)
 
 
 @vector_kernel
-def _gain_bounds(region: Region, hulls: Hulls, pull: Floats) -> Floats:
-    points, centre, normals = region.points, region.centre, hulls.normals
+def _gain_bounds(region: FeasibleRegion, halves: HalfSpaces, pull: Floats) -> Floats:
+    """Bound each cell's gain by the best gain in its half-space and the ball."""
+    points, centre, normals = region.points, region.centre, halves.normals
     bounds, pull_squared = np.empty(len(points)), dot(pull, pull)
     for cell in range(len(points)):
         aim_squared, aim_along, own_along, squared = 0.0, 0.0, 0.0, 0.0
@@ -138,14 +150,14 @@ def _gain_bounds(region: Region, hulls: Hulls, pull: Floats) -> Floats:
         height, limit = 0.0, np.inf
         if squared > 0:
             scale = 1 / np.sqrt(squared)
-            height, limit = aim_along * scale, (hulls.offsets[cell] + own_along) * scale
+            height, limit = aim_along * scale, (halves.offsets[cell] + own_along) * scale
         bounds[cell] = pull_squared - _squared_gap(aim_squared, height, limit, region.radius)
     return bounds / (2 * np.sqrt(pull_squared))  # type: ignore[no-any-return]
 
 
 @kernel
 def _squared_gap(aim_squared: float, height: float, limit: float, radius: float) -> float:
-    """From an aim at `height` to the part of the ball that is no higher than `limit`."""
+    """Give the squared distance from an aim at `height` to the ball's part below `limit`."""
     if limit < -radius:
         return np.inf
     length = np.sqrt(aim_squared)

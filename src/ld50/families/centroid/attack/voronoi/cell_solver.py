@@ -1,8 +1,8 @@
-"""The point of one Voronoi cell, inside the detector's ball, that is nearest to an aim.
+"""The paper's Eq. 1 in one Voronoi cell: its point inside the ball that is nearest to an aim.
 
-A dual active-set method. Faces enter when the best point so far breaks them, and leave when their
-multiplier falls to zero. The distance to the aim only grows on the way, so a cell that cannot win
-is given up early.
+A dual active-set method. A face (a linear constraint) becomes active when the best point so far
+violates it, and inactive when its multiplier falls to zero. The distance to the aim only grows on
+the way, so a cell that cannot win is given up early.
 
 Face `j` is the bisector with window point `j`. Numbers from the window's size on are the limits of
 the valid box, two a column.
@@ -13,16 +13,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints
-from ld50.families.centroid.attack.voronoi.active_set import Faces, enter, settle
+from ld50.families.centroid.attack.voronoi.active_set import ActiveSet, activate, solve_on_faces
 from ld50.families.centroid.attack.voronoi.linalg import dot
 from ld50.kernels.compiling import kernel, vector_kernel
 
 _STRIPES = 12
-"""A pass over all faces shortlists the most broken one of each stripe, to save passes."""
+"""A pass over all faces shortlists the most violated one of each stripe, to save passes."""
 
 
-class Region(NamedTuple):
-    """Where poison may go."""
+class FeasibleRegion(NamedTuple):
+    """Where poison may go: the window's Voronoi cells, cut by the ball and the valid box."""
 
     points: Floats
     centre: Floats
@@ -35,14 +35,20 @@ class Region(NamedTuple):
 
 @kernel
 def solve_cell(
-    region: Region, faces: Faces, cell: int, pull: Floats, floor: float, hints: Ints, best: Floats
+    region: FeasibleRegion,
+    faces: ActiveSet,
+    cell: int,
+    pull: Floats,
+    floor: float,
+    hints: Ints,
+    best: Floats,
 ) -> tuple[float, int]:
     """Write to `best` the cell's point nearest to its own window point plus `pull`.
 
     Gives its gain and the number of active faces. The gain is minus infinity if the cell misses
     the ball. A gain of `floor` or less is only an upper bound. `hints` are faces to try first.
     """
-    points, centre, radius, margin, box = region
+    points, centre, radius, _, box = region
     own = points[cell] - centre
     aim, move, listed, active = own + pull, np.empty(len(own)), len(hints), 0
     shortlist = np.empty(listed + len(points) + box.size, np.int64)
@@ -50,9 +56,9 @@ def solve_cell(
         shortlist[i] = hints[i]
         _write_face(region, cell, hints[i], faces, active)
         if np.isfinite(faces.offsets[active]):  # not a point that has become a duplicate
-            active = enter(faces, active)[0]
-    for _ in range(50 + 20 * len(faces.names)):
-        active, feasible = settle(faces, active, aim, radius, best)
+            active = activate(faces, active)[0]
+    for _ in range(50 + 20 * len(faces.ids)):
+        active, feasible = solve_on_faces(faces, active, aim, radius, best)
         if not feasible:
             break
         gain = gain_of(best, own, pull)
@@ -60,17 +66,14 @@ def solve_cell(
             return gain, active
         for k in range(len(move)):
             move[k] = best[k] - own[k]
-        broken = _most_broken(points, box, margin, cell, move, shortlist[:listed])
-        if broken < 0:
-            known, listed = (
-                listed,
-                _shortlist_more(points, box, margin, cell, move, shortlist, listed),
-            )
+        violated = _most_violated(region, cell, move, shortlist[:listed])
+        if violated < 0:
+            known, listed = listed, _shortlist_more(region, cell, move, shortlist, listed)
             if listed == known:
                 return gain, active
-            broken = _most_broken(points, box, margin, cell, move, shortlist[known:listed])
-        _write_face(region, cell, broken, faces, active)
-        active, feasible = enter(faces, active)
+            violated = _most_violated(region, cell, move, shortlist[known:listed])
+        _write_face(region, cell, violated, faces, active)
+        active, feasible = activate(faces, active)
         if not feasible:
             break
     return -np.inf, active
@@ -78,7 +81,10 @@ def solve_cell(
 
 @vector_kernel
 def gain_of(point: Floats, evicted: Floats, pull: Floats) -> float:
-    """The fall in squared distance to the aim, scaled to read as a length along `pull`."""
+    """Measure how much replacing `evicted` by `point` helps, as a length along `pull`.
+
+    It is the fall in squared distance to `evicted + pull`, over twice the length of `pull`.
+    """
     fall = 0.0
     for k in range(len(pull)):
         move = point[k] - evicted[k]
@@ -88,7 +94,7 @@ def gain_of(point: Floats, evicted: Floats, pull: Floats) -> float:
 
 @vector_kernel
 def beyond_bisector(points: Floats, cell: int, other: int, move: Floats, margin: float) -> float:
-    """How far the moved point lies beyond the face, if it does. Duplicates share no face."""
+    """Give how far the moved point lies beyond a bisector, or 0. Duplicates share none."""
     along, squared = 0.0, 0.0
     for k in range(len(move)):
         gap = points[other, k] - points[cell, k]
@@ -102,40 +108,36 @@ def beyond_bisector(points: Floats, cell: int, other: int, move: Floats, margin:
 
 @kernel
 def _beyond_limit(points: Floats, box: Floats, cell: int, limit: int, move: Floats) -> float:
+    """Give how far the moved point lies beyond one limit of the box."""
     column, side = divmod(limit, 2)
     return float((1 - 2 * side) * (points[cell, column] - box[column, side] + move[column]))
 
 
 @kernel
-def _most_broken(
-    points: Floats, box: Floats, margin: float, cell: int, move: Floats, names: Ints
-) -> int:
+def _most_violated(region: FeasibleRegion, cell: int, move: Floats, ids: Ints) -> int:
+    """Give the face among `ids` that the moved point lies farthest beyond, or -1."""
+    points, _, _, margin, box = region
     found, worst = -1, margin / 100
-    for name in names:
-        if name < len(points):
-            beyond = beyond_bisector(points, cell, name, move, margin)
+    for face in ids:
+        if face < len(points):
+            beyond = beyond_bisector(points, cell, face, move, margin)
         else:
-            beyond = _beyond_limit(points, box, cell, name - len(points), move)
+            beyond = _beyond_limit(points, box, cell, face - len(points), move)
         if beyond > worst:
-            found, worst = name, beyond
+            found, worst = face, beyond
     return found
 
 
 @kernel
 def _shortlist_more(
-    points: Floats,
-    box: Floats,
-    margin: float,
-    cell: int,
-    move: Floats,
-    shortlist: Ints,
-    listed: int,
+    region: FeasibleRegion, cell: int, move: Floats, shortlist: Ints, listed: int
 ) -> int:
+    """Append each stripe's most violated bisector, and each violated limit. Give the new length."""
+    points, _, _, margin, box = region
+    size = len(points)
     for stripe in range(_STRIPES):
         found, worst = -1, margin / 100
-        for other in range(
-            stripe * len(points) // _STRIPES, (stripe + 1) * len(points) // _STRIPES
-        ):
+        for other in range(stripe * size // _STRIPES, (stripe + 1) * size // _STRIPES):
             beyond = beyond_bisector(points, cell, other, move, margin)
             if beyond > worst:
                 found, worst = other, beyond
@@ -150,18 +152,19 @@ def _shortlist_more(
 
 
 @vector_kernel
-def _write_face(region: Region, cell: int, name: int, faces: Faces, row: int) -> None:
+def _write_face(region: FeasibleRegion, cell: int, face: int, faces: ActiveSet, row: int) -> None:
+    """Write a face's unit normal, and its offset from the centre, to a row of the active set."""
     points, centre, normals = region.points, region.centre, faces.normals
-    faces.names[row] = name
-    if name >= len(points):
-        column, side = divmod(name - len(points), 2)
+    faces.ids[row] = face
+    if face >= len(points):
+        column, side = divmod(face - len(points), 2)
         for k in range(len(centre)):
             normals[row, k] = (1 - 2 * side) * (k == column)
         faces.offsets[row] = (1 - 2 * side) * (region.box[column, side] - centre[column])
         return
     squared, height = 0.0, 0.0
     for k in range(len(centre)):
-        gap = normals[row, k] = points[name, k] - points[cell, k]
+        gap = normals[row, k] = points[face, k] - points[cell, k]
         squared += gap * gap
         height += gap * (points[cell, k] - centre[k])
     length = np.sqrt(squared)

@@ -11,6 +11,7 @@ from ld50.kernels.compiling import kernel, vector_kernel
 
 @vector_kernel
 def dot(first: Floats, second: Floats) -> float:
+    """Give the inner product."""
     total = 0.0
     for k in range(len(first)):
         total += first[k] * second[k]
@@ -19,13 +20,14 @@ def dot(first: Floats, second: Floats) -> float:
 
 @vector_kernel
 def add_scaled(total: Floats, factor: float, term: Floats) -> None:
+    """Add `factor * term` to `total`, in place."""
     for k in range(len(total)):
         total[k] += factor * term[k]
 
 
 @vector_kernel
 def row_products(rows: Floats, vector: Floats, products: Floats) -> None:
-    """For as many rows as `products` has room."""
+    """Write `rows @ vector` to `products`, for as many rows as that has room for."""
     for i in range(len(products)):
         total = 0.0
         for k in range(len(vector)):
@@ -35,6 +37,7 @@ def row_products(rows: Floats, vector: Floats, products: Floats) -> None:
 
 @vector_kernel
 def subtract_rows(total: Floats, factors: Floats, rows: Floats) -> None:
+    """Subtract `factors @ rows` from `total`, in place."""
     for i in range(len(factors)):
         for k in range(len(total)):
             total[k] -= factors[i] * rows[i, k]
