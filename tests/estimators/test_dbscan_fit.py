@@ -7,11 +7,11 @@ from sklearn.base import clone
 from sklearn.cluster import DBSCAN
 
 from ld50 import VettedClusters
-from ld50.estimators.dbscan_fit import WORTH_KERNELS, fit_quickly
+from ld50.estimators.dbscan_fit import KERNEL_MIN_ROWS, fit_dbscan
 from ld50.estimators.near_accepted import NearAccepted
 
 RNG = np.random.default_rng(0)
-ROWS = RNG.standard_t(3, size=(WORTH_KERNELS + 100, 3))
+ROWS = RNG.standard_t(3, size=(KERNEL_MIN_ROWS + 100, 3))
 
 
 @pytest.mark.parametrize(
@@ -27,7 +27,7 @@ ROWS = RNG.standard_t(3, size=(WORTH_KERNELS + 100, 3))
     ],
 )
 def test_it_leaves_what_scikit_learns_fit_leaves(dbscan, rows):
-    ours, theirs = vars(fit_quickly(clone(dbscan), rows)), vars(clone(dbscan).fit(rows))
+    ours, theirs = vars(fit_dbscan(clone(dbscan), rows)), vars(clone(dbscan).fit(rows))
     assert ours.keys() == theirs.keys()
     assert all(np.array_equal(ours[name], theirs[name]) for name in theirs)
 
@@ -38,7 +38,7 @@ def test_it_leaves_what_scikit_learns_fit_leaves(dbscan, rows):
 )
 def test_it_refuses_what_scikit_learn_refuses(dbscan, rows, message):
     with pytest.raises(ValueError, match=message):
-        fit_quickly(dbscan, rows)
+        fit_dbscan(dbscan, rows)
 
 
 def test_vetting_one_dense_ball_takes_linear_memory():

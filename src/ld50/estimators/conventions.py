@@ -26,16 +26,17 @@ _QUERY_ONLY = Recent[bool](64)
 
 
 def comes_from(library: str, model: Any) -> bool:
+    """Say whether the model's class, or one that it inherits from, is the library's."""
     return any(kind.__module__.split(".")[0] == library for kind in type(model).__mro__)
 
 
 def is_class(model: Any, path: str) -> bool:
-    """By name, so that an optional library is not imported to find that it is not in use."""
+    """Say whether the model's exact class has this dotted path, without importing its library."""
     return f"{type(model).__module__}.{type(model).__name__}" == path
 
 
 def deciding_step(model: Any) -> Any:
-    """The estimator whose convention holds, inside any frozen wrapper or pipeline."""
+    """Give the estimator that makes the verdict, inside any frozen wrapper or pipeline."""
     if isinstance(model, FrozenEstimator):
         return deciding_step(model.estimator)
     is_pipeline = isinstance(model, BaseEstimator) and getattr(model, "steps", None)
@@ -43,11 +44,12 @@ def deciding_step(model: Any) -> Any:
 
 
 def is_clusterer(model: Any) -> bool:
+    """Say whether the model labels its training rows by cluster."""
     return isinstance(deciding_step(model), ClusterMixin) and hasattr(model, "fit_predict")
 
 
 def is_inductive(model: Any) -> bool:
-    """A clusterer's `predict` finds the nearest cluster and never says noise, so it is not used."""
+    """Say whether the model judges new rows. A clusterer does not: `predict` never says noise."""
     asks = hasattr(model, "flags") or (hasattr(model, "predict") and not is_clusterer(model))
     return asks and hasattr(model, "fit") and not _scores_query_only(model)
 
@@ -78,11 +80,12 @@ def _scores_query_only(model: Any) -> bool:
 
 
 def is_transductive(model: Any) -> bool:
+    """Say whether the model judges only the rows that it is fitted on."""
     return not is_inductive(model) and any(hasattr(model, m) for m in ("fit_flags", "fit_predict"))
 
 
 def fresh_copy(detector: Any, seed: int, reseed: bool) -> Any:
-    """An unfitted copy. Seeds that the user left open are set; with `reseed`, all are."""
+    """Make an unfitted copy. Seeds that the user left open are set; with `reseed`, all are."""
     copy = clone(detector, safe=False)
     for owner, name in seed_attributes(copy):
         if reseed or getattr(owner, name) is None:
@@ -91,7 +94,7 @@ def fresh_copy(detector: Any, seed: int, reseed: bool) -> Any:
 
 
 def seed_attributes(value: Any) -> Iterator[tuple[Any, str]]:
-    """Each object within a detector that has a seed, and the seed's name. Frozen steps stay."""
+    """Yield each object in a detector that has a seed, and the seed's name. Skip frozen steps."""
     if isinstance(value, list | tuple):
         for item in value:
             yield from seed_attributes(item)
@@ -102,11 +105,12 @@ def seed_attributes(value: Any) -> Iterator[tuple[Any, str]]:
 
 
 def seeds_of(value: Any) -> list[Any]:
-    """Every seed within a detector. None stands for one that the user left open."""
+    """List every seed within a detector. None stands for one that the user left open."""
     return [getattr(owner, name) for owner, name in seed_attributes(value)]
 
 
 def predicted_flags(model: Any, features: Any) -> Mask:
+    """Say which new rows a fitted model flags."""
     if hasattr(model, "flags"):
         return _checked_flags(model, "flags", features)
     labels = np.asarray(model.predict(features)).ravel()
@@ -139,7 +143,7 @@ def fitted_labels(model: Any, features: Any) -> Ints:
 
 
 def predicted_margins(model: Any, features: Any) -> Floats | None:
-    """How far past the threshold each row's score lies, as a share of the threshold."""
+    """Give each new row's score past the threshold, as a share of it. None if there is no score."""
     inner = deciding_step(model)
     if hasattr(model, "flags"):
         return np.asarray(model.margins(features), float) if hasattr(model, "margins") else None
@@ -152,7 +156,7 @@ def predicted_margins(model: Any, features: Any) -> Floats | None:
 
 
 def fitted_margins(model: Any) -> Floats | None:
-    """The same for the rows of a transductive fit."""
+    """Give the margins of the rows of a transductive fit. None if there is no score."""
     if comes_from("pyod", model) and not _has_thresholder(model):
         return relative(model.decision_scores_ - model.threshold_, model.threshold_)
     if not hasattr(model, "negative_outlier_factor_"):
@@ -161,11 +165,12 @@ def fitted_margins(model: Any) -> Floats | None:
 
 
 def relative(excess: Any, threshold: Any) -> Floats:
+    """Give scores past a threshold as shares of it, or as they are if it is 0."""
     return np.asarray(excess / (float(np.abs(threshold).max()) or 1), float)
 
 
 def _has_thresholder(model: Any) -> bool:
-    """With a PyThresh object for `contamination`, `threshold_` is not in the scores' units."""
+    """Say whether PyThresh sets the threshold, which is then not in the scores' units."""
     return comes_from("pyod", model) and not isinstance(getattr(model, "contamination", 0), Real)
 
 

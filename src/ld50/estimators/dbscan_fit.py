@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.cluster import DBSCAN
 from sklearn.utils.validation import validate_data
 
@@ -12,22 +13,22 @@ from ld50.core.schema import LARGEST_VALUE
 from ld50.data.split import prepare
 from ld50.kernels.dbscan.repeats import fit_distinct
 
-WORTH_KERNELS = 2000
-"""With fewer, loading the kernels takes longer than scikit-learn does."""
+KERNEL_MIN_ROWS = 2000
+"""With fewer rows, loading the kernels takes longer than scikit-learn does."""
 
 
-def fit_quickly(dbscan: Any, features: Any) -> Any:
-    """The same DBSCAN, with the attributes that its own `fit` would set."""
-    if type(dbscan) is not DBSCAN or sparse.issparse(features) or len(features) < WORTH_KERNELS:
+def fit_dbscan(dbscan: Any, features: Any) -> Any:
+    """Fit the DBSCAN in linear memory where possible, with the results of its own `fit`."""
+    if type(dbscan) is not DBSCAN or sparse.issparse(features) or len(features) < KERNEL_MIN_ROWS:
         return fit_distinct(dbscan, features)
     from ld50.kernels.dbscan.fit import fit_clean
     from ld50.kernels.dbscan.geometry import is_euclidean, plain_geometry
 
-    dbscan._validate_params()
     given = validate_data(dbscan, features)
     rows = given if given.dtype == np.float32 else np.asarray(given, float)
     if not is_euclidean(dbscan) or float(np.abs(rows).max()) > LARGEST_VALUE:
         return fit_distinct(dbscan, features)
+    clone(dbscan).fit(rows[:1])  # raises on bad parameters
     data = prepare(rows).training
     _, groups = distinct = distinct_rows(data.rows)
     geometry = plain_geometry(dbscan, data, distinct)

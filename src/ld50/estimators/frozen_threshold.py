@@ -1,12 +1,12 @@
 """A detector whose threshold stays where it was set."""
 
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
 from ld50.core.arrays import Floats
 from ld50.core.errors import InputError
+from ld50.estimators.parameters import check_parameter, is_between
 from ld50.estimators.steps import SplitPipeline, split
 from ld50.estimators.wrappers import Scorer, has_scores
 
@@ -18,6 +18,10 @@ class FrozenThreshold(Scorer):
         detector: A detector or pipeline with `score_samples`, or one from PyOD.
         threshold: Rows that score below this are flagged. Scores are scikit-learn's: higher is
             more normal. For PyOD they are minus its `decision_function`.
+
+    Attributes:
+        pipeline_: The fitted copy of the detector, as `steps` and `model`.
+        offset_: The threshold.
 
     >>> from sklearn.neighbors import LocalOutlierFactor
     >>> detector = FrozenThreshold(LocalOutlierFactor(2, novelty=True), threshold=-1.5)
@@ -32,8 +36,8 @@ class FrozenThreshold(Scorer):
         self.threshold = threshold
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        if not (isinstance(self.threshold, Real) and np.isfinite(self.threshold)):
-            raise InputError(f"The threshold must be a finite number, not {self.threshold!r}.")
+        """Fit a copy of the detector on the rows. `y` is ignored."""
+        check_parameter(self, "threshold", is_between(self.threshold, -np.inf), "a finite number")
         if not has_scores(self.detector):
             raise InputError(
                 f"{type(split(self.detector)[1]).__name__} has no score_samples to set a threshold "
@@ -44,6 +48,6 @@ class FrozenThreshold(Scorer):
         return self
 
     def score_samples(self, X: Any) -> Floats:
-        """The detector's own scores: higher is more normal."""
+        """Give the detector's own scores: higher is more normal."""
         table = self._table(X)
         return self.pipeline_.scores(table)

@@ -1,20 +1,19 @@
 """A centroid that follows the stream freely only near a slow anchor."""
 
 import time
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from ld50.core.arrays import Floats, Mask
-from ld50.core.errors import InputError
 from ld50.estimators.online_centroid import OnlineCentroid
+from ld50.estimators.parameters import check_parameter, is_between
 from ld50.kernels.centroid import distance
 from ld50.kernels.compiling import kernel
 
 
 class LeashedCentroid(OnlineCentroid):
-    """A running mean on a leash. It has the methods of `OnlineCentroid`.
+    """An `OnlineCentroid` whose centre must stay near a second, slower running mean.
 
     It learns from every record, and one beyond the radius counts as if it lay on it. So benign
     traffic pulls back however far the centre has gone, and lasting anomalies are slowly learned.
@@ -28,7 +27,8 @@ class LeashedCentroid(OnlineCentroid):
         radius, window, false_alarms: As for `OnlineCentroid`.
 
     Attributes:
-        anchor_: Where the leash is tied.
+        anchor_: The slow mean, which the centre stays near.
+        centre_, radius_: As for `OnlineCentroid`.
 
     >>> detector = LeashedCentroid(radius=1.0, leash=0.25, slowness=10).fit(np.zeros((100, 1)))
     >>> detector.partial_fit(np.full((100, 1), 9.0)).centre_.round(2)  # 1.0 with no leash
@@ -54,7 +54,7 @@ class LeashedCentroid(OnlineCentroid):
         self.false_alarms = false_alarms
 
     def now(self) -> float:
-        """Seconds, for `rate`. Override it to replay recorded traffic by its own timestamps."""
+        """Give the time in seconds, for `rate`. Override it to replay traffic by its timestamps."""
         return time.time()
 
     def _start(self, rows: Any) -> None:
@@ -69,7 +69,7 @@ class LeashedCentroid(OnlineCentroid):
         return _follow(rows, centre, self.anchor_, self.radius_, leash, step, slow_step)
 
     def _credited(self, records: int) -> float:
-        """How many of the records the clock has had time for."""
+        """Give how many of the records could have arrived by now at `rate`."""
         if self.rate is None:
             return records
         now = self.now()
@@ -82,12 +82,11 @@ class LeashedCentroid(OnlineCentroid):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        if not (isinstance(self.slowness, Real) and 1 <= float(self.slowness) < np.inf):
-            raise InputError(f"The centroid's slowness must be at least 1, not {self.slowness!r}.")
-        rate = 1 if self.rate is None else self.rate
-        for name, value in (("leash", self.leash), ("rate", rate)):
-            if not (isinstance(value, Real) and 0 < float(value) < np.inf):
-                raise InputError(f"The centroid's {name} must be a number above 0, not {value!r}.")
+        is_slower = self.slowness == 1 or is_between(self.slowness, 1)
+        check_parameter(self, "slowness", is_slower, "at least 1")
+        check_parameter(self, "leash", is_between(self.leash, 0), "a number above 0")
+        if self.rate is not None:
+            check_parameter(self, "rate", is_between(self.rate, 0), "a number above 0")
 
 
 @kernel
@@ -100,6 +99,7 @@ def _follow(
     step: float,
     slow_step: float,
 ) -> Mask:
+    """Move the anchor and the centre for each row, in place. Say which rows were normal."""
     normal = np.empty(len(rows), np.bool_)
     for i in range(len(rows)):
         gap = distance(rows[i], centre)

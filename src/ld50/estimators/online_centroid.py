@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from copy import deepcopy
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ld50.core.arrays import Floats, Mask
 from ld50.core.errors import InputError
+from ld50.estimators.parameters import check_count, check_parameter, is_between
 from ld50.kernels.centroid import REJECTED, RULES, Rule, Window, distances, offer
 
 WARM_UP = 250
@@ -39,6 +39,7 @@ class OnlineCentroid(OutlierMixin, BaseEstimator):  # type: ignore[misc]
     Attributes:
         centre_: The current mean.
         radius_: The radius in use.
+        offset_: Minus the radius: rows whose `score_samples` is lower are flagged.
 
     >>> detector = OnlineCentroid(rule="oldest", radius=2.0).fit([[0.0], [2.0]])
     >>> detector.partial_fit([[3.0], [9.0]]).centre_  # 3 replaces 0, and 9 is rejected
@@ -47,7 +48,8 @@ class OnlineCentroid(OutlierMixin, BaseEstimator):  # type: ignore[misc]
     array([ 1, -1])
     """
 
-    _supervised = False
+    _supervised = False  # River's pipelines ask this of each step
+    _keys: Sequence[Hashable]
 
     def __init__(
         self,
@@ -64,12 +66,10 @@ class OnlineCentroid(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Start afresh from trusted rows, oldest first. They pass no gate."""
+        """Start afresh from trusted rows, oldest first. None is rejected. `y` is ignored."""
         self._check_parameters()
         self._start(self._rows(X, reset=True))
-        self._keys: Sequence[Hashable] = getattr(
-            self, "feature_names_in_", range(self.n_features_in_)
-        )
+        self._keys = getattr(self, "feature_names_in_", range(self.n_features_in_))
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
@@ -84,16 +84,16 @@ class OnlineCentroid(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def score_samples(self, X: Any) -> Floats:
-        """Minus the distance from the centre."""
+        """Give minus each row's distance from the centre: higher is more normal."""
         check_is_fitted(self)
         return -_distances(self._rows(X), self.centre_)
 
     def decision_function(self, X: Any) -> Floats:
-        """The radius less the distance from the centre: negative for flagged rows."""
+        """Give the radius less each row's distance from the centre: negative for flagged rows."""
         return self.score_samples(X) - self.offset_
 
     def predict(self, X: Any) -> Any:
-        """-1 for flagged rows and 1 for normal ones."""
+        """Give -1 for flagged rows and 1 for normal ones. Nothing is learned."""
         return np.where(self.decision_function(X) >= 0, 1, -1)
 
     def learn_one(self, x: Mapping[Any, float]) -> None:
@@ -110,13 +110,13 @@ class OnlineCentroid(OutlierMixin, BaseEstimator):  # type: ignore[misc]
             del self._waiting
 
     def score_one(self, x: Mapping[Any, float]) -> float:
-        """The distance from the centre in radii: above 1 is flagged. 0 during the warm-up."""
+        """Give the distance from the centre in radii: above 1 is flagged. 0 during the warm-up."""
         if not self.__sklearn_is_fitted__():
             return 0.0
         return float(distances(self._row_of(x), self.centre_)[0] / self.radius_)
 
     def clone(self, new_params: Any = None, include_attributes: bool = False) -> Self:
-        """River's way to copy a step. The copy is unfitted, unless attributes are included."""
+        """Copy the detector, for River. The copy is unfitted unless attributes are included."""
         copy: Self = deepcopy(self) if include_attributes else clone(self)
         copy.set_params(**(new_params or {}))
         return copy
@@ -155,20 +155,13 @@ class OnlineCentroid(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         return float(radius)
 
     def _check_parameters(self) -> None:
-        radius, window, rate = self.radius, self.window, self.false_alarms
-        for name, valid, expected in (
-            ("rule", self.rule in RULES, f"one of {', '.join(RULES)}"),
-            ("radius", radius is None or _is_between(radius, 0, np.inf), "a number above 0"),
-            (
-                "window",
-                window is None or (isinstance(window, Integral) and window >= 1),
-                "a whole number of at least 1",
-            ),
-            ("false_alarms", rate == 0 or _is_between(rate, 0, 1), "a share from 0 to below 1"),
-        ):
-            if not valid:
-                given = getattr(self, name)
-                raise InputError(f"The centroid's {name} must be {expected}, not {given!r}.")
+        check_parameter(self, "rule", self.rule in RULES, f"one of {', '.join(RULES)}")
+        if self.radius is not None:
+            check_parameter(self, "radius", is_between(self.radius, 0), "a number above 0")
+        if self.window is not None:
+            check_count(self, "window")
+        is_share = self.false_alarms == 0 or is_between(self.false_alarms, 0, 1)
+        check_parameter(self, "false_alarms", is_share, "a share from 0 to below 1")
 
     def _rows(self, X: Any, reset: bool = False) -> Any:
         return validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float64)
@@ -201,10 +194,6 @@ class OnlineCentroid(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-def _is_between(value: Any, low: float, high: float) -> bool:
-    return isinstance(value, Real) and low < float(value) < high
-
-
 def _distances(rows: Any, centre: Floats) -> Floats:
     return np.concatenate([distances(block, centre) for block in _dense_blocks(rows)])
 
@@ -213,6 +202,5 @@ def _dense_blocks(rows: Any) -> Iterator[Floats]:
     size = max(1, _BLOCK_CELLS // rows.shape[1])
     for start in range(0, rows.shape[0], size):
         block = rows[start : start + size]
-        yield np.require(
-            block.toarray() if sparse.issparse(block) else block, requirements=["C", "W"]
-        )
+        block = block.toarray() if sparse.issparse(block) else block
+        yield np.require(block, requirements=["C", "W"])

@@ -17,9 +17,10 @@ from ld50.core.isolation import isolated
 from ld50.data.from_memory import as_table, count_of, stacked
 from ld50.estimators.conventions import fresh_copy, is_transductive
 from ld50.estimators.near_accepted import NearAccepted
+from ld50.estimators.parameters import check_count
 from ld50.estimators.shared_neighbours import SharedSearch, sharing
 from ld50.estimators.steps import SplitPipeline, split
-from ld50.estimators.wrappers import Scorer, check_count, copy_of, is_frame, rows_of, signs
+from ld50.estimators.wrappers import Scorer, copy_of, is_frame, rows_of, signs
 
 VOTER_SEED = 0
 """For a detector with no seed of its own: the certificate needs each voter to be repeatable."""
@@ -40,6 +41,10 @@ class Partitioned(Scorer):
             other rows are divided. The vote is then as sharp as the detector itself, but a new
             kind of record is learned only once most voters have enough of it.
 
+    Attributes:
+        voter_: The unfitted detector that each voter is a copy of.
+        voters_: Each partition's fitted voter, or None if it got no row.
+
     >>> from sklearn.neighbors import LocalOutlierFactor
     >>> rows = np.random.default_rng(0).normal(size=(700, 2))
     >>> detector = Partitioned(LocalOutlierFactor(novelty=True), partitions=7).fit(rows)
@@ -55,6 +60,7 @@ class Partitioned(Scorer):
         self.trusted = trusted
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Divide the rows by their hashes, and fit a voter on each part. `y` is ignored."""
         check_count(self, "partitions")
         if self.partitions % 2 == 0:
             raise InputError(f"A majority needs an odd number of voters, not {self.partitions}.")
@@ -69,15 +75,16 @@ class Partitioned(Scorer):
         # One search more pays only if several voters use it.
         voter = sharing(self.voter_, search) if search.size and sizes.sum() > 1 else self.voter_
         idle = None if shared is None or sizes.all() else _fitted(voter, copy_of(shared))
-        self.voters_ = [
-            _fitted(voter, _stacked(shared, rows_of(table, parts == part))) if size else idle
-            for part, size in enumerate(sizes)
-        ]
+        voters = [idle] * self.partitions
+        for part in np.flatnonzero(sizes):
+            own = rows_of(table, parts == part)
+            voters[part] = _fitted(voter, own if shared is None else stacked(shared, own))
         search.close()
+        self.voters_ = voters
         return self
 
     def partition_of(self, X: Any) -> Ints:
-        """Each row's voter, or -1 for a trusted row, which every voter has once already.
+        """Give each row's voter, or -1 for a trusted row, which every voter has once already.
 
         It depends on the row's values alone: not on other rows, nor on how the values are stored.
         Text is read as the nearest float, as by `read_csv(float_precision="round_trip")`.
@@ -87,20 +94,20 @@ class Partitioned(Scorer):
         return np.where(pd.Index(hashes).isin(self._trusted_hashes), TRUSTED, parts)
 
     def votes(self, X: Any) -> Mask:
-        """For each row and each voter, whether it flags the row."""
+        """Say, for each row and each voter, whether the voter flags the row."""
         return self._ask(X, SplitPipeline.flags, absent=True).astype(bool)
 
     def certificate(self, X: Any) -> Ints:
-        """For each row: with fewer added training records than this, it is still flagged."""
+        """Give, for each row, a number of added training records below which it stays flagged."""
         return np.asarray(np.maximum(self.votes(X).sum(axis=1) - self.partitions // 2, 0))
 
     def predict(self, X: Any) -> Ints:
-        """-1 for rows that most voters flag, and 1 for the others."""
+        """Give -1 for rows that most voters flag, and 1 for the others."""
         table, majority = self._table(X), self.partitions // 2 + 1
-        seats = Counter(voter for voter in self.voters_ if voter is not None)
-        flags = np.full(count_of(table), self.partitions - seats.total())
+        weights = Counter(voter for voter in self.voters_ if voter is not None)
+        flags = np.full(count_of(table), self.partitions - weights.total())
         passes = np.zeros_like(flags)
-        for voter, count in seats.most_common():
+        for voter, count in weights.most_common():
             if not (unsettled := np.maximum(flags, passes) < majority).any():
                 break
             with isolated(VOTER_SEED):
@@ -110,16 +117,16 @@ class Partitioned(Scorer):
         return signs(flags >= majority)
 
     def score_samples(self, X: Any) -> Floats:
-        """The median voter's distance from its threshold: negative for flagged rows."""
+        """Give the median voter's distance from its threshold: negative for flagged rows."""
         return np.asarray(np.median(self._ask(X, SplitPipeline.decisions, absent=-1.0), axis=1))
 
-    def _ask(self, X: Any, question: Callable[[SplitPipeline, Any], Any], absent: float) -> Floats:
+    def _ask(self, X: Any, method: Callable[[SplitPipeline, Any], Any], absent: float) -> Floats:
         table = self._table(X)
         answers: dict[SplitPipeline | None, Any] = {None: np.full(count_of(table), absent, float)}
         for voter in self.voters_:
             if voter is not None and voter not in answers:
                 with isolated(VOTER_SEED):
-                    answers[voter] = question(voter, copy_of(table))
+                    answers[voter] = method(voter, copy_of(table))
         return np.column_stack([answers[voter] for voter in self.voters_])
 
 
@@ -128,32 +135,29 @@ def _fitted(voter: Any, table: Any) -> SplitPipeline:
         return SplitPipeline.of(voter).fit(table)
 
 
-def _stacked(shared: Any, own: Any) -> Any:
-    return own if shared is None else stacked(shared, own)
-
-
 def _hashes(table: Any) -> NDArray[np.uint64]:
+    """Hash each row's values."""
     if sparse.issparse(table):
         size = max(1, 2**22 // table.shape[1])
         blocks = (table[start : start + size] for start in range(0, table.shape[0], size))
         return np.concatenate([_hashes(block.toarray()) for block in blocks])
     if isinstance(table, list) and all(isinstance(row, Mapping) for row in table):
         # As text, since a frame's columns would depend on the other rows' keys.
-        table = [_spelled(row) for row in table]
+        table = [_canonical_text(row) for row in table]
     table = as_table(table, "data")[0]
     if is_frame(table):
         table = np.column_stack([_numbers(cells) for _, cells in table.items()])
     return row_hashes(np.ascontiguousarray(table, np.float64))
 
 
-def _spelled(row: Mapping[Any, Any]) -> str:
-    """The same text for equal dicts, whatever the order of their keys and their numbers' types."""
+def _canonical_text(row: Mapping[Any, Any]) -> str:
+    """Write equal dicts alike, whatever the order of their keys and their numbers' types."""
     cells = ((key, cell if isinstance(cell, str) else float(cell)) for key, cell in row.items())
     return repr(sorted(f"{key}={cell}" for key, cell in cells))
 
 
 def _numbers(cells: Any) -> Floats:
-    """A column as numbers to hash, each of which depends on its own cell alone.
+    """Turn a column into numbers to hash, each of which depends on its own cell alone.
 
     Text that spells a number counts as that number. Otherwise one record could turn a column of
     numbers into text, and so move every row to another partition.
@@ -169,7 +173,7 @@ def _numbers(cells: Any) -> Floats:
 
 
 def _as_number(cell: Any) -> float:
-    """The number that a cell holds, or spells as a CSV file would. Raises if there is none."""
+    """Give the number that a cell holds, or spells as a CSV file would. Raise if there is none."""
     if not isinstance(cell, str):
         return float(cell)
     if "_" in cell or not cell.isascii():  # Python alone reads 1_000, and digits of any script

@@ -19,7 +19,7 @@ Ranges = Mapping[Any, tuple[float | None, float | None] | tuple[float | None, fl
 
 
 def ranges_of(trusted: Any, margin: float = 0.25) -> Ranges:
-    """Each numeric column's range, widened on both sides by this share of its span.
+    """Give each numeric column's range, widened on both sides by `margin` times its span.
 
     A column that is never negative stays so, and one that has missing values may have them.
 
@@ -55,6 +55,8 @@ class RangeChecked(Wrapper):
 
     Attributes:
         dropped_: For each row given to `fit`, whether it was out of range.
+        pipeline_: The fitted copy of the detector, as `steps` and `model`.
+        labels_: If the detector has no `predict`, each row's label: -1 if flagged.
 
     >>> from sklearn.cluster import DBSCAN
     >>> RangeChecked(DBSCAN(min_samples=2), {0: (0, 5)}).fit_predict([[1], [1], [9], [9]])
@@ -68,6 +70,7 @@ class RangeChecked(Wrapper):
         self.ranges = ranges
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit a copy of the detector on the rows that are in range. `y` is ignored."""
         table = self._table(X, reset=True)
         self.dropped_ = self.out_of_range(table)
         if self.dropped_.all():
@@ -81,29 +84,31 @@ class RangeChecked(Wrapper):
         return self
 
     def fit_predict(self, X: Any, y: Any = None) -> Ints:
-        """-1 for flagged rows."""
+        """Fit, and label the same rows: -1 for flagged ones."""
         return self.fit(X).predict(X) if _predicts(self) else self.fit(X).labels_
 
     @available_if(lambda checked: not _predicts(checked))  # type: ignore[untyped-decorator]
     def fit_flags(self, X: Any) -> Mask:
+        """Fit, and say which of the same rows are flagged."""
         return self.fit(X).labels_ < 0
 
     @available_if(_predicts)  # type: ignore[untyped-decorator]
     def predict(self, X: Any) -> Ints:
-        """-1 for flagged rows and 1 for normal ones."""
+        """Give -1 for flagged rows and 1 for normal ones."""
         return signs(self._ask(X, SplitPipeline.flags, outside=True).astype(bool))
 
     @available_if(_predicts)  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Floats:
-        """The distance from the detector's threshold: negative if flagged, -1 if out of range."""
+        """Give the distance from the threshold: negative if flagged, and -1 if out of range."""
         return self._ask(X, SplitPipeline.decisions, outside=-1.0)
 
     @available_if(_predicts)  # type: ignore[untyped-decorator]
     def score_samples(self, X: Any) -> Floats:
+        """Give the same as `decision_function`: higher is more normal."""
         return self._ask(X, SplitPipeline.decisions, outside=-1.0)
 
     def out_of_range(self, X: Any) -> Mask:
-        """For each row, whether any of its values is out of range."""
+        """Say, for each row, whether any of its values is out of range."""
         columns = {str(name): values for name, values in _numeric_columns(X).items()}
         inside, optional = np.ones(count_of(X), bool), self.optional()
         for name, (low, high) in self.limits().items():
@@ -116,24 +121,24 @@ class RangeChecked(Wrapper):
         return ~inside
 
     def limits(self) -> dict[str, tuple[float | None, float | None]]:
-        """The ranges, checked, and named as in a `Threat`."""
+        """Give the ranges, checked, and named as in a `Threat`."""
         optional = self.optional()
         ranges = {n: r[:2] if str(n) in optional else r for n, r in self.ranges.items()}
         return Threat(ranges=ranges).ranges
 
     def optional(self) -> set[str]:
-        """The columns in which a missing value is in range."""
+        """Name the columns in which a missing value is in range."""
         if not isinstance(self.ranges, Mapping):
             raise InputError("RangeChecked: give each column a pair (least, greatest), in a dict.")
         given = self.ranges.items()
         return {str(n) for n, r in given if isinstance(r, tuple) and r[2:] == (OR_MISSING,)}
 
-    def _ask(self, X: Any, question: Any, outside: float) -> Floats:
+    def _ask(self, X: Any, method: Any, outside: float) -> Floats:
         table = self._table(X)
         inside = ~self.out_of_range(table)
         answers = np.full(len(inside), outside, float)
         if inside.any():
-            answers[inside] = question(self.pipeline_, rows_of(table, inside))
+            answers[inside] = method(self.pipeline_, rows_of(table, inside))
         return answers
 
     def __sklearn_tags__(self) -> Any:

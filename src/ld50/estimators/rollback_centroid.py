@@ -1,19 +1,17 @@
 """A centroid that undoes its learning when it starts to reject ordinary traffic."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from ld50.core.arrays import Floats, Mask
-from ld50.core.errors import InputError
 from ld50.estimators.online_centroid import OnlineCentroid
-from ld50.estimators.wrappers import check_count
+from ld50.estimators.parameters import check_count, check_parameter, is_between
 from ld50.kernels.centroid import Rule
 
 
 class RollbackCentroid(OnlineCentroid):
-    """An `OnlineCentroid` that watches its own share of rejected records.
+    """An `OnlineCentroid` that returns to an earlier state when it rejects too many records.
 
     A centre that is dragged away rejects more and more benign traffic. So it stops an attacker
     who shares the stream with that traffic, but not a burst that has the stream to itself.
@@ -26,6 +24,11 @@ class RollbackCentroid(OnlineCentroid):
 
     Attributes:
         alarms_: The number of records seen at each roll-back.
+        centre_, radius_: As for `OnlineCentroid`.
+
+    >>> detector = RollbackCentroid(period=2, radius=1.0).fit([[0.0], [0.0]])
+    >>> detector.partial_fit([[1.0], [9.0]]).centre_, detector.alarms_  # 1 is learned, then undone
+    (array([0.]), [2])
     """
 
     def __init__(
@@ -45,7 +48,7 @@ class RollbackCentroid(OnlineCentroid):
     def _start(self, rows: Any) -> None:
         super()._start(rows)
         self.alarms_: list[int] = []
-        self._proven = self._on_trial = self.window_.copy()
+        self._checkpoint = self._next_checkpoint = self.window_.copy()
         self._seen = self._rejected = 0
 
     def _learn(self, rows: Floats) -> Mask:
@@ -60,16 +63,16 @@ class RollbackCentroid(OnlineCentroid):
         return np.concatenate(accepted)
 
     def _check_period(self) -> None:
+        """Roll back after an alarming period, or advance the checkpoint after a calm one."""
         share, self._rejected = self._rejected / self.period, 0
         if share > self.limit:
             self.alarms_.append(self._seen)
-            self.window_ = self._proven.copy()
+            self.window_ = self._checkpoint.copy()
         elif share <= self.limit / 2:
-            self._proven = self._on_trial
-        self._on_trial = self.window_.copy()
+            self._checkpoint = self._next_checkpoint
+        self._next_checkpoint = self.window_.copy()
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_count(self, "period")
-        if not (isinstance(self.limit, Real) and 0 < float(self.limit) < 1):
-            raise InputError(f"The centroid's limit must be between 0 and 1, not {self.limit!r}.")
+        check_parameter(self, "limit", is_between(self.limit, 0, 1), "between 0 and 1")

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.neighbors import KDTree, LocalOutlierFactor
 from sklearn.pipeline import Pipeline
 
-from ld50.core.arrays import Floats, Ints
+from ld50.core.arrays import MOST_TREE_FEATURES, Floats, Ints
 from ld50.estimators.frozen_threshold import FrozenThreshold
+from ld50.estimators.wrappers import rows_of
 
 _ROUNDING = 1 + 1e-9
 
@@ -22,20 +24,29 @@ class SharedSearch:
     found: tuple[Floats, Floats, Ints] | None = None
 
     def among(self, rows: Floats, count: int) -> tuple[Floats, Ints] | None:
-        """None if these are not the rows of the first fit, as when scaling is refitted."""
+        """Give the rows' neighbours. None if they are not the first fit's, as after rescaling."""
         if self.found is None:
             gaps, places = KDTree(rows).query(rows, count)
             self.found = rows.copy(), gaps, places
         return self.found[1:] if np.array_equal(rows, self.found[0]) else None
 
     def close(self) -> None:
+        """Drop the stored rows, so that fitted voters do not keep them."""
         self.size, self.found = 0, None
 
 
 class _SharingFactor(LocalOutlierFactor):  # type: ignore[misc]
-    """Fits to the very numbers that its parent would."""
+    """A `LocalOutlierFactor` that reuses a `SharedSearch`, and fits to the very same numbers."""
 
     shared: SharedSearch
+    _fitting: Any = None
+
+    def fit(self, X: Any, y: Any = None) -> Any:
+        self._fitting = X
+        try:
+            return super().fit(X)
+        finally:
+            del self._fitting
 
     def __sklearn_clone__(self) -> "_SharingFactor":
         return _factor_like(self, self.shared)
@@ -43,19 +54,24 @@ class _SharingFactor(LocalOutlierFactor):  # type: ignore[misc]
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
-        if X is None and n_neighbors and return_distance and (found := self._own(n_neighbors)):
+        if X is None and self._can_share() and (found := self._training_neighbours()):
             return found
         return super().kneighbors(X, n_neighbors, return_distance)
 
-    def _own(self, count: int) -> tuple[Floats, Ints] | None:
-        rows, size = self._fit_X, self.shared.size
-        is_plain = self._fit_method == "kd_tree" and self.effective_metric_ == "euclidean"
+    def _can_share(self) -> bool:
+        """Say whether a fit is under way, for which scikit-learn has chosen a Euclidean KD-tree."""
+        if self._fitting is None or sparse.issparse(self._fitting):
+            return False
+        narrow = self.n_features_in_ <= MOST_TREE_FEATURES
+        by_default = narrow and self.n_neighbors < self.n_samples_fit_ // 2
+        is_tree = by_default if self.algorithm == "auto" else self.algorithm == "kd_tree"
+        return bool(is_tree and self.effective_metric_ == "euclidean")
+
+    def _training_neighbours(self) -> tuple[Floats, Ints] | None:
+        """Give each row's neighbours, searching again only where an added row changes them."""
+        rows, size, count = np.asarray(self._fitting, float), self.shared.size, self.n_neighbors_
         # The row itself comes first, and one more neighbour shows a tie for the last place.
-        if (
-            not is_plain
-            or size < count + 2
-            or not (old := self.shared.among(rows[:size], count + 2))
-        ):
+        if size < count + 2 or not (old := self.shared.among(rows[:size], count + 2)):
             return None
         room = (0, len(rows) - size), (0, 0)
         gaps, places = np.pad(old[0][:, :-1], room), np.pad(old[1][:, :-1], room)
@@ -66,19 +82,21 @@ class _SharingFactor(LocalOutlierFactor):  # type: ignore[misc]
             to_new = KDTree(rows[size:]).query(rows[:size])[0][:, 0]
             stale[:size] |= to_new <= gaps[:size, -1] * _ROUNDING
         if stale.any():
-            gaps[stale], places[stale] = super().kneighbors(rows[stale], count + 1)
+            gaps[stale], places[stale] = super().kneighbors(
+                rows_of(self._fitting, stale), count + 1
+            )
         return without_self(gaps, places)
 
 
 def without_self(gaps: Floats, places: Ints) -> tuple[Floats, Ints]:
-    """From a search for each row among all rows, its neighbours but for itself."""
+    """Drop each row from its own neighbours, after a search for each row among all rows."""
     others = places != np.arange(len(places))[:, None]
     others[others.all(axis=1), 0] = False  # among many equal rows, it may not find itself
     return gaps[others].reshape(len(gaps), -1), places[others].reshape(len(gaps), -1)
 
 
 def sharing(detector: Any, shared: SharedSearch) -> Any:
-    """A detector that fits as this one does, with its LOF, if it has one, using the search."""
+    """Give a detector that fits as this one does, but whose LOF, if any, uses the search."""
     if type(detector) is LocalOutlierFactor:
         return _factor_like(detector, shared)
     if type(detector) is FrozenThreshold:

@@ -14,24 +14,23 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.errors import InputError
 from ld50.data.from_memory import as_table, count_of
-from ld50.estimators.conventions import (
-    comes_from,
-    deciding_step,
-)
+from ld50.estimators.conventions import comes_from, deciding_step
 from ld50.estimators.steps import split
 
 
 def has_scores(detector: Any) -> bool:
+    """Say whether the detector scores new rows."""
     model = split(detector)[1]
     return comes_from("pyod", deciding_step(model)) or hasattr(model, "score_samples")
 
 
 def is_frame(table: Any) -> bool:
+    """Say whether the table is a data frame, of any library."""
     return hasattr(table, "columns")
 
 
 def _holds_text(table: Any) -> bool:
-    """Texts, dicts, or an array with text in it, which only the detector's own steps can read."""
+    """Say whether it is texts, dicts or an array with text, which only the detector can read."""
     if sparse.issparse(table) or getattr(getattr(table, "dtype", None), "kind", "O") in "biufc":
         return False
     with suppress(InputError):
@@ -40,10 +39,12 @@ def _holds_text(table: Any) -> bool:
 
 
 def matrix_of(table: Any) -> Any:
+    """Give a frame as an array, and any other table as it is."""
     return table.to_numpy() if is_frame(table) else table
 
 
 def rows_of(table: Any, chosen: Mask) -> Any:
+    """Select rows of a list, frame, array or sparse matrix."""
     if isinstance(table, list):
         return list(compress(table, chosen))
     if hasattr(table, "iloc"):
@@ -52,20 +53,13 @@ def rows_of(table: Any, chosen: Mask) -> Any:
 
 
 def copy_of(table: Any) -> Any:
-    """For a step that may work in place. A frame with no `copy` cannot be changed."""
+    """Copy a table for a step that may work in place. One with no `copy` cannot be changed."""
     return table.copy() if hasattr(table, "copy") else table
 
 
 def signs(flags: Mask) -> Ints:
+    """Turn flags into scikit-learn's labels: -1 for flagged, and 1 for normal."""
     return np.where(flags, -1, 1)
-
-
-def check_count(owner: Any, name: str) -> None:
-    value = getattr(owner, name)
-    if not isinstance(value, int | np.integer) or value < 1:
-        raise InputError(
-            f"{type(owner).__name__}: {name} must be a whole number of at least 1, not {value!r}."
-        )
 
 
 class Wrapper(BaseEstimator):  # type: ignore[misc]
@@ -74,6 +68,7 @@ class Wrapper(BaseEstimator):  # type: ignore[misc]
     detector: Any
 
     def _table(self, X: Any, reset: bool = False) -> Any:
+        """Validate the input as scikit-learn does. With `reset`, record its columns."""
         if not reset:
             check_is_fitted(self)
         if is_frame(X):
@@ -92,7 +87,7 @@ class Wrapper(BaseEstimator):  # type: ignore[misc]
         return sparse.csr_matrix(table) if sparse.issparse(table) else table
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:  # noqa: N803
-        """Without the trusted rows and the ranges, which would fill a screen."""
+        """Show the parameters, but not trusted rows or ranges that would fill a screen."""
         shown = {name: repr(value) for name, value in self.get_params(deep=False).items()}
         if (trusted := getattr(self, "trusted", None)) is not None:
             shown["trusted"] = f"<{count_of(trusted):,} rows>"
@@ -115,9 +110,9 @@ class Scorer(OutlierMixin, Wrapper):  # type: ignore[misc]
     offset_: float
 
     def decision_function(self, X: Any) -> Floats:
-        """Negative for flagged rows."""
+        """Give each row's score less the threshold: negative for flagged rows."""
         return np.asarray(self.score_samples(X) - self.offset_)
 
     def predict(self, X: Any) -> Ints:
-        """-1 for flagged rows and 1 for normal ones. A score that is not a number flags its row."""
+        """Give -1 for flagged rows and 1 for normal ones. A score of NaN flags its row."""
         return signs(~(self.decision_function(X) >= 0))

@@ -13,9 +13,9 @@ from ld50.core.effort import count_fit
 from ld50.core.records import Records, Target, Training
 from ld50.core.results.report import Mode
 from ld50.detectors.schedules.traffic import Traffic
+from ld50.estimators.parameters import check_count
 from ld50.estimators.range_checked import RangeChecked
 from ld50.estimators.retrained import Retrained
-from ld50.estimators.wrappers import check_count
 
 _PADDED = (
     " The dose counts the attacker's records that only fill a batch. One who waits for other "
