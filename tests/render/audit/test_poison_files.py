@@ -39,7 +39,7 @@ def test_each_record_is_a_line_that_names_its_target():
     report = report_with((2, 2), (1, None), (0, 0), (1, 1))
     assert [line[0] for line in read(poison_csv(report))] == ["target", "row 0", "row 0", "row 3"]
     assert [len(read(poison_csv(report, only))) for only in ("0", "row 1", "weakest")] == [3, 1, 2]
-    with pytest.raises(InputError, match='no target is called "9"'):
+    with pytest.raises(InputError, match='No target is called "9"'):
         read(poison_csv(report, "9"))
 
 
