@@ -1,112 +1,27 @@
 """How much poisoned training data defeats your anomaly detector?"""
 
+import ast
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from pkgutil import get_data
+from typing import Any
 
 from ld50.core.results.base import Result, View
 
-if TYPE_CHECKING:
-    from ld50.core.contract import Attack as Attack
-    from ld50.core.contract import Detector as Detector
-    from ld50.core.contract import Model as Model
-    from ld50.core.contract import Proof as Proof
-    from ld50.core.errors import InputError as InputError
-    from ld50.core.evaluator import Evaluator as Evaluator
-    from ld50.core.problem import Problem as Problem
-    from ld50.core.recipe import Recipe as Recipe
-    from ld50.core.results.findings import Bound as Bound
-    from ld50.core.results.findings import Bracket as Bracket
-    from ld50.core.results.findings import Finding as Finding
-    from ld50.core.results.report import Report as Report
-    from ld50.core.results.report import load_report as load_report
-    from ld50.core.source import ReadOptions as ReadOptions
-    from ld50.core.threat import Threat as Threat
-    from ld50.data.files import read_table as read_table
-    from ld50.data.files import read_tables as read_tables
-    from ld50.data.http import ByteNgrams as ByteNgrams
-    from ld50.data.http import TargetProjection as TargetProjection
-    from ld50.data.http import inliers as inliers
-    from ld50.data.http import read_requests as read_requests
-    from ld50.data.series import SeriesFeatures as SeriesFeatures
-    from ld50.data.series import read_series as read_series
-    from ld50.data.series import yahoo_stand_in as yahoo_stand_in
-    from ld50.defence.harden.result import Hardening as Hardening
-    from ld50.defence.harden.result import Option as Option
-    from ld50.defence.harden.run import harden as harden
-    from ld50.defence.scan.result import Scan as Scan
-    from ld50.defence.scan.run import scan as scan
-    from ld50.engine.audit import AuditInterrupted as AuditInterrupted
-    from ld50.engine.audit import audit as audit
-    from ld50.engine.gate import Gate as Gate
-    from ld50.engine.gate import gate as gate
-    from ld50.engine.registry import register as register
-    from ld50.engine.verify import Verification as Verification
-    from ld50.engine.verify import verify as verify
-    from ld50.estimators.frozen_threshold import FrozenThreshold as FrozenThreshold
-    from ld50.estimators.leashed_centroid import LeashedCentroid as LeashedCentroid
-    from ld50.estimators.online_centroid import OnlineCentroid as OnlineCentroid
-    from ld50.estimators.partitioned import Partitioned as Partitioned
-    from ld50.estimators.range_checked import RangeChecked as RangeChecked
-    from ld50.estimators.range_checked import ranges_of as ranges_of
-    from ld50.estimators.retrained import Retrained as Retrained
-    from ld50.estimators.rollback_centroid import RollbackCentroid as RollbackCentroid
-    from ld50.estimators.vetted_clusters import VettedClusters as VettedClusters
-
-# Imported on first use, so that `ld50 --help` does not load the numeric stack.
-_HOMES = {
-    "Attack": "core.contract",
-    "AuditInterrupted": "engine.audit",
-    "Bound": "core.results.findings",
-    "Bracket": "core.results.findings",
-    "ByteNgrams": "data.http",
-    "Detector": "core.contract",
-    "Evaluator": "core.evaluator",
-    "Finding": "core.results.findings",
-    "FrozenThreshold": "estimators.frozen_threshold",
-    "Gate": "engine.gate",
-    "Hardening": "defence.harden.result",
-    "InputError": "core.errors",
-    "LeashedCentroid": "estimators.leashed_centroid",
-    "Model": "core.contract",
-    "OnlineCentroid": "estimators.online_centroid",
-    "Option": "defence.harden.result",
-    "Partitioned": "estimators.partitioned",
-    "Problem": "core.problem",
-    "Proof": "core.contract",
-    "RangeChecked": "estimators.range_checked",
-    "ReadOptions": "core.source",
-    "Recipe": "core.recipe",
-    "Report": "core.results.report",
-    "Retrained": "estimators.retrained",
-    "RollbackCentroid": "estimators.rollback_centroid",
-    "Scan": "defence.scan.result",
-    "SeriesFeatures": "data.series",
-    "TargetProjection": "data.http",
-    "Threat": "core.threat",
-    "Verification": "engine.verify",
-    "VettedClusters": "estimators.vetted_clusters",
-    "audit": "engine.audit",
-    "gate": "engine.gate",
-    "harden": "defence.harden.run",
-    "inliers": "data.http",
-    "load_report": "core.results.report",
-    "ranges_of": "estimators.range_checked",
-    "read_requests": "data.http",
-    "read_series": "data.series",
-    "read_table": "data.files",
-    "read_tables": "data.files",
-    "register": "engine.registry",
-    "scan": "defence.scan.run",
-    "verify": "engine.verify",
-    "yahoo_stand_in": "data.series",
+# The stub declares the public names. Each is imported on first use, so that `import ld50` and
+# `ld50 --help` do not load the numeric stack.
+_MODULES = {
+    alias.name: statement.module
+    for statement in ast.parse(get_data(__name__, "__init__.pyi") or b"").body
+    if isinstance(statement, ast.ImportFrom)
+    for alias in statement.names
 }
-__all__ = sorted(_HOMES)
+__all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'ld50' has no attribute {name!r}")
-    return getattr(import_module(f"ld50.{_HOMES[name]}"), name)
+    return getattr(import_module(f"ld50.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:
