@@ -130,4 +130,5 @@ def _show_unraisable(error: Any) -> None:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    say(f"Warning: {' '.join(str(message).split())}")
+    text = message.worded(as_flag) if isinstance(message, InputError) else str(message)
+    say(f"Warning: {' '.join(text.split())}")

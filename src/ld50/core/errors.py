@@ -11,7 +11,14 @@ Spelling = Callable[[str, str], str]
 
 
 def as_keyword(option: str, value: str) -> str:
-    """Write an option as a Python keyword."""
+    """Write an option as a Python keyword.
+
+    >>> as_keyword("types", '"port=text"')
+    'types={"port": "text"}'
+    """
+    if value and option in ("fill", "types", "where"):
+        column, _, given = value.partition("=")
+        value = f'{{{column}": "{given}}}'
     return f"{option}={value}" if value else option
 
 
@@ -39,6 +46,10 @@ class InputError(ValueError):
 
     def __str__(self) -> str:
         return self.worded(as_keyword)
+
+
+class InputWarning(InputError, UserWarning):  # noqa: N818
+    """A doubt about the input that does not stop the work. It is worded like the error."""
 
 
 def with_options(text: str, spelling: Spelling, /, **details: object) -> str:

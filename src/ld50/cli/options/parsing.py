@@ -35,8 +35,16 @@ def after_settings(ctx: typer.Context, param: typer.CallbackParam, value: Any) -
     return [*(ctx.default_map or {}).get(param.name or "", ()), *(value or ())]
 
 
+_FLAG_NAMES = {
+    "labels": "nab-labels",
+    "outliers": "trim-outliers",
+    "ranges": "range",
+    "types": "type",
+}
+
+
 def as_flag(option: str, value: str) -> str:
     """Write a keyword of the library as an option of the command."""
-    flag = "--" + {"ranges": "range"}.get(option, option).replace("_", "-")
+    flag = "--" + _FLAG_NAMES.get(option, option).replace("_", "-")
     value = "all" if (option, value) == ("max_targets", "None") else value
     return flag if value in ("", "True") else f"{flag} {value}"
