@@ -96,7 +96,7 @@ def test_picked_parameters_and_left_out_columns_are_printed(ld50):
     )
     report = load_report("r.json")
     assert f"eps={report.detector.recipe.parameters['eps']}" in result.out
-    assert "port (dropped with --drop)" in result.out
+    assert "port (dropped as asked)" in result.out
     assert "in range" in result.out
     assert (report.data.rows, report.data.source.path) == (150, "wide.csv")
 

@@ -114,7 +114,7 @@ def test_mixed_series_are_refused(load, tmp_path):
 
 def test_two_columns_of_times_need_a_choice(load, tmp_path):
     path = saved(pd.read_csv(load).assign(date="2024-01-01"), tmp_path / "two.csv")
-    with pytest.raises(InputError, match="Choose with --time"):
+    with pytest.raises(InputError, match="Choose with time"):
         series_rows(path)
     assert len(series_rows(path, time="timestamp")[0].frame) == 239
 
@@ -150,7 +150,7 @@ def test_trimming_and_projecting_keep_each_targets_distance(traffic):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"http": HttpOptions(project=0.9)}, "need --targets"),
+        ({"http": HttpOptions(project=0.9)}, "need targets"),
         ({"http": HttpOptions(), "label": "1"}, "no columns"),
         ({"http": HttpOptions(), "series": SeriesOptions()}, "only one"),
     ],
@@ -162,5 +162,5 @@ def test_options_that_cannot_apply_are_refused(traffic, options, cause):
 
 def test_too_many_cells_are_refused_before_they_are_made(traffic, monkeypatch):
     monkeypatch.setattr("ld50.data.http.tables.MOST_SPARSE_CELLS", 1000)
-    with pytest.raises(InputError, match=r"100 requests by .* --latest"):
+    with pytest.raises(InputError, match=r"100 requests by .* with latest"):
         read_inputs(*traffic, ReadOptions(http=HttpOptions()))

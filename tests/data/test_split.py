@@ -106,7 +106,7 @@ def test_normal_rows_are_trained_on(labels, normal, rows):
         ((FRAME, None, "absent"), "no label column"),
         ((FRAME, None, "text"), "Say which label"),
         ((FRAME, None, "text", "c"), "No row has the label 'c'"),
-        ((FRAME, None, None, "a"), "Name the label column"),
+        ((FRAME, None, None, "a"), "needs a label column"),
     ],
 )
 def test_bad_input(arguments, message):

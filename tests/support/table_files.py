@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 
+from ld50.cli.options.parsing import as_flag
 from ld50.core.errors import InputError
 from ld50.core.source import ReadOptions
 from ld50.data.files import read_table
@@ -43,7 +44,8 @@ def read(folder, content, **options):
 def refusal(folder, content, **options):
     with pytest.raises(InputError) as caught:
         read(folder, content, **options)
-    message = str(caught.value)
+    message = caught.value.worded(as_flag)
+    assert "--" not in str(caught.value)
     assert message.isprintable()
     return message
 

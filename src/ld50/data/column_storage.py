@@ -1,4 +1,4 @@
-"""Reading from the user's table the exact types in which it is stored."""
+"""Record the exact types of the user's table, so that poison can be handed back in them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +14,7 @@ from ld50.data.labels import plain
 
 
 def number_dtype(dtype: Any) -> np.dtype[Any] | None:
-    """The NumPy type behind a pandas type for numbers or booleans; None for any other."""
+    """Find the NumPy type behind a pandas type for numbers or booleans, or None for any other."""
     if dtype.kind not in "biuf":
         return None
     inner: np.dtype[Any] = getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype))
@@ -22,7 +22,7 @@ def number_dtype(dtype: Any) -> np.dtype[Any] | None:
 
 
 def polars_columns(table: Any) -> dict[str, Any]:
-    """A Polars table's columns by name. Converting them to pandas loses their types."""
+    """Return a Polars table's columns by name. Converting them to pandas loses their types."""
     if is_polars_series(table):
         table = table.to_frame()
     if not (is_polars_dataframe(table) or is_polars_lazyframe(table)):
@@ -36,7 +36,7 @@ def column_storage(
     categories: Sequence[Any] | None = None,
     numbers: np.dtype[Any] | None = None,
 ) -> Storage:
-    """Of a pandas column, or of the Polars column, `original`, from which it was made."""
+    """Describe the type of a pandas column, or of the Polars `original` that it was made from."""
     dtype = cells.dtype if original is None else original.dtype
     fields: dict[str, Any] = {"numbers": None if numbers is None else numbers.name}
     if original is not None:
@@ -56,7 +56,7 @@ def column_storage(
 
 
 def table_storage(given: Any, table: Any, container: Container, dtype: str) -> Storage | None:
-    """Of a matrix or a sequence as a whole. `dtype` holds the data's and the targets' numbers."""
+    """Describe how a whole matrix or sequence is stored. `dtype` is that of its encoded columns."""
     if container == "sparse":
         return Storage(name=type(given).__name__, numbers=table.dtype.name)
     if container == "sequence" and not isinstance(given, np.ndarray):
@@ -74,7 +74,7 @@ def table_storage(given: Any, table: Any, container: Container, dtype: str) -> S
 
 
 def _pandas_name(dtype: Any) -> str:
-    """A name that pandas reads back as this type. `str` gives one name to several text types."""
+    """Name a type so that pandas reads it back. `str` gives one name to several text types."""
     if isinstance(dtype, pd.StringDtype) and dtype.na_value is pd.NA:
         return f"string[{dtype.storage}]"
     return "utf8[pyarrow]" if str(dtype) == "string[pyarrow]" else str(dtype)

@@ -1,4 +1,4 @@
-"""Column types, and the user's rows as a float matrix with categories as codes."""
+"""Encode the user's rows as a float matrix, with categories as codes, and work out the schema."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -30,7 +30,7 @@ class TableNames(NamedTuple):
 def encode(
     data: Any, others: Any, container: Container, given: Any, called: TableNames
 ) -> tuple[Training, Floats]:
-    """`data` and `others` as matrices. Both are frames or both arrays, made from `given`."""
+    """Encode the training rows and the `others`. Both are frames, or arrays, made from `given`."""
     if isinstance(data, pd.DataFrame):
         rows, extra = np.empty(data.shape), np.empty(others.shape)
         columns, originals = [], polars_columns(given)
@@ -66,6 +66,7 @@ def encode(
 def _encode_column(
     name: Any, cells: Any, others: Any, original: Any, called: TableNames
 ) -> tuple[Column, Any, Any]:
+    """Describe one column, and encode its cells in the data and in the other rows."""
     name = name if isinstance(name, str) else plain(name)
     if not isinstance(name, str | int):
         raise InputError(f"The column name {name!r} is neither text nor a whole number. Rename it.")
@@ -100,6 +101,7 @@ def _target_numbers(name: int | str, cells: Any, called: TableNames) -> Floats:
 def _encode_categories(
     name: int | str, cells: Any, others: Any, original: Any, called: TableNames
 ) -> tuple[Column, Any, Any]:
+    """Number a column's categories: first the data's, then new ones, then missing values."""
     is_categorical = isinstance(cells.dtype, pd.CategoricalDtype)
     listed = is_categorical or isinstance(cells.dtype, pd.ArrowDtype)
     present = (cells if cells.dtype == object else cells.drop_duplicates()).dropna().astype(object)
@@ -141,7 +143,7 @@ def _index(values: Any) -> Any:
 
 
 def _codes(cells: Any, values: Any, markers: dict[str, Any], keeps_markers: bool) -> Floats:
-    """Positions in `values`, and then in `markers`, which gains each new kind of missing value."""
+    """Code cells by position in `values`, then in `markers`, which gains each new kind of gap."""
     found, distinct = pd.factorize(cells)
     codes = np.r_[values.get_indexer(_index(distinct.tolist())), np.nan][found]
     gaps = np.flatnonzero(found < 0)
@@ -152,7 +154,7 @@ def _codes(cells: Any, values: Any, markers: dict[str, Any], keeps_markers: bool
 
 
 def _number_type(dtype: np.dtype[Any], others: Floats) -> np.dtype[Any]:
-    """The data's type, widened if a target shows that the column holds more than it allows."""
+    """Return the data's type, widened if a target holds a value that does not fit it."""
     if dtype.kind == "f" and dtype.itemsize > 2:
         return np.dtype(np.float32 if dtype.itemsize == 4 else np.float64)
     others = others[~np.isnan(others)]
@@ -186,6 +188,7 @@ def _check_finite(rows: Floats, names: Sequence[Any], schema: Schema, what: str)
 def _first_gaps(
     rows: Floats, names: Sequence[Any], schema: Schema, called: TableNames, in_data: bool
 ) -> Iterator[Gap]:
+    """Yield the first missing value of each column that has one."""
     for place in np.flatnonzero(schema.gaps).tolist():
         column, cells = schema.columns[place], rows[:, place]
         is_category = column.kind == "category"

@@ -18,8 +18,6 @@ def read_inputs(
 
         return series_tables(path, targets, options, options.series)
     if options.http is not None:
-        if options.where or options.fill:
-            raise InputError("Requests have no columns for --where or --fill.")
         from ld50.data.http.tables import http_tables
 
         return http_tables(path, targets, options, options.http)

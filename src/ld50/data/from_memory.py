@@ -1,4 +1,4 @@
-"""Any table in memory as a pandas frame or a NumPy array."""
+"""Turn any table in memory into a pandas frame or a NumPy array."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -19,7 +19,7 @@ _TEXTS = ("string", "bytes", "categorical")
 
 
 def as_table(table: Any, what: str) -> tuple[Any, Container]:
-    """A pandas frame or an array of numbers, and the kind of table that it was."""
+    """Convert a table to a pandas frame or an array of numbers, and say what kind it was."""
     if isinstance(table, pd.Series) and infer_dtype(table) in _TEXTS:
         return table.to_frame(), "sequence"
     if isinstance(table, pd.DataFrame):
@@ -45,12 +45,12 @@ def as_table(table: Any, what: str) -> tuple[Any, Container]:
 
 
 def count_of(table: Any) -> int:
-    """The number of rows. A sparse matrix has no length, and a list no shape."""
+    """Count the rows of any table. A sparse matrix has no length, and a list no shape."""
     return int(table.shape[0]) if hasattr(table, "shape") else len(table)
 
 
 def stacked(first: Any, second: Any) -> Any:
-    """The rows of two tables of the same kind, as one such table."""
+    """Join the rows of two tables of the same kind into one such table."""
     if isinstance(second, list):
         return [*first, *second]
     if isinstance(second, pd.DataFrame):
@@ -71,7 +71,7 @@ def stacked(first: Any, second: Any) -> Any:
 
 
 def _pandas_series(series: nw.Series[Any]) -> Any:
-    """Column by column, because the libraries' own conversions need PyArrow."""
+    """Convert one column to pandas, keeping categories, and integers that have gaps."""
     if series.dtype == nw.Categorical or series.dtype == nw.Enum:
         return pd.Series(series.to_list(), dtype="category")
     if series.dtype == nw.Decimal:
@@ -82,7 +82,7 @@ def _pandas_series(series: nw.Series[Any]) -> Any:
 
 
 def _from_dicts(rows: Sequence[Mapping[Any, Any]], what: str) -> Any:
-    """A key that a row lacks is a missing value, so no other value may be one."""
+    """Make a frame of dicts. A key that a row lacks is a missing value, so no other may be."""
     frame = pd.DataFrame(list(rows), dtype=object)
     for row in np.flatnonzero(frame.count(axis=1) != [len(row) for row in rows]).tolist():
         key = next(key for key in rows[row] if pd.isna(frame.at[row, key]))
@@ -94,7 +94,7 @@ def _from_dicts(rows: Sequence[Mapping[Any, Any]], what: str) -> Any:
 
 
 def _from_rows(table: Any, what: str) -> tuple[Any, Container]:
-    """An array, or nested lists."""
+    """Convert an array or nested lists to numbers, or to a frame if they hold text."""
     with suppress(TypeError, ValueError):
         array = np.asarray(table) if isinstance(table, np.ndarray) else _array_of(table)
         if array.dtype.kind in "biuf":
@@ -113,7 +113,7 @@ def _from_rows(table: Any, what: str) -> tuple[Any, Container]:
 
 
 def _array_of(table: Any) -> Any:
-    """NumPy would turn numbers beside text into text, and pad every text to the longest."""
+    """Make an array of lists. With text it holds objects, so that numbers stay numbers."""
     if not isinstance(table, list | tuple):
         return np.asarray(table)
     objects = np.array(table, dtype=object)

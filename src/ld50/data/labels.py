@@ -29,7 +29,8 @@ def normal_rows(labels: Any, name: Cell, normal: Sequence[Cell]) -> tuple[Mask, 
             raise InputError(f'No row has the label {wanted!r}. Column "{name}" holds {listed}.')
         is_normal |= matches
     if not is_normal.any():
-        raise InputError(f'Say which label means normal (--normal). "{name}" holds {listed}.')
+        mend = "Say which label means normal with {normal}."
+        raise InputError(f'Column "{name}" holds {listed}.', mend=mend)
     return is_normal[codes], tuple(v for v, keep in zip(values, is_normal, strict=True) if keep)
 
 

@@ -34,6 +34,8 @@ class Candidates:
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
+    """The training rows, the candidates for targets, and the labels that count as normal."""
+
     training: Training
     candidates: Candidates
     normal: tuple[Cell, ...]
@@ -46,11 +48,16 @@ def prepare(
     normal: Cell | Sequence[Cell] = (),
     called: TableNames = _IN_AUDITS,
 ) -> Inputs:
+    """Split the user's data into training rows and candidates for targets, and encode both.
+
+    With a label, only the normal rows train. The candidates are `targets` if it is given, or else
+    the rows that are not normal, or else the training rows, for the detector to flag.
+    """
     table, container = as_table(data, called.data)
     _check_shape(table, called.data)
     normal = [normal] if isinstance(normal, str | int | float | np.generic) else list(normal)
     if normal and label is None:
-        raise InputError("Name the label column (--label) in which to find the normal label.")
+        raise InputError("A normal label needs a label column.", mend="Name it with {label}.")
     names = table.index if isinstance(table, pd.DataFrame) else range(len(table))
     others, positions, labels = table[:0], np.arange(len(table)), None
     origin: Literal["given", "label", "flagged"] = "flagged"
@@ -78,7 +85,7 @@ def prepare(
 
 
 def _target_table(targets: Any, container: Container, what: str) -> Any:
-    """A frame, to be matched by name, or an array, by position. One target may stand alone."""
+    """Make the targets a frame, or an array if they have no names. One may stand alone."""
     if container == "sequence":
         table = as_table([targets] if isinstance(targets, str | bytes) else targets, what)[0]
         return np.asarray(table, object).reshape(len(table), -1 if len(table) else 1)
@@ -111,6 +118,7 @@ def _check_names(table: Any, what: str) -> None:
 
 
 def _split_off(table: Any, label: int | str, what: str) -> tuple[Any, Any]:
+    """Return a table without its label column, and that column."""
     if isinstance(table, pd.DataFrame):
         by_position = isinstance(table.columns, pd.RangeIndex) and isinstance(label, int)
         name = table.shape[1] + int(label) if by_position and int(label) < 0 else label
@@ -124,7 +132,7 @@ def _split_off(table: Any, label: int | str, what: str) -> tuple[Any, Any]:
 def _aligned(
     targets: Any, data: Any, label: int | str | None, whole_width: int, called: TableNames
 ) -> tuple[Any, Any]:
-    """The targets in the data's form and column order, and their labels if they have any."""
+    """Return the targets in the data's form and column order, and their labels if any."""
     if not targets.size:
         raise InputError(f"There are no rows in the {called.others}. Give at least one.")
     labels = None

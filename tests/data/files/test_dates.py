@@ -48,7 +48,7 @@ def test_dates_that_the_column_settles(tmp_path, form):
 )
 def test_other_dates_need_their_format(tmp_path, times, form):
     path = saved(tmp_path, times, form, "DATETIME")
-    with pytest.raises(InputError, match="--time-format"):
+    with pytest.raises(InputError, match="with time_format"):
         read_series(path)
     assert read_series(path, time_format=form).index.tolist() == times.tolist()
 
@@ -56,7 +56,7 @@ def test_other_dates_need_their_format(tmp_path, times, form):
 def test_a_format_makes_dates_of_digits(tmp_path):
     series = read_series(saved(tmp_path, LONG, "%d%m%Y%H"), time="when", time_format="%d%m%Y%H")
     assert series.index.tolist() == LONG.tolist()
-    with pytest.raises(InputError, match="Name it with --time"):
+    with pytest.raises(InputError, match="Name it with time"):
         read_series(tmp_path / "series.csv", time_format="%d%m%Y%H")
 
 

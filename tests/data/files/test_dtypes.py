@@ -115,7 +115,7 @@ def test_a_gap_is_refused_with_the_ways_out(tmp_path):
     message = refusal(tmp_path, "a,b\n1,2\n-,3\n4,\n")
     assert 'line 3, column "a": the value is missing (-). Fill it in with --fill "a=' in message
     assert 'also missing in "b"' in message
-    with pytest.raises(InputError, match="give a number"):
+    with pytest.raises(InputError, match="Give fill a number"):
         read(tmp_path, "a,b\n1,2\n-,3\n", fill={"a": "zero"})
 
 

@@ -274,7 +274,6 @@ def test_a_path_is_one_local_file(tmp_path):
 
 
 def test_a_stream_that_is_measured_first_is_read_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr(contents, "_CHUNK", 16)
     monkeypatch.setattr(contents, "_UNMEASURED_BYTES", 32)
     assert_same(read(tmp_path, FORMATS["gzip"]).frame, clean())
 

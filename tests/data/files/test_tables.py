@@ -55,7 +55,7 @@ def test_cic_names_are_usable_as_typed(tmp_path):
         "Flow ID": "an identifier",
         "Source IP": "an address",
         "Timestamp": "a timestamp",
-        "Flow Bytes/s": "dropped with --drop",
+        "Flow Bytes/s": "dropped as asked",
     }
 
 
@@ -189,7 +189,7 @@ def test_an_undeclared_label_stops(tmp_path, name):
     text = with_column(name, [0, 1, 0])
     assert f"--label {name}" in refusal(tmp_path, text)
     assert list(read(tmp_path, text, drop=[name]).frame) == ["v"]
-    assert read(tmp_path, text, features=["v"]).left_out == {name: "not among --features"}
+    assert read(tmp_path, text, features=["v"]).left_out == {name: "not among the chosen features"}
 
 
 def test_y_beside_x_is_a_coordinate_if_it_has_fractions(tmp_path):
@@ -205,10 +205,10 @@ def test_a_label_may_mix_digits_and_words(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"label": "byte"}, 'no column "byte" (--label). Did you mean "bytes"?'),
+        ({"label": "byte"}, 'no column "byte". Did you mean "bytes"? Check --label.'),
         ({"label": 0}, "Positions run from 1 to 5"),
         ({"drop": ["6"]}, "Positions run from 1 to 5"),
-        ({"label": "ok", "features": ["ok", "rate"]}, "both --label and --features"),
+        ({"label": "ok", "features": ["ok", "rate"]}, "between --label and --features"),
         ({"drop": [1, 2, 3, 4, 5]}, "has no features"),
         ({"header": 40}, "--header 40"),
     ],

@@ -73,7 +73,7 @@ def test_every_section_interface_and_kind_of_packet_block_is_read(orders):
 
 def test_packets_of_an_unknown_link_type_are_counted(tmp_path):
     (tmp_path / "two").write_bytes(section([105, 101], [(0, b"a"), (1, FIRST), (0, b"b")]))
-    with pytest.raises(InputError, match=r"packet 1: .*link type 105.* 1 more .*--skip-invalid"):
+    with pytest.raises(InputError, match=r"packet 1: .*link type 105.* 1 more .*skip_invalid=True"):
         read_requests(tmp_path / "two")
     with pytest.warns(UserWarning, match="left out: 2"):
         assert len(read_requests(tmp_path / "two", skip_invalid=True)) == 1

@@ -126,8 +126,8 @@ def test_a_logged_body_and_a_malformed_request_are_kept(read):
 @pytest.mark.parametrize(
     ("log_format", "cause"),
     [
-        ("$remote_addr $status", r"needs \$request"),
-        ("log_format main '$request;", "no closing quotation"),
+        ("$remote_addr $status", r"Give log_format \$request"),
+        ("log_format main '$request;", "No closing quotation"),
         ("log_format main escape=xml '$request';", "escape must be"),
         ('[$time_iso8601] "$request"', "line 1: this line does not fit"),
         (COMBINED.replace("$time_local", "$time_iso8601"), "line 1: this line does not fit"),

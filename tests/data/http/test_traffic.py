@@ -45,7 +45,7 @@ def test_a_dump_gives_the_same_requests_however_it_was_saved(read, content):
 
 
 def test_a_utf_16_dump_needs_its_encoding(read, tmp_path):
-    with pytest.raises(InputError, match="--encoding utf-16"):
+    with pytest.raises(InputError, match="encoding=utf-16"):
         read(GET.decode().encode("utf-16"))
     traffic = read_traffic(tmp_path / "traffic", ReadOptions(encoding="utf-16"))
     assert whole(traffic.requests) == [GET]
@@ -77,7 +77,7 @@ def test_a_dump_keeps_request_lines_that_a_server_would_refuse(read, odd):
     [(GET + b"stray words\r\n" + GET, 5), (GET + GET[:-2] + GET, 5), (GET + GET + POST[:-1], 9)],
 )
 def test_a_broken_request_stops_with_its_line_or_is_skipped(read, content, place):
-    with pytest.raises(InputError, match=f"line {place}: .*--skip-invalid"):
+    with pytest.raises(InputError, match=f"line {place}: .*skip_invalid=True"):
         read(content)
     with pytest.warns(UserWarning, match="left out: 1"):
         assert whole(read(content, skip_invalid=True)) == [GET, GET]
@@ -110,7 +110,11 @@ def test_a_log_is_put_in_time_order_and_unescaped(read):
 
 def test_a_log_in_its_own_format(read):
     assert read(b"GET /a?b=1 200\n", log_format="%m %U%q %>s")[0].line == b"GET /a?b=1"
-    for form, cause in ("%h", "needs %r"), ("%r %J", "--log-format"), ("%t %r", "does not fit"):
+    for form, cause in (
+        ("%h", "Give log_format %r"),
+        ("%r %J", "Check log_format"),
+        ("%t %r", "does not fit"),
+    ):
         with pytest.raises(InputError, match=cause):
             read(b"GET /a?b=1 200\n", log_format=form)
 

@@ -1,8 +1,8 @@
 """Read tables from files.
 
-`content` unpacks the bytes and picks the reader for their format, which splits them into a `raw`
-table. `selection` chooses rows and columns, and `columns` parses the cells. `tables` joins these
-steps.
+`formats` unpacks the bytes and picks their reader, which splits them into a `raw_table`.
+`raw_column` tells what each column holds, `choose_columns` which to use, and `parse_columns` turns
+their cells into values. `tables` joins these steps.
 """
 
 from ld50.data.files.tables import FileTable, read_beside, read_table, read_tables

@@ -7,6 +7,7 @@ import io
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,33 +15,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ld50.core.errors import InputError
+from ld50.data.files import raw_table
 from ld50.data.files.header import unique_names
-from ld50.data.files.raw_table import (
-    MOST_BYTES,
-    RawTable,
-    ReadRequest,
-    check_bytes,
-    check_shape,
-    parsing,
-    pick,
-)
+from ld50.data.files.raw_table import InputFile, RawTable, check_bytes, check_shape, parsing, pick
 
 Shape = tuple[int, ...]
 _ZSTD_FRAME, _LZ4_FRAME = 0xFD2FB528, 0x184D2204
 _TYPES_AS_IN_PANDAS = r"u?int|(half)?float|double|bool|(large_)?string|timestamp|dictionary"
 
 
-def read_parquet(request: ReadRequest, data: bytes) -> RawTable:
+def read_parquet(file: InputFile) -> RawTable:
     """Read Parquet. Text is read as dictionaries, so that a repeated cell is held only once."""
     from pyarrow.parquet import ParquetFile
 
-    with parsing(request.path, "Parquet"):
-        file = ParquetFile(pa.BufferReader(data))
-        about, groups = file.metadata, range(file.num_row_groups)
-        check_shape(request.path, about.num_rows, about.num_columns)
+    with parsing(file.path, "Parquet"):
+        opened = ParquetFile(pa.BufferReader(file.data))
+        about, groups = opened.metadata, range(opened.num_row_groups)
+        check_shape(file.path, about.num_rows, about.num_columns)
         size, text, delta, rows = 0, set(), set(), max(about.num_rows, 1)
         for group in map(about.row_group, groups):
-            for place, leaf in enumerate(file.schema):
+            for place, leaf in enumerate(opened.schema):
                 chunk = group.column(place)
                 width = max(8, leaf.length) + 8 * leaf.max_repetition_level
                 size += max(chunk.total_uncompressed_size, chunk.num_values * width)
@@ -48,23 +42,23 @@ def read_parquet(request: ReadRequest, data: bytes) -> RawTable:
                 if any(name.startswith("DELTA_") for name in chunk.encodings) and place in text:
                     # Arrow makes no dictionary of these, so few rows are expanded at a time.
                     delta.add(place)
-                    rows = min(rows, MOST_BYTES // 4 // (group.total_byte_size + 1) + 1)
-        check_bytes(request.path, size)
-        reader = ParquetFile(pa.BufferReader(data), read_dictionary=sorted(text - delta))
+                    rows = min(rows, raw_table.MOST_BYTES // 4 // (group.total_byte_size + 1) + 1)
+        check_bytes(file.path, size)
+        reader = ParquetFile(pa.BufferReader(file.data), read_dictionary=sorted(text - delta))
         batches = (batch for group in groups for batch in reader.iter_batches(rows, [group]))
-        return _from_arrow(request.path, batches, reader.schema_arrow, file.schema_arrow)
+        return _from_arrow(file.path, batches, reader.schema_arrow, opened.schema_arrow)
 
 
-def read_feather(request: ReadRequest, data: bytes) -> RawTable:
+def read_feather(file: InputFile) -> RawTable:
     """Read Feather. Each compressed buffer starts with its full size, which Arrow does not tell."""
-    words = np.frombuffer(data, "<u4", len(data) // 8 * 2)
+    words = np.frombuffer(file.data, "<u4", len(file.data) // 8 * 2)
     frames = np.flatnonzero((words[2::2] == _ZSTD_FRAME) | (words[2::2] == _LZ4_FRAME))
     sizes = words.view("<u8")[frames]
-    check_bytes(request.path, int(sizes[sizes < 2**44].sum()))
-    with parsing(request.path, "Feather"):
-        file = pa.ipc.open_file(pa.BufferReader(data))
-        batches = map(file.get_batch, range(file.num_record_batches))
-        return _from_arrow(request.path, batches, file.schema, file.schema)
+    check_bytes(file.path, int(sizes[sizes < 2**44].sum()))
+    with parsing(file.path, "Feather"):
+        opened = pa.ipc.open_file(pa.BufferReader(file.data))
+        batches = map(opened.get_batch, range(opened.num_record_batches))
+        return _from_arrow(file.path, batches, opened.schema, opened.schema)
 
 
 def _from_arrow(path: str, batches: Iterable[Any], schema: Any, stored: Any) -> RawTable:
@@ -109,38 +103,41 @@ def _expanded_bytes(array: Any) -> int:
     return max(int(array.nbytes), len(array))
 
 
-def read_npy(request: ReadRequest, data: bytes) -> RawTable:
-    with parsing(request.path, "a NumPy array"):
-        _check_matrix(request.path, _npy_header(io.BytesIO(data))[0])
-        return _from_array(request, _load_npy(request.path, io.BytesIO(data)))
+def read_npy(file: InputFile) -> RawTable:
+    """Read one NumPy array."""
+    with parsing(file.path, "a NumPy array"):
+        _check_matrix(file.path, _npy_header(io.BytesIO(file.data))[0])
+        return _from_array(file, _load_npy(file.path, io.BytesIO(file.data)))
 
 
-def read_npz(request: ReadRequest, data: bytes) -> RawTable:
-    with parsing(request.path, "NumPy arrays"), np.load(io.BytesIO(data)) as file:
-        streams = {name: file.zip.open(f"{name}.npy") for name in file.files}
+def read_npz(file: InputFile) -> RawTable:
+    """Read a matrix, and the vectors beside it, from an archive of NumPy arrays."""
+    with parsing(file.path, "NumPy arrays"), np.load(io.BytesIO(file.data)) as opened:
+        streams = {name: opened.zip.open(f"{name}.npy") for name in opened.files}
         shapes = {name: _npy_header(stream)[0] for name, stream in streams.items()}
-        return _from_arrays(request, shapes, lambda name: _load_npy(request.path, streams[name]))
+        return _from_arrays(file, shapes, lambda name: _load_npy(file.path, streams[name]))
 
 
-def read_mat(request: ReadRequest, data: bytes) -> RawTable:
+def read_mat(file: InputFile) -> RawTable:
+    """Read a matrix, and the vectors beside it, from a MATLAB file."""
     from scipy.io import loadmat, whosmat
     from scipy.sparse import issparse
 
-    if data.startswith(b"MATLAB 7.3"):
-        raise InputError(f"{request.path} is a MATLAB 7.3 file. Save it with -v7, or as CSV.")
+    if file.data.startswith(b"MATLAB 7.3"):
+        raise InputError(f"{file.path} is a MATLAB 7.3 file. Save it with -v7, or as CSV.")
 
     def load(name: str) -> Any:
         if kinds[name] in ("cell", "struct", "object"):
-            raise InputError(f"{request.path}: {name!r} is a {kinds[name]}. Save a plain matrix.")
+            raise InputError(f"{file.path}: {name!r} is a {kinds[name]}. Save a plain matrix.")
         sizes.append(8 * math.prod(shapes[name]))
-        check_bytes(request.path, sum(sizes))
-        array = loadmat(io.BytesIO(data), variable_names=[name])[name]
+        check_bytes(file.path, sum(sizes))
+        array = loadmat(io.BytesIO(file.data), variable_names=[name])[name]
         return array.toarray() if issparse(array) else array
 
-    with parsing(request.path, "a MATLAB file"):
-        found, sizes = whosmat(io.BytesIO(data)), list[int]()
+    with parsing(file.path, "a MATLAB file"):
+        found, sizes = whosmat(io.BytesIO(file.data)), list[int]()
         shapes, kinds = {name: shape for name, shape, _ in found}, {n: k for n, _, k in found}
-        return _from_arrays(request, shapes, load)
+        return _from_arrays(file, shapes, load)
 
 
 def _npy_header(stream: Any) -> tuple[Shape, Any]:
@@ -164,17 +161,17 @@ def _load_npy(path: str, stream: Any) -> Any:
 
 
 def _from_arrays(
-    request: ReadRequest, shapes: Mapping[str, Shape], load: Callable[[str], Any]
+    file: InputFile, shapes: Mapping[str, Shape], load: Callable[[str], Any]
 ) -> RawTable:
     """Read one matrix, and each vector of the same length as a further column."""
-    path, names = request.path, list(shapes)
+    path, names = file.path, list(shapes)
     matrices = [name for name in names if len(shapes[name]) > 2 or min(_padded(shapes[name])) != 1]
     likely = [name for name in names if name in ("X", "x") and len(shapes[name]) == 2]
     vectors = [name for name in names if name not in matrices and shapes[name]]
-    if matrices or likely or request.options.sheet or not vectors:
-        main = pick(path, "array", names, likely or matrices, request.options.sheet)
+    if matrices or likely or file.options.sheet or not vectors:
+        main = pick(file, "array", names, likely or matrices)
         _check_matrix(path, shapes[main])
-        table = _from_array(request, load(main))
+        table = _from_array(file, load(main))
         # Beside X_train, y_train is a column but y_test is not, even if it is as long.
         _, _, part = main.partition("_")
         vectors = [name for name in vectors if name != main and name.endswith(part)]
@@ -198,15 +195,15 @@ def _check_matrix(path: str, shape: Shape) -> None:
     check_shape(path, *_padded(shape))
 
 
-def _from_array(request: ReadRequest, array: Any) -> RawTable:
+def _from_array(file: InputFile, array: Any) -> RawTable:
     if fields := array.dtype.names:
         if any(array[name].size != array.size for name in fields):
-            raise InputError(f"{request.path} has a field of several values. Give each its own.")
-        return _from_vectors(request.path, list(fields), [array[name].ravel() for name in fields])
+            raise InputError(f"{file.path} has a field of several values. Give each its own.")
+        return _from_vectors(file.path, list(fields), [array[name].ravel() for name in fields])
     if array.ndim == 1:
-        is_one_record = len(array) == len(request.expected)
+        is_one_record = len(array) == len(file.expected)
         array = array[None, :] if is_one_record else array[:, None]
-    return _from_vectors(request.path, None, array.T)
+    return _from_vectors(file.path, None, array.T)
 
 
 def _from_vectors(path: str, names: list[str] | None, vectors: Iterable[Any]) -> RawTable:
@@ -221,6 +218,4 @@ def _from_vectors(path: str, names: list[str] | None, vectors: Iterable[Any]) ->
             dtypes[place] = dtype
         cells = np.ascontiguousarray(cells, dtype=np.str_ if dtype.kind == "S" else dtype)
         columns.append(pa.chunked_array([pa.array(cells)]))
-    table = RawTable.numbered(names, columns)
-    table.dtypes = dtypes
-    return table
+    return replace(RawTable.numbered(names, columns), dtypes=dtypes)

@@ -1,7 +1,8 @@
 """Patterns that tell what a cell looks like. They serve both Python's `re` and Arrow's RE2."""
 
 import re
-from functools import cache
+from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,7 @@ ADDRESS = (
 def looks(cell: str, pattern: str) -> bool:
     """Tell whether a whole cell matches a pattern, in any letter case."""
     # No number or date is this long, and backtracking over a longer cell would be slow.
-    return len(cell) <= 64 and _compiled(pattern).fullmatch(cell) is not None
+    return len(cell) <= 64 and re.fullmatch(pattern, cell, re.IGNORECASE) is not None
 
 
 def matching(cells: Any, pattern: str) -> Mask:
@@ -69,6 +70,6 @@ def quoted(text: object) -> str:
     return f'"{shown[:57]}..."' if len(shown) > 60 else f'"{shown}"'
 
 
-@cache
-def _compiled(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern, re.IGNORECASE)
+def listed(texts: Iterable[object]) -> str:
+    """Quote the first few of a user's texts."""
+    return ", ".join(map(quoted, islice(texts, 8)))

@@ -3,19 +3,24 @@
 import re
 from collections.abc import Sequence
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from ld50.core.arrays import Mask
-from ld50.core.errors import InputError
+from ld50.core.errors import InputError, InputWarning
 from ld50.core.schema import MOST_CATEGORIES
 from ld50.core.source import ColumnKey
-from ld50.data.files.cell_patterns import WHOLE, looks, quoted
+from ld50.data.files.cell_patterns import WHOLE, listed, looks, quoted
 from ld50.data.files.header import folded, tidy
-from ld50.data.files.parse_columns import RawColumn
+from ld50.data.files.parse_columns import as_numbers
+from ld50.data.files.raw_column import RawColumn
 from ld50.data.files.raw_table import RawTable
 from ld50.data.labels import matching_values
+
+if TYPE_CHECKING:
+    from ld50.data.files.tables import FileTable
 
 A_TIMESTAMP = "a timestamp"
 # Among fewer rows, any category may happen to be unique.
@@ -57,38 +62,74 @@ def locate(path: str, names: Sequence[str], key: ColumnKey, option: str) -> int:
         return place
     if not looks(str(key).strip(), WHOLE):
         close = get_close_matches(str(key), names, n=1)
-        hint = f"The columns begin {', '.join(map(quoted, names[:8]))}."
-        hint = f"Did you mean {quoted(close[0])}?" if close else hint
-        raise InputError(f"{path} has no column {quoted(key)} ({option}). {hint}")
-    if not 1 <= int(key) <= len(names):
-        raise InputError(
-            f"{path} has no column {key} ({option}). Positions run from 1 to {len(names)}."
-        )
-    return int(key) - 1
+        hint = f"Did you mean {listed(close)}?" if close else f"The columns begin {listed(names)}."
+    elif not 1 <= int(key) <= len(names):
+        hint = f"Positions run from 1 to {len(names)}."
+    else:
+        return int(key) - 1
+    raise InputError(f"{path} has no column {quoted(key)}. {hint}", mend=f"Check {{{option}}}.")
+
+
+def match_columns(path: str, raw: RawTable, names: list[str], data: "FileTable") -> dict[str, int]:
+    """Find where each of the data's columns is in another file: by name, or else by position."""
+    features = data.features
+    if raw.names is not None:
+        found = {name: find_name(names, name) for name in data.columns}
+        if not (lacking := [name for name in features if found.get(name) is None]):
+            return {name: place for name, place in found.items() if place is not None}
+        named = any(n != str(at) for at, n in enumerate(data.columns, 1) if n in features)
+        if named or len(lacking) < len(features):
+            more = f" and {len(lacking) - 1} more" if lacking[1:] else ""
+            cause = f"{path} lacks the data's column {quoted(lacking[0])}{more}."
+            mend = "Columns are matched by name: add it, or leave it out with {drop}."
+            raise InputError(cause, mend=mend)
+    return _match_by_position(path, raw, data)
+
+
+def _match_by_position(path: str, raw: RawTable, data: "FileTable") -> dict[str, int]:
+    """Try the data's columns as saved and as used, each with and without the label."""
+    saved = [name for name in data.columns if name in data.frame or name in data.left_out]
+    forms = {
+        tuple(name for name in form if with_label or name != data.label)
+        for form in (data.columns, saved, data.frame.columns)
+        for with_label in (True, False)
+    }
+    filled = len(raw.columns)
+    while filled > 1 and RawColumn("", raw.columns[filled - 1]).kind == "empty":
+        filled -= 1
+    width = min((len(f) for f in forms if filled <= len(f) <= len(raw.columns)), default=filled)
+    fitting = [form for form in forms if len(form) == width]
+    readings = {tuple(map(form.index, data.features)) for form in fitting}
+    if len(readings) == 1:
+        # Where the forms differ in whether a column is the label, it is not taken for one.
+        form = min(fitting, key=lambda form: data.label in form)
+        return {name: place for place, name in enumerate(form)}
+    problem = f"do not fit the data's {len(saved)}, of which {len(data.features)} are features"
+    problem = "could be matched with the data's in two ways" if readings else problem
+    raise InputError(f"{path}: its {width} columns {problem}. Give both files the same header.")
 
 
 def rows_with(path: str, column: RawColumn, wanted: Sequence[str], each_must_occur: bool) -> Mask:
-    """Tell which rows hold one of the values or patterns that --where gives for a column."""
+    """Tell which rows hold one of the values or patterns that `where` gives for a column."""
     values, chosen = column.distinct.tolist(), np.zeros(len(column.distinct), dtype=bool)
     for pattern in wanted:
         found = matching_values(values, pattern)
         if each_must_occur and not found.any():
-            raise InputError(
-                f"{path}: no row has {quoted(pattern)} in column {quoted(column.name)} (--where). "
-                f"Its values begin {', '.join(map(quoted, values[:8]))}."
-            )
+            cause = f"no row has {quoted(pattern)} in column {quoted(column.name)}."
+            mend = "Check {where}: the column's values begin {values}."
+            raise InputError(cause, place=path, mend=mend, values=listed(values))
         chosen |= found
     return np.asarray(chosen[column.codes])
 
 
-def mixed_records(table: RawTable, names: Sequence[str]) -> str:
+def mixed_records(path: str, table: RawTable, names: Sequence[str]) -> InputWarning | None:
     """Say how to choose one kind of record, if a column decides which fields a row has."""
     if sum(0 < column.null_count < len(column) for column in table.columns) < 2:
-        return ""
+        return None
     rows = np.random.default_rng(0).permutation(len(table.starts))[:_SAMPLE_ROWS]
     sample = [RawColumn(n, c.take(rows)) for n, c in zip(names, table.columns, strict=True)]
     gaps = pd.DataFrame({column.name: np.asarray(column.cells.is_null()) for column in sample})
-    advice, most = "", max(1, len(names) // 4)
+    advice, most = None, max(1, len(names) // 4)
     for column in sample:
         if column.cells.null_count or column.kind != "text":
             continue
@@ -97,10 +138,10 @@ def mixed_records(table: RawTable, names: Sequence[str]) -> str:
             if (decided := ((shares == 0).any() & (shares == 1).any()).sum()) > most:
                 kinds = column.distinct.take(np.argsort(-column.counts)[: len(shares)]).tolist()
                 most, example = decided, quoted(f"{column.name}={kinds[0]}")
-                advice = (
-                    f"The file mixes kinds of record, by {quoted(column.name)}: "
-                    f"{', '.join(map(quoted, kinds[:8]))}. Choose one, as in --where {example}."
-                )
+                by = f"{quoted(column.name)}: {listed(kinds)}"
+                cause = f"The file mixes kinds of record, by {by}."
+                mend = "Choose one, as in {where:{example}}."
+                advice = InputWarning(cause, place=path, mend=mend, example=example)
     return advice
 
 
@@ -178,7 +219,8 @@ def _numbers(column: RawColumn) -> np.typing.NDArray[np.float64]:
     """Return a column's valid numbers, of which text has none."""
     if column.kind != "number":
         return np.empty(0)
-    return np.asarray(column.numbers.values[~column.numbers.invalid])
+    parsed = as_numbers(column)
+    return np.asarray(parsed.values[~parsed.invalid])
 
 
 def _spaced(name: str) -> str:

@@ -21,18 +21,10 @@ from pyarrow import csv as arrow_csv
 from ld50.core.arrays import Ints
 from ld50.core.errors import InputError
 from ld50.data.files import cell_patterns as patterns
-from ld50.data.files import header
-from ld50.data.files.cell_patterns import looks, matching, quoted
+from ld50.data.files import header, raw_table
+from ld50.data.files.cell_patterns import looks, quoted
 from ld50.data.files.header import Layout, NumberedRow, Row
-from ld50.data.files.raw_table import (
-    MOST_LINE_BYTES,
-    TEXT,
-    RawTable,
-    ReadRequest,
-    check_shape,
-    no_rows,
-    parsing,
-)
+from ld50.data.files.raw_table import TEXT, InputFile, RawTable, no_rows, parsing
 
 ZEEK = rb"#separator \S"
 _ZEEK_FLOATS, _ZEEK_INTEGERS = {"double", "interval", "time"}, {"count", "int", "port"}
@@ -81,37 +73,35 @@ class DelimitedText:
                 f"too long ({' '.join(str(error).split())}). Mend the line."
             ) from None
 
-    def checked_starts(self, first_line: int) -> list[int]:
-        """List the lines on which records start. Unlike Arrow, this refuses a quote left open."""
-        return [line for line, _ in self.rows(first_line, strict=True)]
+    def head(self) -> list[NumberedRow]:
+        """List the first records that are not blank."""
+        return header.head_of(self.rows())
 
 
-def read_delimited(request: ReadRequest, data: bytes) -> RawTable:
+def read_delimited(file: InputFile) -> RawTable:
     """Read CSV or its kin, finding the delimiter, the header and the decimal mark."""
-    text, options = _with_delimiter(request, data), request.options
-    layout = header.find_layout(request, header.head_of(text.rows()))
-    decimal = options.decimal_mark or _decimal_mark(request.path, layout.sample, text.delimiter)
-    # Where digits may turn out to be text or a date, 007 must not become 7 yet.
-    as_text = request.expected or {"text", "category"} & {*options.types.values()}
-    has_marks = options.thousands or options.time_format or decimal != "."
-    table = _read_rows(text, layout, parse_numbers=not (as_text or has_marks))
+    text = _with_delimiter(file)
+    layout = header.find_layout(file, text.head())
+    decimal = file.options.decimal_mark or _decimal_mark(file.path, layout.sample, text.delimiter)
+    table = _read_rows(text, layout)
     header.mark_total(table)
     return replace(table, decimal=decimal)
 
 
-def read_zeek(request: ReadRequest, data: bytes) -> RawTable:
+def read_zeek(file: InputFile) -> RawTable:
     """Read a Zeek log, named and typed by its #fields and #types."""
-    with parsing(request.path, "a Zeek log"):
+    data = file.data
+    with parsing(file.path, "a Zeek log"):
         separator = codecs.decode(data[:40].split()[1], "unicode_escape")
-        text = DelimitedText(request.path, data, separator, quote=None)
-        head = header.head_of(text.rows())
+        text = DelimitedText(file.path, data, separator, quote=None)
+        head = text.head()
     directives = {row[0]: (line, row[1:]) for line, row in head if row[0].startswith("#")}
     if "#fields" not in directives:
-        raise InputError(f"{request.path} is a Zeek log without a #fields line. Add one.")
+        raise InputError(f"{file.path} is a Zeek log without a #fields line. Add one.")
     if len(set(re.findall(rb"\n#fields[^\r\n]*", data))) > 1:
-        raise InputError(f"{request.path} joins Zeek logs with different #fields. Split it.")
+        raise InputError(f"{file.path} joins Zeek logs with different #fields. Split it.")
     body = [(line, row) for line, row in head if not row[0].startswith("#")]
-    layout = header.layout_under(request, directives["#fields"], body)
+    layout = header.layout_under(file, directives["#fields"], body)
     # A log ends with #close, and rotated logs that were joined repeat every directive.
     rows = replace(text, data=re.sub(rb"\n#.*", b"\n", data).rstrip(b"\n"))
     table = _read_rows(rows, layout)
@@ -124,18 +114,16 @@ def read_zeek(request: ReadRequest, data: bytes) -> RawTable:
     return table
 
 
-def read_arff(request: ReadRequest, data: bytes) -> RawTable:
+def read_arff(file: InputFile) -> RawTable:
     """Read dense ARFF with its declared types. Its rows are requoted, and then read as CSV."""
-    path, whole = request.path, data.decode()
+    path, whole = file.path, file.data.decode()
     if not (marker := re.search(r"(?im)^[ \t]*@data\b", whole)):
         raise no_rows(path)
     names, kinds, lines = [], [], whole[: marker.end()].split("\n")
     for number, line in enumerate(lines, 1):
         if line.lstrip().lower().startswith("@attribute"):
-            if (
-                not (found := re.match(_ARFF_ATTRIBUTE, line))
-                or found[2].lower() not in _ARFF_DTYPES
-            ):
+            found = re.match(_ARFF_ATTRIBUTE, line)
+            if not found or found[2].lower() not in _ARFF_DTYPES:
                 raise InputError(
                     f"{path}, line {number}: an attribute needs a name and one of the types "
                     "numeric, real, integer, string, date or {a,b,c}."
@@ -146,9 +134,7 @@ def read_arff(request: ReadRequest, data: bytes) -> RawTable:
     if re.match(r"\s*\{", rows):
         raise InputError(f"{path} is sparse ARFF. Save it as dense ARFF or as CSV.")
     text = DelimitedText(path, rows.encode(), ",")
-    table = _read_rows(
-        text, header.layout_under(request, (len(lines), names), header.head_of(text.rows()))
-    )
+    table = _read_rows(text, header.layout_under(file, (len(lines), names), text.head()))
     for mark in filter(rows.__contains__, _LINE_BREAKS):
         table.columns = [pc.replace_substring(c, mark, _LINE_BREAKS[mark]) for c in table.columns]
     table.dtypes = {place: _ARFF_DTYPES[kind] for place, kind in enumerate(kinds)}
@@ -156,27 +142,22 @@ def read_arff(request: ReadRequest, data: bytes) -> RawTable:
     return table
 
 
-def _read_rows(text: DelimitedText, layout: Layout, parse_numbers: bool = False) -> RawTable:
+def _read_rows(text: DelimitedText, layout: Layout) -> RawTable:
     """Read the rows under the header, each with its line. Blank rows and comments are dropped."""
     data, start = _without_leading_spaces(text, layout.first_line)
-    lines = data.count(b"\n", start) + (not data.endswith((b"\n", b"\r")))
-    lines += data.count(b"\r", start) - data.count(b"\r\n", start) if b"\r" in data else 0
-    check_shape(text.path, lines, layout.width, len(data))
-    body = memoryview(data)[start:]
-    uneven: dict[int, str] = {}
-    as_text = [pa.string()] * layout.width
+    lines = raw_table.count_lines(data, start)
+    raw_table.check_shape(text.path, lines, layout.width, len(data))
+    # Unlike Arrow, this places records that span lines, and refuses a quote that is left open.
+    record_starts = (line for line, _ in text.rows(layout.first_line, strict=True))
     with parsing(text.path, "delimited text"):
         try:
-            columns = _parse(text, body, _likely_types(layout) if parse_numbers else as_text)
+            columns, uneven = _split(text, memoryview(data)[start:], layout.width)
         except pa.ArrowInvalid:
-            try:
-                columns = _parse(text, body, as_text, uneven)
-            except pa.ArrowInvalid:
-                text.checked_starts(layout.first_line)
-                raise
+            list(record_starts)
+            raise
         starts = layout.first_line + np.arange(len(columns[0]) + len(uneven))
         if len(starts) != lines:
-            starts[:] = text.checked_starts(layout.first_line)
+            starts[:] = list(record_starts)
     table = RawTable(layout.names, columns, np.delete(starts, list(uneven)))
     if len(blank := _blank_rows(table)):
         table = table.take(np.delete(np.arange(len(table.starts)), blank))
@@ -190,47 +171,41 @@ def _read_rows(text: DelimitedText, layout: Layout, parse_numbers: bool = False)
     return rest.take(rest.starts.argsort())
 
 
-def column_at(request: ReadRequest, data: bytes, line_so_far: str) -> str:
+def column_at(file: InputFile, line_so_far: str) -> str:
     """Name the column in which the beginning of a line ends."""
-    text = _with_delimiter(request, data)
-    names = header.find_layout(request, header.head_of(text.rows())).names or []
+    text = _with_delimiter(file)
+    names = header.find_layout(file, text.head()).names or []
     *_, (_, cells) = replace(text, data=f"{line_so_far}.".encode()).rows()
     return quoted(names[len(cells) - 1]) if len(cells) <= len(names) else str(len(cells))
 
 
-def _parse(
-    text: DelimitedText, body: memoryview, types: list[Any], uneven: dict[int, str] | None = None
-) -> list[Any]:
-    """Parse the rows into columns. Rows of another width go into `uneven`, if that is given."""
+def _split(text: DelimitedText, body: memoryview, width: int) -> tuple[list[Any], dict[int, str]]:
+    """Split rows into columns of text. Rows of another width come back whole, by position."""
+    uneven = {}
 
     def set_aside(row: Any) -> str:
-        assert uneven is not None
         uneven[row.number - 1] = row.text
         return "skip"
 
-    schema = pa.schema((str(place), kind) for place, kind in enumerate(types))
+    schema = pa.schema((str(place), pa.string()) for place in range(width))
     table = arrow_csv.read_csv(
         pa.BufferReader(body),
+        # Threads would not number the rows.
         arrow_csv.ReadOptions(
-            column_names=schema.names,
-            use_threads=uneven is None,  # threads do not number the rows
-            block_size=max(1 << 21, len(types) << 12) if uneven is None else MOST_LINE_BYTES,
+            column_names=schema.names, use_threads=False, block_size=raw_table.MOST_LINE_BYTES
         ),
         arrow_csv.ParseOptions(
             delimiter=text.delimiter,
             quote_char=text.quote or False,
             newlines_in_values=bool(text.quote) and b'"' in text.data,
             ignore_empty_lines=False,
-            invalid_row_handler=None if uneven is None else set_aside,
+            invalid_row_handler=set_aside,
         ),
         arrow_csv.ConvertOptions(
             column_types=schema, null_values=[""], strings_can_be_null=True, check_utf8=False
         ),
     )
-    lowest = (pc.min(cells).as_py() or 0 for cells in table.columns if cells.type == pa.int64())
-    if min(lowest, default=0) < 0 and re.search(rb"0[xX]", body):
-        raise pa.ArrowInvalid("0xffffffffffffffff may have wrapped around to -1")
-    return list(table.columns)
+    return list(table.columns), uneven
 
 
 def _without_leading_spaces(text: DelimitedText, first_line: int) -> tuple[bytes, int]:
@@ -249,46 +224,30 @@ def _without_leading_spaces(text: DelimitedText, first_line: int) -> tuple[bytes
     return pc.replace_substring_regex(rows, pattern, r"\1\2").as_py(), 0
 
 
-def _likely_types(layout: Layout) -> list[Any]:
-    """Guess types from the first rows. It only saves time: Arrow refuses cells that differ."""
-
-    def likely(cells: set[str]) -> Any:
-        if cells and all(looks(cell, patterns.NUMBER) for cell in cells):
-            return pa.int64() if all(looks(c, patterns.WHOLE) for c in cells) else pa.float64()
-        has_numbers = any(looks(cell, patterns.NUMBER) for cell in cells)
-        return pa.string() if has_numbers or not cells else pa.dictionary(pa.int32(), pa.string())
-
-    return [likely(set(header.cells_at(layout.sample, at)) - {""}) for at in range(layout.width)]
-
-
 def _blank_rows(table: RawTable) -> Ints:
     """Find blank lines, and the bare separators that a spreadsheet saves for an empty row."""
     rows = np.arange(len(table.starts))
-    for column in sorted(table.columns, key=lambda column: not pa.types.is_primitive(column.type)):
-        cells = column if len(rows) == len(column) else column.take(rows)
-        if pa.types.is_primitive(cells.type):
-            rows = rows[np.asarray(cells.is_null(), dtype=bool)]
-        else:
-            rows = rows[~matching(cells.cast(pa.string()), r"(?s:\s*\S.*)")]
-        if not len(rows):
-            break
+    for column in table.columns:
+        if len(rows):
+            rows = rows[np.asarray(pc.utf8_is_space(column.take(rows)).fill_null(True))]
     return rows
 
 
-def _with_delimiter(request: ReadRequest, data: bytes) -> DelimitedText:
-    given = request.options.delimiter
+def _with_delimiter(file: InputFile) -> DelimitedText:
+    """Take the delimiter that is given, or else the likeliest one."""
+    given, data = file.options.delimiter, file.data
     # The data's delimiter need not be that of a file beside it.
-    if given and (not request.expected or given.encode() in data):
-        return DelimitedText(request.path, data, given)
+    if given and (not file.expected or given.encode() in data):
+        return DelimitedText(file.path, data, given)
     marks = [",", *(mark for mark in _DELIMITERS if mark != "," and mark.encode() in data[: 2**20])]
-    texts = [DelimitedText(request.path, data, mark) for mark in marks]
+    texts = [DelimitedText(file.path, data, mark) for mark in marks]
     return max(texts, key=_delimiter_score) if texts[1:] else texts[0]
 
 
 def _delimiter_score(text: DelimitedText) -> tuple[bool, float, int]:
     """Rank a delimiter by whether it sets numbers apart, and how evenly it divides the lines."""
     try:
-        head = header.head_of(text.rows())
+        head = text.head()
     except InputError:
         head = []
     lower = header.lower_rows(head)
@@ -316,10 +275,9 @@ def _decimal_mark(path: str, sample: list[Row], delimiter: str) -> str:
         padded = any(cell.endswith("0") for cell in doubtful)
         mixed = padded and any(looks(cell, patterns.WHOLE) for cell in column)
         if doubtful and (delimiter == ";" or mixed):
-            raise InputError(
-                f"{path}, column {place + 1}: the point in {doubtful[0]} may mark decimals or "
-                "thousands. Give --decimal . or --thousands . to say which."
-            )
+            cause = f"the point in {doubtful[0]} may mark decimals or thousands."
+            mend = "Give {decimal:.} or {thousands:.} to say which."
+            raise InputError(cause, place=f"{path}, column {place + 1}", mend=mend)
     return "."
 
 

@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,8 +12,8 @@ from ld50.core.errors import InputError
 from ld50.data.files.header import NumberedRow, find_layout, head_of, mark_total, table_of
 from ld50.data.files.raw_table import (
     ZIP,
+    InputFile,
     RawTable,
-    ReadRequest,
     check_bytes,
     check_shape,
     parsing,
@@ -23,31 +24,30 @@ MOST_SHEET_CELLS = 50_000_000
 _SHARED_TEXT = "xl/sharedStrings.xml"
 
 
-def read_workbook(request: ReadRequest, data: bytes) -> RawTable:
+def read_workbook(file: InputFile) -> RawTable:
+    """Read the named sheet, or else the only visible one that holds numbers."""
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
-    with parsing(request.path, "a workbook"):
-        if data.startswith(ZIP):
-            _check_size(request.path, zipfile.ZipFile(io.BytesIO(data)))
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+    with parsing(file.path, "a workbook"):
+        if file.data.startswith(ZIP):
+            _check_size(file.path, zipfile.ZipFile(io.BytesIO(file.data)))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(file.data))
         open_sheet = partial(book.get_sheet_by_name, load_merged_cells=False)
         likely = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        if len(likely) > 1 and request.options.sheet is None:
+        if len(likely) > 1 and file.options.sheet is None:
             likely = [name for name in likely if _has_numbers(open_sheet(name))]
-        name = pick(request.path, "sheet", book.sheet_names, likely, request.options.sheet)
-        sheet = open_sheet(name)
-        check_shape(request.path, sheet.height, sheet.width)
+        sheet = open_sheet(pick(file, "sheet", book.sheet_names, likely))
+        check_shape(file.path, sheet.height, sheet.width)
         rows = sheet.to_python(skip_empty_area=False)
-    decimal = request.options.decimal_mark or "."
+    decimal = file.options.decimal_mark or "."
 
     def records() -> Iterator[NumberedRow]:
         for number, row in enumerate(rows, 1):
             yield number, [_written(cell, decimal) for cell in row]
 
-    table = table_of(records(), find_layout(request, head_of(records()), "row"), "row")
-    table.decimal = decimal
+    table = table_of(records(), find_layout(replace(file, unit="row"), head_of(records())))
     mark_total(table)
-    return table
+    return replace(table, unit="row", decimal=decimal)
 
 
 def _check_size(path: str, archive: zipfile.ZipFile) -> None:
@@ -85,11 +85,8 @@ def _ods_extent(xml: bytes) -> tuple[int, int, int]:
         for cell in row.split(b"<table:table-cell")[1:]:
             across += (repeats := _repeats(cell, b"columns"))
             if b"value-type" in cell:
-                rows, columns, size = (
-                    down,
-                    max(columns, across),
-                    size + copies * repeats * len(cell),
-                )
+                rows, columns = down, max(columns, across)
+                size += copies * repeats * len(cell)
     return rows, columns, size
 
 

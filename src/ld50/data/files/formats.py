@@ -12,67 +12,52 @@ import io
 import lzma
 import os
 import re
-import shutil
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ld50.core.errors import InputError
 from ld50.core.files import FilePath
+from ld50.core.source import ReadOptions, Source
+from ld50.data.files import raw_table
 from ld50.data.files.binary import read_feather, read_mat, read_npy, read_npz, read_parquet
 from ld50.data.files.delimited import ARFF, ZEEK, column_at, read_arff, read_delimited, read_zeek
 from ld50.data.files.excel import read_workbook
 from ld50.data.files.json_records import JSON, read_json
-from ld50.data.files.raw_table import (
-    ZIP,
-    RawTable,
-    ReadRequest,
-    check_bytes,
-    check_lines,
-    check_shape,
-    no_rows,
-    parsing,
-    pick,
-)
+from ld50.data.files.raw_table import ZIP, InputFile, RawTable, check_bytes, no_rows, parsing, pick
 
-Reader = Callable[[ReadRequest, bytes], RawTable]
+Reader = Callable[[InputFile], RawTable]
 
 _PACKINGS: dict[bytes, Callable[[io.BytesIO], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh\d1AY&SY": bz2.open,
     rb"\xfd7zXZ": lzma.open,
 }
-_CHUNK = 1 << 20
 _UNMEASURED_BYTES = 1 << 27
 
 
-@dataclass(frozen=True, eq=False)
-class Content:
-    path: str
-    sha256: str
-    data: bytes
-
-
-def load(path: FilePath, member: str | None) -> Content:
-    """Read and unpack a file. `member` picks one of a zip file's."""
-    name = os.fspath(path)
-    stored = _stored_bytes(name)
+def load(path: FilePath, options: ReadOptions, expected: tuple[str, ...] = ()) -> InputFile:
+    """Read, hash and unpack a file."""
+    stored = _stored_bytes(name := os.fspath(path))
+    source = Source(path=name, sha256=hashlib.sha256(stored).hexdigest(), options=options)
     with parsing(name, "an archive"):
-        data = _unpacked(name, stored, member)
-    return Content(name, hashlib.sha256(stored).hexdigest(), data)
+        return InputFile(source, _unpacked(InputFile(source, stored)), expected)
 
 
-def read_raw(request: ReadRequest, data: bytes) -> RawTable:
-    """Split a file's bytes into cells."""
-    reader = next((read for magic, read in _BINARY.items() if re.match(magic, data)), _read_text)
-    table = reader(request, data)
+def read_raw(file: InputFile) -> RawTable:
+    """Split a file's bytes into cells, with the reader for their format."""
+    table = _reader_for(file.data, _BINARY, _read_text)(file)
     if not table.columns or not len(table.starts):
-        raise no_rows(request.path)
-    check_shape(request.path, len(table.starts), len(table.columns))
+        raise no_rows(file.path)
+    raw_table.check_shape(file.path, len(table.starts), len(table.columns))
     return table
+
+
+def _reader_for(data: bytes, readers: dict[bytes, Reader], otherwise: Reader) -> Reader:
+    return next((read for start, read in readers.items() if re.match(start, data)), otherwise)
 
 
 def _zip_kind(archive: zipfile.ZipFile) -> str:
@@ -97,14 +82,16 @@ def _stored_bytes(name: str) -> bytes:
     raise InputError(f"There is no file {name}.{hint}")
 
 
-def _unpacked(path: str, data: bytes, member: str | None) -> bytes:
+def _unpacked(file: InputFile) -> bytes:
+    """Take the table out of a zip file, and decompress it."""
+    path, data = file.path, file.data
     if data.startswith(ZIP):
         archive = zipfile.ZipFile(io.BytesIO(data))
         if _zip_kind(archive) != "files":
             return data
         names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)\.[^/]*$", name)]
         tables = [name for name in names if not re.search(r"(?i)readme|licen[cs]e", name)]
-        entry = archive.getinfo(pick(path, "member", names, tables, member))
+        entry = archive.getinfo(pick(file, "member", names, tables))
         check_bytes(path, entry.file_size)
         data = archive.open(entry).read(entry.file_size)
     for magic, opener in _PACKINGS.items():
@@ -115,63 +102,52 @@ def _unpacked(path: str, data: bytes, member: str | None) -> bytes:
 
 def _decompressed(path: str, stream: Any) -> bytes:
     """Unpack a stream. A large one is measured first, so that a refusal takes no memory."""
-    unpacked = io.BytesIO()
-    while unpacked.tell() < _UNMEASURED_BYTES and (chunk := stream.read(_CHUNK)):
-        unpacked.write(chunk)
-    while stream.read(_CHUNK):
-        check_bytes(path, stream.tell())
-    check_bytes(path, stream.tell())
-    if stream.tell() > unpacked.tell():
-        stream.seek(unpacked.tell())
-        shutil.copyfileobj(stream, unpacked, _CHUNK)
-    return unpacked.getvalue()
+    start = stream.read(_UNMEASURED_BYTES)
+    check_bytes(path, stream.seek(raw_table.MOST_BYTES + 1))
+    stream.seek(len(start))
+    return bytes(start + stream.read())
 
 
-def _read_zip(request: ReadRequest, data: bytes) -> RawTable:
-    with parsing(request.path, "an archive"):
-        archive = zipfile.ZipFile(io.BytesIO(data))
-    check_bytes(request.path, sum(entry.file_size for entry in archive.infolist()))
+def _read_zip(file: InputFile) -> RawTable:
+    with parsing(file.path, "an archive"):
+        archive = zipfile.ZipFile(io.BytesIO(file.data))
+    check_bytes(file.path, sum(entry.file_size for entry in archive.infolist()))
     if (kind := _zip_kind(archive)) == "files":
-        raise InputError(f"{request.path} holds another zip file. Unpack it first.")
-    return (read_workbook if kind == "workbook" else read_npz)(request, data)
+        raise InputError(f"{file.path} holds another zip file. Unpack it first.")
+    return read_workbook(file) if kind == "workbook" else read_npz(file)
 
 
-def _read_text(request: ReadRequest, data: bytes) -> RawTable:
-    is_wide = "a".encode(request.options.encoding).count(0) > 0
-    if not is_wide and 20 * data[:1024].count(0) > len(data[:1024]):
-        raise InputError(
-            f"{request.path} is neither {request.options.encoding} text nor a known format. "
-            "Save it as CSV or Parquet, or give --encoding utf-16 if it is such text."
-        )
-    data = _as_utf8(request, data).removeprefix(codecs.BOM_UTF8)
-    if (reader := _text_reader(data)) is not read_json:  # whose one line may hold all the records
-        check_lines(request.path, data)
-    return reader(request, data)
+def _read_text(file: InputFile) -> RawTable:
+    encoding, start = file.options.encoding, file.data[:1024]
+    if 0 not in "a".encode(encoding) and 20 * start.count(0) > len(start):
+        mend = "Save it as CSV or Parquet, or give {encoding:utf-16} if it is such text."
+        raise InputError(f"{file.path} is neither {encoding} text nor a known format.", mend=mend)
+    file = replace(file, data=_as_utf8(file).removeprefix(codecs.BOM_UTF8))
+    reader = _reader_for(file.data, _TEXT, read_delimited)
+    if reader is not read_json:  # whose one line may hold all the records
+        raw_table.check_lines(file.path, file.data)
+    return reader(file)
 
 
-def _text_reader(data: bytes) -> Reader:
-    return next((read for start, read in _TEXT.items() if re.match(start, data)), read_delimited)
-
-
-def _as_utf8(request: ReadRequest, data: bytes) -> bytes:
-    encoding = request.options.encoding
+def _as_utf8(file: InputFile) -> bytes:
+    """Recode text as UTF-8, or name the line and column of the first byte that does not fit."""
+    data, encoding = file.data, file.options.encoding
     if encoding == "utf-8" and data.isascii():
         return data
     try:
         return data.decode(encoding).encode()
     except UnicodeDecodeError as error:
         lines = re.split(r"\r\n?|\n", data[: error.start].decode(encoding, "replace"))
-        place, readable = f"line {len(lines)}", data.decode(encoding, "replace").encode()
-        if _text_reader(readable) is read_delimited:
-            check_lines(request.path, readable)
+        place, readable = file.place(len(lines)), data.decode(encoding, "replace").encode()
+        if _reader_for(readable, _TEXT, read_delimited) is read_delimited:
+            raw_table.check_lines(file.path, readable)
             with suppress(InputError):
-                place += f", column {column_at(request, readable, lines[-1])}"
-        raise InputError(
-            f"{request.path}, {place}: the byte 0x{data[error.start]:02x} is not {encoding} text. "
-            "Name the file's encoding with --encoding, such as cp1252 or utf-16."
-        ) from None
+                place += f", column {column_at(replace(file, data=readable), lines[-1])}"
+        cause = f"the byte 0x{data[error.start]:02x} is not {encoding} text."
+        mend = "Name the file's encoding with {encoding}, such as cp1252 or utf-16."
+        raise InputError(cause, place=place, mend=mend) from None
     except UnicodeError as error:
-        raise InputError(f"{request.path} is not {encoding} text: {error}.") from None
+        raise InputError(f"{file.path} is not {encoding} text: {error}.") from None
 
 
 _BINARY: dict[bytes, Reader] = {

@@ -8,6 +8,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ import pyarrow.compute as pc
 
 from ld50.core.errors import InputError
 from ld50.data.files.cell_patterns import MISSING, NUMERIC, TOTAL, WHOLE, looks, quoted
-from ld50.data.files.raw_table import RawTable, ReadRequest, check_shape, no_rows
+from ld50.data.files.raw_table import InputFile, RawTable, check_shape, no_rows
 
 Row = list[str]
 NumberedRow = tuple[int, Row]
@@ -53,6 +54,7 @@ def head_of(records: Iterable[NumberedRow]) -> list[NumberedRow]:
 
 
 def is_comment(row: Row) -> bool:
+    """Tell whether a row starts with #, and is not an error value such as #N/A."""
     return row[0].startswith("#") and not looks(row[0], MISSING)
 
 
@@ -63,32 +65,31 @@ def lower_rows(head: Sequence[NumberedRow]) -> list[Row]:
 
 
 def usual_width(rows: Sequence[Row]) -> int:
+    """Find the commonest number of cells in a row."""
     counts = Counter(map(len, rows))
     return max(counts, key=lambda width: (counts[width], width), default=0)
 
 
-def find_layout(request: ReadRequest, head: list[NumberedRow], unit: str = "line") -> Layout:
+def find_layout(file: InputFile, head: list[NumberedRow]) -> Layout:
     """Find the header, if there is one, and lay out the rows under it."""
     if not head:
-        raise no_rows(request.path)
+        raise no_rows(file.path)
     width = usual_width(lower_rows(head))
-    check_shape(request.path, 0, width)
-    if request.options.header is None or request.expected:
-        header = _find_header(request, head, width, unit)
+    check_shape(file.path, 0, width)
+    if file.options.header is None or file.expected:
+        header = _find_header(file, head, width)
     else:
-        header = _given_header(request, head, unit)
+        header = _given_header(file, head)
     if header is None:
-        return layout_under(request, None, [r for r in head if not _is_note(r[1], width)], unit)
+        return layout_under(file, None, [r for r in head if not _is_note(r[1], width)])
     line, row = head[header]
-    return layout_under(request, (line, _uncommented(row, width)), head[header + 1 :], unit)
+    return layout_under(file, (line, _uncommented(row, width)), head[header + 1 :])
 
 
-def layout_under(
-    request: ReadRequest, header: NumberedRow | None, body: list[NumberedRow], unit: str = "line"
-) -> Layout:
+def layout_under(file: InputFile, header: NumberedRow | None, body: list[NumberedRow]) -> Layout:
     """Lay out the rows under a known header, or under none."""
     if not body:
-        raise no_rows(request.path)
+        raise no_rows(file.path)
     rows = [row for _, row in body]
     width = usual_width(rows)
     used = max(_extent(row) for row in rows if len(row) == width)
@@ -96,17 +97,16 @@ def layout_under(
         return Layout(None, body[0][0], width, used, rows)
     line, names = header
     if len(names) < used and all(len(row) > len(names) for row in rows):
-        raise InputError(
-            f"{request.path}, {unit} {line}: the header has {len(names)} cells, but the rows "
-            f"have {width}. Name every column, or set --header or --delimiter."
-        )
+        cause = f"the header has {len(names)} cells, but the rows have {width}."
+        mend = "Name every column, or set {header} or {delimiter}."
+        raise InputError(cause, place=file.place(line), mend=mend)
     used = _extent(names)
     width = max(used, width if len(names) >= width or width > max(map(_extent, rows)) else 0)
-    check_shape(request.path, 0, width)
+    check_shape(file.path, 0, width)
     return Layout((names + [""] * width)[:width], body[0][0], width, used, rows)
 
 
-def table_of(rows: Iterable[NumberedRow], layout: Layout, unit: str = "line") -> RawTable:
+def table_of(rows: Iterable[NumberedRow], layout: Layout) -> RawTable:
     """Make a table of rows of text, noting those that have the wrong number of cells."""
     starts, kept, broken = list[int](), list[Row](), {}
     for line, row in rows:
@@ -120,7 +120,7 @@ def table_of(rows: Iterable[NumberedRow], layout: Layout, unit: str = "line") ->
         kept.append(row + [""] * (layout.width - len(row)))
     cells = ([row[place] or None for row in kept] for place in range(layout.width))
     columns = [pa.chunked_array([column], pa.string()) for column in cells]
-    return RawTable(layout.names, columns, np.array(starts, dtype=np.int64), unit, broken=broken)
+    return RawTable(layout.names, columns, np.array(starts, dtype=np.int64), broken=broken)
 
 
 def mark_total(table: RawTable) -> None:
@@ -141,6 +141,7 @@ def tidy(name: str) -> str:
 
 
 def folded(name: str) -> str:
+    """Write a name so that it compares equal in any letter case."""
     return tidy(name).casefold()
 
 
@@ -158,22 +159,20 @@ def unique_names(written: Sequence[str] | None, width: int) -> list[str]:
     return list(names)
 
 
-def _given_header(request: ReadRequest, head: list[NumberedRow], unit: str) -> int | None:
+def _given_header(file: InputFile, head: list[NumberedRow]) -> int | None:
     lines = [line for line, _ in head]
-    if not (line := request.options.header):
+    if not (line := file.options.header):
         return None
     if line not in lines:
-        raise InputError(
-            f"{request.path}: --header {line} is an empty {unit}, or beyond {unit} {lines[-1]}."
-        )
+        cause = f"this {file.unit} is empty, or beyond {file.unit} {lines[-1]}."
+        raise InputError(cause, place=file.place(line), mend="Change {header:{line}}.", line=line)
     return lines.index(line)
 
 
-def _find_header(
-    request: ReadRequest, head: list[NumberedRow], width: int, unit: str
-) -> int | None:
+def _find_header(file: InputFile, head: list[NumberedRow], width: int) -> int | None:
+    """Find the row of names: the data's features, or the fullest row of words above the numbers."""
     rows = [_uncommented(row, width) for _, row in head]
-    expected = {folded(name) for name in request.expected if not looks(name, NUMERIC)}
+    expected = {folded(name) for name in file.expected if not looks(name, NUMERIC)}
     shared = [len(expected & set(map(folded, row))) for row in rows] if expected else [0]
     if 2 * max(shared) > len(expected):
         return shared.index(max(shared))
@@ -185,7 +184,7 @@ def _find_header(
     fullness = min(map(_filled, lower))
     first = next((i for i in places if _is_data(rows[i], numeric, fullness)), places[-1])
     candidates = [i for i in places if i < first and _is_names(rows[i], numeric)]
-    if _has_numbers_for_names(request, head[first:], unit, bool(candidates)):
+    if _has_numbers_for_names(file, head[first:], bool(candidates)):
         return first
     return max(
         candidates,
@@ -207,28 +206,25 @@ def _header_over_text(rows: list[Row], places: list[int]) -> int | None:
     return None if 2 * sum(again) >= len(again) else top
 
 
-def _has_numbers_for_names(
-    request: ReadRequest, head: list[NumberedRow], unit: str, titled: bool
-) -> bool:
+def _has_numbers_for_names(file: InputFile, head: list[NumberedRow], titled: bool) -> bool:
     """Tell whether a row of numbers is a header, like the 0,1,2 that pandas writes."""
     (line, row), below = head[0], [row for _, row in head[1:]]
     wholes = {place: cell for place, cell in enumerate(row) if looks(cell, WHOLE)}
     if titled or not below or not wholes or len(wholes) < sum(looks(c, NUMERIC) for c in row):
         return False
     unlike = sum(not any(looks(c, WHOLE) for c in cells_at(below, place)) for place in wholes)
-    expected = bool(request.expected) and set(request.expected) <= set(row)
+    expected = bool(file.expected) and set(file.expected) <= set(row)
     counting = list(wholes.values()) == [str(number) for number in range(len(wholes))]
-    if (expected and (unlike or len(request.expected) > 2)) or (counting and unlike >= 2):
+    if (expected and (unlike or len(file.expected) > 2)) or (counting and unlike >= 2):
         return True
     all_unlike = len(below) >= 5 and unlike == len(wholes) == len(set(wholes.values()))
     if not (expected or (counting and len(wholes) > 1) or all_unlike or _counts_up(row, below)):
         return False
-    if request.options.header is not None:
-        return request.options.header > 0
-    raise InputError(
-        f"{request.path}, {unit} {line}: these numbers may be column names or data. "
-        f"Give --header {line} if they are names, or --header 0 if they are data."
-    )
+    if file.options.header is not None:
+        return file.options.header > 0
+    cause = "these numbers may be column names or data."
+    mend = "Give {header:{line}} if they are names, or {header:0} if they are data."
+    raise InputError(cause, place=file.place(line), mend=mend, line=line)
 
 
 def _counts_up(row: Row, below: list[Row]) -> bool:
@@ -238,9 +234,7 @@ def _counts_up(row: Row, below: list[Row]) -> bool:
         not looks(cell, WHOLE) and cell not in cells_at(below, place)
         for place, cell in enumerate(row)
     )
-    return (
-        new_word and len(numbers) > 2 and numbers == [numbers[0] + n for n in range(len(numbers))]
-    )
+    return new_word and len(numbers) > 2 and all(b == a + 1 for a, b in pairwise(numbers))
 
 
 def _is_note(row: Row, width: int) -> bool:
@@ -280,6 +274,7 @@ def _is_names(row: Row, numeric: list[int]) -> bool:
 
 
 def cells_at(rows: list[Row], place: int) -> Row:
+    """List the cells of one column."""
     return [row[place] for row in rows if place < len(row)]
 
 
@@ -288,4 +283,5 @@ def _filled(row: Row) -> int:
 
 
 def _extent(row: Row) -> int:
+    """Count the cells up to the last one that is not empty."""
     return max((place + 1 for place, cell in enumerate(row) if cell), default=0)

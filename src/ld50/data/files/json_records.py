@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, repeat
 from typing import Any
 
@@ -13,7 +14,7 @@ import pyarrow as pa
 from pydantic_core import from_json, to_json
 
 from ld50.core.errors import InputError
-from ld50.data.files.raw_table import TEXT, RawTable, ReadRequest, check_lines, check_shape
+from ld50.data.files.raw_table import TEXT, InputFile, RawTable, check_lines, check_shape
 
 JSON = rb'\s*+(//[^\n]*\n\s*|```\w*\s*)?(\{\s*["\'}]|\[\s*[\[{\]]|\[[-0-9][^\]\n]*,[^\]\n]*\]\s*\n)'
 MOST_DOCUMENT_VALUES = 30_000_000
@@ -27,20 +28,21 @@ Batch = dict[int, Any]
 """Records by their line, or by their position in an array."""
 
 
-def read_json(request: ReadRequest, data: bytes) -> RawTable:
+def read_json(file: InputFile) -> RawTable:
     """Read the records a batch at a time. A field that only holds strings is text."""
-    path, unit = request.path, "record" if re.match(_ONE_DOCUMENT, data) else "line"
+    path, data = file.path, file.data
     if b"\\" in data:  # half of a surrogate pair is valid JSON but no text, so it stays an escape
         data = re.sub(_SURROGATE, lambda found: b"\\" * bool(found[1]) + found[0], data)
+    file = replace(file, data=data, unit="record" if re.match(_ONE_DOCUMENT, data) else "line")
     chunks: dict[str, dict[int, Any]] = defaultdict(dict)
     starts: list[int] = []
     sizes: list[int] = []
     named, mixed = False, set()
-    for batch in _document(request, data) if unit == "record" else _lines(path, data):
+    for batch in _document(file) if file.unit == "record" else _lines(path, data):
         records = list(batch.values())
         named |= dict in (forms := set(map(type, records)))
-        if forms != {dict} or request.options.where:
-            records = [_fields(request, record, unit, start) for start, record in batch.items()]
+        if forms != {dict} or file.options.where:
+            records = [_fields(file, record, start) for start, record in batch.items()]
         starts.extend(batch)
         for name, cells, kinds in _flattened(path, records, "", len(data)):
             if (twin := chunks[name].get(len(sizes))) is not None:  # "a.b" and {"a": {"b"}}
@@ -51,21 +53,22 @@ def read_json(request: ReadRequest, data: bytes) -> RawTable:
             check_shape(path, len(starts), len(chunks), len(data))
         sizes.append(len(batch))
     columns = [_joined(parts, sizes) for parts in chunks.values()]
-    table = RawTable(list(chunks) if named else None, columns, np.array(starts, np.int64), unit)
+    names = list(chunks) if named else None
+    table = RawTable(names, columns, np.array(starts, np.int64), file.unit)
     table.dtypes = {place: TEXT for place, name in enumerate(chunks) if name not in mixed}
     return table
 
 
-def _document(request: ReadRequest, data: bytes) -> Iterator[Batch]:
-    if sum(map(data.count, (b",", b"[", b"{"))) > MOST_DOCUMENT_VALUES:
+def _document(file: InputFile) -> Iterator[Batch]:
+    if sum(map(file.data.count, (b",", b"[", b"{"))) > MOST_DOCUMENT_VALUES:
         raise InputError(
-            f"{request.path} is one JSON document with more than the limit of "
+            f"{file.path} is one JSON document with more than the limit of "
             f"{MOST_DOCUMENT_VALUES:,} values. Give one object a line."
         )
-    whole = _parsed(request.path, data, 1)
-    if isinstance(whole, dict) and not request.expected:
+    whole = _parsed(file.path, file.data, 1)
+    if isinstance(whole, dict) and not file.expected:
         raise InputError(
-            f"{request.path} holds one JSON object, not a table. {_MEND} "
+            f"{file.path} holds one JSON object, not a table. {_MEND} "
             'In pandas, that is orient="records".'
         )
     yield dict(enumerate(whole if isinstance(whole, list) else [whole], 1))
@@ -93,18 +96,18 @@ def _parsed(path: str, text: bytes, first_line: int) -> Any:
         ) from None
 
 
-def _fields(request: ReadRequest, record: Any, unit: str, start: int) -> dict[Any, Any]:
-    """Return a record's fields. Of one that --where rules out, only the field that shows it."""
+def _fields(file: InputFile, record: Any, start: int) -> dict[Any, Any]:
+    """Return a record's fields. Of one that `where` rules out, only the field that shows it."""
     if isinstance(record, list):
         return dict(enumerate(record, 1))
     if not isinstance(record, dict):
-        raise InputError(f"{request.path}, {unit} {start}: a record must be a JSON object.")
+        raise InputError("a record must be a JSON object.", place=file.place(start))
     # The other kinds of record in a log can have thousands of fields between them.
-    for name, wanted in request.options.where.items():
+    for name, wanted in file.options.where.items():
         value = record.get(name)
         is_word = isinstance(value, str) and value.isidentifier()
         if is_word and value not in wanted and all(map(str.isidentifier, wanted)):
-            return {key: record[key] for key in request.options.where if key in record}
+            return {key: record[key] for key in file.options.where if key in record}
     return record
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ld50.core.arrays import Ints, Mask
 from ld50.core.errors import InputError
-from ld50.core.source import ReadOptions
+from ld50.core.source import ReadOptions, Source
 
 MOST_BYTES = 2 * 1024**3
 MOST_COLUMNS = 10_000
@@ -21,14 +21,28 @@ ZIP = b"PK\x03\x04"
 TEXT = np.dtype(object)
 
 
-@dataclass(frozen=True)
-class ReadRequest:
-    """A file to read, and how."""
+@dataclass(frozen=True, eq=False)
+class InputFile:
+    """A file's unpacked bytes, and how to read them."""
 
-    path: str
-    options: ReadOptions
+    source: Source
+    data: bytes
     expected: tuple[str, ...] = ()
     """The data's features, when this file is read beside the data."""
+    unit: str = "line"
+    """What messages call one of its rows."""
+
+    @property
+    def path(self) -> str:
+        return self.source.path
+
+    @property
+    def options(self) -> ReadOptions:
+        return self.source.options
+
+    def place(self, line: int) -> str:
+        """Name a line or row for a message."""
+        return f"{self.path}, {self.unit} {line}"
 
 
 @dataclass(eq=False)
@@ -62,6 +76,7 @@ class RawTable:
         return replace(self, columns=columns, starts=self.starts[rows], broken=broken)
 
     def is_broken(self) -> Mask:
+        """Tell which rows are no records."""
         broken = np.zeros(len(self.starts), dtype=bool)
         broken[list(self.broken)] = True
         return broken
@@ -81,24 +96,22 @@ def parsing(path: str, what: str) -> Iterator[None]:
         ) from None
 
 
-def pick(
-    path: str, what: str, names: Sequence[str], likely: Sequence[str], wanted: str | None
-) -> str:
-    """Choose the sheet, array or member that holds the table."""
+def pick(file: InputFile, what: str, names: Sequence[str], likely: Sequence[str]) -> str:
+    """Choose the sheet, array or member that holds the table: the named, or the only likely one."""
+    wanted = file.options.sheet
     if wanted is None and len(likely) == 1:
         return likely[0]
     if wanted is not None and wanted in names:
         return wanted
     if not names:
-        raise InputError(f"{path} holds no {what}.")
+        raise InputError(f"{file.path} holds no {what}.")
     problem = f"has no {what} {wanted!r}" if wanted else f"has no single {what} with a table"
-    raise InputError(
-        f"{path} {problem}. Choose with --sheet or --targets-sheet from: "
-        f"{', '.join(map(repr, names[:12]))}."
-    )
+    mend = "Choose with {sheet} or {targets_sheet} from: {names}."
+    raise InputError(f"{file.path} {problem}.", mend=mend, names=", ".join(map(repr, names[:12])))
 
 
 def no_rows(path: str) -> InputError:
+    """Make the error for a file that holds no records."""
     return InputError(f"{path} has no rows of data.")
 
 
@@ -126,15 +139,21 @@ def check_shape(path: str, rows: int, columns: int, text_bytes: int = MOST_CELLS
     if rows * columns > max(MOST_EMPTY_CELLS, 2 * text_bytes):
         raise InputError(
             f"{path} makes at least {rows:,} × {columns:,} cells, nearly all empty, and the limit "
-            f"for such a table is {MOST_EMPTY_CELLS:,}. Give all records the same fields, or "
-            "choose one kind of JSON record with --where."
+            f"for such a table is {MOST_EMPTY_CELLS:,}.",
+            mend="Give all records the same fields, or choose one kind of record with {where}.",
         )
+
+
+def count_lines(data: bytes, start: int = 0) -> int:
+    """Count the lines from an offset on, whichever way they end."""
+    lone_returns = data.count(b"\r", start) - data.count(b"\r\n", start) if b"\r" in data else 0
+    return data.count(b"\n", start) + lone_returns + (not data.endswith((b"\n", b"\r")))
 
 
 def check_lines(path: str, data: bytes) -> None:
     """Refuse text with too many lines, or with a line that no record could need."""
     if len(data) > MOST_ROWS:
-        check_shape(path, max(data.count(b"\n"), data.count(b"\r")), 1)
+        check_shape(path, count_lines(data), 1)
     step = MOST_LINE_BYTES // 2
     for start in range(0, len(data) - step, step):
         if max(data.find(end, start, start + step) for end in (b"\n", b"\r")) < 0:

@@ -4,22 +4,23 @@ import json
 import unicodedata
 import warnings
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ld50.core.errors import InputError
+from ld50.core.errors import InputError, InputWarning
 from ld50.core.files import FilePath
 from ld50.core.source import CATEGORY_ORDER, ColumnKey, DropCause, ReadOptions, Source
-from ld50.data.files import cell_patterns as patterns
-from ld50.data.files import choose_columns as selection
-from ld50.data.files.cell_patterns import quoted
+from ld50.data.files import choose_columns as choose
+from ld50.data.files import parse_columns as parse
+from ld50.data.files.cell_patterns import NO_NUMBER, NUMBER, PANDAS_MISSING, listed, looks, quoted
 from ld50.data.files.formats import load, read_raw
 from ld50.data.files.header import unique_names
-from ld50.data.files.parse_columns import ParsedColumn, RawColumn
-from ld50.data.files.raw_table import TEXT, ReadRequest
+from ld50.data.files.raw_column import RawColumn
+from ld50.data.files.raw_table import TEXT
 
 _KINDS = {"i": "number", "u": "number", "f": "number", "M": "time"}
 _DECLARED = {"float": np.dtype(float), "category": pd.CategoricalDtype()}
@@ -46,6 +47,7 @@ class FileTable:
 
     @property
     def features(self) -> tuple[str, ...]:
+        """The names of the columns other than the label."""
         return tuple(name for name in self.frame.columns if name != self.label)
 
 
@@ -57,24 +59,22 @@ def read_table(path: FilePath, options: ReadOptions | None = None) -> FileTable:
     """
     options = options or ReadOptions()
     file = TableReader(path, options)
-    label = next(iter(file.named("--label", options.label)), None)
-    features = file.named("--features", *options.features)
-    drop = file.named("--drop", *options.drop)
-    time = file.named("--time", options.series.time if options.series else None)
-    for both, clash in (
-        ({label} & features.keys(), "--label and --features"),
-        ({label} & drop.keys(), "--label and --drop"),
-        (features.keys() & drop.keys(), "--features and --drop"),
-    ):
-        if both:
-            raise InputError(f"Column {quoted(both.pop())} is named by both {clash}. Choose one.")
+    label = file.label = next(iter(file.named("label", options.label)), None)
+    features = file.named("features", *options.features)
+    drop = file.named("drop", *options.drop)
+    time = file.named("time", options.series.time if options.series else None)
+    roles = {"label": {label}, "features": set(features), "drop": set(drop)}
+    for one, other in combinations(roles, 2):
+        if both := roles[one] & roles[other]:
+            mend = f"Choose between {{{one}}} and {{{other}}}."
+            raise InputError(f"Column {quoted(both.pop())} is named twice.", mend=mend)
     left_out = {}
     for place, name in enumerate(file.names):
         column = file.column(name)
-        reason = "dropped with --drop" if name in drop else None
+        reason = "dropped as asked" if name in drop else None
         if not reason and name not in (label, *features, *time):
-            reason = file.why_left_out(column, label is not None)
-        is_time = reason == selection.A_TIMESTAMP or (not reason and column.kind == "time")
+            reason = file.why_left_out(column)
+        is_time = reason == choose.A_TIMESTAMP or (not reason and column.kind == "time")
         is_time = name in time or (options.keep_times and is_time)
         if is_time and (column.kind != "number" or options.time_format):
             file.add(column, "time")
@@ -84,11 +84,9 @@ def read_table(path: FilePath, options: ReadOptions | None = None) -> FileTable:
             left_out[name] = reason
     if not file.parsed.keys() - {label}:
         reasons = "; ".join(f"{quoted(name)}: {why}" for name, why in list(left_out.items())[:5])
-        raise InputError(
-            f"{file.path} has no features{f' ({reasons})' if reasons else ''}. "
-            "Choose some with --features, or check --delimiter."
-        )
-    return file.finish(label, left_out)
+        cause = f"{file.path} has no features{f' ({reasons})' if reasons else ''}."
+        raise InputError(cause, mend="Choose some with {features}, or check {delimiter}.")
+    return file.finish(left_out)
 
 
 def read_tables(
@@ -115,7 +113,7 @@ def read_beside(path: FilePath, data: FileTable) -> FileTable:
     options = data.source.options
     file = TableReader(path, options.model_copy(update={"sheet": options.targets_sheet}), data)
     for name, like in data.frame.items():
-        if name == data.label and name in file.places:
+        if name == file.label:
             file.add(file.column(name), "optional label")
         elif name != data.label:
             kind = _KINDS.get(like.dtype.kind, "text")
@@ -124,39 +122,39 @@ def read_beside(path: FilePath, data: FileTable) -> FileTable:
     used = {file.places[name] for name in file.parsed}
     others = (name for place, name in enumerate(file.names) if place not in used)
     left_out = {name: data.left_out.get(name, "not a feature of the data") for name in others}
-    return file.finish(data.label if data.label in file.parsed else None, left_out)
+    return file.finish(left_out)
 
 
 class TableReader:
     """An opened file. Add the columns to keep, and `finish` makes their table."""
 
     def __init__(self, path: FilePath, options: ReadOptions, data: FileTable | None = None) -> None:
-        content = load(path, options.sheet)
-        self.path, self.options, self.data = content.path, options, data
-        self.expected = data.features if data else ()
-        self.raw = read_raw(ReadRequest(self.path, options, self.expected), content.data)
-        self.source = Source(path=self.path, sha256=content.sha256, options=options)
+        self.options, self.data, self.expected = options, data, data.features if data else ()
+        file = load(path, options, self.expected)
+        self.path, self.source, self.raw = file.path, file.source, read_raw(file)
+        del file  # frees the bytes
         self.names = unique_names(self.raw.names, len(self.raw.columns))
-        self.parsed: dict[str, ParsedColumn] = {}
-        self.dtypes: dict[str, Any] = {}
         self.places = {name: place for place, name in enumerate(self.names)}
         self.index = pd.RangeIndex(1, len(self.raw.starts) + 1)
-        self.advice = ""
+        self.parsed: dict[str, parse.ParsedColumn] = {}
+        self.dtypes: dict[str, Any] = {}
+        self.problems: dict[str, tuple[str, str]] = {}  # of each column's first invalid cell
         if len(self.raw.broken) == len(self.index):
             raise self._refusal(0, len(self.index))
         if data is not None:
-            self.places = self._matched(data)
-        self.types = {n: options.types[k] for n, k in self.named("--type", *options.types).items()}
-        self.fills = {n: options.fill[k] for n, k in self.named("--fill", *options.fill).items()}
-        self.where = self.named("--where", *options.where)
+            self.places = choose.match_columns(self.path, self.raw, self.names, data)
+        self.label = data.label if data and data.label in self.places else None
+        self.types = {n: options.types[k] for n, k in self.named("types", *options.types).items()}
+        self.fills = {n: options.fill[k] for n, k in self.named("fill", *options.fill).items()}
+        self.where = self.named("where", *options.where)
         self._choose_rows()
-        self.advice = selection.mixed_records(self.raw, self.names)
+        self.mixture = choose.mixed_records(self.path, self.raw, self.names)
 
     def named(self, option: str, *keys: ColumnKey | None) -> dict[str, Any]:
         """Find the data's columns that an option gives. Returns each one's key, by its name."""
         names = self.data.columns if self.data else self.names
         given = (key for key in keys if key is not None)
-        return {names[selection.locate(self.path, names, key, option)]: key for key in given}
+        return {names[choose.locate(self.path, names, key, option)]: key for key in given}
 
     def column(self, name: str) -> RawColumn:
         """Hand a column over, so that its text is freed once it is parsed."""
@@ -167,79 +165,86 @@ class TableReader:
             dtype = TEXT if place in raw.categories else None
         column = RawColumn(name, cells, raw.decimal, self.options.thousands, dtype)
         if name in self.fills and column.kind in ("text", "boolean", "empty"):
-            return column.replaced(patterns.NO_NUMBER, lambda _: str(self.fills[name]))
+            return column.replaced(NO_NUMBER, lambda _: str(self.fills[name]))
         return column
 
-    def why_left_out(self, column: RawColumn, labelled: bool) -> str | None:
-        """Give the reason for leaving out a column that --features does not name, if any."""
+    def why_left_out(self, column: RawColumn) -> str | None:
+        """Give the reason for leaving out a column that `features` does not name, if any."""
         name, place, header = column.name, self.places[column.name], self.raw.names
         written = header[place] if header and (header[place] or place == 0) else None
-        reason = selection.why_not_feature(column, written, labelled)
+        labelled = self.label is not None
+        reason = choose.why_not_feature(column, written, labelled)
         if self.options.features:
-            return reason if reason == selection.A_TIMESTAMP else "not among --features"
+            return reason if reason == choose.A_TIMESTAMP else "not among the chosen features"
         if name in self.where and column.present.sum() < 2:
-            return "the same in every row, by --where"
-        if not labelled and selection.looks_like_label(column, self.names, header is not None):
-            raise InputError(
-                f"{self.path}: column {quoted(name)} looks like a label. Declare it with --label "
-                f"{name if name.isalnum() else quoted(name)}, leave it out with --drop, or list it "
-                "in --features."
-            )
+            return "the same in every chosen row"
+        if not labelled and choose.looks_like_label(column, self.names, header is not None):
+            mend = "Declare it with {label:{key}}, or list it in {drop} or {features}."
+            key = name if name.isalnum() else quoted(name)
+            raise InputError("it looks like a label.", mend=mend, key=key, **self._at(name))
         if name in self.types:
             return None
         if reason or place in self.raw.indexes:
             return reason or "a saved index"
-        reason = selection.why_too_varied(column)
+        reason = choose.why_too_varied(column)
         if column.kind == "text" and place not in self.raw.categories and column.is_all_numbers():
-            cause = f"{self.path}, column {quoted(name)}: these numbers are stored as text"
-            mend = f"If they measure something, give --type {quoted(name + '=float')}"
+            cause = "these numbers are stored as text"
+            mend = 'If they measure something, give {types:"{name}=float"}'
             if reason:
-                raise InputError(f"{cause}. {mend} or --infer-types. Otherwise give --drop.")
-            _warn(f"{cause}, and read so. {mend}.")
+                mend += " or {infer_types:True}. Otherwise give {drop}."
+                raise InputError(f"{cause}.", mend=mend, **self._at(name))
+            _warn(InputWarning(f"{cause}, and read so.", mend=f"{mend}.", **self._at(name)))
         return reason
 
     def add(self, column: RawColumn, kind: str, like: Any = None) -> None:
         """Parse a column as this kind, and as the data's column `like` if that is given."""
         name, dtype = column.name, column.dtype if like is None else like.dtype
+        options = self.options
         if column.kind == "nested":
-            raise InputError(
-                f"{self.path}, column {quoted(name)}: lists and binary values cannot be features "
-                "or labels. Save each value as a column of its own."
-            )
+            cause = "lists and binary values cannot be features or labels."
+            raise InputError(cause, mend="Give each value its own column.", **self._at(name))
         if kind.endswith("label"):
-            parsed, dtype = column.labels(), None if column.kind == "time" else dtype
+            parsed, dtype = parse.as_labels(column), None if column.kind == "time" else dtype
             # A target's label only describes it, so it may be missing.
-            parsed = column.text(()) if kind != "label" and parsed.invalid.any() else parsed
-        elif kind == "time" and (self.options.keep_times or self.options.series):
-            parsed, dtype = column.times(self.options.time_format), None
+            if kind == "optional label" and parsed.invalid.any():
+                parsed = parse.as_text(column, ())
+        elif kind == "time" and (options.keep_times or options.series):
+            parsed, dtype = parse.as_times(column, options.time_format), None
         elif kind == "time" and dtype is not None and dtype.kind == "M":
-            parsed = column.times(self.options.time_format)
+            parsed = parse.as_times(column, options.time_format)
         elif kind in ("number", "empty", "float", "integer"):
-            parsed = column.integers() if kind == "integer" else column.numbers
+            parsed = parse.as_integers(column) if kind == "integer" else parse.as_numbers(column)
         elif kind == "boolean":
-            parsed = column.booleans()
+            parsed = parse.as_booleans(column)
         else:
-            parsed = column.text(self._gaps(column, like))
+            parsed = parse.as_text(column, self._gaps(column, like))
         if name in self.fills and parsed.values.dtype.kind in "iuf":
-            parsed = column.filled(parsed, str(self.fills[name]))
+            fill = str(self.fills[name])
+            if not looks(fill, NUMBER) or np.isinf(number := pd.to_numeric(fill)):
+                mend = "Give {fill} a number, like 0 or -1.5."
+                raise InputError(f"{quoted(fill)} is no number.", mend=mend, **self._at(name))
+            parsed = parsed.filled(number)
+        if options.keep_missing and name != self.label:
+            parsed = replace(parsed, invalid=parsed.invalid & ~parsed.missing)
+        row = parse.first_row(parsed.invalid) if parsed.unskippable is None else parsed.unskippable
+        if row is not None:
+            self.problems[name] = parse.why_invalid(column, parsed, row, kind, options.time_format)
         if name in self.types:
-            has_gaps = kind == "integer" and self.options.keep_missing and parsed.missing.any()
+            has_gaps = kind == "integer" and options.keep_missing and parsed.missing.any()
             dtype = pd.Int64Dtype() if has_gaps else _DECLARED.get(kind)
         self.parsed[name], self.dtypes[name] = parsed, dtype
 
-    def finish(self, label: str | None, left_out: dict[str, str]) -> FileTable:
+    def finish(self, left_out: dict[str, str]) -> FileTable:
         """Make the table of the added columns, skipping its invalid rows or refusing the first."""
-        invalid = self.raw.is_broken()
+        invalid, label = self.raw.is_broken(), self.label
         for name, parsed in self.parsed.items():
             if parsed.unskippable is not None:
                 raise self._refusal(parsed.unskippable, 1, name)
-            if self.options.keep_missing and name != label:
-                parsed.invalid = parsed.invalid & ~parsed.missing
             invalid |= parsed.invalid
         if invalid.any() and (invalid.all() or not self.options.skip_invalid):
             raise self._refusal(int(invalid.argmax()), int(invalid.sum()))
-        if self.advice:
-            _warn(f"{self.path}: {self.advice}")
+        if self.mixture:
+            _warn(self.mixture)
         labels = np.full(invalid.sum(), None)
         if label is not None:
             unsure = (self.parsed[label].invalid | self.raw.is_broken())[invalid]
@@ -264,14 +269,14 @@ class TableReader:
         return FileTable(frame, source, label, left_out, skipped, names, self.expected, dropped)
 
     def _choose_rows(self) -> None:
-        """Keep the rows that --where asks for. A file beside the data may lack its columns."""
+        """Keep the rows that `where` asks for. A file beside the data may lack its columns."""
         chosen = np.ones(len(self.index), dtype=bool)
         for name in self.where.keys() & self.places.keys():
             column = RawColumn(name, self.raw.columns[self.places[name]])
             wanted = self.options.where[self.where[name]]
-            chosen &= selection.rows_with(self.path, column, wanted, self.data is None)
+            chosen &= choose.rows_with(self.path, column, wanted, self.data is None)
         if not chosen.any():
-            raise InputError(f"{self.path} has no row that --where asks for.")
+            raise InputError(f"{self.path} has no row that is asked for.", mend="Check {where}.")
         # A row that could not be split into cells may be one of those asked for.
         if not (chosen := chosen | self.raw.is_broken()).all():
             self.raw, self.index = self.raw.take(np.flatnonzero(chosen)), self.index[chosen]
@@ -283,48 +288,12 @@ class TableReader:
             return set()
         if self.options.keep_missing and column.dtype is not None:
             return None
-        gaps = patterns.PANDAS_MISSING if self.options.keep_missing else {""}
+        gaps = PANDAS_MISSING if self.options.keep_missing else {""}
         return gaps if like is None else gaps.difference(like.unique())
 
-    def _matched(self, data: FileTable) -> dict[str, int]:
-        """Find where each of the data's columns is in this file."""
-        features = data.features
-        if self.raw.names is not None:
-            found = {name: selection.find_name(self.names, name) for name in data.columns}
-            if not (lacking := [name for name in features if found.get(name) is None]):
-                return {name: place for name, place in found.items() if place is not None}
-            named = any(n != str(at) for at, n in enumerate(data.columns, 1) if n in features)
-            if named or len(lacking) < len(features):
-                raise InputError(
-                    f"{self.path} lacks the data's column {quoted(lacking[0])}"
-                    + (f" and {len(lacking) - 1} more" if lacking[1:] else "")
-                    + ". Columns are matched by name: add it, or leave it out with --drop."
-                )
-        return self._matched_by_position(data)
-
-    def _matched_by_position(self, data: FileTable) -> dict[str, int]:
-        """Try the data's columns as saved and as used, each with and without the label."""
-        saved = [name for name in data.columns if name in data.frame or name in data.left_out]
-        forms = {
-            tuple(name for name in form if with_label or name != data.label)
-            for form in (data.columns, saved, data.frame.columns)
-            for with_label in (True, False)
-        }
-        filled = len(self.names)
-        while filled > 1 and RawColumn("", self.raw.columns[filled - 1]).kind == "empty":
-            filled -= 1
-        width = min((len(f) for f in forms if filled <= len(f) <= len(self.names)), default=filled)
-        fitting = [form for form in forms if len(form) == width]
-        readings = {tuple(map(form.index, data.features)) for form in fitting}
-        if len(readings) == 1:
-            # Where the forms differ in whether a column is the label, it is not taken for one.
-            form = min(fitting, key=lambda form: data.label in form)
-            return {name: place for place, name in enumerate(form)}
-        problem = f"do not fit the data's {len(saved)}, of which {len(data.features)} are features"
-        problem = "could be matched with the data's in two ways" if readings else problem
-        raise InputError(
-            f"{self.path}: its {width} columns {problem}. Give both files the same header."
-        )
+    def _at(self, name: str, place: str = "") -> dict[str, Any]:
+        """Give the fields of a message about a column: its place, and its name for the mend."""
+        return {"place": f"{place or self.path}, column {quoted(name)}", "name": quoted(name)[1:-1]}
 
     def _refusal(self, row: int, count: int, name: str | None = None) -> InputError:
         """Explain the first invalid row, of `count` in all."""
@@ -332,20 +301,23 @@ class TableReader:
         place = f"{self.path}, {unit} {line}"
         tally = f" {count:,} of {len(self.index):,} rows are invalid." if count > 1 else ""
         if row in self.raw.broken:
-            mend = "Mend the row, or leave it out with --skip-invalid."
-            return InputError(f"{place}: {self.raw.broken[row]}. {mend}{tally}")
+            mend = "Mend the row, or leave it out with {skip_invalid:True}." + tally
+            return InputError(f"{self.raw.broken[row]}.", place=place, mend=mend)
         numbers = [n for n, parsed in self.parsed.items() if parsed.values.dtype.kind in "if"]
         failed = [n for n in dict.fromkeys([*numbers, *self.parsed]) if self.parsed[n].invalid[row]]
         name = name or failed[0]
-        parsed, cause = self.parsed[name], self.parsed[name].explain(row)
-        if parsed.missing[row] and self.advice:
-            cause = f"the value is missing. {self.advice}"
+        (cause, mend), fields = self.problems[name], self._at(name, place)
+        is_missing = self.parsed[name].missing[row]
+        if is_missing and self.mixture:
+            cause, mend = f"the value is missing. {self.mixture.cause}", self.mixture.mend
+            fields |= self.mixture.details
         elif row < 3 and len(numbers) > 1 and set(numbers) <= set(failed):
-            tally += f" Skip the {unit} if it holds units; give --header {line} if it holds names."
-        elif parsed.missing[row]:
-            others = [quoted(n) for n, p in self.parsed.items() if n != name and p.missing.any()]
-            tally += f" Values are also missing in {', '.join(others[:8])}." if others else ""
-        return InputError(f"{place}, column {quoted(name)}: {cause}{tally}")
+            tally += f" If the {unit} holds units, skip it; if names, give {{header:{line}}}."
+        elif is_missing:
+            others = [n for n, p in self.parsed.items() if n != name and p.missing.any()]
+            tally += " Values are also missing in {others}." if others else ""
+            fields["others"] = listed(others)
+        return InputError(cause, mend=(mend + tally).lstrip(), **fields)
 
     def _warn_of_near_twins(self, orders: dict[str, list[str]]) -> None:
         """Warn of tcp beside TCP. They stay two categories, as to a detector, but seldom should."""
@@ -354,10 +326,9 @@ class TableReader:
             first = {_bare(word): word for word in known.get(name, ())}
             for word in sorted(set(words).difference(known.get(name, ()))) if self.data else words:
                 if (twin := first.get(_bare(word), word)) != word:
-                    _warn(
-                        f"{self.path}, column {quoted(name)}: {quoted(word)} and {quoted(twin)} "
-                        "count as different categories. If they are one, spell them alike."
-                    )
+                    cause = f"{quoted(word)} and {quoted(twin)} count as different categories."
+                    mend = "If they are one, spell them alike."
+                    _warn(InputWarning(cause, mend=mend, **self._at(name)))
                     break
 
 
@@ -365,5 +336,5 @@ def _bare(word: str) -> str:
     return unicodedata.normalize("NFKC", word).casefold().rstrip(".")
 
 
-def _warn(message: str) -> None:
+def _warn(message: InputWarning) -> None:
     warnings.warn(message, stacklevel=4)

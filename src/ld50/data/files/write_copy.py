@@ -4,6 +4,7 @@ import gzip
 import io
 import re
 from collections.abc import Iterable
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from ld50.core.errors import InputError
 from ld50.core.files import FilePath, write_atomically
 from ld50.data.files.formats import load, read_raw
 from ld50.data.files.header import unique_names
-from ld50.data.files.raw_table import RawTable, ReadRequest
+from ld50.data.files.raw_table import RawTable
 from ld50.data.files.tables import FileTable
 
 _OTHER_FORMATS = r"\.(xlsx?|ods|npy|npz|mat|zip|feather|json|bz2|xz)"
@@ -33,16 +34,15 @@ def write_without(table: FileTable, rows: Iterable[int], path: FilePath) -> None
     suffix = Path(destination.name.lower().removesuffix(".gz")).suffix
     if re.fullmatch(_OTHER_FORMATS, suffix):
         raise InputError(f"Cannot write {suffix} files. Name the copy .csv or .parquet.")
-    content = load(source.path, source.options.sheet)
-    if content.sha256 != source.sha256:
+    file = load(source.path, source.options.model_copy(update={"where": {}}), table.expected)
+    if file.source.sha256 != source.sha256:
         raise InputError(f"{source.path} has changed since it was read. Read it again.")
-    every_row = source.options.model_copy(update={"where": {}})
-    raw = read_raw(ReadRequest(source.path, every_row, table.expected), content.data)
+    raw = read_raw(file)
     keep = ~np.isin(np.arange(1, len(raw.starts) + 1), list(rows))
     if raw.unit == "line" and suffix == ".parquet":
         raise InputError(f"{source.path} is text, and is copied as text. Do not name it .parquet.")
     if raw.unit == "line":
-        copy = _kept_lines(content.data, source.options.encoding, raw, keep)
+        copy = _kept_lines(file.data, source.options.encoding, raw, keep)
     else:
         copy = _kept_cells(raw, keep, suffix)
     packed = destination.suffix.lower() == ".gz"
@@ -55,12 +55,11 @@ def _kept_lines(data: bytes, encoding: str, raw: RawTable, keep: Mask) -> bytes:
     lines = io.StringIO(data.decode(encoding), newline="").readlines()
     spans = np.diff(np.r_[1, raw.starts, len(lines) + 1])
     kept = np.repeat(np.r_[True, keep], spans)
-    return "".join(line for line, wanted in zip(lines, kept, strict=True) if wanted).encode(
-        encoding
-    )
+    return "".join(compress(lines, kept)).encode(encoding)
 
 
 def _kept_cells(raw: RawTable, keep: Mask, suffix: str) -> bytes:
+    """Write the kept rows as Parquet, TSV or CSV."""
     from pyarrow import parquet
 
     names = unique_names(raw.names, len(raw.columns))

@@ -1,4 +1,4 @@
-"""Plain HTTP requests from a pcap or pcapng capture, by reassembling its TCP streams."""
+"""Read plain HTTP requests from a pcap or pcapng capture, by reassembling its TCP streams."""
 
 import re
 from collections import defaultdict
@@ -28,6 +28,7 @@ _CONFLICT = "this packet's bytes differ from another's with the same addresses a
 
 
 def is_capture(content: bytes) -> bool:
+    """Tell whether these bytes start like a pcap or pcapng file."""
     return content[:4].hex() in _MAGIC
 
 

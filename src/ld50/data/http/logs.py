@@ -1,4 +1,4 @@
-"""Requests from an Apache or nginx access log."""
+"""Read requests from an Apache or nginx access log."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -12,6 +12,7 @@ from ld50.data.http.messages import Request, Unreadable
 from ld50.data.http.nginx import VARIABLE, NginxFormat
 
 LONGEST_LINE = 2**20
+UNKNOWN_FORMAT = "this is neither an HTTP request nor a line of a usual access log"
 _LONGEST_UNQUOTED_START = 1024
 _ANY_FIELDS = " %{rest}x"
 # nginx's default is COMBINED, and its packaged "main" format adds one header. A virtual host at the
@@ -32,6 +33,7 @@ class _ApacheFormat:
         self.formats = formats
 
     def escaped(self, line: bytes) -> bytes:
+        """Return the line, which has Apache's escapes already."""
         return line
 
     def may_fit(self, line: str) -> bool:
@@ -60,12 +62,8 @@ def parse_log(
     try:
         parsers = [apachelogs.LogParser(each, encoding="bytes") for each in form.formats]
     except apachelogs.Error as error:
-        raise InputError(f"--log-format: {error}.") from None
-    mismatch = (
-        "this line does not fit the log format"
-        if log_format
-        else "this is neither an HTTP request nor a line of a usual access log (see --log-format)"
-    )
+        raise InputError(f"{error}.", mend="Check {log_format}.") from None
+    mismatch = "this line does not fit the log format" if log_format else UNKNOWN_FORMAT
     problems: list[Request | Unreadable] = []
     timed: list[tuple[float, Request]] = []
     for place, line in lines:
@@ -73,8 +71,7 @@ def parse_log(
             problems.append(Unreadable(place, f"this line is over {LONGEST_LINE:,} bytes long"))
         elif line.strip():
             try:
-                entry = _entry(form, parsers, line)
-                timed.append(form.request(place, entry))
+                timed.append(form.request(place, _entry(form, parsers, line)))
             except ValueError:
                 problems.append(Unreadable(place, mismatch))
     # A connection that sent nothing is logged with no request line.
@@ -88,9 +85,8 @@ def _format_of(text: str | None) -> _ApacheFormat | NginxFormat:
         return _ApacheFormat([text.replace('\\"', '"')])
     if VARIABLE.search(text):
         return NginxFormat(text)
-    raise InputError(
-        "--log-format needs %r, the request line, or %U, its path; or nginx's $request."
-    )
+    mend = "Give {log_format} %r, the request line, or %U, its path; or nginx's $request."
+    raise InputError("The log format has no request.", mend=mend)
 
 
 def _entry(form: _ApacheFormat | NginxFormat, parsers: list[Any], line: bytes) -> Any:

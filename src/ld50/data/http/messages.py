@@ -20,7 +20,7 @@ NO_REQUEST = "a request should start here, or the last one's length is wrong"
 MOST_PIECES = 20_000_000
 """The most lines or packets in a file."""
 _HEADERS_END = re.compile(rb"\n(?:[ \t]*\r?\n|" + REQUEST_LINE.pattern + b")")
-_BLANKS = re.compile(rb"\s*")
+_NOT_BLANK = re.compile(rb"\S")
 
 
 class Request(NamedTuple):
@@ -33,7 +33,7 @@ class Request(NamedTuple):
     body: bytes = b""
 
     def payload(self, headers: bool = False) -> bytes:
-        """The request line and the body, and the headers if asked, with CRLF line ends.
+        """Join the request line, the headers if asked, and the body, with CRLF line ends.
 
         >>> Request(1, b"GET / HTTP/1.1", ((b"Host", b"a"),)).payload(headers=True)
         b'GET / HTTP/1.1\\r\\nHost: a\\r\\n\\r\\n'
@@ -70,33 +70,30 @@ class Stream:
     """Whether nothing is missing at the end, so that the last headers need no empty line."""
 
     def place(self, offset: int) -> int:
+        """Find the line or packet in which an offset lies."""
         return self.places[bisect_right(self.starts, offset) - 1]
 
     def request_after(self, offset: int) -> int:
-        """Where the next piece that opens with a request line starts, or else the end."""
+        """Find where the next piece that opens with a request line starts, or else the end."""
         later = (self.starts[n] for n in range(bisect_right(self.starts, offset), len(self.starts)))
         return next((at for at in later if REQUEST_LINE.match(self.data, at)), len(self.data))
 
 
 def parse_stream(stream: Stream, offset: int = 0) -> Iterator[Request | Unreadable]:
-    """The requests from `offset` on. After an error, reading goes on at the next request line."""
-    while (offset := _after_blanks(stream.data, offset)) < len(stream.data):
+    """Yield the requests from `offset` on. After an error, go on at the next request line."""
+    while start := _NOT_BLANK.search(stream.data, offset):
+        offset = start.start()
         try:
             request, offset = _Reader(stream).request_at(offset)
-        except _MalformedError as error:
+        except UnreadableError as error:
             yield Unreadable(stream.place(offset), str(error))
             offset = stream.request_after(offset)
         else:
             yield request
 
 
-def _after_blanks(data: bytes, offset: int) -> int:
-    blanks = _BLANKS.match(data, offset)
-    return blanks.end() if blanks else offset
-
-
-class _MalformedError(Exception):
-    pass
+class UnreadableError(Exception):
+    """Says why one request or packet cannot be read."""
 
 
 class _Reader:
@@ -112,7 +109,7 @@ class _Reader:
         """Parse the request at an offset. Return it, and the offset of its end."""
         line = REQUEST_LINE.match(self._stream.data, start)
         if line is None:
-            raise _MalformedError(NO_REQUEST)
+            raise UnreadableError(NO_REQUEST)
         parser = httptools.HttpRequestParser(self)
         # A server must refuse these forms. A record of what was sent to it has to keep them.
         parser.set_dangerous_leniencies(
@@ -130,7 +127,7 @@ class _Reader:
                 parser.feed_data(piece)
                 end += len(piece)
         except httptools.HttpParserError as error:
-            raise _MalformedError(f"this request cannot be read ({error})") from None
+            raise UnreadableError(f"this request cannot be read ({error})") from None
         except httptools.HttpParserUpgrade:
             pass  # the request is complete, and what follows it is in another protocol
         place = self._stream.place(start)
@@ -140,14 +137,14 @@ class _Reader:
         data = self._stream.data
         if end := _HEADERS_END.search(data, start - 1):
             if end[1]:
-                raise _MalformedError("the next request starts with no empty line before it")
+                raise UnreadableError("the next request starts with no empty line before it")
             return data[start : end.start()].splitlines(), end.end()
         if not self._stream.whole:
-            raise _MalformedError("the request is cut short")
+            raise UnreadableError("the request is cut short")
         return data[start:].splitlines(), len(data)
 
     def _body_piece(self, start: int) -> bytes:
-        """The next bytes of the body and no more, as llhttp does not say where a request ends."""
+        """Take the body's next bytes and no more, as llhttp does not say where a request ends."""
         data = self._stream.data
         headers = {name.lower(): value for name, value in self._headers}
         if b"transfer-encoding" in headers:  # chunks end with a line
@@ -155,7 +152,7 @@ class _Reader:
         else:
             end = start + int(headers[b"content-length"])
         if not start < end <= len(data):
-            raise _MalformedError("the request is cut short")
+            raise UnreadableError("the request is cut short")
         return data[start:end]
 
     def on_header(self, name: bytes, value: bytes) -> None:

@@ -46,7 +46,8 @@ class NginxFormat:
         parts = VARIABLE.split(_PATH_AND_QUERY.sub("${request_uri}", form))
         names = [name.strip("{}").lower() for name in parts[1::2]]
         if not {"request", *_PATHS} & set(names):
-            raise InputError("--log-format needs $request, the request line, or $request_uri.")
+            mend = "Give {log_format} $request, the request line, or $request_uri."
+            raise InputError("The log format has no request.", mend=mend)
         self._literals = [
             self.escaped(part.encode()).decode("ascii", "backslashreplace") for part in parts[::2]
         ]
@@ -89,7 +90,7 @@ def _escape_and_format(text: str) -> tuple[str, str]:
     try:
         words = list(lexer)
     except ValueError as error:
-        raise InputError(f"--log-format: {str(error).lower()}.") from None
+        raise InputError(f"{error}.", mend="Check {log_format}.") from None
     words = words[: -1 if words[-1] == ";" else None]
     if text.startswith("log_format"):
         words = words[2:]
@@ -97,7 +98,8 @@ def _escape_and_format(text: str) -> tuple[str, str]:
         words = words[1:]  # the format's name
     escape = words.pop(0)[7:] if words and words[0].startswith("escape=") else "default"
     if escape not in _ESCAPES:
-        raise InputError(f"--log-format: escape must be default, json or none, not {escape!r}.")
+        cause = f"escape must be default, json or none, not {escape!r}."
+        raise InputError(cause, mend="Check {log_format}.")
     return escape, _unescaped("".join(words))
 
 

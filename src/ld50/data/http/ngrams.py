@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import sparsefuncs_fast
+from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
 from ld50.core.arrays import Floats, Ints
@@ -21,10 +21,6 @@ Payloads = Iterable[bytes | str | SupportsBytes]
 _BLOCK_BYTES = 2**15
 # Up to this size, a table of all possible n-grams is quicker to fill than a hash table.
 _TABLE_CELLS_PER_GRAM = 32
-_NORMALISERS = {
-    "l1": sparsefuncs_fast.inplace_csr_row_normalize_l1,
-    "l2": sparsefuncs_fast.inplace_csr_row_normalize_l2,
-}
 
 
 class ByteNgrams(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -87,7 +83,7 @@ class ByteNgrams(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """Count n-grams. Return the rows, with an empty last column, and the columns' codes."""
         if not isinstance(self.n, int | np.integer) or not 1 <= self.n <= LONGEST_NGRAM:
             raise InputError(f"n must be a whole number from 1 to {LONGEST_NGRAM}, not {self.n!r}.")
-        if self.norm not in (*_NORMALISERS, None):
+        if self.norm not in ("l1", "l2", None):
             raise InputError(f'norm must be "l1", "l2" or None, not {self.norm!r}.')
         blocks = [_counts(block, int(self.n)) for block in _blocks(payloads, int(self.n))]
         if not blocks:
@@ -97,9 +93,7 @@ class ByteNgrams(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         rows = sparse.csr_matrix(
             (counts, columns, np.r_[0, np.cumsum(per_row)]), (len(per_row), len(codes) + 1)
         )
-        if self.norm is not None:
-            _NORMALISERS[self.norm](rows)
-        return rows, codes
+        return rows if self.norm is None else normalize(rows, self.norm, copy=False), codes
 
 
 def _blocks(payloads: Payloads, n: int) -> Iterator[list[bytes]]:

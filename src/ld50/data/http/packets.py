@@ -1,4 +1,4 @@
-"""The TCP segments of a capture, and each packet that may hold one but cannot be decoded."""
+"""Decode a capture's frames into TCP segments."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import dpkt
 from dpkt import ethernet
 
-from ld50.data.http.messages import REQUEST_LINE, REQUEST_LINE_END, Unreadable
+from ld50.data.http.messages import REQUEST_LINE, REQUEST_LINE_END, Unreadable, UnreadableError
 from ld50.data.http.pcap import DamagedError, Frame, frames
 
 
 class Segment(NamedTuple):
+    """The TCP part of one packet."""
+
     packet: int
     ends: tuple[Any, Any]
     """The address and port of the sender, and of the receiver."""
@@ -39,18 +41,15 @@ _IP_TYPES = (ethernet.ETH_TYPE_IP, ethernet.ETH_TYPE_IP6)
 _DAMAGED = "this packet's headers are cut short or damaged"
 
 
-class _UndecodedError(Exception):
-    pass
-
-
 def segments(content: bytes) -> Iterator[Segment | Unreadable]:
+    """Yield the TCP segments, and each packet that may hold one but cannot be decoded."""
     fragments, packet = _Fragments(), 0
     try:
         for packet, frame in enumerate(frames(content), 1):
             try:
                 if segment := _segment(packet, frame, fragments):
                     yield segment
-            except _UndecodedError as error:
+            except UnreadableError as error:
                 yield Unreadable(packet, str(error))
     except DamagedError:
         yield Unreadable(packet + 1, "the capture is cut short or damaged from here on")
@@ -59,7 +58,7 @@ def segments(content: bytes) -> Iterator[Segment | Unreadable]:
 
 
 def _segment(packet: int, frame: Frame, fragments: "_Fragments") -> Segment | None:
-    """None for other protocols than TCP, for a reset, and for a fragment that awaits others."""
+    """Decode a frame. Other protocols, a reset, and a fragment that awaits others give None."""
     ip = _ip_with_tcp(frame)
     if ip is None:
         return None
@@ -69,14 +68,14 @@ def _segment(packet: int, frame: Frame, fragments: "_Fragments") -> Segment | No
     name, offset, more = _fragment_header(ip)
     if offset or more:
         if len(payload) < length:
-            raise _UndecodedError("this fragment of an IP packet is cut short")
+            raise UnreadableError("this fragment of an IP packet is cut short")
         payload = fragments.add(packet, (ip.src, ip.dst, name), offset, more, payload)
         if not (length := len(payload)):
             return None
     try:
         tcp = dpkt.tcp.TCP(payload)
     except dpkt.Error:
-        raise _UndecodedError(_DAMAGED) from None
+        raise UnreadableError(_DAMAGED) from None
     if tcp.flags & dpkt.tcp.TH_RST and not tcp.data:  # its sequence number may be anything
         return None
     ends, opens = ((ip.src, tcp.sport), (ip.dst, tcp.dport)), bool(tcp.flags & dpkt.tcp.TH_SYN)
@@ -84,9 +83,9 @@ def _segment(packet: int, frame: Frame, fragments: "_Fragments") -> Segment | No
 
 
 def _ip_with_tcp(frame: Frame) -> Any:
-    """The IP packet that carries TCP, inside any VLAN tags and the tunnels that dpkt knows."""
+    """Find the IP packet that carries TCP, inside any VLAN tags and tunnels that dpkt knows."""
     if frame.link_type not in _LINKS:
-        raise _UndecodedError(
+        raise UnreadableError(
             f"this packet has link type {frame.link_type}, and ld50 reads only Ethernet, Linux "
             "cooked, loopback and raw IP"
         )
@@ -101,7 +100,7 @@ def _ip_with_tcp(frame: Frame) -> Any:
     if REQUEST_LINE_END.search(frame.data) and not (
         isinstance(layer, bytes) and REQUEST_LINE.match(layer)
     ):
-        raise _UndecodedError("this packet holds a request in a tunnel that ld50 cannot decode")
+        raise UnreadableError("this packet holds a request in a tunnel that ld50 cannot decode")
     return None
 
 
@@ -113,7 +112,7 @@ def _inner_layer(layer: Any) -> Any:
     else:
         ether_type = getattr(layer, "ethtype", 0)
     if ether_type in _IP_TYPES:
-        raise _UndecodedError(_DAMAGED)
+        raise UnreadableError(_DAMAGED)
     if ether_type in _VLAN_TYPES:  # dpkt stops after two tags, and reads them only on Ethernet
         return _decoded(ethernet.Ethernet, bytes(12) + ether_type.to_bytes(2) + layer.data)
     return layer.data
@@ -123,18 +122,18 @@ def _decoded(decode: Callable[[bytes], Any], data: bytes) -> Any:
     try:
         return decode(data)
     except Exception:  # dpkt's many protocols raise errors of many kinds
-        raise _UndecodedError(_DAMAGED) from None
+        raise UnreadableError(_DAMAGED) from None
 
 
 def _stated_length(ip: Any) -> int:
-    """The length of the payload by the IP header, or 0."""
+    """Read the length of the payload from the IP header, or 0 if it states none."""
     if isinstance(ip, dpkt.ip.IP):
         return int(max(ip.len - 4 * ip.hl, 0))
     return int(max(ip.plen - sum(header.length for header in ip.all_extension_headers), 0))
 
 
 def _fragment_header(ip: Any) -> tuple[int, int, bool]:
-    """The packet's identification, the offset of this fragment, and whether more follow."""
+    """Read the packet's identification, this fragment's offset, and whether more follow."""
     if isinstance(ip, dpkt.ip.IP):
         return ip.id, 8 * ip.offset, bool(ip.mf)
     header = ip.extension_hdrs.get(dpkt.ip.IP_PROTO_FRAGMENT)
@@ -148,7 +147,7 @@ class _Fragments:
         self._waiting: dict[Any, dict[int, tuple[int, bool, bytes]]] = defaultdict(dict)
 
     def add(self, packet: int, key: Any, offset: int, more: bool, data: bytes) -> bytes:
-        """The whole payload if this fragment completes it, and otherwise nothing."""
+        """Keep a fragment. Return the whole payload if it is complete, and otherwise nothing."""
         fragments, payload = self._waiting[key], bytearray()
         fragments[offset] = packet, more, data
         while len(payload) in fragments:
@@ -162,5 +161,5 @@ class _Fragments:
         return b""
 
     def unjoined(self) -> list[int]:
-        """The first packet of each set of fragments that is still incomplete."""
+        """List the first packet of each set of fragments that is still incomplete."""
         return [min(fragments.values())[0] for fragments in self._waiting.values()]

@@ -1,4 +1,4 @@
-"""The link-layer frames of a pcap or pcapng file.
+"""Read the link-layer frames of a pcap or pcapng file.
 
 dpkt parses each header and block. Its own readers are not used: they know only the first interface
 of a pcapng, pass over simple packet blocks, and say nothing of a file that is cut short.
@@ -20,6 +20,8 @@ _BLOCKS = {
 
 
 class Frame(NamedTuple):
+    """One captured packet, from its link layer on."""
+
     link_type: int
     data: bytes
     length: int
@@ -31,6 +33,7 @@ class DamagedError(Exception):
 
 
 def frames(content: bytes) -> Iterator[Frame]:
+    """Yield the frames of a capture, and raise DamagedError where it stops making sense."""
     try:
         yield from (
             _pcapng_frames(content) if content.startswith(_SECTION) else _pcap_frames(content)
@@ -67,7 +70,7 @@ def _pcapng_frames(content: bytes) -> Iterator[Frame]:
 
 
 def _blocks(content: bytes) -> Iterator[tuple[int, str, bytes]]:
-    """Each block's type, its section's byte order as `struct` writes it, and its bytes."""
+    """Yield each block's type, its section's byte order as `struct` writes it, and its bytes."""
     offset, order = 0, "<"
     while offset < len(content):
         if content.startswith(_SECTION, offset):

@@ -100,7 +100,7 @@ def _principal_axes(rows: Any, mean: Floats, share: float) -> Floats:
 
 
 def _directions_beyond(axes: Floats, offsets: Floats) -> Floats:
-    """An orthonormal basis for what the axes miss of the offsets."""
+    """Find an orthonormal basis for what the axes miss of the offsets."""
     lengths = np.linalg.norm(offsets, axis=1, keepdims=True)
     missed = offsets / np.where(lengths > 0, lengths, 1)
     for _ in range(2):  # the second pass removes the rounding error of the first

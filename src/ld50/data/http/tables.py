@@ -1,4 +1,4 @@
-"""Files of HTTP traffic as the frames that an audit takes."""
+"""Read files of HTTP traffic as the frames that an audit takes."""
 
 from typing import Any
 
@@ -44,16 +44,17 @@ def http_tables(
 
 
 def _check_options(options: ReadOptions, http: HttpOptions, targets: FilePath | None) -> None:
+    if options.where or options.fill:
+        raise InputError("Requests have no columns.", mend="Leave out {where} and {fill}.")
     if options.label is not None or options.features or options.drop or options.types:
         raise InputError(
-            "Requests have no columns for --label, --features, --drop or --type. "
-            "Give the attacks in a file of their own, with --targets."
+            "Requests have no columns.",
+            mend="Leave out {label}, {features}, {drop} and {types}. Give the attacks in a file of "
+            "their own, with {targets}.",
         )
     if targets is None and (http.project is not None or http.outliers):
-        raise InputError(
-            "--project and --trim-outliers need --targets: they would remove what makes the "
-            "data's own anomalies stand out."
-        )
+        cause = "Projecting or trimming would remove what makes the data's own anomalies stand out."
+        raise InputError(cause, mend="So {project} and {outliers} need {targets}.")
 
 
 def _read(path: FilePath, options: ReadOptions, http: HttpOptions) -> tuple[Traffic, Any, Any]:
@@ -64,10 +65,9 @@ def _read(path: FilePath, options: ReadOptions, http: HttpOptions) -> tuple[Traf
 
 
 def _too_many(traffic: Traffic, rows: Any) -> InputError:
-    return InputError(
-        f"{traffic.source.path}: {rows.shape[0]:,} requests by {rows.shape[1]:,} n-grams are too "
-        "many. Use a smaller --ngram, or fewer requests with --latest."
-    )
+    cause = f"{rows.shape[0]:,} requests by {rows.shape[1]:,} n-grams are too many."
+    mend = "Use a smaller {ngram}, or fewer requests with {latest}."
+    return InputError(cause, place=traffic.source.path, mend=mend)
 
 
 def _table(traffic: Traffic, rows: Any, places: Any, names: Any) -> FileTable:

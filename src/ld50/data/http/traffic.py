@@ -1,4 +1,4 @@
-"""The requests in a file: a dump of raw requests, an access log or a packet capture."""
+"""Read the requests in a file: a dump of raw requests, an access log or a packet capture."""
 
 import codecs
 import warnings
@@ -9,8 +9,9 @@ from ld50.core.errors import InputError
 from ld50.core.files import FilePath
 from ld50.core.source import HttpOptions, ReadOptions, Source
 from ld50.data.files.formats import load
+from ld50.data.files.raw_table import InputFile, count_lines
 from ld50.data.http.captures import is_capture, parse_capture
-from ld50.data.http.logs import parse_log
+from ld50.data.http.logs import UNKNOWN_FORMAT, parse_log
 from ld50.data.http.messages import (
     REQUEST_LINE,
     Request,
@@ -49,38 +50,42 @@ def read_requests(
 
 def read_traffic(path: FilePath, options: ReadOptions) -> Traffic:
     """Read a file's requests. Stop at what cannot be read, unless `skip_invalid` is set."""
-    content = load(path, options.sheet)
-    if is_capture(content.data):
-        unit, found = "packet", parse_capture(content.data, content.path)
+    file = load(path, options)
+    if is_capture(file.data):
+        unit, found = "packet", parse_capture(file.data, file.path)
     else:
-        unit, found = "line", _parse_text(content.data, content.path, options)
+        unit, found = "line", _parse_text(file)
     requests = [item for item in found if isinstance(item, Request)]
     problems = [item for item in found if isinstance(item, Unreadable)]
     if problems and not (options.skip_invalid and requests):
         place, cause = problems[0]
         others = f" {len(problems) - 1:,} more cannot be read." if problems[1:] else ""
-        mend = " Mend it, or leave it out with --skip-invalid." if requests else ""
-        raise InputError(f"{content.path}, {unit} {place}: {cause}.{others}{mend}")
+        mend = "Mend it, or leave it out with {skip_invalid:True}." if requests else ""
+        if cause == UNKNOWN_FORMAT:
+            mend = f"Describe other logs with {{log_format}}. {mend}"
+        raise InputError(f"{cause}.{others}", place=f"{file.path}, {unit} {place}", mend=mend)
     if not requests:
         hint = " Encrypted traffic and HTTP/2 cannot be read." if unit == "packet" else ""
-        raise InputError(f"{content.path} holds no HTTP requests.{hint}")
-    source = Source(
-        path=content.path, sha256=content.sha256, options=options, skipped=len(problems)
-    )
+        raise InputError(f"{file.path} holds no HTTP requests.{hint}")
+    source = file.source.model_copy(update={"skipped": len(problems)})
     return Traffic(requests, source, tuple(problem.place for problem in problems))
 
 
-def _parse_text(data: bytes, name: str, options: ReadOptions) -> list[Request | Unreadable]:
+def _parse_text(file: InputFile) -> list[Request | Unreadable]:
+    """Parse a dump of raw requests or, if it starts with none, an access log."""
+    data, name, options = file.data, file.path, file.options
     # Requests are bytes, in no one encoding. Only a file saved in a wide encoding is decoded.
     if len("a".encode(options.encoding)) > 1:
         try:
             data = data.decode(options.encoding).encode()
         except UnicodeError:
-            raise InputError(f"{name} is not {options.encoding} text. Check --encoding.") from None
+            cause = f"{name} is not {options.encoding} text."
+            raise InputError(cause, mend="Check {encoding}.") from None
     elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise InputError(f"{name} is UTF-16 text. Give --encoding utf-16, or save it as UTF-8.")
+        mend = "Give {encoding:utf-16}, or save it as UTF-8."
+        raise InputError(f"{name} is UTF-16 text.", mend=mend)
     data = data.removeprefix(codecs.BOM_UTF8)
-    check_pieces(name, data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n"), "lines")
+    check_pieces(name, count_lines(data), "lines")
     lines = data.splitlines(keepends=True)
     log_format = options.http.log_format if options.http else None
     if log_format is None and any(REQUEST_LINE.match(line.lstrip()) for line in lines[:100]):

@@ -41,6 +41,7 @@ class SeriesFeatures(BaseEstimator):  # type: ignore[misc]
         self.window = window
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the shapes of the seasons."""
         values = _ordered_values(X)
         periods = np.atleast_1d(self.periods).tolist()
         checked = SeriesOptions(periods=periods, differences=self.differences, window=self.window)
@@ -61,6 +62,7 @@ class SeriesFeatures(BaseEstimator):  # type: ignore[misc]
         return self
 
     def transform(self, X: Any) -> Any:
+        """Make a row of features for each step that has enough history."""
         check_is_fitted(self)
         values = _ordered_values(X)
         if missing := [name for name in self.columns_ if name not in values.columns]:
@@ -98,7 +100,7 @@ class SeriesFeatures(BaseEstimator):  # type: ignore[misc]
         return features
 
     def _steps_since_fit(self, index: Any) -> Ints:
-        """Counted from the fitted series' start, so that another series keeps its phase."""
+        """Count steps from the fitted series' start, so that another series keeps its phase."""
         times = _times(index)
         steps = _steps(times, self.step_)
         last_time, last_step = self.end_
@@ -108,6 +110,7 @@ class SeriesFeatures(BaseEstimator):  # type: ignore[misc]
 
 
 def _ordered_values(series: Any) -> Any:
+    """Convert a series to a frame of finite floats, oldest first."""
     if isinstance(series, pd.Series):
         series = series.to_frame("value" if series.name is None else series.name)
     frame = as_table(series, "series")[0]
@@ -132,7 +135,7 @@ def _ordered_values(series: Any) -> Any:
 
 
 def _times(index: Any) -> Floats:
-    """Seconds since 1970 for timestamps; numbers as they are."""
+    """Convert timestamps to seconds since 1970. Numbers stay as they are."""
     if isinstance(index, pd.PeriodIndex):
         index = index.to_timestamp()
     is_time = isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex)
@@ -147,7 +150,7 @@ def _times(index: Any) -> Floats:
 
 
 def _steps(times: Floats, step: float) -> Ints:
-    """Each gap counts as a whole number of steps, so that jitter and short months never add up."""
+    """Number the steps. Each gap is rounded, so that jitter and short months never add up."""
     return np.r_[0, np.cumsum(np.rint(np.diff(times) / step))].astype(np.int64)  # type: ignore[no-any-return]
 
 
@@ -160,7 +163,7 @@ def _check_length(steps: int, period: int) -> None:
 
 
 def _season_shapes(values: Floats, steps: Ints, periods: list[int]) -> list[Floats]:
-    """The median of each phase around the trend; each season explains what shorter ones left."""
+    """Find each phase's median around the trend. A season explains what shorter ones left."""
     series = pd.Series(values)
     # A mean over the longest season cancels the seasons, and leaves the trend.
     trend = series.rolling(periods[-1], center=True).mean().bfill().ffill()

@@ -13,8 +13,9 @@ from ld50.data.files import FileTable, read_table
 from ld50.data.files.cell_patterns import quoted
 from ld50.data.files.choose_columns import A_TIMESTAMP, find_name, locate
 from ld50.data.files.tables import TableReader
-from ld50.data.series import nab as benchmarks
+from ld50.data.series import yahoo
 from ld50.data.series.features import SeriesFeatures
+from ld50.data.series.nab import nab_anomalies
 
 LABEL = "label"
 _MARK = "a label"
@@ -23,6 +24,8 @@ _NO_RULES: dict[str, Any] = {"where": {}, "fill": {}}
 
 @dataclass(frozen=True, eq=False)
 class _SeriesFile:
+    """A series as it was read, with the time of each row."""
+
     table: FileTable
     """The values and the label, oldest first, indexed by the file's row numbers."""
     times: Any
@@ -65,35 +68,30 @@ def series_tables(
     if targets_path is None:
         return table, None
     # Targets need no labels, and the options may name columns that only the data has.
-    beside: dict[str, Any] = {
-        "label": None,
-        "drop": (),
-        "types": {},
-        "sheet": options.targets_sheet,
-    }
-    beside["features"] = tuple(data.values.columns)
+    beside: dict[str, Any] = {"label": None, "drop": (), "types": {}}
+    beside |= {"sheet": options.targets_sheet, "features": tuple(data.values.columns)}
     if options.where or options.fill:
         names = TableReader(targets_path, options.model_copy(update=beside | _NO_RULES)).names
         for rule in _NO_RULES:
             given = getattr(options, rule).items()
-            beside[rule] = {
-                key: value
-                for key, value in given
-                if key.isdigit() or find_name(names, key) is not None
-            }
+            beside[rule] = {k: v for k, v in given if _is_column(names, k)}
     unlabelled = series.model_copy(update={"labels": None})
     targets = _read(targets_path, options.model_copy(update=beside), unlabelled)
     return table, _with_rows(targets, features.transform(_after_history(data, targets)))
 
 
+def _is_column(names: list[str], key: str) -> bool:
+    return key.isdigit() or find_name(names, key) is not None
+
+
 def _read(path: FilePath, options: ReadOptions, series: SeriesOptions) -> _SeriesFile:
     # A first reading tells the columns' roles, and a second takes the timestamps too.
     strict = options.model_copy(update={"keep_missing": False})
-    survey = read_table(path, strict)
-    time = _time_column(survey, series)
-    names = [name for name in survey.frame.columns if name not in (time, survey.label)]
-    left_out = {**survey.left_out, **({} if time is None else {time: "the time"})}
-    left_out |= {} if options.features else _not_values(survey, names)
+    whole = read_table(path, strict)
+    time = _time_column(whole, series)
+    names = [name for name in whole.frame.columns if name not in (time, whole.label)]
+    left_out = {**whole.left_out, **({} if time is None else {time: "the time"})}
+    left_out |= {} if options.features else _not_values(whole, names)
     marks = [name for name in names if left_out.get(name) == _MARK]
     names = [name for name in names if name not in left_out]
     if not names:
@@ -106,11 +104,11 @@ def _read(path: FilePath, options: ReadOptions, series: SeriesOptions) -> _Serie
     _check_times(times, path)
     if series.labels is not None:
         if label is not None:
-            raise InputError("Give --label or --nab-labels, not both.")
-        marked = benchmarks.nab_anomalies(series.labels, path, times)
+            raise InputError("There are two kinds of label.", mend="Give {label} or {labels}.")
+        marked = nab_anomalies(series.labels, path, times)
         frame, label = frame.assign(**{LABEL: np.where(marked, "anomaly", "normal")}), LABEL
     elif marks and label is None:
-        kinds = benchmarks.yahoo_labels(frame[marks], table.source.path)
+        kinds = yahoo.yahoo_labels(frame[marks], table.source.path)
         frame, label = frame.assign(**{LABEL: kinds}), LABEL
     order = times.argsort(kind="stable")
     table = replace(
@@ -126,25 +124,25 @@ def _read(path: FilePath, options: ReadOptions, series: SeriesOptions) -> _Serie
 def _time_column(table: FileTable, series: SeriesOptions) -> str | None:
     path = table.source.path
     if series.time is not None:
-        return table.columns[locate(path, table.columns, series.time, "--time")]
+        return table.columns[locate(path, table.columns, series.time, "time")]
     times = [name for name, reason in table.left_out.items() if reason == A_TIMESTAMP]
     if len(times) > 1:
-        raise InputError(
-            f"{path} has the timestamps {' and '.join(map(quoted, times))}. Choose with --time."
-        )
+        cause = f"{path} has the timestamps {' and '.join(map(quoted, times))}."
+        raise InputError(cause, mend="Choose with {time}.")
     if not times and table.source.options.time_format:
-        raise InputError(f"{path} has no column that looks like times. Name it with --time.")
+        cause = f"{path} has no column that looks like times."
+        raise InputError(cause, mend="Name it with {time}.")
     return times[0] if times else None
 
 
 def _not_values(table: FileTable, names: list[str]) -> dict[str, str]:
     """List the columns that are no series. Yahoo's marks and parts would give anomalies away."""
     reasons = {name: "text" for name in names if table.frame[name].dtype.kind not in "biuf"}
-    if any(name.casefold() in benchmarks.YAHOO_MARKS for name in table.columns):
+    if any(name.casefold() in yahoo.YAHOO_MARKS for name in table.columns):
         for name in names:
-            if name.casefold() in benchmarks.YAHOO_MARKS:
+            if name.casefold() in yahoo.YAHOO_MARKS:
                 reasons[name] = _MARK
-            elif name.casefold() in benchmarks.YAHOO_PARTS:
+            elif name.casefold() in yahoo.YAHOO_PARTS:
                 reasons[name] = "part of the value"
     return reasons
 
@@ -152,12 +150,12 @@ def _not_values(table: FileTable, names: list[str]) -> dict[str, str]:
 def _check_times(times: Any, path: FilePath) -> None:
     place = f"{path}, column {quoted(str(times.name))}"
     if times.dtype.kind not in "iufM":
-        raise InputError(f"{place}: these are not times or numbers. Choose another with --time.")
+        cause = "these are not times or numbers."
+        raise InputError(cause, place=place, mend="Choose another with {time}.")
     if times.duplicated(keep=False).mean() > 0.5:
-        raise InputError(
-            f"{place}: most times occur more than once, as if several series were mixed. "
-            "Choose one with --where, or give each a column of its own."
-        )
+        cause = "most times occur more than once, as if several series were mixed."
+        mend = "Choose one with {where}, or give each a column of its own."
+        raise InputError(cause, place=place, mend=mend)
 
 
 def _after_history(data: _SeriesFile, targets: _SeriesFile) -> Any:

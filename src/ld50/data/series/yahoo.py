@@ -1,4 +1,4 @@
-"""A generated stand-in for the Yahoo S5 A4 benchmark, which needs a signed agreement."""
+"""Yahoo's S5 benchmark: its labels, and a generated stand-in, as it needs a signed agreement."""
 
 from typing import Any
 
@@ -7,6 +7,10 @@ import pandas as pd
 
 from ld50.core.errors import InputError
 
+YAHOO_MARKS = {"anomaly": "anomaly", "is_anomaly": "anomaly", "changepoint": "changepoint"}
+"""Columns of 0 and 1, each with the label that a 1 gives."""
+YAHOO_PARTS = ("trend", "noise", "seasonality1", "seasonality2", "seasonality3")
+"""What Yahoo's generator summed to make each value. A detector never sees them."""
 PERIODS = (12, 24, 168)
 """Half a day, a day and a week, in hours."""
 
@@ -14,10 +18,23 @@ _FIRST_HOUR = 1_420_070_400  # 2015 began
 _HOUR = 3600
 
 
+def yahoo_labels(frame: Any, name: str) -> np.ndarray[Any, Any]:
+    """Label each row of a table with Yahoo's marks as "normal", "anomaly" or "changepoint"."""
+    labels = np.full(len(frame), "normal", dtype=object)
+    for column, marks in frame.items():
+        if column.casefold() in YAHOO_MARKS:
+            if not (valid := marks.astype(object).isin([0, 1])).all():
+                raise InputError(
+                    f'{name}, row {valid.idxmin()}, column "{column}": a mark must be 0 or 1.'
+                )
+            labels[marks.to_numpy() == 1] = YAHOO_MARKS[column.casefold()]
+    return labels
+
+
 def yahoo_stand_in(
     rows: int = 1680, outliers: int = 8, change_points: int = 3, seed: int = 0
 ) -> Any:
-    """An hourly series with the columns of an A4 file. It is not Yahoo's data: say so in results.
+    """Generate an hourly series like an A4 file. It is not Yahoo's data: say so in results.
 
     A value is a trend, three sine seasons and Gaussian noise. An outlier adds 5 to 10 times the
     noise's spread to one value. A change point moves the level by 10 to 40 times that spread from

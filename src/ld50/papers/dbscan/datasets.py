@@ -16,8 +16,7 @@ from ld50.core.errors import InputError
 from ld50.core.source import ReadOptions
 from ld50.data.files import read_table
 from ld50.data.series import SeriesFeatures, read_series, yahoo_stand_in
-from ld50.data.series.nab import yahoo_labels
-from ld50.data.series.yahoo import PERIODS
+from ld50.data.series.yahoo import PERIODS, yahoo_labels
 from ld50.papers.dbscan.published import KDD, ROWS, SERIES_EPS
 from ld50.papers.folders import find_file, find_files
 
