@@ -11,8 +11,8 @@ import ld50
 
 # Their examples have tests of their own, which check what they yield.
 CHECKED = {
-    "docs/guide/large-audits.md",
-    *(f"docs/reference/{name}.md" for name in ("detectors", "extending", "reports", "studies")),
+    *(f"docs/guide/{name}.md" for name in ("large-audits", "results", "your-detector")),
+    *(f"docs/reference/{name}.md" for name in ("extending", "studies")),
 }
 
 
@@ -23,7 +23,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 
 
 def test_the_examples_of_detectors_find_their_attacks():
-    names = run_examples("docs/reference/detectors.md")
+    names = run_examples("docs/guide/your-detector.md")
     assert names["any_value"].at_most < names["in_range"].at_most
     assert names["finding"].routes[0].name == "walk"
     assert names["finding"].status == "evadable"
@@ -70,3 +70,10 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", read(linked), re.MULTILINE)
             assert anchor in {re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings}
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if not p.endswith("README.md")])
+def test_an_index_lists_every_page(page):
+    indexes = [ROOT / p for p in PAGES if p.endswith("README.md")]
+    links = ((i.parent, link) for i in indexes for link in re.findall(r"\]\(([^)#]+)", read(i)))
+    assert ROOT / page in {folder / link for folder, link in links}

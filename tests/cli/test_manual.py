@@ -47,5 +47,5 @@ def test_the_ci_example(follow):
 
 
 def test_the_python_example(ld50):
-    run_examples("docs/reference/reports.md")
+    run_examples("docs/guide/results.md")
     assert Path("doses.pdf").read_bytes().startswith(b"%PDF")
