@@ -77,3 +77,9 @@ def test_an_index_lists_every_page(page):
     indexes = [ROOT / p for p in PAGES if p.endswith("README.md")]
     links = ((i.parent, link) for i in indexes for link in re.findall(r"\]\(([^)#]+)", read(i)))
     assert ROOT / page in {folder / link for folder, link in links}
+
+
+def test_the_architecture_names_paths_that_exist():
+    paths = re.findall(r"`([\w/]+(?:/|\.pyi?))`", read("docs/architecture.md"))
+    assert paths
+    assert [p for p in paths if not ((ROOT / p).exists() or (ROOT / "src/ld50" / p).exists())] == []
