@@ -309,3 +309,10 @@ def test_a_subclass_is_not_claimed():
 
     assert CentroidDetector.handles(OnlineCentroid(), prepare(ROWS, TARGET[None]).training)
     assert not CentroidDetector.handles(Leashed(), prepare(ROWS, TARGET[None]).training)
+
+
+@pytest.mark.parametrize("detector", [OnlineCentroid("average"), ld50.LeashedCentroid()])
+def test_a_budget_that_just_covers_the_dose_finds_the_attack(detector):
+    rows, target, ranges = np.tile(ROWS, (8, 1)), np.array([7.0, 0, 0, 0]), {0: (-50, 8)}
+    dose = audited(detector, rows, target, ranges=ranges).at_most
+    assert audited(detector, rows, target, ranges=ranges, budget=dose).at_most == dose

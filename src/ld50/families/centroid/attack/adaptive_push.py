@@ -31,7 +31,7 @@ def push_routes(evaluator: Evaluator, least: int, gated: bool) -> None:
     """
     for route, next_record in _strategies(evaluator.problem, gated):
         # A gain of under 1% is not worth another pass over the stream.
-        if evaluator.limit < 1.01 * least - 1 or evaluator.spent:
+        if (evaluator.best and evaluator.limit < 1.01 * least - 1) or evaluator.spent:
             return
         _push(evaluator, route, next_record)
 

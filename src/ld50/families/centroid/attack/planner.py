@@ -111,7 +111,7 @@ class _Planner:
             reach, most = task.radius - task.margin, task.most_poison(evaluator.limit) + 1
             _, heading = first_reach(task.window, task.target, reach, most)
             yield "push", partial(pusher, heading=heading)
-        if evaluator.limit > 1.005 * self._at_least:
+        if evaluator.best is None or evaluator.limit > 1.005 * self._at_least:
             yield "push", pusher
         if evaluator.limit == self._at_least and task.unconstrained:
             # The displacement may be a whole number of pushes, and then the margin costs a record.
