@@ -7,8 +7,8 @@ Assumptions. Poison moves neither the preprocessing nor the bins' edges. The edg
 so poison must lie within the data's ranges.
 
 Argument. A score falls as its bins fill. With m more rows, the target's bins gain at most m, and a
-clean row's at least 0, so `quota` applies. A target far outside a column's range is given that
-column's emptiest bin, which also gains at most m.
+clean row's at least 0, so `quantile_threshold` applies. A target far outside a column's range is
+given that column's emptiest bin, which also gains at most m.
 """
 
 from functools import cached_property

@@ -8,7 +8,7 @@ detector is checked to score new rows by the same distances as its training rows
 
 Argument. The target's k nearest distances are the k least of its clean ones and its distances to
 the poison, and the largest, mean and median all rise with each of them. A clean row's score can
-only fall when rows are added, so `quota` applies with the clean scores.
+only fall when rows are added, so `quantile_threshold` applies with the clean scores.
 """
 
 from functools import cached_property
