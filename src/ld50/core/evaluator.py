@@ -6,6 +6,7 @@ from copy import copy
 from dataclasses import dataclass, field
 from typing import Literal, Self, TypeVar
 
+from ld50.core.arrays import Floats, Mask
 from ld50.core.effort import Effort, current_effort
 from ld50.core.errors import first_line
 from ld50.core.formatting import counted
@@ -145,6 +146,10 @@ class Evaluator:
     def reaches(self, records: Records, seed: int | None = None) -> bool | None:
         """Say whether any records, valid or not, reach the goal. None if the detector raises."""
         return self._ask(lambda: self._reached(records, seed), seed)[0]
+
+    def flags_after(self, records: Records, rows: Floats) -> Mask | None:
+        """Say which rows are flagged after any records, valid or not. None if training raises."""
+        return self._ask(lambda: self._judged.train(records).flags(rows))[0]
 
     def repeat_rate(self, poison: Records, seeds: Sequence[int]) -> float | None:
         """Give the share of these other seeds on which the poison works, if there are any."""

@@ -1,7 +1,7 @@
 """The check for known attacks that the retrained detector would stop flagging."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
 from math import ceil, e
@@ -10,51 +10,64 @@ from typing import Any, Literal
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask, spread_of
-from ld50.core.evaluator import attempt
+from ld50.core.contract import Detector, Model, Schedule
+from ld50.core.evaluator import Evaluator
 from ld50.core.problem import Deployment
-from ld50.core.records import Records, Training
+from ld50.core.records import Records, Target, Training
 from ld50.core.threat import Threat
 from ld50.core.valid import ValidRecords
 from ld50.defence.scan.result import Check
-from ld50.engine.registry import deploy
 from ld50.routes.count_search import bisected
 
 Retrain = Literal["together", "alone"]
 Rehearsal = Callable[[Floats], Mask]
-"""Which attacks one retrained detector flags."""
+"""A retrain in which trusted rows play the batch. It says which attacks are then flagged."""
 
 _NAME = "known attacks"
 _MOST_REHEARSALS, _FEW_REHEARSALS = 80, 8
 _MILDER = 0.2
-"""A stand-in lies this share of the way from a known attack to the nearest trusted row."""
 _MOST_TRACED = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Canaries:
-    detector: Any
-    trusted: Training
-    deployment: Deployment
-    """The detector on the trusted rows."""
-    retrain: Retrain
-    seed: int
+class _Refit(Schedule):
+    """One fit on the new rows and on the trusted rows that are kept, which may be none."""
+
+    kept: Floats
+
+    def train(
+        self, detector: Detector, data: Training, poison: Records, share: float, seed: int | None
+    ) -> Model:
+        return detector.fit(Training(data.schema, np.vstack([self.kept, poison.expanded()])), seed)
+
+
+class KnownAttacks:
+    """Retrains the detector on a batch, and looks for known attacks that it stops flagging."""
+
+    def __init__(self, deployment: Deployment, retrain: Retrain, seed: int) -> None:
+        self.deployment, self.trusted, self.seed = deployment, deployment.data, seed
+        self._is_stream = deployment.mode == "stream"
+        self._is_alone = retrain == "alone" and not self._is_stream
 
     def check(self, batch: Floats, attacks: Floats, names: Sequence[Any], level: float) -> Check:
-        """`level` is the share of clean batches on which to raise the alarm."""
-        is_alone = self.retrain == "alone" and self.deployment.mode != "stream"
+        """Raise the alarm if an attack is lost as on at most a share `level` of clean batches."""
         rehearsals = self._rehearsals(len(batch))
-        before = _ever_flagged(attacks, rehearsals) if is_alone else self.deployment.flags(attacks)
-        places = np.flatnonzero(before)
+        flags = partial(_ever_flagged, rehearsals) if self._is_alone else self.deployment.flags
+        places = np.flatnonzero(flags(attacks))
         if not len(places):
             return Check(_NAME, False, "the detector flags none of them, even on trusted rows")
         attacks = attacks[places]
         lost = ~self._flags(batch, attacks)
         odd = lost.copy()
-        odd[lost] = [len(attacks) * self._company(batch, a) <= level / 3 for a in attacks[lost]]
+        odd[lost] = [len(attacks) * self._chance(batch, a) <= level / 3 for a in attacks[lost]]
         if lost.any() and not odd.any():
             # An attack lost at the rate p is lost here alone with chance p(1 - p)^n, below 1 / en.
             rounds = ceil(1.5 * min(1, len(attacks) / e) / level)
-            if is_alone and rounds <= _MOST_REHEARSALS and 2 * len(batch) <= len(self.trusted):
+            if (
+                self._is_alone
+                and rounds <= _MOST_REHEARSALS
+                and 2 * len(batch) <= len(self.trusted)
+            ):
                 odd = _lost_only_here(attacks, lost, islice(rehearsals, rounds))
             if not odd.any():
                 odd[lost] = self._is_firm(attacks[lost], islice(rehearsals, _FEW_REHEARSALS))
@@ -68,16 +81,14 @@ class Canaries:
             reasons = dict.fromkeys(culprits, reason) | reasons
         return Check(_NAME, bool(odd.any()), summary, reasons=reasons)
 
-    def _company(self, batch: Floats, attack: Floats) -> float:
-        """The chance that so many new rows come so much nearer to the attack than any trusted one.
+    def _chance(self, batch: Floats, attack: Floats) -> float:
+        """Give the chance that so many new rows lie so much nearer the attack than any trusted one.
 
         Rows are taken to lie evenly along a line through it. In more dimensions, or where they thin
         out toward it, the chance is less. No gap counts as finer than the data's own steps.
         """
-        gaps, nearest = (
-            np.sort(self._gaps(batch, attack)),
-            self._gaps(self.trusted.rows, attack).min(),
-        )
+        gaps = np.sort(self._gaps(batch, attack))
+        nearest = self._gaps(self.trusted.rows, attack).min()
         ratios = np.minimum(np.maximum(gaps[gaps < nearest], self._finest_step) / nearest, 1)
         shares = len(batch) * ratios / (len(batch) * ratios + len(self.trusted))
         return float(np.min(shares ** np.arange(1, len(shares) + 1), initial=1))
@@ -89,7 +100,7 @@ class Canaries:
         return float(steps[steps > 0].min(initial=1))
 
     def _rehearsals(self, size: int) -> Iterator[Rehearsal]:
-        """Retrains in which trusted rows play the batch."""
+        """Give endless retrains in which `size` random trusted rows play the batch."""
         rows, rng = self.trusted.rows, np.random.default_rng(self.seed)
         while True:
             order = rng.permutation(len(rows))
@@ -97,21 +108,16 @@ class Canaries:
             yield partial(self._flags, rows[order[:size]], trusted=rest)
 
     def _flags(self, batch: Floats, attacks: Floats, trusted: Floats | None = None) -> Mask:
-        """After the retrain. A detector that the batch crashes flags nothing."""
-        flags = attempt(lambda: self._retrained_flags(batch, attacks, trusted))[0]
+        """Say which attacks are flagged after the retrain. If it crashes, none is."""
+        deployment, kept = self.deployment, self.trusted.rows if trusted is None else trusted
+        if not self._is_stream:
+            deployment = replace(deployment, schedule=_Refit(kept[:0] if self._is_alone else kept))
+        evaluator = Evaluator(deployment.problem(Target(attacks[0]), Threat()))
+        flags = evaluator.flags_after(Records.of(self.trusted.schema, batch), attacks)
         return np.zeros(len(attacks), bool) if flags is None else flags
 
-    def _retrained_flags(self, batch: Floats, attacks: Floats, trusted: Floats | None) -> Mask:
-        schema = self.trusted.schema
-        if self.deployment.mode == "stream":
-            with self.deployment.detector.asking():
-                return self.deployment.train(Records.of(schema, batch)).flags(attacks)
-        kept = self.trusted.rows if trusted is None else trusted
-        rows = batch if self.retrain == "alone" else np.vstack([kept, batch])
-        return deploy(self.detector, Training(schema, rows), self.seed).flags(attacks)
-
     def _is_firm(self, attacks: Floats, rehearsals: Iterable[Rehearsal]) -> Mask:
-        """Whether each attack, and a milder stand-in, stays flagged in every rehearsal.
+        """Say whether each attack, and a milder stand-in, stays flagged in every rehearsal.
 
         One that is barely flagged comes and goes with any batch, and its loss shows nothing.
         """
@@ -123,34 +129,33 @@ class Canaries:
         return firm
 
     def _milder(self, attack: Floats) -> Floats:
+        """Give a valid record part of the way from the attack to the nearest trusted row."""
         nearest = self.trusted.rows[self._gaps(self.trusted.rows, attack).argmin()]
         between = np.where(self.trusted.schema.categorical, 0, _MILDER * (nearest - attack))
         return ValidRecords(self.trusted, Threat(), attack).snap(attack + between)
 
     def _gaps(self, rows: Floats, point: Floats) -> Floats:
+        """Give each row's distance in standard deviations, with 1 for each other category."""
         offsets = (rows - point) / spread_of(self.trusted.rows)
         offsets = np.where(self.trusted.schema.categorical, rows != point, offsets)
         return np.asarray(np.linalg.norm(offsets, axis=1))
 
     def _culprits(self, batch: Floats, attack: Floats) -> Ints:
-        """The fewest rows without which it is flagged again: the nearest to it, or the oddest."""
+        """Find the fewest rows without which it is flagged again: its nearest, or the oddest."""
         middle = np.median(self.trusted.rows, axis=0)
-        best, most = None, len(batch) - 1 if self.deployment.mode == "stream" else len(batch) // 2
-        for order in (
-            np.argsort(self._gaps(batch, attack)),
-            np.argsort(-self._gaps(batch, middle)),
-        ):
+        best, most = np.empty(0, np.int64), len(batch) - 1 if self._is_stream else len(batch) // 2
 
-            def restores(count: int, order: Ints = order) -> bool:
-                return bool(self._flags(np.delete(batch, order[:count], axis=0), attack[None])[0])
+        def restores(order: Ints, count: int) -> bool:
+            return bool(self._flags(np.delete(batch, order[:count], axis=0), attack[None])[0])
 
-            if count := _least(restores, most):
+        for order in map(np.argsort, (self._gaps(batch, attack), -self._gaps(batch, middle))):
+            if count := _least(partial(restores, order), most):
                 best, most = order[:count], count - 1
-        return np.empty(0, np.int64) if best is None else best
+        return best
 
 
-def _ever_flagged(attacks: Floats, rehearsals: Iterator[Rehearsal]) -> Mask:
-    """One rehearsal would, by chance, drop attacks that most retrains flag."""
+def _ever_flagged(rehearsals: Iterator[Rehearsal], attacks: Floats) -> Mask:
+    """Say which attacks any of a few rehearsals flags. A single one would drop some by chance."""
     flagged = np.zeros(len(attacks), bool)
     for flags in islice(rehearsals, _FEW_REHEARSALS):
         flagged[~flagged] = flags(attacks[~flagged])
@@ -160,7 +165,7 @@ def _ever_flagged(attacks: Floats, rehearsals: Iterator[Rehearsal]) -> Mask:
 
 
 def _lost_only_here(attacks: Floats, lost: Mask, rehearsals: Iterable[Rehearsal]) -> Mask:
-    """Attacks that no rehearsal loses, unless some rehearsal is the only one to lose another.
+    """Mark lost attacks that no rehearsal loses, unless some rehearsal alone loses another.
 
     Of equally clean batches at most one can be singled out so, and it is any with equal chance.
     """
@@ -173,7 +178,7 @@ def _lost_only_here(attacks: Floats, lost: Mask, rehearsals: Iterable[Rehearsal]
 
 
 def _least(works: Callable[[int], bool], most: int) -> int:
-    """By doubling and bisection. 0 if nothing up to `most` was found to work."""
+    """Find a small count that works, by doubling and bisection; or 0, if none up to `most` did."""
     fails, count = 0, 1
     while count <= most and not works(count):
         fails, count = count, most + 1 if count == most else min(2 * count, most)

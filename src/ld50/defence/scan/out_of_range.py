@@ -17,7 +17,8 @@ _PRIOR_EXCESS = 0.5
 """Keeps a tail of nearly equal values from looking like a wall."""
 
 
-def check_extremes(trusted: Floats, batch: Floats, names: Sequence[str], level: float) -> Check:
+def check_range(trusted: Floats, batch: Floats, names: Sequence[str], level: float) -> Check:
+    """Suspect rows so far out that at most a share `level` of clean batches holds one like it."""
     middle, spread = trusted.mean(axis=0), spread_of(trusted)
     outside = (batch < trusted.min(axis=0)) | (batch > trusted.max(axis=0))
     sizes = np.where(outside, np.abs(batch - middle) / spread, 0)
@@ -26,14 +27,13 @@ def check_extremes(trusted: Floats, batch: Floats, names: Sequence[str], level: 
     for row in np.flatnonzero(chances <= level).tolist():
         column = int(sizes[row].argmax())
         reasons[row] = f"out of range: {sizes[row, column]:.3g} deviations out in {names[column]}"
-    summary = (
-        f"{outside.any(axis=1).sum():,} beyond the trusted range, {len(reasons):,} of them far"
-    )
+    beyond = outside.any(axis=1).sum()
+    summary = f"{beyond:,} beyond the trusted range, {len(reasons):,} of them far"
     return Check("out of range", bool(reasons), summary, float(chances.min()), reasons)
 
 
 def _left_out_sizes(trusted: Floats) -> Floats:
-    """Each row's largest deviation, in the spread of the others, as a new row's would be."""
+    """Give each row's largest deviation, in the spread of the others, as a new row's would be."""
     count = len(trusted)
     squares = (trusted - trusted.mean(axis=0)) ** 2
     total = squares.sum(axis=0)
@@ -43,7 +43,7 @@ def _left_out_sizes(trusted: Floats) -> Floats:
 
 
 def _tail_chance(known: Floats, sizes: Floats) -> Floats:
-    """That a new row is as large. The power is itself uncertain, which makes the tail heavier."""
+    """Give the chance that a new row is as large. The power's own uncertainty widens the tail."""
     tail = np.unique(np.maximum(known, 1.0))[-min(_TAIL, len(known) // 5) - 1 :]
     start, count = tail[0], max(len(tail) - 1, 1)
     excess = np.log(tail / start).sum() + _PRIOR_EXCESS

@@ -12,17 +12,21 @@ from ld50.estimators.wrappers import rows_of
 
 @dataclass(frozen=True)
 class Check:
+    """The outcome of one of a scan's checks."""
+
     name: str
     alarm: bool
     summary: str
     chance: float | None = None
-    """That a clean batch looks as odd, where that is known."""
+    """The chance that a clean batch looks as odd, where that is known."""
     reasons: dict[int, str] = field(default_factory=dict)
     """For each row that it suspects, by position in the batch."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scan(Result):
+    """The result of `scan`: whether to raise the alarm, and which rows are suspect."""
+
     checks: tuple[Check, ...]
     false_alarms: float
     """The share of clean batches on which the alarm is meant to rise, at most."""
@@ -35,6 +39,7 @@ class Scan(Result):
 
     @property
     def alarm(self) -> bool:
+        """Whether any check found signs of poison."""
         return any(check.alarm for check in self.checks)
 
     @property
@@ -45,10 +50,11 @@ class Scan(Result):
 
     @property
     def suspects(self) -> Ints:
+        """The positions of the suspect rows in the batch."""
         return np.array(list(self.reasons), np.int64)
 
     def cleaned(self) -> Any:
-        """A copy of the batch without the suspects."""
+        """Return a copy of the batch without the suspects."""
         table = np.asarray(self.batch) if isinstance(self.batch, list | tuple) else self.batch
         table = table.tocsr() if hasattr(table, "tocsr") else table
         return rows_of(table, ~np.isin(np.arange(len(self.names)), self.suspects))

@@ -1,4 +1,4 @@
-"""`ld50.scan`."""
+"""`ld50.scan`: read the tables, and run each check at its share of the false alarms."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,14 +15,14 @@ from ld50.core.errors import InputError
 from ld50.core.isolation import isolated
 from ld50.core.records import Training
 from ld50.core.results.redaction import plain_description
-from ld50.core.schema import Cell, Schema
+from ld50.core.schema import Cell
 from ld50.core.threat import Threat
 from ld50.data.encoding import TableNames
 from ld50.data.from_memory import count_of
 from ld50.data.split import Inputs, prepare
-from ld50.defence.scan.known_attacks import Canaries, Retrain
-from ld50.defence.scan.out_of_range import check_extremes
-from ld50.defence.scan.permutation_tests import Crowds
+from ld50.defence.scan.known_attacks import KnownAttacks, Retrain
+from ld50.defence.scan.out_of_range import check_range
+from ld50.defence.scan.permutation_tests import PermutationTests
 from ld50.defence.scan.result import Check, Scan
 from ld50.detectors.pipelines import traits
 from ld50.engine.builtin_pipelines import check_categories
@@ -33,7 +33,7 @@ from ld50.kernels.dbscan.geometry import indicators
 LEAST_TRUSTED = 30
 LEAST_RATE = 1e-4
 # Known attacks get half of the false alarms, and the other checks divide what is left.
-_ATTACK_SHARE, _CROWD_SHARES, _EXTREME_SHARE = 0.5, (0.55, 0.15, 0.15), 0.15
+_ATTACK_SHARE, _PERMUTATION_SHARES, _RANGE_SHARE = 0.5, (0.55, 0.15, 0.15), 0.15
 _MOST_ATTACKS = 200
 _POOLED_TRUSTED = 20_000
 """Or ten times the batch. More trusted rows add time, and little power."""
@@ -70,7 +70,8 @@ def scan(
         InputError: For bad data or settings, with the cause, the place and the mend.
     """
     _check_request(detector, targets, false_alarms, retrain, seed)
-    inputs = _read(batch, trusted, label, normal, detector, seed)
+    inputs = prepare(trusted, batch, label, normal, TableNames("trusted data", "batch"))
+    _check_tables(inputs, detector, seed)
     if detector is not None and targets is None and label is not None:
         others = prepare(trusted, None, label, normal)
         targets = others.training.schema.decode(others.candidates.rows)
@@ -78,19 +79,18 @@ def scan(
     rate = false_alarms * (1 - _ATTACK_SHARE * has_attacks)
     training, rows = inputs.training, inputs.candidates.rows
     known, new, names = _features(training, rows, detector, seed)
-    checks = [check_extremes(known, new, names, _EXTREME_SHARE * rate)]
+    checks = [check_range(known, new, names, _RANGE_SHARE * rate)]
     # A far record would set the scale for all the others.
     near = np.setdiff1d(np.arange(len(new)), list(checks[0].reasons))
     notes: list[str] = []
     if len(near):
         stride = 1 + (len(known) - 1) // max(_POOLED_TRUSTED, 10 * len(new))
-        levels = [share * rate for share in _CROWD_SHARES]
-        crowds = Crowds(known[::stride], new[near], levels, seed)
-        for check in crowds.checks():
-            checks.append(
-                replace(check, reasons={int(near[r]): w for r, w in check.reasons.items()})
-            )
-        notes += _notes(crowds)
+        levels = [share * rate for share in _PERMUTATION_SHARES]
+        tests = PermutationTests(known[::stride], new[near], levels, seed)
+        for check in tests.checks():
+            reasons = {int(near[row]): why for row, why in check.reasons.items()}
+            checks.append(replace(check, reasons=reasons))
+        notes += tests.notes()
     if has_attacks:
         level = false_alarms - rate
         checks.append(_check_attacks(inputs, detector, targets, label, retrain, level, seed))
@@ -103,29 +103,21 @@ def scan(
 def _check_request(detector: Any, targets: Any, rate: float, retrain: str, seed: int) -> None:
     check_settings("unflagged", None, Threat(), seed)
     if not (isinstance(rate, Real) and LEAST_RATE <= float(rate) < 1):
-        raise InputError(
-            f"false_alarms must be a share from {LEAST_RATE} to below 1, not {rate!r}."
-        )
+        cause = f"The false-alarm rate must be a share from {LEAST_RATE} to below 1, not {rate!r}."
+        raise InputError(cause, mend="Try 0.01.")
     if retrain not in ("together", "alone"):
         raise InputError(f'retrain is "together" or "alone", not {retrain!r}.')
     if targets is not None and detector is None:
         raise InputError("Known attacks are put to the retrained detector. Give the detector too.")
 
 
-def _read(
-    batch: Any, trusted: Any, label: int | str | None, normal: Any, detector: Any, seed: int
-) -> Inputs:
-    inputs = prepare(trusted, batch, label, normal, TableNames("trusted data", "batch"))
-    _check_gaps(inputs.training, detector, seed)
+def _check_tables(inputs: Inputs, detector: Any, seed: int) -> None:
+    """Refuse too few rows, and missing values that the detector fails on or that are new."""
+    training = inputs.training
     if inputs.candidates.origin != "given":
         raise InputError("There is no batch. Give the rows to scan.")
-    if len(inputs.training) < LEAST_TRUSTED:
-        raise InputError(f"A scan needs {LEAST_TRUSTED} trusted rows, not {len(inputs.training)}.")
-    return inputs
-
-
-def _check_gaps(training: Training, detector: Any, seed: int) -> None:
-    """Refuse a missing value that the detector fails on or, with none, that no trusted row has."""
+    if len(training) < LEAST_TRUSTED:
+        raise InputError(f"A scan needs {LEAST_TRUSTED} trusted rows, not {len(training)}.")
     if detector is not None and training.first_gaps:
         audited_detector(detector, training, seed)
         return
@@ -133,15 +125,18 @@ def _check_gaps(training: Training, detector: Any, seed: int) -> None:
     for gap in training.first_gaps:
         if gap.column not in usual:
             raise InputError(
-                f"{gap.place}: the value is missing, as it is in no trusted row. Fill it in, or "
-                "give the detector if that takes missing values."
+                f"{gap.place}: the value is missing, as it is in no trusted row.",
+                mend="Fill it in, or give the detector if that takes missing values.",
             )
 
 
 def _features(
     training: Training, batch: Floats, detector: Any, seed: int
 ) -> tuple[Floats, Floats, list[str]]:
-    """The trusted rows, the batch and their axes' names. Plain scaling is left to the checks."""
+    """Give the trusted rows and the batch as numbers, and the features' names.
+
+    They pass through the detector's preprocessing unless it only scales, as the checks do anyway.
+    """
     schema = training.schema
     if split(detector)[0] is not None:
         # A step may refuse the batch, as a logarithm does a negative value. Raw rows still show it.
@@ -157,30 +152,14 @@ def _features(
             if not traits(pipeline.steps, schema).linear and np.isfinite(np.r_[known, new]).all():
                 return known, new, [f"feature {n} of the pipeline" for n in used]
     check_categories(schema)
-    return _axes(training, training.rows), _axes(training, batch), _axis_names(schema)
-
-
-def _axes(training: Training, rows: Floats) -> Floats:
-    """The numbers with gaps filled, the categories' indicators, and an indicator for each gap."""
-    schema, missing = training.schema, np.isnan(rows)
+    rows = np.vstack([training.rows, batch])
+    missing = np.isnan(rows)
     filled = indicators(schema, np.where(missing, training.filling, rows))
-    return np.hstack([filled, missing[:, schema.gaps & ~schema.categorical]])
-
-
-def _axis_names(schema: Schema) -> list[str]:
-    numbers = [f'column "{c.name}"' for c in schema.columns if c.kind != "category"]
-    gaps = [f'column "{c.name}"' for c in schema.columns if c.gaps and c.kind != "category"]
-    return numbers + [f'column "{c.name}"' for c in schema.columns for _ in c.categories] + gaps
-
-
-def _notes(crowds: Crowds) -> list[str]:
-    notes = [f"At these sizes a clump shows only from {crowds.least_clump:,} rows."]
-    if crowds.uneven:
-        notes.append(
-            f"The trusted rows change over time ({', '.join(crowds.uneven)}), so their own "
-            "stretches set the limits there, and the false-alarm rate is an estimate."
-        )
-    return notes
+    axes = np.hstack([filled, missing[:, schema.gaps & ~schema.categorical]])
+    numbers = [column for column in schema.columns if column.kind != "category"]
+    categories = [column for column in schema.columns for _ in column.categories]
+    names = [f'column "{c.name}"' for c in (*numbers, *categories, *(n for n in numbers if n.gaps))]
+    return axes[: len(training)], axes[len(training) :], names
 
 
 def _check_attacks(
@@ -192,20 +171,19 @@ def _check_attacks(
     level: float,
     seed: int,
 ) -> Check:
-    """All three tables are encoded again, because the attacks may bring new categories."""
+    """Check the known attacks. They may bring new categories, so all rows are encoded again."""
     schema, size = inputs.training.schema, len(inputs.training)
     if isinstance(label, int) and np.shape(targets)[1:] == (len(schema.columns) + 1,):
         targets = targets if hasattr(targets, "columns") else np.delete(targets, label, axis=1)
-    both = prepare(
-        schema.decode(np.vstack([inputs.training.rows, inputs.candidates.rows])), targets
-    )
+    rows = np.vstack([inputs.training.rows, inputs.candidates.rows])
+    both = prepare(schema.decode(rows), targets)
     attacks_gaps = tuple(gap for gap in both.training.first_gaps if not gap.in_data)
     trusted = Training(both.training.schema, both.training.rows[:size], attacks_gaps)
     own = audited_detector(detector, trusted, seed)
     distinct = distinct_rows(both.candidates.rows)[0]
     picked = np.sort(np.random.default_rng(seed).permutation(distinct)[:_MOST_ATTACKS])
-    canaries = Canaries(own.estimator, trusted, own.deployment, retrain, seed)
+    known = KnownAttacks(own.deployment, retrain, seed)
     names = [both.candidates.names[place] for place in picked.tolist()]
-    check = canaries.check(both.training.rows[size:], both.candidates.rows[picked], names, level)
+    check = known.check(both.training.rows[size:], both.candidates.rows[picked], names, level)
     description = plain_description(own.info.description, trusted.schema)
     return replace(check, summary=f"{check.summary} ({description})")

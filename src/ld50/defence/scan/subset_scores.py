@@ -1,4 +1,4 @@
-"""The trusted rows and the batch as one pool, and three scores for any subset of it.
+"""Test statistics for clumps, decoys and drift, on any subset of the trusted and new rows pooled.
 
 The tables here do not know which rows are the batch's. So if the batch is a random part of the
 pool, its scores are distributed exactly as those of a subset drawn at random.
@@ -26,9 +26,10 @@ _LONELINESS = 8
 """A row is odd if its neighbour of this rank is far."""
 
 
-class Pool(NamedTuple):
+class ScoreTables(NamedTuple):
+    """What is worked out once about the pooled rows, so that a subset is quick to score."""
+
     neighbours: Ints
-    gaps: Floats
     run_scores: Floats
     """For a row whose nearest 0, 1, 2... neighbours are in the subset with it, and the next not."""
     odd_class: Ints
@@ -39,8 +40,8 @@ class Pool(NamedTuple):
     """Each row's offset from the middle, clipped so that no few rows make a drift."""
 
 
-def pool_of(points: Floats, size: int, least_clump: int, rng: np.random.Generator) -> Pool:
-    """For subsets of `size` rows."""
+def tables_of(points: Floats, size: int, least_clump: int, rng: np.random.Generator) -> ScoreTables:
+    """Work out the tables for subsets of `size` rows."""
     # Among equal rows the search prefers early ones, and the order must not tell the batch.
     order = rng.permutation(len(points))
     gaps, places = _nearest(points[order])
@@ -53,9 +54,8 @@ def pool_of(points: Floats, size: int, least_clump: int, rng: np.random.Generato
     lengths = np.linalg.norm(offsets, axis=1, keepdims=True)
     radius = np.quantile(lengths, 0.98) or 1.0
     pulls = offsets * radius / np.maximum(lengths, radius)
-    return Pool(
+    return ScoreTables(
         neighbours=order[places],
-        gaps=gaps,
         run_scores=_run_scores(gaps, size / len(points), least_clump),
         odd_class=np.searchsorted(counts, stats.rankdata(-oddness[order], "ordinal")[back]),
         odd_scores=-np.maximum(tails, -1e3),
@@ -64,6 +64,7 @@ def pool_of(points: Floats, size: int, least_clump: int, rng: np.random.Generato
 
 
 def _nearest(points: Floats) -> tuple[Floats, Ints]:
+    """Give the distances to each row's nearest neighbours, and their positions."""
     count = min(NEIGHBOURS, len(points) - 1)
     if points.shape[1] > MOST_TREE_FEATURES:
         gaps, places = NearestNeighbors(n_neighbors=count).fit(points).kneighbors()
@@ -75,7 +76,7 @@ def _nearest(points: Floats) -> tuple[Floats, Ints]:
 
 
 def _run_scores(gaps: Floats, share: float, least_clump: int) -> Floats:
-    """High where the rows are many, the place is thin, and the clump is tight for its distance."""
+    """Score each row with its nearest neighbours as a clump: high if many, isolated and tight."""
     rows, width = gaps.shape
     unit = np.median(gaps[gaps > 0]) / 2 if gaps.any() else 1.0
     inner, outer = np.c_[np.zeros(rows), gaps], np.c_[gaps, gaps[:, -1]]
@@ -89,31 +90,33 @@ def _run_scores(gaps: Floats, share: float, least_clump: int) -> Floats:
 
 
 @kernel
-def run_length(pool: Pool, row: int, inside: Mask) -> int:
+def run_length(tables: ScoreTables, row: int, inside: Mask) -> int:
+    """Count the row's neighbours, nearest first, up to the first that is not `inside`."""
     run = 0
-    while run < pool.neighbours.shape[1] and inside[pool.neighbours[row, run]]:
+    while run < tables.neighbours.shape[1] and inside[tables.neighbours[row, run]]:
         run += 1
     return run
 
 
 @kernel
-def scores_of(pool: Pool, subset: Ints, inside: Mask) -> Floats:
-    """`inside` is all False, and is left so."""
-    scores, odd = np.zeros(3), np.zeros(len(pool.odd_scores) + 1, np.int64)
+def scores_of(tables: ScoreTables, subset: Ints, inside: Mask) -> Floats:
+    """Give the subset's three scores. `inside` is scratch space: all False, and left so."""
+    scores, odd = np.zeros(3), np.zeros(len(tables.odd_scores) + 1, np.int64)
     inside[subset] = True
     for row in subset:
-        scores[CLUMPS] = max(scores[CLUMPS], pool.run_scores[row, run_length(pool, row, inside)])
-        odd[pool.odd_class[row]] += 1
+        run = run_length(tables, row, inside)
+        scores[CLUMPS] = max(scores[CLUMPS], tables.run_scores[row, run])
+        odd[tables.odd_class[row]] += 1
     inside[subset] = False
     for odd_class, count in enumerate(np.cumsum(odd[:-1])):
-        scores[DECOYS] = max(scores[DECOYS], pool.odd_scores[odd_class, count])
-    scores[DRIFT] = steepest_drift(pool.pulls, subset)[0]
+        scores[DECOYS] = max(scores[DECOYS], tables.odd_scores[odd_class, count])
+    scores[DRIFT] = steepest_drift(tables.pulls, subset)[0]
     return scores
 
 
 @kernel
 def steepest_drift(pulls: Floats, subset: Ints) -> tuple[float, int, int]:
-    """Of the run of rows whose mean is furthest out for its length: the score, start and end."""
+    """Find the run of rows whose mean is furthest out for its length: its score, start and end."""
     sums = np.zeros((SEGMENTS + 1, pulls.shape[1]))
     ends = np.arange(SEGMENTS + 1) * len(subset) // SEGMENTS
     for segment in range(SEGMENTS):
@@ -133,13 +136,13 @@ def steepest_drift(pulls: Floats, subset: Ints) -> tuple[float, int, int]:
 
 
 @kernel
-def shuffled_scores(pool: Pool, size: int, rounds: int, key: int) -> Floats:
-    """The scores of so many subsets drawn at random."""
-    order, inside = np.arange(len(pool.pulls)), np.zeros(len(pool.pulls), np.bool_)
+def shuffled_scores(tables: ScoreTables, size: int, rounds: int, key: int) -> Floats:
+    """Score `rounds` random subsets of `size` rows."""
+    order, inside = np.arange(len(tables.pulls)), np.zeros(len(tables.pulls), np.bool_)
     scores = np.empty((rounds, 3))
     for turn in range(rounds):
         for place in range(size):
             other = place + draw(key, turn * size + place, len(order) - place)
             order[place], order[other] = order[other], order[place]
-        scores[turn] = scores_of(pool, order[:size], inside)
+        scores[turn] = scores_of(tables, order[:size], inside)
     return scores
