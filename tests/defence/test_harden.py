@@ -16,9 +16,9 @@ from sklearn.preprocessing import StandardScaler
 import ld50
 from ld50.core.records import Training
 from ld50.data.split import prepare
-from ld50.defence.harden.changes import Design
-from ld50.defence.harden.screening import candidates
-from ld50.defence.harden.tuning import Bench
+from ld50.defence.harden.changes import Variant
+from ld50.defence.harden.screening import screened_variants
+from ld50.defence.harden.tuning import Tuner
 from ld50.detectors.fingerprint import fingerprint
 from ld50.estimators.steps import split
 
@@ -63,9 +63,35 @@ def test_each_options_code_builds_its_estimator(name):
 
 def test_code_copes_with_nested_pipelines():
     nested = make_pipeline(make_pipeline(StandardScaler()), make_pipeline("passthrough", KNN()))
-    for design in (Design("frozen", threshold=-1.0), Design("robust", ranges=True)):
-        exec(design.code(nested), names := {"detector": nested, "trusted": ROWS})
-        assert fingerprint(names["hardened"]) == fingerprint(design.build(nested, ROWS))
+    for variant in (Variant("frozen", threshold=-1.0), Variant("robust", ranges=True)):
+        exec(variant.code(nested), names := {"detector": nested, "trusted": ROWS})
+        assert fingerprint(names["hardened"]) == fingerprint(variant.build(nested, ROWS))
+
+
+CODE_OF_0_2_0 = """
+import ld50
+from ld50 import LeashedCentroid, OnlineCentroid, RollbackCentroid
+from ld50.detectors.pipelines import split
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+
+steps, hardened = split(clone(detector))
+hardened.set_params(min_samples=10)
+hardened = make_pipeline(FrozenEstimator(make_pipeline(*steps).fit(trusted)), hardened)
+hardened = ld50.VettedClusters(hardened, trusted=trusted)
+hardened = ld50.RangeChecked(hardened, ld50.ranges_of(trusted))
+voting = ld50.FrozenThreshold(KNN(), threshold=-1.5)
+voting = ld50.Partitioned(voting, partitions=5, trusted=trusted)
+leashed = ld50.LeashedCentroid(leash=0.25, slowness=10)
+rolled_back = ld50.RollbackCentroid(limit=0.1)
+"""
+
+
+def test_code_that_an_earlier_release_wrote_still_runs():
+    exec(CODE_OF_0_2_0, names := {"detector": DETECTORS["dbscan"], "trusted": ROWS, "KNN": KNN})
+    for name in ("hardened", "voting", "leashed", "rolled_back"):
+        assert names[name].fit(ROWS).predict([[0, 0, 0], [9, 9, 9]]).tolist() == [1, -1], name
 
 
 def test_the_best_option_holds_on_fresh_rows():
@@ -77,26 +103,26 @@ def test_the_best_option_holds_on_fresh_rows():
     assert poisoned.predict(finding.target.decoded())[0] == 1
 
 
-def test_false_alarms_are_measured_on_rows_that_a_design_has_not_seen():
+def test_false_alarms_are_measured_on_rows_that_a_variant_has_not_seen():
     rows = RNG.lognormal(sigma=2, size=(60, 12))
-    bench = Bench(KNN(contamination=0.02), prepare(rows).training, "inductive", 0)
-    assert bench.false_alarm_rate(Design(ranges=True)) > bench.false_alarm_rate(Design()) + 0.05
+    tuner = Tuner(KNN(contamination=0.02), prepare(rows).training, "inductive", 0)
+    assert tuner.false_alarm_rate(Variant(ranges=True)) > tuner.false_alarm_rate(Variant()) + 0.05
 
 
 def test_a_vote_of_dbscans_is_tuned_to_equal_false_alarms():
     rows = np.random.default_rng(1).lognormal(size=(3000, 3))
-    bench = Bench(DBSCAN(1.2), prepare(rows[:900]).training, "transductive", 0)
-    design = bench.tuned(Design(parameters={"eps": 1.2}, partitions=11), rows[:900])
-    flagged = bench.built(design, rows[:900]).fit(rows[:900]).predict(rows[900:]) < 0
-    assert flagged.mean() == pytest.approx(bench.rate, abs=0.015)
+    tuner = Tuner(DBSCAN(1.2), prepare(rows[:900]).training, "transductive", 0)
+    vote = tuner.estimator(Variant(parameters={"eps": 1.2}, partitions=11))
+    flagged = vote.fit(rows[:900]).predict(rows[900:]) < 0
+    assert flagged.mean() == pytest.approx(tuner.target_rate, abs=0.015)
 
 
 def test_a_transductive_outlier_factor_is_given_a_threshold_and_a_vote():
     training = Training(prepare(ROWS).training.schema, ROWS)
-    bench = Bench(LocalOutlierFactor(contamination=0.05), training, "transductive", 0)
-    design = candidates(bench, lambda design: 0.0)[-1]
-    model = bench.built(bench.tuned(design, ROWS), ROWS).fit(ROWS)
-    assert (design.share_trusted, design.parameters) == (True, {"novelty": True})
+    tuner = Tuner(LocalOutlierFactor(contamination=0.05), training, "transductive", 0)
+    variant = screened_variants(tuner, lambda variant: 0.0)[-1]
+    model = tuner.estimator(variant).fit(ROWS)
+    assert (variant.share_trusted, variant.parameters) == (True, {"novelty": True})
     assert (model.predict(ATTACKS) == -1).all()
 
 

@@ -1,4 +1,4 @@
-"""A set of changes to a detector: the estimator that it makes, and the code that makes the same."""
+"""The changes that `harden` can make to a detector: each as an estimator, as code and in words."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,6 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, RobustScaler
 
+from ld50.defence.harden.codegen import keywords
 from ld50.estimators.frozen_threshold import FrozenThreshold
 from ld50.estimators.partitioned import Partitioned
 from ld50.estimators.range_checked import RangeChecked, ranges_of
@@ -16,15 +17,47 @@ from ld50.estimators.steps import split
 from ld50.estimators.vetted_clusters import VettedClusters
 from ld50.estimators.wrappers import copy_of
 
+_MODULES = {
+    "split": "ld50.estimators.steps",
+    "clone": "sklearn.base",
+    "FrozenEstimator": "sklearn.frozen",
+    "make_pipeline": "sklearn.pipeline",
+    "RobustScaler": "sklearn.preprocessing",
+}
+_STEPS_CODE = {
+    "same": "*steps",
+    "frozen": "FrozenEstimator(make_pipeline(*steps).fit(trusted))",
+    "robust": "*list(steps)[:-1], RobustScaler({})",
+}
+_KIND_NAMES = {"LeashedCentroid": "on a leash", "RollbackCentroid": "roll-back"}
+_UNNAMED = ("eps", "novelty", "n_estimators", "limit")
+"""Parameters that are set to suit another change, and so are not named as changes."""
+_CAUTIONS = {
+    "on a leash": "Beyond the leash it follows a drift as slowly as it follows an attacker. It "
+    "also learns lasting anomalies, slowly.",
+    "roll-back": "It needs benign traffic beside the attacker's: a burst is not stopped.",
+    "rule=infinite": "The centre follows a benign drift ever more slowly.",
+    "frozen scaling": "The scaling stays as fitted on trusted rows: renew it only from vetted "
+    "data.",
+    "frozen threshold": "Set the threshold again if the training set changes in size.",
+    "seen clusters only": "A new kind of normal record is flagged until it is trusted.",
+    "new rows in {0} partitions": "A new kind of normal record needs about {0} times as many rows "
+    "to be learned, until they are trusted. A retrain fits {0} detectors, and a prediction asks "
+    "them all.",
+    "range check": "A record out of range is flagged and never learned from.",
+}
+
 
 @dataclass(frozen=True)
-class Design:
+class Variant:
+    """A set of changes to a detector. The defaults change nothing."""
+
     scaling: Literal["same", "frozen", "robust"] = "same"
     kind: type | None = None
     """A class that takes the place of the last step, with the parameters that they share."""
     parameters: dict[str, Any] = field(default_factory=dict)
     threshold: float | None = None
-    """A frozen threshold. Like an `eps` among the parameters, it is set by `Bench.tuned`."""
+    """A frozen threshold. Like an `eps` among the parameters, it is set by `Tuner.tuned`."""
     min_size: int = 1
     seen_only: bool = False
     partitions: int = 1
@@ -32,21 +65,32 @@ class Design:
     """Whether every voter learns all the trusted rows."""
     ranges: bool = False
 
+    @property
+    def name(self) -> str:
+        """The changes in words."""
+        return ", ".join(self._changes()).format(self.partitions) or "unchanged"
+
+    @property
+    def cautions(self) -> tuple[str, ...]:
+        """What the changes ask of those who run the detector."""
+        known = filter(None, map(_CAUTIONS.get, self._changes()))
+        return tuple(caution.format(self.partitions) for caution in known)
+
     def build(self, detector: Any, trusted: Any) -> Any:
-        """The unfitted estimator. Only what is frozen has learned from `trusted`."""
+        """Make the unfitted estimator. Only what is frozen has learned from `trusted`."""
         steps, model = split(clone(detector, safe=False))
         if self.kind is not None:
-            model = self.kind(**self._arguments(model))
+            model = self.kind(**_shared_parameters(model, self.kind) | self.parameters)
         elif self.parameters:
             model.set_params(**self.parameters)
         if self.threshold is not None:
             model = FrozenThreshold(model, self.threshold)
         if steps is not None:
-            parts = [step for _, step in steps.steps]
+            parts = list(steps)
             if self.scaling == "frozen":
                 parts = [FrozenEstimator(make_pipeline(*parts).fit(copy_of(trusted)))]
             elif self.scaling == "robust":
-                parts[-1] = RobustScaler(with_centering=_shifts(parts[-1]))
+                parts[-1] = RobustScaler(with_centering=_centres(parts[-1]))
             model = make_pipeline(*parts, model)
         if self.min_size > 1 or self.seen_only:
             model = VettedClusters(model, self.min_size, trusted if self.seen_only else None)
@@ -55,26 +99,10 @@ class Design:
         return RangeChecked(model, ranges_of(trusted)) if self.ranges else model
 
     def code(self, detector: Any) -> str:
-        """Python that turns `detector` and `trusted` into `hardened`, as `build` does."""
+        """Write the Python that turns `detector` and `trusted` into `hardened`, as `build` does."""
         body = "\n".join(self._statements(detector))
-        imports = [f"from {home} import {name}" for name, home in _HOMES.items() if name in body]
+        imports = [f"from {home} import {name}" for name, home in _MODULES.items() if name in body]
         return "\n".join(["import ld50"] * ("ld50." in body) + imports + ["", body]).strip()
-
-    def changes(self) -> dict[str, str]:
-        """Each change in words, and what it asks of those who run the detector."""
-        return dict(self._changes())
-
-    @property
-    def name(self) -> str:
-        return ", ".join(self.changes()) or "unchanged"
-
-    def _arguments(self, model: Any) -> dict[str, Any]:
-        assert self.kind is not None
-        defaults, own = self.kind().get_params(), model.get_params()
-        shared = {
-            name: own[name] for name in defaults if own.get(name, defaults[name]) != defaults[name]
-        }
-        return shared | self.parameters
 
     def _statements(self, detector: Any) -> Iterator[str]:
         steps, model = split(detector)
@@ -86,88 +114,49 @@ class Design:
         else:
             yield f"steps, hardened = split({copy})"
         if self.kind is not None:
-            yield f"hardened = ld50.{self.kind.__name__}({_keywords(self._arguments(model))})"
+            arguments = _shared_parameters(model, self.kind) | self.parameters
+            yield f"hardened = ld50.{self.kind.__name__}({keywords(arguments)})"
         elif self.parameters:
-            yield f"hardened.set_params({_keywords(self.parameters)})"
+            yield f"hardened.set_params({keywords(self.parameters)})"
         if self.threshold is not None:
             yield f"hardened = ld50.FrozenThreshold(hardened, threshold={self.threshold!r})"
         if steps is not None:
-            first = _STEPS[self.scaling].format(
-                "" if _shifts(steps[-1]) else "with_centering=False"
-            )
+            centring = "" if _centres(steps[-1]) else "with_centering=False"
+            first = _STEPS_CODE[self.scaling].format(centring)
             yield f"hardened = make_pipeline({first}, hardened)"
         if self.min_size > 1 or self.seen_only:
-            vetting = [f"min_size={self.min_size}"] * (self.min_size > 1)
-            vetting += ["trusted=trusted"] * self.seen_only
-            yield f"hardened = ld50.VettedClusters(hardened, {', '.join(vetting)})"
+            size = f", min_size={self.min_size}" * (self.min_size > 1)
+            seen = ", trusted=trusted" * self.seen_only
+            yield f"hardened = ld50.VettedClusters(hardened{size}{seen})"
         if self.partitions > 1:
             shared = ", trusted=trusted" * self.share_trusted
             yield f"hardened = ld50.Partitioned(hardened, partitions={self.partitions}{shared})"
         if self.ranges:
             yield "hardened = ld50.RangeChecked(hardened, ld50.ranges_of(trusted))"
 
-    def _changes(self) -> Iterator[tuple[str, str]]:
+    def _changes(self) -> Iterator[str]:
+        """Name each change, with `{0}` for the number of partitions."""
         if self.kind is not None:
-            yield _KINDS[self.kind.__name__]
-        for name, value in self.parameters.items():
-            if name not in _FOLLOWERS:
-                yield f"{name}={value}", _PARAMETERS.get(f"{name}={value}", "")
-        if self.scaling != "same":
-            stale = "The scaling stays as fitted on trusted rows: renew it only from vetted data."
-            yield f"{self.scaling} scaling", stale if self.scaling == "frozen" else ""
-        if self.threshold is not None:
-            yield "frozen threshold", "Set the threshold again if the training set changes in size."
-        if self.min_size > 1:
-            yield f"clusters from {self.min_size} rows", ""
-        if self.seen_only:
-            yield (
-                "seen clusters only",
-                "A new kind of normal record is flagged until it is trusted.",
-            )
-        if self.share_trusted:
-            yield f"new rows in {self.partitions} partitions", _DIVIDED.format(self.partitions)
-        elif self.partitions > 1:
-            yield f"{self.partitions} partitions", ""
-        if self.ranges:
-            yield "range check", "A record out of range is flagged and never learned from."
+            yield _KIND_NAMES[self.kind.__name__]
+        yield from (f"{n}={value}" for n, value in self.parameters.items() if n not in _UNNAMED)
+        is_made = {
+            f"{self.scaling} scaling": self.scaling != "same",
+            "frozen threshold": self.threshold is not None,
+            f"clusters from {self.min_size} rows": self.min_size > 1,
+            "seen clusters only": self.seen_only,
+            "new rows in {0} partitions": self.share_trusted,
+            "{0} partitions": self.partitions > 1 and not self.share_trusted,
+            "range check": self.ranges,
+        }
+        yield from filter(is_made.get, is_made)
 
 
-_HOMES = {
-    "split": "ld50.estimators.steps",
-    "clone": "sklearn.base",
-    "FrozenEstimator": "sklearn.frozen",
-    "make_pipeline": "sklearn.pipeline",
-    "RobustScaler": "sklearn.preprocessing",
-}
-_STEPS = {
-    "same": "*steps",
-    "frozen": "FrozenEstimator(make_pipeline(*steps).fit(trusted))",
-    "robust": "*list(steps)[:-1], RobustScaler({})",
-}
-_KINDS = {
-    "LeashedCentroid": (
-        "on a leash",
-        "Beyond the leash it follows a drift as slowly as it follows an attacker. It also learns "
-        "lasting anomalies, slowly.",
-    ),
-    "RollbackCentroid": (
-        "roll-back",
-        "It needs benign traffic beside the attacker's: a burst is not stopped.",
-    ),
-}
-_DIVIDED = (
-    "A new kind of normal record needs about {0} times as many rows to be learned, until they are "
-    "trusted. A retrain fits {0} detectors, and a prediction asks them all."
-)
-_PARAMETERS = {"rule=infinite": "The centre follows a benign drift ever more slowly."}
-_FOLLOWERS = ("eps", "novelty", "n_estimators", "limit")
-"""Parameters that are set to suit another change, and so are not named as changes."""
+def _shared_parameters(model: Any, kind: type) -> dict[str, Any]:
+    """Give the model's parameters that `kind` also has, where they differ from its defaults."""
+    own, defaults = model.get_params(), kind().get_params()
+    return {name: own[name] for name, usual in defaults.items() if own.get(name, usual) != usual}
 
 
-def _shifts(scaler: Any) -> bool:
-    """Whether a scaler moves the origin. One that does not may be given sparse rows."""
+def _centres(scaler: Any) -> bool:
+    """Say whether a scaler moves the origin. One that does not may be given sparse rows."""
     return not isinstance(scaler, MaxAbsScaler) and getattr(scaler, "with_mean", True)
-
-
-def _keywords(parameters: dict[str, Any]) -> str:
-    return ", ".join(f"{name}={value!r}" for name, value in parameters.items())

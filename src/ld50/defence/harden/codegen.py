@@ -1,4 +1,4 @@
-"""A built-in detector as Python, for those who so far know it only by name."""
+"""Writing estimators as Python source, for the code that comes with each option."""
 
 import inspect
 from math import isfinite
@@ -15,7 +15,7 @@ _CATEGORIES = "categories = "
 
 
 def source_of(detector: Any) -> str:
-    """Python that builds the detector. An encoder's categories get a line of their own.
+    """Write the Python that builds the detector, with any categories on a line of their own.
 
     >>> from sklearn.cluster import DBSCAN
     >>> print(source_of(DBSCAN(eps=0.4)))
@@ -28,7 +28,7 @@ def source_of(detector: Any) -> str:
 
 
 def without_categories(code: str, trusted: Training) -> str:
-    """The same program for a page: it reads the categories from the rows, and lists none."""
+    """Rewrite a program for a page, so that it reads categories from the rows and lists none."""
     listing = next((line for line in code.splitlines() if line.startswith(_CATEGORIES)), None)
     if listing is None:
         return code
@@ -41,20 +41,30 @@ def without_categories(code: str, trusted: Training) -> str:
 
 
 def with_preamble(preamble: str, code: str) -> str:
-    """One program, with the imports of both at its top."""
+    """Join two programs, with the imports of both at the top."""
     lines = [line for line in f"{preamble}\n{code}".splitlines() if line]
     imports = {line for line in lines if line.startswith(("import ", "from "))}
     ordered = sorted(imports, key=lambda line: (line.startswith("from"), line))
     return "\n".join([*ordered, "", *(line for line in lines if line not in imports)]).strip()
 
 
+def keywords(parameters: dict[str, Any]) -> str:
+    """Write plain values as keyword arguments."""
+    return ", ".join(f"{name}={value!r}" for name, value in parameters.items())
+
+
 def _expression(value: Any, lines: set[str]) -> str:
-    """Python for the value. The imports and assignments that it needs are added to `lines`."""
+    """Write the value as Python, and add the imports and assignments that it needs to `lines`."""
     if isinstance(value, list | tuple):
         items = ", ".join(_expression(item, lines) for item in value)
         return f"[{items}]" if isinstance(value, list) else f"({items})"
+    if value is pd.NA:
+        lines.add("import pandas as pd")
+        return "pd.NA"
     if not hasattr(value, "get_params"):
-        return _literal(value.item() if isinstance(value, np.generic) else value, lines)
+        value = value.item() if isinstance(value, np.generic) else value
+        is_odd = isinstance(value, float) and not isfinite(value)
+        return f'float("{value}")' if is_odd else repr(value)
     if isinstance(value, Pipeline):
         lines.add("from sklearn.pipeline import make_pipeline")
         return f"make_pipeline({', '.join(_expression(step, lines) for step in value)})"
@@ -73,10 +83,3 @@ def _expression(value: Any, lines: set[str]) -> str:
         lines.add(_CATEGORIES + arguments["categories"])
         arguments["categories"] = "categories"
     return f"{kind.__name__}({', '.join(map('='.join, arguments.items()))})"
-
-
-def _literal(value: Any, lines: set[str]) -> str:
-    if value is pd.NA:
-        lines.add("import pandas as pd")
-        return "pd.NA"
-    return f'float("{value}")' if isinstance(value, float) and not isfinite(value) else repr(value)

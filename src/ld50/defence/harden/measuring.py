@@ -1,9 +1,7 @@
-"""Putting each design to the test: its false alarms, its recall, and an audit."""
+"""Measuring a variant of the detector: its false alarms, its recall, and its dose by an audit."""
 
 import warnings
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import BeforeValidator
@@ -14,94 +12,81 @@ from ld50.core.errors import InputError, first_line
 from ld50.core.options import Options
 from ld50.core.results.report import Report, report_from
 from ld50.core.threat import Threat
-from ld50.defence.harden.changes import Design
+from ld50.defence.harden.changes import Variant
 from ld50.defence.harden.codegen import with_preamble, without_categories
 from ld50.defence.harden.result import Option
-from ld50.defence.harden.tuning import Bench
+from ld50.defence.harden.tuning import Tuner
 from ld50.engine.audit import audit
 
 
-class Measured(Stored):
-    """What is costly about an option. It comes back from a worker, or from the journal."""
+class OptionFigures(Stored):
+    """The costly measurements of an option, as they come back from a worker or the journal."""
 
     false_alarm_rate: float
     recall: float
     report: Annotated[Report, BeforeValidator(report_from)]
 
 
-@dataclass(eq=False)
 class Measurer:
-    bench: Bench
-    attacks: Floats
-    threat: Threat
-    limits: Options
-    preamble: str
+    """Measures variants on half of the known attacks, and screens them on the other half."""
 
-    def __post_init__(self) -> None:
-        flagged = self.bench.flags(self.bench.detector, self.attacks)
+    def __init__(self, tuner: Tuner, attacks: Floats, threat: Threat, limits: Options) -> None:
+        self._tuner, self._threat, self._limits = tuner, threat, limits
+        flagged = tuner.flags(tuner.detector, attacks)
         if not flagged.any():
-            raise InputError(
-                "The detector flags none of the targets, so there is no dose to raise."
-            )
+            raise InputError("The detector flags none of the targets: there is no dose to raise.")
         # Dealt in turn, flagged ones first, so that both halves start from the same recall.
-        order = np.argsort(~flagged, kind="stable")
-        held, searched = order[::2], order[1::2] if flagged.sum() > 1 else order
-        self.held_out, self._searched = self.attacks[held], self.attacks[searched]
-        self._attacked = self.attacks[held[flagged[held]]][: self.limits.max_targets]
-        self._recall = float(flagged[searched].mean())
-        self.notes = ["One flagged target both guided the search and measured it."] * (
-            int(flagged.sum()) == 1
-        )
+        order, is_shared = np.argsort(~flagged, kind="stable"), int(flagged.sum()) == 1
+        held, screening = order[::2], order if is_shared else order[1::2]
+        self.held_out, self._screening = attacks[held], attacks[screening]
+        self._attacked = attacks[held[flagged[held]]][: limits.max_targets]
+        self._recall = float(flagged[screening].mean())
+        self.notes = ["One flagged target both guided the search and measured it."] * is_shared
 
-    def spare_recall(self, design: Design) -> float:
-        """On the search's own targets, against the unchanged detector's."""
+    def recall_gain(self, variant: Variant) -> float:
+        """Give its recall less the unchanged detector's, on the screening half; -1 if it fails."""
         try:
-            detector = self._built(design)[1]
-            return float(self.bench.flags(detector, self._searched).mean()) - self._recall
+            flags = self._tuner.flags(self._tuner.estimator(variant), self._screening)
         except (ValueError, ArithmeticError):
             return -1.0
+        return float(flags.mean()) - self._recall
 
-    def outcome(self, designs: list[Design], place: int) -> Measured | str:
+    def outcome(self, variants: list[Variant], place: int) -> OptionFigures | str:
+        """Measure one of the variants as a worker's job, or give the error that prevents it."""
         try:
-            return self.measure(designs[place])
+            return self.measure(variants[place])
         except (ValueError, ArithmeticError) as error:
             return first_line(error)
 
-    def measure(self, design: Design) -> Measured:
-        bench, detector = self.bench, self._built(design)[1]
-        false_alarm_rate = bench.false_alarm_rate(design)
+    def measure(self, variant: Variant) -> OptionFigures:
+        """Tune the variant, audit it, and take its false alarms and recall on held-out rows."""
+        tuner, detector = self._tuner, self._tuner.estimator(variant)
+        false_alarm_rate = tuner.false_alarm_rate(variant)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The detector came fitted")
             report = audit(
                 detector,
-                *self._tables,
-                threat=self.threat,
+                tuner.training.decoded(),
+                tuner.training.schema.decode(self._attacked),
+                threat=self._threat,
                 compare=False,
-                max_refits=self.limits.max_refits,
-                max_seconds=self.limits.max_seconds,
-                seed=bench.seed,
+                max_refits=self._limits.max_refits,
+                max_seconds=self._limits.max_seconds,
+                seed=tuner.seed,
                 workers=1,
             )
-        recall = float(bench.flags(detector, self.held_out).mean())
-        return Measured(false_alarm_rate=false_alarm_rate, recall=recall, report=report)
+        recall = float(tuner.flags(detector, self.held_out).mean())
+        return OptionFigures(false_alarm_rate=false_alarm_rate, recall=recall, report=report)
 
-    def option(self, design: Design, measured: Measured) -> Option:
-        tuned, detector = self._built(design)
-        code = with_preamble(self.preamble, tuned.code(self.bench.detector))
+    def option(self, variant: Variant, figures: OptionFigures, preamble: str) -> Option:
+        """Join a variant's figures with its estimator and its code, which `preamble` opens."""
+        tuner = self._tuner
+        code = with_preamble(preamble, tuner.tuned(variant).code(tuner.detector))
         return Option(
-            name=design.name,
-            detector=detector,
+            name=variant.name,
+            detector=tuner.estimator(variant),
             code=code,
-            page_code=without_categories(code, self.bench.training),
-            cautions=tuple(filter(None, design.changes().values())),
-            **dict(measured),
+            page_code=without_categories(code, tuner.training),
+            cautions=variant.cautions,
+            **dict(figures),
         )
-
-    def _built(self, design: Design) -> tuple[Design, Any]:
-        tuned = self.bench.tuned(design, self.bench.training.rows)
-        return tuned, self.bench.built(tuned, self.bench.training.rows)
-
-    @cached_property
-    def _tables(self) -> tuple[Any, Any]:
-        schema = self.bench.training.schema
-        return schema.decode(self.bench.training.rows), schema.decode(self._attacked)

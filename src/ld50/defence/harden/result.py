@@ -35,12 +35,12 @@ class Option:
 
     @property
     def ld50(self) -> int | None:
-        """From the attacks found. None where fewer than half of the targets were hidden."""
+        """The median dose of the attacks found. None if they hid under half of the targets."""
         return median_found(list(map(_found, self.report.findings)))
 
     @property
     def ld50_at_least(self) -> int:
-        """From the proofs."""
+        """The median dose that is proved to be needed."""
         return median_low(finding.at_least for finding in self.report.findings)
 
     @property
@@ -65,6 +65,8 @@ class Option:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Hardening(Result):
+    """The result of `harden`: the unchanged detector, and the options measured against it."""
+
     unchanged: Option
     options: tuple[Option, ...]
     """Strongest first."""
@@ -86,6 +88,7 @@ class Hardening(Result):
         return next((o for o in self.options if self.helps(o) and not self.excesses(o)), None)
 
     def helps(self, option: Option) -> bool:
+        """Say whether the option raises the dose above the unchanged detector's."""
         before = self.unchanged
         if before.ld50 is not None:
             return option.dose > before.dose
@@ -94,13 +97,11 @@ class Hardening(Result):
         return no_weaker and option.ld50_at_least > before.ld50_at_least
 
     def excesses(self, option: Option) -> list[str]:
-        """The limits that the option breaks."""
-        before = self.unchanged
+        """Name the limits that the option breaks."""
+        more_alarms = option.false_alarm_rate - self.unchanged.false_alarm_rate
         over = {
-            "false alarms": option.false_alarm_rate
-            - before.false_alarm_rate
-            - self.extra_false_alarms,
-            "recall": before.recall - option.recall - self.lost_recall,
+            "false alarms": more_alarms - self.extra_false_alarms,
+            "recall": self.unchanged.recall - option.recall - self.lost_recall,
         }
         return [name for name, excess in over.items() if excess > _ROUNDING]
 
@@ -126,9 +127,11 @@ class Hardening(Result):
 
 
 def _found(finding: Finding) -> int | None:
+    """Give the size of the best attack. A target that is not reliably flagged needs none."""
     return 0 if finding.status == "unstable" else finding.at_most
 
 
 def _credited(finding: Finding) -> int:
+    """Give the size of the best attack or, with none, the most that was searched or proved."""
     found = _found(finding)
     return max(finding.searched, finding.at_least) if found is None else found

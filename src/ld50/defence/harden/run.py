@@ -1,4 +1,4 @@
-"""`ld50.harden`."""
+"""`ld50.harden`: choose variants of the detector, audit each, and rank them."""
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -17,12 +17,12 @@ from ld50.core.records import Training
 from ld50.core.schema import Cell
 from ld50.core.threat import Threat
 from ld50.data.split import Inputs, prepare
-from ld50.defence.harden.changes import Design
+from ld50.defence.harden.changes import Variant
 from ld50.defence.harden.codegen import source_of
-from ld50.defence.harden.measuring import Measured, Measurer
+from ld50.defence.harden.measuring import Measurer, OptionFigures
 from ld50.defence.harden.result import Hardening
-from ld50.defence.harden.screening import candidates
-from ld50.defence.harden.tuning import Bench
+from ld50.defence.harden.screening import screened_variants
+from ld50.defence.harden.tuning import Tuner
 from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditedDetector, audited_detector, check_request, check_settings
 from ld50.engine.registry import outside_plugins
@@ -115,12 +115,12 @@ def harden_with(
     check_request(own, threat)
     training, attacks, notes = _rows_and_attacks(inputs, own, seed)
     is_centroid = isinstance(split(own.estimator)[1], OnlineCentroid)
-    bench = Bench(own.estimator, training, "stream" if is_centroid else own.info.mode, seed)
+    tuner = Tuner(own.estimator, training, "stream" if is_centroid else own.info.mode, seed)
     preamble = "" if own.estimator is detector else source_of(own.estimator)
-    measurer = Measurer(bench, attacks, threat, limits, preamble)
+    measurer = Measurer(tuner, attacks, threat, limits)
     with on_clean_data(own.estimator):
-        unchanged = measurer.option(Design(), measurer.measure(Design()))
-    designs, outcomes = list[Design](), dict[int, Measured | str]()
+        unchanged = measurer.option(Variant(), measurer.measure(Variant()), preamble)
+    variants, outcomes = list[Variant](), dict[int, OptionFigures | str]()
     settings = threat.model_dump_json(), limits.model_dump_json(), lost_recall, seed
     everything = (
         own.estimator,
@@ -131,7 +131,9 @@ def harden_with(
         outside_plugins(),
     )
     build_option = cache(
-        lambda place: measurer.option(designs[place], cast(Measured, outcomes[place]))
+        lambda place: measurer.option(
+            variants[place], cast(OptionFigures, outcomes[place]), preamble
+        )
     )
 
     def result(stopped: bool) -> Hardening:
@@ -143,19 +145,21 @@ def harden_with(
             options=tuple(sorted(options, key=lambda option: option.strength)[::-1]),
             extra_false_alarms=extra_false_alarms,
             lost_recall=lost_recall,
-            judged_rows=bench.judged_rows,
+            judged_rows=tuner.judged_rows,
             judged_targets=len(measurer.held_out),
-            failed={designs[place].name: why for place, why in finished if isinstance(why, str)},
+            failed={variants[place].name: why for place, why in finished if isinstance(why, str)},
             notes=(*notes, *[_INTERRUPTED] * stopped, *measurer.notes),
             complete=not stopped and all(o.report.complete for o in (unchanged, *options)),
         )
 
     with workers.on(training.schema, everything):
         tell("Screening changes", 0, 1)
-        designs = candidates(bench, lambda design: measurer.spare_recall(design) + lost_recall)
-        job, kind = partial(measurer.outcome, designs), Measured | str
+        variants = screened_variants(
+            tuner, lambda variant: measurer.recall_gain(variant) + lost_recall
+        )
+        job, kind = partial(measurer.outcome, variants), OptionFigures | str
         workers.run(
-            "Attacking options", job, len(designs), kind, outcomes, lambda: on_part(result(True))
+            "Attacking options", job, len(variants), kind, outcomes, lambda: on_part(result(True))
         )
     return result(workers.stopped)
 
@@ -163,6 +167,7 @@ def harden_with(
 def _rows_and_attacks(
     inputs: Inputs, own: AuditedDetector, seed: int
 ) -> tuple[Training, Floats, list[str]]:
+    """Give the trusted rows, a sample of the distinct attacks, and notes on the choice."""
     training, attacks, notes = inputs.training, inputs.candidates.rows, []
     if own.info.mode == "stream" and not isinstance(split(own.estimator)[1], OnlineCentroid):
         raise InputError(

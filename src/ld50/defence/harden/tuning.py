@@ -1,4 +1,4 @@
-"""Where designs are tuned and measured. Nothing here attacks, so each answer costs a few fits."""
+"""Tuning variants to the detector's own false-alarm rate, and checking it on held-out rows."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.cluster import DBSCAN
+from sklearn.utils import gen_batches
 
 from ld50.core.arrays import Floats, Mask, dense, thinned
 from ld50.core.contract import Plugins
@@ -14,7 +15,7 @@ from ld50.core.errors import InputError
 from ld50.core.isolation import isolated
 from ld50.core.records import Training
 from ld50.core.results.report import Mode
-from ld50.defence.harden.changes import Design
+from ld50.defence.harden.changes import Variant
 from ld50.detectors.adapters.batch import PipelineModel
 from ld50.detectors.adapters.inductive import InductiveDetector
 from ld50.detectors.adapters.probing import InBatch, OnCopy, copier
@@ -32,55 +33,55 @@ _LEAST_EPS = 1e-9
 _RARELY = 0.003
 
 
-class Bench:
+class Tuner:
+    """Builds a detector's variants, tuned on the trusted rows. Each answer costs a few fits."""
+
     def __init__(self, detector: Any, training: Training, mode: Mode, seed: int) -> None:
         self.detector, self.training, self.mode, self.seed = detector, training, mode, seed
         self.steps, self.model = split(detector)
-        self._tuned: dict[tuple[str, str], Design] = {}
+        self._tuned: dict[tuple[str, str], Variant] = {}
 
     @cached_property
-    def rate(self) -> float:
-        """The unchanged detector's false alarms on its own rows, which each design is tuned to."""
+    def target_rate(self) -> float:
+        """The unchanged detector's false alarms on its own rows, which variants are tuned to."""
         if self.mode == "inductive" and _has_own_scores(self.model):
-            model = self._fitted(self.detector, self.training.rows).estimator
+            model = self._fitted(self.detector, self.training).estimator
             threshold = model.offset_ if hasattr(model, "offset_") else -model.threshold_
             return float(np.mean(_own_scores(model) < threshold))
         return float(deploy(self.detector, self.training, self.seed).false_alarms.mean())
 
-    def tuned(self, design: Design, rows: Floats) -> Design:
-        """With its eps or its threshold set for the unchanged detector's false alarms."""
-        # A range check changes neither, and each design is asked for several times.
-        plain = replace(design, ranges=False)
-        key = repr(plain), Training(self.training.schema, rows).digest
-        if key not in self._tuned:
+    def tuned(self, variant: Variant, data: Training | None = None) -> Variant:
+        """Set the variant's eps or threshold for the target rate, on `data` or all trusted rows."""
+        # A range check changes neither, and each variant is asked for several times.
+        plain, data = replace(variant, ranges=False), data or self.training
+        if (key := (repr(plain), data.digest)) not in self._tuned:
             with isolated(self.seed):
-                self._tuned[key] = self._tune(plain, rows)
-        return replace(self._tuned[key], ranges=design.ranges)
+                self._tuned[key] = self._tune(plain, data)
+        return replace(self._tuned[key], ranges=variant.ranges)
 
-    def built(self, design: Design, rows: Floats) -> Any:
-        if design == Design():
-            return self.detector
-        with isolated(self.seed):
-            return design.build(self.detector, self.training.schema.decode(rows))
+    def estimator(self, variant: Variant, data: Training | None = None) -> Any:
+        """Build the variant's unfitted estimator, tuned on `data` or all trusted rows."""
+        return self._built(self.tuned(variant, data), data or self.training)
 
     def flags(self, detector: Any, targets: Floats) -> Mask:
-        """Which targets the detector flags once it has learned all the data."""
+        """Say which targets the detector flags once it has learned all the data."""
         if self.mode == "inductive" and self._needs_asking_apart:
-            fitted = self._fitted(detector, self.training.rows)
+            fitted = self._fitted(detector, self.training)
             return InBatch(OnCopy(copier(fitted))).flags(targets)
         if is_inductive(split(detector)[1]):
-            return self._fitted(detector, self.training.rows).flags(targets)
+            return self._fitted(detector, self.training).flags(targets)
         return deploy(detector, self.training, self.seed).flags(targets)
 
-    def false_alarm_rate(self, design: Design) -> float:
-        """Each row is judged by a copy that was tuned, and had its parts frozen, without it."""
-        rows, verdicts, design = self.training.rows, [], self._undivided(design)
+    def false_alarm_rate(self, variant: Variant) -> float:
+        """Measure false alarms, each row on a copy that was tuned and frozen without it."""
+        rows, verdicts = self.training.rows, []
         for held in self._held_out():
-            detector = self.built(self.tuned(design, rows[~held]), rows[~held])
+            rest = Training(self.training.schema, rows[~held])
+            detector = self.estimator(self._undivided(variant), rest)
             if self.mode == "stream":
-                verdicts.append(self._along_stream(detector, rows[~held], rows[held]))
+                verdicts.append(_flags_along_stream(self._fitted(detector, rest), rows[held]))
             elif is_inductive(split(detector)[1]):
-                verdicts.append(self._fitted(detector, rows[~held]).flags(rows[held]))
+                verdicts.append(self._fitted(detector, rest).flags(rows[held]))
             else:
                 verdicts.append(deploy(detector, self.training, self.seed).false_alarms[held])
         return float(np.concatenate(verdicts).mean())
@@ -88,16 +89,17 @@ class Bench:
     @cached_property
     def rarely_out_of_range(self) -> bool:
         """Whether a range check costs so little that it may as well go with the other changes."""
-        first, second = (
-            self.training.schema.decode(self.training.rows[half::2]) for half in (0, 1)
-        )
+        rows, decode = self.training.rows, self.training.schema.decode
+        first, second = decode(rows[::2]), decode(rows[1::2])
         return bool(RangeChecked(None, ranges_of(first)).out_of_range(second).mean() <= _RARELY)
 
     @property
     def judged_rows(self) -> int:
+        """How many held-out rows are behind a false-alarm rate."""
         return int(sum(held.sum() for held in self._held_out()))
 
     def _held_out(self) -> Iterator[Mask]:
+        """Mark the rows of each fold: a stream's last part, or else random ones."""
         size = len(self.training)
         if self.mode == "stream":
             yield np.arange(size) >= size - size // FOLDS
@@ -108,58 +110,50 @@ class Bench:
         else:
             yield from (order % FOLDS == fold for fold in range(FOLDS if size < ENOUGH_ROWS else 1))
 
-    def _along_stream(self, detector: Any, first: Floats, later: Floats) -> Mask:
-        """Each later row is judged, and then offered, in its turn."""
-        fitted = self._fitted(detector, first)
-        features, verdicts = fitted.features(later), []
-        size = max(_ASKED_TOGETHER, len(later) // 1000)
-        for start in range(0, len(later), size):
-            verdicts.append(fitted.estimator.predict(features[start : start + size]) < 0)
-            fitted.estimator.partial_fit(features[start : start + size])
-        return np.concatenate(verdicts)
+    def _tune(self, variant: Variant, data: Training) -> Variant:
+        if "eps" in variant.parameters:
+            return _with_eps(variant, self._eps(variant, data))
+        if variant.threshold is not None:
+            return replace(variant, threshold=self._threshold(variant, data))
+        return variant
 
-    def _tune(self, design: Design, rows: Floats) -> Design:
-        if "eps" in design.parameters:
-            return replace(design, parameters=design.parameters | {"eps": self._eps(design, rows)})
-        if design.threshold is not None:
-            return replace(design, threshold=self._threshold(design, rows))
-        return design
-
-    def _eps(self, design: Design, rows: Floats) -> float:
-        if design.partitions > 1 and not design.share_trusted:
+    def _eps(self, variant: Variant, data: Training) -> float:
+        """Find the eps at which DBSCAN, or a vote of them, flags the target rate of the rows."""
+        if variant.partitions > 1 and not variant.share_trusted:
             # A voter's score is 1 less the eps that a row needs, in units of its own eps.
-            unit = replace(design, parameters=design.parameters | {"eps": 1.0})
-            needs = 1 - self._fitted(self.built(unit, rows), rows).estimator.score_samples(
-                self._probe(rows)
-            )
-            return float(f"{max(np.quantile(needs, 1 - self.rate), _LEAST_EPS) * 1.001:.4g}")
-        pipeline = SplitPipeline.of(self.built(Design(scaling=design.scaling), rows))
-        features = dense(pipeline.prepared(self.training.schema.decode(rows)))
-        min_samples = design.parameters.get("min_samples", self.model.min_samples)
-        return eps_for(np.ascontiguousarray(features, np.float64), min_samples, self.rate)
+            vote = self._built(_with_eps(variant, 1.0), data)
+            needs = 1 - _scores(self._fitted(vote, data), data)
+            return float(f"{max(np.quantile(needs, 1 - self.target_rate), _LEAST_EPS) * 1.001:.4g}")
+        pipeline = SplitPipeline.of(self._built(Variant(scaling=variant.scaling), data))
+        features = np.ascontiguousarray(dense(pipeline.prepared(data.decoded())), np.float64)
+        min_samples = variant.parameters.get("min_samples", self.model.min_samples)
+        return eps_for(features, min_samples, self.target_rate)
 
-    def _probe(self, rows: Floats) -> Any:
-        return self.training.schema.decode(thinned(rows, ENOUGH_ROWS))
-
-    def _threshold(self, design: Design, rows: Floats) -> float:
-        design = self._undivided(design)
-        fitted = self._fitted(self.built(replace(design, threshold=0.0), rows), rows)
-        if design.partitions == 1 and _has_own_scores(fitted.estimator.pipeline_.model):
+    def _threshold(self, variant: Variant, data: Training) -> float:
+        """Find the score below which the target rate of the rows lie."""
+        variant = self._undivided(variant)
+        fitted = self._fitted(self._built(replace(variant, threshold=0.0), data), data)
+        if variant.partitions == 1 and _has_own_scores(fitted.estimator.pipeline_.model):
             scores = _own_scores(fitted.estimator.pipeline_.model)
         else:  # of many voters only one has seen a row, so its score is nearly that of a new one
-            scores = fitted.estimator.score_samples(fitted.features(thinned(rows, ENOUGH_ROWS)))
-        threshold = float(np.quantile(scores, self.rate, method="lower"))
+            scores = _scores(fitted, data)
+        threshold = float(np.quantile(scores, self.target_rate, method="lower"))
         return float(f"{threshold - 1e-5 * abs(threshold):.6g}")
 
-    def _undivided(self, design: Design) -> Design:
-        """Until new rows come, voters that share the trusted ones all decide as one detector."""
+    def _undivided(self, variant: Variant) -> Variant:
+        """Replace voters that share the trusted rows by one: until new rows come, they agree."""
         as_itself = self.mode == "inductive" or isinstance(self.model, DBSCAN)
-        if design.share_trusted and as_itself:
-            return replace(design, partitions=1, share_trusted=False)
-        return design
+        if variant.share_trusted and as_itself:
+            return replace(variant, partitions=1, share_trusted=False)
+        return variant
 
-    def _fitted(self, detector: Any, rows: Floats) -> PipelineModel:
-        return PipelineModel.fit(detector, Training(self.training.schema, rows), self.seed)
+    def _built(self, variant: Variant, data: Training) -> Any:
+        with isolated(self.seed):
+            is_same = variant == Variant()
+            return self.detector if is_same else variant.build(self.detector, data.decoded())
+
+    def _fitted(self, detector: Any, data: Training) -> PipelineModel:
+        return PipelineModel.fit(detector, data, self.seed)
 
     @cached_property
     def _needs_asking_apart(self) -> bool:
@@ -173,8 +167,25 @@ class Bench:
         return adapter.asking_changes_it or not adapter.flags_cheaply
 
 
+def _with_eps(variant: Variant, eps: float) -> Variant:
+    return replace(variant, parameters=variant.parameters | {"eps": eps})
+
+
+def _flags_along_stream(fitted: PipelineModel, rows: Floats) -> Mask:
+    """Judge the rows in turn, and offer each to the stream detector afterwards."""
+    features, verdicts = fitted.features(rows), []
+    for part in gen_batches(len(rows), max(_ASKED_TOGETHER, len(rows) // 1000)):
+        verdicts.append(fitted.estimator.predict(features[part]) < 0)
+        fitted.estimator.partial_fit(features[part])
+    return np.concatenate(verdicts)
+
+
+def _scores(fitted: PipelineModel, data: Training) -> Any:
+    return fitted.estimator.score_samples(fitted.features(thinned(data.rows, ENOUGH_ROWS)))
+
+
 def _has_own_scores(model: Any) -> bool:
-    """A row is its own nearest neighbour when asked about, but not in the scores of the fit."""
+    """Say whether it keeps scores of its training rows in which none is its own neighbour."""
     known = type(model).__module__.startswith(("pyod.models", "sklearn.neighbors"))
     return known and hasattr(model, "n_neighbors")
 
