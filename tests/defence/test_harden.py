@@ -68,6 +68,12 @@ def test_code_copes_with_nested_pipelines():
         assert fingerprint(names["hardened"]) == fingerprint(variant.build(nested, ROWS))
 
 
+def test_code_writes_numpy_parameters_as_plain_numbers():
+    centroid = ld50.OnlineCentroid(radius=np.float64(2.5), window=np.int64(50))
+    exec(Variant(kind=ld50.LeashedCentroid).code(centroid), names := {"detector": centroid})
+    assert (names["hardened"].radius, names["hardened"].window) == (2.5, 50)
+
+
 CODE_OF_0_2_0 = """
 import ld50
 from ld50 import LeashedCentroid, OnlineCentroid, RollbackCentroid

@@ -50,7 +50,7 @@ def with_preamble(preamble: str, code: str) -> str:
 
 def keywords(parameters: dict[str, Any]) -> str:
     """Write plain values as keyword arguments."""
-    return ", ".join(f"{name}={value!r}" for name, value in parameters.items())
+    return ", ".join(f"{name}={_expression(value, set())}" for name, value in parameters.items())
 
 
 def _expression(value: Any, lines: set[str]) -> str:
