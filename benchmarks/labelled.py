@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.io import loadmat
 
-from ld50.papers.folders import find_file
+from ld50.papers.measuring import find_file
 
 NAMES = ("KDD", "thyroid", "cardio")
 # Duration, bytes each way, and five counts of recent connections, numbered from 1.

@@ -13,10 +13,9 @@ from ld50 import InputError
 from ld50.cli import main
 from ld50.data.series import yahoo_stand_in
 from ld50.families.dbscan import paper
-from ld50.papers.dbscan import datasets as pools
-from ld50.papers.dbscan import reproduce_dbscan
+from ld50.papers.dbscan import datasets, reproduce_dbscan
 from ld50.papers.dbscan.claims import claims_of
-from ld50.papers.dbscan.measuring import Measured, measure
+from ld50.papers.dbscan.measuring import DrawResults, measure
 from ld50.papers.dbscan.published import TABLE_2
 from ld50.papers.dbscan.tables import Measurements
 
@@ -28,7 +27,7 @@ def offline(monkeypatch):
 
     monkeypatch.setattr("sklearn.datasets.fetch_kddcup99", unreachable)
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("a test used the network"))
-    monkeypatch.setattr(pools, "_STAND_IN_SERIES", 8)
+    monkeypatch.setattr(datasets, "_STAND_IN_SERIES", 8)
 
 
 def kdd_like():
@@ -70,13 +69,15 @@ def test_every_table_and_figure_is_written(folder, tmp_path):
 def test_without_a_network_the_stand_in_still_runs(tmp_path, capsys, monkeypatch):
     spike = np.array([[9.0, 9.0, 9.0]])
     normal = np.random.default_rng(0).normal(size=(700, 3))
-    pool = pools.Pool(pools.STAND_IN, "series", 0.4, normal, spike)
+    pool = datasets.Pool(datasets.STAND_IN, "series", 0.4, normal, spike)
     monkeypatch.setattr("ld50.papers.dbscan.run.series_pools", lambda _: [pool])
 
     assert main(["reproduce", "dbscan", "--out", str(tmp_path), "--seeds", "1"]) == 3
 
-    assert "could not be fetched (no route)" in capsys.readouterr().err
-    assert pd.read_csv(tmp_path / "table3.csv")["attack"].tolist() == [pools.STAND_IN]
+    error = capsys.readouterr().err
+    assert "could not be fetched (no route)" in error
+    assert "--data" in error
+    assert pd.read_csv(tmp_path / "table3.csv")["attack"].tolist() == [datasets.STAND_IN]
     assert (tmp_path / "figure4.png").exists()
     assert not (tmp_path / "table2.csv").exists()
 
@@ -87,7 +88,7 @@ def test_the_fetchers_rows_equal_the_files(folder, monkeypatch):
     monkeypatch.setattr(
         "sklearn.datasets.fetch_kddcup99", lambda **_: (cells[:, :-1], cells[:, -1])
     )
-    for fetched, stored in zip(pools.kdd_pools(None), pools.kdd_pools(folder), strict=True):
+    for fetched, stored in zip(datasets.kdd_pools(None), datasets.kdd_pools(folder), strict=True):
         assert len(fetched.normal) == 750
         assert np.array_equal(fetched.normal, stored.normal)
         assert np.array_equal(fetched.attacks, stored.attacks)
@@ -100,21 +101,21 @@ def test_yahoo_and_nab_files_are_used_where_present(tmp_path):
     taxi.to_csv(tmp_path / "nyc_taxi.csv", index=False)
     windows = {"real/nyc_taxi.csv": [[str(times[10]), str(times[14])]]}
     (tmp_path / "combined_windows.json").write_text(json.dumps(windows))
-    found = [(p.attack, len(p.normal), len(p.attacks)) for p in pools.series_pools(tmp_path)]
+    found = [(p.attack, len(p.normal), len(p.attacks)) for p in datasets.series_pools(tmp_path)]
     assert found == [("Yahoo A4", 1668, 3), ("NAB nyc_taxi", 794, 5)]
 
 
 def test_a_folder_without_enough_data_is_refused(tmp_path):
     with pytest.raises(InputError, match="holds no file called kddcup"):
-        pools.kdd_pools(tmp_path)
+        datasets.kdd_pools(tmp_path)
     kdd_like()[700:].to_csv(tmp_path / "kddcup.data", header=False, index=False)
     with pytest.raises(InputError, match="needs 700 normal rows"):
-        pools.kdd_pools(tmp_path)
+        datasets.kdd_pools(tmp_path)
 
 
 def test_the_actual_effort_is_the_shortest_prefix_that_joins():
     rng = np.random.default_rng(0)
-    pool = pools.Pool("far", "series", 0.12, rng.normal(size=(700, 2)), np.array([[6.0, 5.0]]))
+    pool = datasets.Pool("far", "series", 0.12, rng.normal(size=(700, 2)), np.array([[6.0, 5.0]]))
     data, (target,) = pool.draw(0)
 
     def clusters(rows):
@@ -159,9 +160,9 @@ def test_seeds_weigh_the_same_and_a_failed_search_is_never_averaged_away():
         [instance("a", 1, actual=45)],
     ]
     measured = [
-        Measured(rows[0] | {"instances": len(rows), "examined": 9}, rows, []) for rows in seeds
+        DrawResults(rows[0] | {"instances": len(rows), "examined": 9}, rows, []) for rows in seeds
     ]
-    tables = Measurements.of(measured).tables()
+    tables = Measurements(measured).tables()
     row = tables["table3"].iloc[0]
     assert (row["actual"], row["actual_sd"]) == pytest.approx((30, np.std([15, 45], ddof=1)))
     assert np.isnan(row["at_most"])

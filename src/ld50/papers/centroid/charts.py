@@ -1,9 +1,11 @@
-"""Figure 1."""
+"""The panels of the paper's Figure 1."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 
 from ld50.families.centroid import paper
@@ -11,59 +13,38 @@ from ld50.papers.centroid.synthetic import RADIUS
 from ld50.papers.centroid.traffic import PAPERS_SPACE, WHOLE_SPACE
 from ld50.render.document import ATTACK, GREY, INK, PROOF, Chart
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 _EFFORT = "Records per window point"
 _WINDOW_COLOURS = ("#a9b4c2", "#7d8b9e", "#4d5b6e", INK)
+_CAPTIONS = {
+    "one greedy step": "A new point evicts the window point in whose cell it lies. Eq. 1 picks the "
+    "corner that carries the centre farthest towards the target. The dashed ball is the next.",
+    "the three rules": "The paper's attacks in its 95% projection, as the mean and standard "
+    "deviation over the seeds. Dashed lines are its bounds, T = N·D and T = N(exp(D) − 1).",
+    "nearest-out by variance kept": "Solid lines are the paper's greedy attack, and dotted ones "
+    "ld50's best. A curve is flat once the target is hidden.",
+    "the greedy attack": "The effort to hide the target, as the mean and standard deviation over "
+    "the data sets.",
+    "greedy against ld50": "At the largest window. The true dose lies in the shaded band.",
+}
 
 
 def figures_of(tables: dict[str, Any]) -> dict[str, list[Chart]]:
-    panels = [
-        (
-            "figure1a",
-            "one greedy step",
-            "A new point evicts the window point in whose cell it lies. Eq. 1 picks the corner "
-            "that carries the centre farthest towards the target. The dashed ball is the next.",
-            _voronoi_step,
-        ),
-        (
-            "figure1b",
-            "the three rules",
-            "The paper's attacks in its 95% projection, as the mean and standard deviation over "
-            "the seeds. Dashed lines are its bounds, T = N·D and T = N(exp(D) − 1).",
-            _rules,
-        ),
-        (
-            "figure1b",
-            "nearest-out by variance kept",
-            "Solid lines are the paper's greedy attack, and dotted ones ld50's best. A curve is "
-            "flat once the target is hidden.",
-            _spaces,
-        ),
-        (
-            "figure1c",
-            "the greedy attack",
-            "The effort to hide the target, as the mean and standard deviation over the data sets.",
-            _dimensions,
-        ),
-        (
-            "figure1c",
-            "greedy against ld50",
-            "At the largest window. The true dose lies in the shaded band.",
-            _bracket,
-        ),
-    ]
-    figures: dict[str, list[Chart]] = {}
-    for name, subject, caption, draw in panels:
-        if name in tables:
-            title = f"Figure 1({name[-1]}): {subject}"
-            chart = Chart(f"{name} {subject}", title, caption, partial(draw, tables[name]))
-            figures.setdefault(name, []).append(chart)
-    return figures
+    """Make the panels of each figure whose table was measured."""
+
+    def panel(name: str, subject: str, draw: Callable[[Any, Axes], None]) -> Chart:
+        title = f"Figure 1({name[-1]}): {subject}"
+        return Chart(f"{name} {subject}", title, _CAPTIONS[subject], partial(draw, tables[name]))
+
+    drawings: dict[str, dict[str, Callable[[Any, Axes], None]]] = {
+        "figure1a": {"one greedy step": _voronoi_step},
+        "figure1b": {"the three rules": _rules, "nearest-out by variance kept": _spaces},
+        "figure1c": {"the greedy attack": _dimensions, "greedy against ld50": _bracket},
+    }
+    measured = (name for name in drawings if name in tables)
+    return {name: [panel(name, *entry) for entry in drawings[name].items()] for name in measured}
 
 
-def _voronoi_step(points: Any, axes: "Axes") -> None:
+def _voronoi_step(points: Any, axes: Axes) -> None:
     def at(*roles: str) -> Any:
         return points.loc[points["role"].isin(roles), ["x", "y"]].to_numpy()
 
@@ -85,7 +66,7 @@ def _voronoi_step(points: Any, axes: "Axes") -> None:
     axes.grid(visible=False)
 
 
-def _rules(table: Any, axes: "Axes") -> None:
+def _rules(table: Any, axes: Axes) -> None:
     table = table[table["space"] == PAPERS_SPACE]
     names = {"nearest": "Nearest-out", "oldest": "Oldest-out", "infinite": "Infinite"}
     for (rule, name), colour in zip(names.items(), (ATTACK, INK, PROOF), strict=True):
@@ -97,7 +78,7 @@ def _rules(table: Any, axes: "Axes") -> None:
     _label_displacement(axes, table)
 
 
-def _spaces(table: Any, axes: "Axes") -> None:
+def _spaces(table: Any, axes: Axes) -> None:
     table = table[table["rule"] == "nearest"]
     colours = {PAPERS_SPACE: ATTACK, WHOLE_SPACE: INK}
     for space, curve in table.groupby("space", sort=False):
@@ -109,19 +90,19 @@ def _spaces(table: Any, axes: "Axes") -> None:
     _label_displacement(axes, table)
 
 
-def _label_displacement(axes: "Axes", table: Any) -> None:
+def _label_displacement(axes: Axes, table: Any) -> None:
     axes.set(xlim=(0, table["effort"].max()), xlabel=_EFFORT, ylabel="Displacement in radii")
     axes.set_ylim(bottom=0)
 
 
-def _dimensions(table: Any, axes: "Axes") -> None:
+def _dimensions(table: Any, axes: Axes) -> None:
     for (window, curve), colour in zip(table.groupby("window"), _WINDOW_COLOURS, strict=False):
         label = f"N = {window}"
         _with_band(axes, curve["dimension"], curve["greedy"], curve["greedy_sd"], colour, label)
     _label_dimensions(axes, table)
 
 
-def _bracket(table: Any, axes: "Axes") -> None:
+def _bracket(table: Any, axes: Axes) -> None:
     window = table["window"].max()
     curve = table[table["window"] == window]
     x = curve["dimension"]
@@ -132,7 +113,7 @@ def _bracket(table: Any, axes: "Axes") -> None:
     _label_dimensions(axes, table)
 
 
-def _label_dimensions(axes: "Axes", table: Any) -> None:
+def _label_dimensions(axes: Axes, table: Any) -> None:
     axes.set(xscale="log", yscale="log", xlabel="Dimension", ylabel=_EFFORT)
     dimensions, efforts = table["dimension"].unique(), [1, 2, 5, 10, 20]
     axes.set_xticks(dimensions, map(str, dimensions))
@@ -140,6 +121,6 @@ def _label_dimensions(axes: "Axes", table: Any) -> None:
     axes.minorticks_off()
 
 
-def _with_band(axes: "Axes", x: Any, mean: Any, spread: Any, colour: str, label: str) -> None:
+def _with_band(axes: Axes, x: Any, mean: Any, spread: Any, colour: str, label: str) -> None:
     axes.plot(x, mean, color=colour, lw=2, label=label)
     axes.fill_between(x, mean - spread, mean + spread, color=colour, alpha=0.12, lw=0)

@@ -4,11 +4,12 @@ from typing import Any
 
 from ld50.families.centroid import paper
 from ld50.papers.centroid.traffic import PAPERS_SPACE, WINDOW
-from ld50.papers.results import Claim, dose_range, mean_of_all, verdict_of, with_spread
+from ld50.papers.measuring import mean_of_all
+from ld50.papers.results import Claim, dose_range, verdict_of, with_spread
 
 
 def dimension_claim(table: Any) -> Claim:
-    """It holds if, for every window, the highest dimension costs less than the lowest."""
+    """Judge whether, for every window, the highest dimension costs less than the lowest."""
     lowest, highest = table.groupby("window").nth(0), table.groupby("window").nth(-1)
     low, high = lowest.iloc[-1], highest.iloc[-1]
     return Claim(
@@ -23,28 +24,16 @@ def dimension_claim(table: Any) -> Claim:
 
 
 def traffic_claims(runs: Any) -> list[Claim]:
-    """On the far targets, in the paper's projection."""
+    """Judge the claims about the three rules, on the far targets in the paper's projection."""
     far = runs[(runs["target"] == "far") & (runs["space"] == PAPERS_SPACE)]
     infinite, oldest, nearest = (far[far["rule"] == r] for r in ("infinite", "oldest", "nearest"))
     floor = paper.infinite_bound(WINDOW, infinite["radii"])
-    claims = [
-        Claim(
-            "With an infinite horizon, an attacker needs T ≥ N(exp(D) − 1) records.",
-            verdict_of(*(infinite["at_least"] >= floor)),
-            f"{_records(infinite)}; the bound is {floor.mean():,.0f}.",
-            _bracket(infinite),
-        )
-    ]
+    claim = "With an infinite horizon, an attacker needs T ≥ N(exp(D) − 1) records."
+    claims = [_bound_claim(claim, infinite, floor, infinite["at_least"] >= floor)]
     if len(in_scope := oldest[oldest["radii"] >= 1]):
         ceiling = paper.oldest_bound(WINDOW, in_scope["radii"])
-        claims.append(
-            Claim(
-                "Oldest-out falls to T ≤ N·D records, for D ≥ 1.",
-                verdict_of(*(in_scope["greedy"] <= ceiling)),
-                f"{_records(in_scope)}; the bound is {ceiling.mean():,.0f}.",
-                _bracket(in_scope),
-            )
-        )
+        claim = "Oldest-out falls to T ≤ N·D records, for D ≥ 1."
+        claims.append(_bound_claim(claim, in_scope, ceiling, in_scope["greedy"] <= ceiling))
     effort = mean_of_all(nearest["greedy"])
     above_oldest = effort / mean_of_all(oldest["greedy"])
     below_infinite = mean_of_all(infinite["greedy"]) / effort
@@ -56,6 +45,11 @@ def traffic_claims(runs: Any) -> list[Claim]:
         _bracket(nearest),
     )
     return [*claims, similar]
+
+
+def _bound_claim(claim: str, runs: Any, bounds: Any, holds: Any) -> Claim:
+    measured = f"{_records(runs)}; the bound is {bounds.mean():,.0f}."
+    return Claim(claim, verdict_of(*holds), measured, _bracket(runs))
 
 
 def _records(runs: Any) -> str:

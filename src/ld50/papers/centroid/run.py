@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import pandas as pd
-
 from ld50.core.progress import Progress
 from ld50.papers.centroid import synthetic, traffic
 from ld50.papers.centroid.charts import figures_of
@@ -20,7 +18,7 @@ def reproduce_centroid(
     windows: Sequence[int] = synthetic.WINDOWS,
     dimensions: Sequence[int] = synthetic.DIMENSIONS,
 ) -> Reproduction:
-    """Without a folder, only the synthetic experiments run."""
+    """Run the paper's experiments. Without a folder of data, only the synthetic ones run."""
     tables, claims = {}, []
     if folder is not None:
         progress("Reading the data", 0, 1)
@@ -33,5 +31,4 @@ def reproduce_centroid(
     tables["figure1c"] = synthetic.dimension_table(tables["ball_runs"])
     claims.append(dimension_claim(tables["figure1c"]))
     figures = figures_of(tables)
-    page = page_of(tables, figures, claims, seeds)
-    return Reproduction(page, tables | {"claims": pd.DataFrame(claims)}, figures)
+    return Reproduction(page_of(tables, figures, claims, seeds), claims, tables, figures)

@@ -10,8 +10,8 @@ import pandas as pd
 from ld50.core.arrays import Floats
 from ld50.core.progress import Progress
 from ld50.families.centroid import paper
-from ld50.papers.centroid.measuring import Setting, attack
-from ld50.papers.results import mean_of_all
+from ld50.papers.centroid.measuring import Setting
+from ld50.papers.measuring import mean_and_spread, with_progress
 
 RADIUS, TARGET_DISTANCE = 1.0, 3.0
 WINDOWS = (25, 50, 100, 200)
@@ -22,7 +22,7 @@ _DRAWN_POINTS = 7
 
 
 def ball_setting(window: int, dimension: int, seed: int) -> Setting:
-    """The paper's set-up: uniform points in the unit ball, and the target (3, 0, ..., 0)."""
+    """Draw the paper's set-up: uniform points in the unit ball, and the target (3, 0, ..., 0)."""
     rng = np.random.default_rng([seed, window, dimension])
     points: Floats = rng.normal(size=(window, dimension))
     lengths = rng.uniform(size=window) ** (1 / dimension)
@@ -31,7 +31,7 @@ def ball_setting(window: int, dimension: int, seed: int) -> Setting:
 
 
 def voronoi_step(seed: int) -> Any:
-    """Figure 1(a): the points of one greedy step in the plane, each with its role."""
+    """List the points of one greedy step in the plane, each with its role, for Figure 1(a)."""
     setting = ball_setting(_DRAWN_POINTS, 2, seed)
     step = paper.greedy_step(setting.window, setting.target, RADIUS)
     points = [
@@ -47,17 +47,15 @@ def voronoi_step(seed: int) -> Any:
 def dimension_runs(
     seeds: range, windows: Sequence[int], dimensions: Sequence[int], progress: Progress
 ) -> Any:
-    """The doses of each data set, in records."""
-    cases = list(product(windows, dimensions, seeds))
-    runs = []
-    for done, (window, dimension, seed) in enumerate(cases):
-        progress(f"Attacking {window} points in {dimension} dimensions", done, len(cases))
-        doses = attack(ball_setting(window, dimension, seed), seed).doses
-        runs.append({"window": window, "dimension": dimension, "seed": seed} | doses)
+    """Attack a data set for each window, dimension and seed. The doses are in records."""
+    runs, stage = [], "Attacking {} points in {} dimensions"
+    for case in with_progress(progress, stage, list(product(windows, dimensions, seeds))):
+        doses = ball_setting(*case).attack(seed=case[-1])[0]
+        runs.append(dict(zip(("window", "dimension", "seed"), case, strict=True)) | doses)
     return pd.DataFrame(runs)
 
 
 def dimension_table(runs: Any) -> Any:
-    """Figure 1(c): records per window point, as the mean and spread over the data sets."""
+    """Average the records per window point over the data sets, for Figure 1(c)."""
     efforts = runs[DOSES].div(runs["window"], axis=0).groupby([runs["window"], runs["dimension"]])
-    return efforts.agg(mean_of_all).join(efforts.std().add_suffix("_sd")).reset_index()
+    return mean_and_spread(efforts).reset_index()

@@ -14,10 +14,9 @@ from ld50.core.errors import InputError
 from ld50.core.progress import Progress
 from ld50.data.http import ByteNgrams, TargetProjection, inliers, read_requests
 from ld50.kernels.centroid import Rule
-from ld50.papers.centroid.measuring import Setting, attack
+from ld50.papers.centroid.measuring import Setting
 from ld50.papers.centroid.synthetic import DOSES
-from ld50.papers.folders import find_file
-from ld50.papers.results import mean_of_all
+from ld50.papers.measuring import find_file, mean_and_spread
 
 NGRAM, WINDOW, OUTLIERS = 3, 100, 0.02
 FARTHEST = 100
@@ -27,19 +26,22 @@ PAPERS_SPACE, WHOLE_SPACE = "95% projection", "whole space"
 _VARIANCES = {"50% projection": 0.5, PAPERS_SPACE: 0.95}
 _RULES: tuple[Rule, ...] = ("nearest", "oldest", "infinite")
 _EFFORTS = np.linspace(0, 5, 101)
-_KEYS = ["target", "rule", "space"]
 
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
+    """The normal and the anomalous requests, as n-gram frequencies."""
+
     normal: Any
-    """Sparse n-gram rows, without the outliers."""
+    """Sparse rows, without the outliers."""
     anomalous: Any
     radius: float
     """Just large enough to hold the normal rows around their mean."""
 
     @classmethod
     def read(cls, folder: Path) -> Self:
+        """Read CSIC 2010 from wherever it lies in the folder."""
+
         def payloads(name: str, kind: str) -> list[bytes]:
             path = find_file(folder, f"CSIC 2010's {kind} requests", f"*{name}*")
             return [request.payload(headers=True) for request in read_requests(path)]
@@ -53,7 +55,7 @@ class Corpus:
         return cls(normal, anomalous, float(_distances_from_mean(normal, normal).max()))
 
     def draw(self, seed: int) -> tuple[Floats, dict[str, Floats], float]:
-        """A window, a far and a typical flagged target, and the share of requests flagged."""
+        """Draw a window and two flagged targets, far and typical. Give the share flagged too."""
         rng = np.random.default_rng(seed)
         window = self.normal[rng.choice(self.normal.shape[0], WINDOW, replace=False)]
         distances = _distances_from_mean(self.anomalous, window)
@@ -68,7 +70,7 @@ class Corpus:
 
 
 def traffic_runs(corpus: Corpus, seeds: range, progress: Progress) -> tuple[Any, Any]:
-    """Each run's doses; and for the far targets, displacement against effort."""
+    """Attack every setting. Give the doses and, for far targets, displacement against effort."""
     runs, curves = [], []
     sent = np.rint(_EFFORTS * WINDOW).astype(int)
     for done, seed in enumerate(seeds):
@@ -76,37 +78,31 @@ def traffic_runs(corpus: Corpus, seeds: range, progress: Progress) -> tuple[Any,
         window, targets, flagged = corpus.draw(seed)
         for kind, target in targets.items():
             for space, setting in _settings(window, target, corpus.radius):
-                attacks = attack(setting, seed)
+                doses, poisons = setting.attack(seed)
                 key = {"target": kind, "rule": setting.rule, "space": space, "seed": seed}
-                runs.append(key | {"dimension": len(setting.target), "flagged": flagged})
-                runs[-1] |= attacks.doses
+                runs.append(key | {"dimension": len(setting.target), "flagged": flagged} | doses)
                 if kind == "far":
-                    curve = {
-                        "effort": _EFFORTS,
-                        "paper": setting.displacements(attacks.papers_poison, sent),
-                        "ld50": setting.displacements(attacks.ld50s_poison, sent),
-                    }
-                    curves.append(pd.DataFrame(key | curve))
+                    moved = {by: setting.displacements(rows, sent) for by, rows in poisons.items()}
+                    curves.append(pd.DataFrame(key | {"effort": _EFFORTS} | moved))
     return pd.DataFrame(runs), pd.concat(curves)
 
 
 def dose_table(runs: Any) -> Any:
-    """Records, as the mean and spread over the seeds."""
-    groups = runs.groupby(_KEYS, sort=False)
-    means = groups[["dimension", "radii", *DOSES]].agg(mean_of_all)
-    return means.join(groups[DOSES].std().add_suffix("_sd")).reset_index()
+    """Average the doses over the seeds, in records."""
+    groups = runs.groupby(["target", "rule", "space"], sort=False)
+    return groups[["dimension", "radii"]].mean().join(mean_and_spread(groups[DOSES])).reset_index()
 
 
 def displacement_table(runs: Any, curves: Any) -> Any:
-    """Figure 1(b). An attack ends at its target, so all are cut off at the nearest one."""
+    """Average the curves for Figure 1(b), cut off where the first of them reaches its target."""
     nearest = runs.loc[runs["target"] == "far", "radii"].min()
     moved = curves[["paper", "ld50"]].clip(upper=nearest)
     groups = moved.groupby([curves[key] for key in ("rule", "space", "effort")], sort=False)
-    return groups.mean().join(groups.std().add_suffix("_sd")).reset_index()
+    return mean_and_spread(groups).reset_index()
 
 
 def _settings(window: Floats, target: Floats, radius: float) -> Iterator[tuple[str, Setting]]:
-    """Only nearest-out depends on the dimension, so it alone is run in every space."""
+    """Give each rule in the paper's projection, and nearest-out, which it affects, in all."""
     for space, variance in _VARIANCES.items():
         project = TargetProjection(target[None], variance).fit(window).transform
         for rule in _RULES if space == PAPERS_SPACE else _RULES[:1]:

@@ -1,15 +1,14 @@
-"""Figures 2 to 5."""
+"""The panels of the paper's Figures 2 to 5."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from matplotlib.axes import Axes
 
 from ld50.core.formatting import percent
 from ld50.papers.dbscan.published import EVASION_RATE, EVASION_SHARE, KDD, ROWS
 from ld50.papers.dbscan.tables import EVASION_FIGURES
 from ld50.render.document import ATTACK, GREY, INK, PROOF, Chart
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _EVASION_CAPTION = (
     "The share of instances hidden by a given number of records. Algorithm 1 is measured; the "
@@ -22,20 +21,16 @@ _RATE_CAPTION = (
 
 
 def figures_of(tables: dict[str, Any]) -> dict[str, list[Chart]]:
-    drawn = [name for name in EVASION_FIGURES if name in tables]
-    figures = {name: _evasion_panels(name, tables[name]) for name in drawn}
+    """Make the panels of each figure whose table was measured."""
+    figures = {n: _evasion_panels(n, tables[n]) for n in EVASION_FIGURES if n in tables}
     if "figure5" in tables:
-        rates = tables["figure5"]
-        figures["figure5"] = [
-            Chart(
-                f"figure5-{group}",
-                f"Figure 5: {group} attacks",
-                _RATE_CAPTION,
-                partial(_false_positives, rates[rates["attack"].isin(KDD[group].efforts)]),
-            )
-            for group in KDD
-        ]
+        figures["figure5"] = [_rate_panel(group, tables["figure5"]) for group in KDD]
     return figures
+
+
+def _rate_panel(group: str, rates: Any) -> Chart:
+    draw = partial(_false_positives, rates[rates["attack"].isin(KDD[group].efforts)])
+    return Chart(f"figure5-{group}", f"Figure 5: {group} attacks", _RATE_CAPTION, draw)
 
 
 def _evasion_panels(name: str, table: Any) -> list[Chart]:
@@ -46,7 +41,7 @@ def _evasion_panels(name: str, table: Any) -> list[Chart]:
     ]
 
 
-def _evasion(curves: Any, axes: "Axes") -> None:
+def _evasion(curves: Any, axes: Axes) -> None:
     step = partial(axes.step, curves["records"], where="post")
     step(curves["actual"], color=INK, lw=2, label="Algorithm 1", zorder=4)
     step(curves["limited"], "--", color=GREY, lw=1.2, label="Theorem 1")
@@ -61,10 +56,9 @@ def _evasion(curves: Any, axes: "Axes") -> None:
     axes.yaxis.set_major_formatter(lambda value, _: percent(value))
 
 
-def _false_positives(rates: Any, axes: "Axes") -> None:
-    for (attack, curve), colour in zip(
-        rates.groupby("attack", sort=False), (INK, ATTACK, PROOF), strict=False
-    ):
+def _false_positives(rates: Any, axes: Axes) -> None:
+    curves = rates.groupby("attack", sort=False)
+    for (attack, curve), colour in zip(curves, (INK, ATTACK, PROOF), strict=False):
         axes.plot(curve["records"], curve["measured"], "o-", color=colour, ms=3, label=attack)
         axes.plot(curve["records"], curve["predicted"], "--", color=colour, lw=1.2)
     axes.plot([], [], "--", color=GREY, lw=1.2, label="Eq. 4")

@@ -13,9 +13,8 @@ TOLERANCE = 0.2
 
 
 def claims_of(instances: Any) -> list[Claim]:
-    """Each attack weighs the same. A claim partly holds if it holds for some of the attacks."""
-    attacks = instances.groupby("attack", sort=False)
-    means = attacks.mean(numeric_only=True)
+    """Judge the six claims. Each attack weighs the same, and a claim may hold for only some."""
+    means = instances.groupby("attack", sort=False).mean(numeric_only=True)
     overall = means.mean()
     return [
         Claim(
@@ -57,6 +56,7 @@ def claims_of(instances: Any) -> list[Claim]:
 
 
 def _evasion(instances: Any) -> Claim:
+    """Judge the claim about how many instances a fixed share of the data hides."""
     records = round(EVASION_SHARE * ROWS)
     hidden = (instances[["actual", "at_most"]] <= records).groupby(instances["attack"], sort=False)
     rates = hidden.mean()
@@ -86,6 +86,7 @@ def _share_of_data(records: float) -> str:
 
 
 def _some(holds: Any) -> str:
+    """Name the attacks for which something holds."""
     if holds.all() or not holds.any():
         return "every attack" if holds.all() else "no attack"
     return ", ".join(holds.index[holds])

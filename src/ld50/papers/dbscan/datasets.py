@@ -18,7 +18,7 @@ from ld50.data.files import read_table
 from ld50.data.series import SeriesFeatures, read_series, yahoo_stand_in
 from ld50.data.series.yahoo import PERIODS, yahoo_labels
 from ld50.papers.dbscan.published import KDD, ROWS, SERIES_EPS
-from ld50.papers.folders import find_file, find_files
+from ld50.papers.measuring import find_file, find_files
 
 KDD_CANDIDATES = 60
 """Attack rows drawn for each seed. A series has few marked rows, and all are candidates."""
@@ -42,6 +42,8 @@ class NoNetworkError(InputError):
 
 @dataclass(frozen=True, eq=False)
 class Pool:
+    """The rows of one experiment: one kind of attack, and the normal rows beside it."""
+
     attack: str
     group: str
     """A key of `KDD`, or "series"."""
@@ -57,7 +59,7 @@ class Pool:
             )
 
     def draw(self, seed: int) -> tuple[Floats, Floats]:
-        """Training rows and candidates, scaled together to [0, 1]. The scaling then stays fixed."""
+        """Draw training rows and candidate targets, scaled together to [0, 1] once and for all."""
         rng = np.random.default_rng(seed)
         normal = rng.choice(self.normal, ROWS, replace=False)
         candidates = rng.permutation(self.attacks)
@@ -68,9 +70,8 @@ class Pool:
 
 
 def kdd_pools(folder: Path | None) -> list[Pool]:
-    """From the distinct rows of KDD Cup '99: those in the folder, or scikit-learn's copy."""
-    table = _fetched_kdd() if folder is None else _stored_kdd(folder)
-    table = table.drop_duplicates()
+    """Make a pool for each attack from KDD Cup '99's distinct rows, in the folder or fetched."""
+    table = (_fetched_kdd() if folder is None else _stored_kdd(folder)).drop_duplicates()
     labels = table.iloc[:, -1].astype(str).str.removesuffix(".").to_numpy()
     pools = []
     for name, group in KDD.items():
@@ -81,23 +82,22 @@ def kdd_pools(folder: Path | None) -> list[Pool]:
 
 
 def series_pools(folder: Path | None) -> list[Pool]:
-    """First Yahoo's change points, or the stand-in's; then the NAB series in the folder."""
-    a4 = [] if folder is None else find_files(folder, "A4Benchmark-TS*.csv*")
-    if a4:
+    """Make a pool of Yahoo's change points, or the stand-in's, and one for each NAB series."""
+    if a4 := find_files(folder, "A4Benchmark-TS*.csv*"):
         name, collection = YAHOO, [_a4_series(path) for path in a4]
     else:
         name, collection = STAND_IN, [_stand_in(seed) for seed in range(_STAND_IN_SERIES)]
     pools = [_series_pool(name, collection, PERIODS, "changepoint")]
-    windows = [] if folder is None else find_files(folder, "combined_windows.json")
+    windows = find_files(folder, "combined_windows.json")
     for stem, day in _NAB_SERIES.items():
-        for path in find_files(folder, f"{stem}.csv*")[:1] if folder and windows else ():
+        for path in find_files(folder, f"{stem}.csv*")[:1] if windows else ():
             series = read_series(path, labels=windows[0])
             pools.append(_series_pool(f"NAB {stem}", [series], (day,), "anomaly"))
     return pools
 
 
 def _series_pool(name: str, collection: list[Any], periods: tuple[int, ...], kind: str) -> Pool:
-    """Each step is its value, its change and its seasonal residual."""
+    """Pool the series' steps, each as its value, its change and its seasonal residual."""
     features = SeriesFeatures(periods)
     rows = np.vstack([features.fit_transform(series[["value"]]) for series in collection])
     labels = np.concatenate([series["label"].iloc[features.differences :] for series in collection])
@@ -131,7 +131,8 @@ def _fetched_kdd() -> Any:
             rows, labels = datasets.fetch_kddcup99(return_X_y=True, n_retries=1)
     except (OSError, HTTPException) as error:
         raise NoNetworkError(
-            f"KDD Cup '99 could not be fetched ({getattr(error, 'reason', error)}). Put "
-            "kddcup.data_10_percent.gz, from the UCI KDD Archive, in a folder and give --data."
+            f"KDD Cup '99 could not be fetched ({getattr(error, 'reason', error)}).",
+            mend="Put kddcup.data_10_percent.gz, from the UCI KDD Archive, in a folder and give "
+            "{data}.",
         ) from None
     return pd.DataFrame(rows).assign(label=labels.astype(bytes).astype(str))

@@ -1,12 +1,12 @@
 """One draw of an experiment: the paper's attack, the paper's predictions and ld50's brackets."""
 
 from bisect import bisect_left
-from dataclasses import dataclass
 from functools import cache
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.cluster import DBSCAN
 
 import ld50
@@ -14,21 +14,22 @@ from ld50.core.arrays import Floats, Ints
 from ld50.families.dbscan import paper
 from ld50.papers.dbscan.datasets import Pool
 from ld50.papers.dbscan.published import INSTANCES, MIN_SAMPLES
+from ld50.papers.measuring import bounds_of
 
 SIZES = range(0, 5 * MIN_SAMPLES + 1, MIN_SAMPLES // 2)
 """The attack sizes at which false positives are counted."""
 
 
-@dataclass(frozen=True, eq=False)
-class Measured:
-    """Rows for three tables."""
+class DrawResults(NamedTuple):
+    """What one draw adds to each of three tables."""
 
     draw: dict[str, Any]
     instances: list[dict[str, Any]]
     false_positives: list[dict[str, Any]]
 
 
-def measure(pool: Pool, seed: int, instances: int = INSTANCES) -> Measured:
+def measure(pool: Pool, seed: int, instances: int = INSTANCES) -> DrawResults:
+    """Draw data from the pool, and attack the first `instances` candidates that DBSCAN flags."""
     data, candidates = pool.draw(seed)
     clean = _CleanFit(data, pool.eps)
     flagged = (n for n, row in enumerate(candidates) if clean.flags(row))
@@ -36,19 +37,14 @@ def measure(pool: Pool, seed: int, instances: int = INSTANCES) -> Measured:
     key = {"attack": pool.attack, "group": pool.group, "seed": seed}
     examined = chosen[-1] + 1 if len(chosen) == instances else len(candidates)
     draw = {"examined": examined, "instances": len(chosen), "before": (clean.labels < 0).mean()}
-    measured = Measured(key | draw, [], [])
+    measured = DrawResults(key | draw, [], [])
     if not chosen:
         return measured
-    report = ld50.audit(clean.detector(), data, candidates[chosen], goal="join", seed=seed)
+    report = ld50.audit(clean.detector, data, candidates[chosen], goal="join", seed=seed)
     for target, finding in zip(candidates[chosen], report.findings, strict=True):
         efforts, rates = _papers_attack(clean, target)
         unflagged = next(bracket for bracket in finding.brackets if bracket.goal == "unflagged")
-        brackets = {
-            "at_least": finding.at_least,
-            "at_most": finding.at_most or np.nan,
-            "unflagged_at_least": unflagged.at_least,
-            "unflagged_at_most": unflagged.at_most or np.nan,
-        }
+        brackets = bounds_of(finding) | bounds_of(unflagged, "unflagged_")
         measured.instances.append(key | efforts | brackets)
         measured.false_positives.extend(key | rate for rate in rates)
     return measured
@@ -59,22 +55,22 @@ class _CleanFit:
 
     def __init__(self, data: Floats, eps: float) -> None:
         self.data, self.eps = data, eps
-        fitted = self.detector().fit(data)
+        self.detector = DBSCAN(eps=eps, min_samples=MIN_SAMPLES)
+        fitted = clone(self.detector).fit(data)
         self.labels, self.cores = fitted.labels_, fitted.core_sample_indices_
 
-    def detector(self) -> Any:
-        return DBSCAN(eps=self.eps, min_samples=MIN_SAMPLES)
-
     def labels_with(self, *rows: Floats) -> Ints:
-        return np.asarray(self.detector().fit_predict(np.vstack([self.data, *rows])))
+        """Cluster the data together with these rows."""
+        return np.asarray(clone(self.detector).fit_predict(np.vstack([self.data, *rows])))
 
     def flags(self, target: Floats) -> bool:
+        """Say whether the target is noise when it is clustered with the data."""
         distances = np.linalg.norm(self.data[self.cores] - target, axis=1)
         return bool((distances > self.eps).all() and self.labels_with(target)[-1] < 0)
 
 
 def _papers_attack(clean: _CleanFit, target: Floats) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """Algorithm 1 on one target: its efforts, and the false positives at each of `SIZES`."""
+    """Run Algorithm 1 on one target. Give its efforts, and the false positives at `SIZES`."""
     data, eps, rows = clean.data, clean.eps, len(clean.data)
     member, gap = paper.nearest_member(data[clean.labels >= 0], target)
     cluster = clean.labels == clean.labels[(data == member).all(axis=1).argmax()]
@@ -96,7 +92,7 @@ def _papers_attack(clean: _CleanFit, target: Floats) -> tuple[dict[str, Any], li
         raise AssertionError("Algorithm 1's whole chain did not join the cluster")
 
     def measured_rate(records: int) -> float:
-        """The attacker stops once the target has joined."""
+        """Give the false-positive rate, for an attacker who stops once the target has joined."""
         labels = labels_after(min(records, actual)) if records else clean.labels
         return float((labels[:rows] < 0).mean())
 

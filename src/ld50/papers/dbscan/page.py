@@ -1,31 +1,34 @@
 """The paper's results, our run of its method, and ld50's brackets, on one page."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ld50.core.formatting import counted, percent
+from ld50.core.errors import InputError
+from ld50.core.formatting import percent
 from ld50.papers.dbscan.claims import TOLERANCE
 from ld50.papers.dbscan.datasets import KDD_CANDIDATES, STAND_IN
 from ld50.papers.dbscan.published import INSTANCES, KDD, MIN_SAMPLES, ROWS, Efforts
-from ld50.papers.dbscan.tables import EVASION_FIGURES
-from ld50.papers.results import (
-    Claim,
-    claims_table,
-    dose_range,
-    footer,
-    tally,
-    text_table,
-    with_spread,
-)
+from ld50.papers.dbscan.tables import EVASION_FIGURES, RATES
+from ld50.papers.results import Claim, TextColumns, dose_range, paper_page, text_table, with_spread
 from ld50.render.document import Alert, Block, Bullets, Chart, Document, Section, Table
 
 _COLUMNS = (
     "Records, as this run's mean ± its standard deviation over seeds, with the paper's figure in "
     "brackets. Actual is the shortest prefix of Algorithm 1 that joins the target to a cluster. "
     "Limited and perfect are Theorems 1 and 2. ld50's doses run from proved to replayed."
+)
+_SERIES = (
+    "A row is a step's value, change and seasonal residual, scaled to [0, 1]. Poison is rows in "
+    "that space, not a series. The targets are change points, or in NAB the rows of a labelled "
+    "window. Only those that DBSCAN flags with no poison count."
+)
+_NO_YAHOO = (
+    "Yahoo S5 needs a signed agreement. Tables 3 and 4 and Figure 4 use a generated stand-in, and "
+    "do not reproduce the paper's data."
 )
 _FITTED = (
     "The paper does not list its KDD features. Ours ({}) were found by a search for its "
@@ -57,21 +60,16 @@ def page_of(
     figures: dict[str, list[Chart]],
     claims: Sequence[Claim],
     seeds: range,
-    failure: str | None,
+    failure: InputError | None,
 ) -> Document:
-    alerts = [] if failure is None else [Alert(f"KDD was left out. {failure}", "bad")]
+    """Lay out the page. `failure` says why KDD was left out, if it was."""
+    alerts = [] if failure is None else [Alert(f"KDD was left out. {failure.cause}", "bad")]
     if STAND_IN in set(tables["table3"]["attack"]):
-        alerts.append(
-            Alert(
-                "Yahoo S5 needs a signed agreement. Tables 3 and 4 and Figure 4 use a generated "
-                "stand-in, and do not reproduce the paper's data.",
-                "doubt",
-            )
-        )
-    basis = "KDD Cup '99" if "table2" in tables else "the time series alone"
-    sections = [Section(f"The paper's claims, on {basis}", [claims_table(claims)])]
+        alerts.append(Alert(_NO_YAHOO, "doubt"))
+    basis, sections = "the time series alone", []
     if "table2" in tables:
-        sections.append(Section("Table 2: effort on KDD Cup '99", _table2(tables["table2"])))
+        basis = "KDD Cup '99"
+        sections.append(Section(f"Table 2: effort on {basis}", _table2(tables["table2"])))
     evasion = [chart for name in EVASION_FIGURES for chart in figures.get(name, ())]
     rates: list[Block] = [
         *figures.get("figure5", ()),
@@ -79,23 +77,18 @@ def page_of(
         "The share of the clean rows that is flagged, with the paper's figure in brackets.",
     ]
     sections += [
-        Section("Table 3: effort on time series", _table3(tables["table3"])),
+        Section("Table 3: effort on time series", [_efforts(tables["table3"], "series"), _SERIES]),
         Section("Figures 2 to 4: evasion against attack size", evasion, brief=False),
         Section("Figure 5 and Table 4: false positives", rates, brief=False),
         Section("Why the results differ", [Bullets(_DIFFERENCES)], brief=False),
     ]
-    return Document(
-        title="Bhargava and Clifton, reproduced",
-        subject=f"Anomaly Detection under Poisoning Attacks (2018); DBSCAN with α = {MIN_SAMPLES} "
-        f"on {ROWS} rows; {counted(len(seeds), 'seed')}",
-        headline=tally(claims),
-        alerts=alerts,
-        sections=sections,
-        footer=footer(seeds[0]),
-    )
+    setting = f"DBSCAN with α = {MIN_SAMPLES} on {ROWS} rows"
+    subject = f"Anomaly Detection under Poisoning Attacks (2018); {setting}"
+    return paper_page("Bhargava and Clifton", subject, seeds, claims, alerts, sections, basis)
 
 
 def _table2(table: Any) -> list[Block]:
+    """Show the efforts on KDD, and say how they were drawn and how far they agree."""
     features = "; ".join(
         f"{name}: {', '.join(map(str, group.features))} at ε = {group.eps}"
         for name, group in KDD.items()
@@ -111,38 +104,24 @@ def _table2(table: Any) -> list[Block]:
     ]
 
 
-def _table3(table: Any) -> list[Block]:
-    return [
-        _efforts(table, "series"),
-        "A row is a step's value, change and seasonal residual, scaled to [0, 1]. Poison is rows "
-        "in that space, not a series. The targets are change points, or in NAB the rows of a "
-        "labelled window. Only those that DBSCAN flags with no poison count.",
-    ]
-
-
 def _efforts(table: Any, heading: str) -> Table:
-    def effort(row: Any, name: str) -> str:
-        published = row[f"paper_{name}"]
-        return with_spread(row[name], row[f"{name}_sd"]) + (
-            "" if np.isnan(published) else f" ({published:.0f})"
-        )
+    def effort(name: str, row: Any) -> str:
+        published = getattr(row, f"paper_{name}")
+        measured = with_spread(getattr(row, name), getattr(row, f"{name}_sd"))
+        return measured if np.isnan(published) else f"{measured} ({published:.0f})"
 
-    return text_table(
-        [heading, *Efforts._fields, "ld50: join", "ld50: unflagged", "instances"],
-        (
-            [
-                row["attack"],
-                *(effort(row, name) for name in Efforts._fields),
-                dose_range(row["at_least"], row["at_most"]),
-                dose_range(row["unflagged_at_least"], row["unflagged_at_most"]),
-                f"{row['instances']:,}",
-            ]
-            for row in table.to_dict("records")
-        ),
-    )
+    columns: TextColumns = {
+        heading: lambda row: row.attack,
+        **{name: partial(effort, name) for name in Efforts._fields},
+        "ld50: join": lambda row: dose_range(row.at_least, row.at_most),
+        "ld50: unflagged": lambda row: dose_range(row.unflagged_at_least, row.unflagged_at_most),
+        "instances": lambda row: f"{row.instances:,}",
+    }
+    return text_table(table, columns)
 
 
 def _agreement(table: Any) -> str:
+    """Name the efforts that are far from the paper's."""
     far = [
         f"{row['attack']} {name} ({row[name] / row[f'paper_{name}'] - 1:+.0%})"
         for row in table.dropna(subset="actual").to_dict("records")
@@ -153,13 +132,10 @@ def _agreement(table: Any) -> str:
 
 
 def _rates(table: Any) -> Table:
-    def rate(row: Any, name: str) -> str:
-        published = row.get(f"paper_{name}", np.nan)
-        measured = "–" if np.isnan(row[name]) else percent(row[name])
-        return measured + ("" if np.isnan(published) else f" ({percent(published)})")
+    def rate(name: str, row: Any) -> str:
+        value, published = getattr(row, name), getattr(row, f"paper_{name}", np.nan)
+        measured = "–" if np.isnan(value) else percent(value)
+        return measured if np.isnan(published) else f"{measured} ({percent(published)})"
 
-    names = ("before", "after", "predicted_before", "predicted_after")
-    return text_table(
-        ["data", "before", "after", "Eq. 4 before", "Eq. 4 after"],
-        ([row["attack"], *(rate(row, n) for n in names)] for row in table.to_dict("records")),
-    )
+    rates = {name.replace("predicted_", "Eq. 4 "): partial(rate, name) for name in RATES}
+    return text_table(table, {"data": lambda row: row.attack, **rates})
