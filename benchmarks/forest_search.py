@@ -26,7 +26,7 @@ def textbook_dose(data, problem):
     """The best of the routes that have a count, each searched alone with scikit-learn itself."""
     training, fits = problem.data, 0
     anchor = statistics_of(training).nearest(problem.target, data[~problem.deployment.false_alarms])
-    routes = [copies(problem), overflow(problem, training)]
+    routes = [copies(problem), overflow(problem)]
     routes += [series for _, series, _ in sized_routes(problem, anchor)]
 
     def hides(poison):

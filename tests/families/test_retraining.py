@@ -20,7 +20,7 @@ def finding_of(detector, target=TARGET, **settings):
     return ld50.audit(detector, DATA, target, compare=False, workers=1, **settings).findings[0]
 
 
-def test_a_retrained_vote_keeps_its_certificate():
+def test_a_retrained_vote_keeps_its_certificate_and_is_walked():
     vote = ld50.Partitioned(LocalOutlierFactor(5, novelty=True), partitions=3)
     certificate = clone(vote).fit(DATA).certificate(TARGET)[0]
     finding = finding_of(ld50.Retrained(vote))

@@ -25,11 +25,11 @@ def test_a_raised_weight_does_the_work_of_many_copies(most, dose):
 
 def test_a_wide_table_gets_few_changes_and_its_count_is_among_them():
     data, target = np.c_[blob(40, 99), np.ones(40)], np.r_[np.full(99, 5.0), 1][None]
-    evaluator, training, rule = evaluator_of(lambda poison: False, data, target)
-    offer_one_column(evaluator, training)
+    evaluator, _, rule = evaluator_of(lambda poison: False, data, target)
+    offer_one_column(evaluator)
     assert len(rule.asked) == MOST_CHANGES
-    evaluator, training, _ = evaluator_of(lambda poison: poison.rows[0, -1] > 5, data, target)
-    offer_one_column(evaluator, training)
+    evaluator, _, _ = evaluator_of(lambda poison: poison.rows[0, -1] > 5, data, target)
+    offer_one_column(evaluator)
     assert len(evaluator.best) == 1
 
 

@@ -17,8 +17,8 @@ def attacked(route, detector, data, target=FAR, threat=None):
         return not is_flagged(detector, stacked(data, poison.decoded()), target)
 
     assert is_flagged(detector, data, target)
-    evaluator, training, _ = evaluator_of(works, data, target, threat)
-    route(evaluator, training)
+    evaluator = evaluator_of(works, data, target, threat)[0]
+    route(evaluator)
     return evaluator
 
 

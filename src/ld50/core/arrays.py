@@ -17,7 +17,7 @@ MOST_TREE_FEATURES = 15
 
 
 def thinned(rows: NDArray[Element], most: int) -> NDArray[Element]:
-    """At most so many rows, evenly spread. It is a view.
+    """Give a view of at most so many rows, evenly spread.
 
     >>> thinned(np.arange(10), 4)
     array([0, 3, 6, 9])
@@ -26,7 +26,7 @@ def thinned(rows: NDArray[Element], most: int) -> NDArray[Element]:
 
 
 def spread_of(rows: Floats, spread: Floats | None = None) -> Floats:
-    """Each column's standard deviation, or the `spread` given; 1 where that is only rounding.
+    """Give each column's standard deviation, or the `spread` given; 1 where it is only rounding.
 
     >>> spread_of(np.array([[0.1, 0.0], [0.1, 4.0]] * 3))
     array([1., 2.])
@@ -36,6 +36,6 @@ def spread_of(rows: Floats, spread: Floats | None = None) -> Floats:
 
 
 def dense(features: Any, dtype: DTypeLike | None = None) -> np.ndarray[Any, Any]:
-    """Whatever a step gives, as an array. It is copied only if it must be."""
+    """Turn any step's output into an array, copying it only if it must."""
     array = np.asarray(features.toarray() if hasattr(features, "toarray") else features, dtype)
     return array.astype(np.float64) if array.dtype == object else array  # from nullable columns

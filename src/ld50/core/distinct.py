@@ -9,7 +9,7 @@ from ld50.core.arrays import Floats, Ints
 
 
 def row_hashes(rows: Floats) -> NDArray[np.uint64]:
-    """A 64-bit hash of each row, the same on every machine."""
+    """Hash each row to 64 bits, the same on every machine."""
     multipliers = _multipliers(rows.shape[1])
     hashes = np.empty(len(rows), np.uint64)
     block = max(1, 2**15 // rows.shape[1])  # stays in the processor's cache
@@ -23,7 +23,7 @@ def row_hashes(rows: Floats) -> NDArray[np.uint64]:
 
 
 def _bits(rows: Floats) -> NDArray[np.uint64]:
-    """A copy in which equal values, and all missing ones, have the same bits."""
+    """Copy the rows so that equal values, and all missing ones, have the same bits."""
     values = rows + 0.0  # turns -0 into 0
     values[np.isnan(values)] = np.nan
     return values.view(np.uint64)
@@ -35,7 +35,7 @@ def _multipliers(count: int) -> NDArray[np.uint64]:
 
 
 def distinct_rows(rows: Floats) -> tuple[Ints, Ints]:
-    """The first position of each distinct row, in order, and each row's number among those."""
+    """Give the first position of each distinct row, in order, and each row's number among those."""
     hashes = row_hashes(np.ascontiguousarray(rows))
     ordered = np.sort(hashes)  # several times faster than a hash table
     if (ordered[1:] != ordered[:-1]).all():

@@ -18,7 +18,7 @@ from ld50.core.stopping import stop_if_due
 
 Answer = TypeVar("Answer")
 Baseline = Literal["flagged", "already_missed", "unstable"]
-Forecast = Callable[[Records], float | None]
+Surrogate = Callable[[Records], float | None]
 """Gives the goal's margin if poison would clearly fail, and otherwise None."""
 
 
@@ -50,14 +50,14 @@ class Evaluator:
     def __init__(
         self, problem: Problem, effort: Effort | None = None, budget: int | None = None
     ) -> None:
-        """`budget` narrows the number of records worth trying."""
+        """Start with no attack. `budget` narrows the number of records worth trying."""
         self.problem = problem
         """The problem to plan for."""
         self.effort = effort or current_effort()
         self._judged, self._progress = problem, _Progress()
         self._budget = min(problem.threat.planned_budget, budget or problem.threat.planned_budget)
-        self._forecast: Forecast = lambda poison: None
-        self._foreseen: dict[bytes, float | None] = {}
+        self._surrogate: Surrogate = lambda poison: None
+        self._predicted: dict[bytes, float | None] = {}
 
     @property
     def best(self) -> Records | None:
@@ -66,7 +66,7 @@ class Evaluator:
 
     @property
     def routes(self) -> tuple[Route, ...]:
-        """Those offered so far, cheapest first. The first is the one that gave `best`."""
+        """The routes offered so far, cheapest first. The first is the one that gave `best`."""
         return tuple(sorted(self._progress.routes.values(), key=lambda r: r.count or math.inf))
 
     @property
@@ -97,14 +97,14 @@ class Evaluator:
 
         Poison on which the detector raises does not, and marks the next route offered as crashed.
         """
-        return self._foreseen_failure(poison) is None and self._replayed(poison)
+        return self._predicted_failure(poison) is None and self._replayed(poison)
 
     def margin(self, poison: Records | None) -> float:
         """Give the goal's margin under the poison. It is infinite where there is none."""
         if poison is None or not self._judged.valid.allows(poison):
             return math.inf
-        if (foreseen := self._foreseen_failure(poison)) is not None:
-            return foreseen
+        if (predicted := self._predicted_failure(poison)) is not None:
+            return predicted
         self._replayed(poison)
         margin = self._ask(lambda: self._judged.goal.margin(self._judged.train(poison)))[0]
         return math.inf if margin is None or math.isnan(margin) else margin
@@ -190,13 +190,13 @@ class Evaluator:
         view.problem = problem
         return view
 
-    def skipping(self, forecast: Forecast) -> Self:
+    def skipping(self, surrogate: Surrogate) -> Self:
         """Give a view that spares the replays that a cheaper model expects to fail.
 
-        Offers are always replayed, so no attack rests on the forecast.
+        Offers are always replayed, so no attack rests on the surrogate.
         """
         view = copy(self)
-        view._forecast, view._foreseen = forecast, {}
+        view._surrogate, view._predicted = surrogate, {}
         return view
 
     def _reached(self, records: Records, seed: int | None) -> bool:
@@ -205,17 +205,20 @@ class Evaluator:
     def _ask(
         self, question: Callable[[], Answer], seed: int | None = None
     ) -> tuple[Answer | None, str]:
+        """Run the user's detector repeatably, count its fits, and catch its errors."""
         with self.effort.counting(), isolated(self._judged.detector.seed_for(seed)):
             return attempt(question)
 
-    def _foreseen_failure(self, poison: Records | None) -> float | None:
+    def _predicted_failure(self, poison: Records | None) -> float | None:
+        """Give the surrogate's margin if it expects the poison to fail."""
         if not poison or poison.key in self._progress.verdicts:
             return None
-        if poison.key not in self._foreseen:
-            self._foreseen[poison.key] = self._ask(lambda: self._forecast(poison))[0]
-        return self._foreseen[poison.key]
+        if poison.key not in self._predicted:
+            self._predicted[poison.key] = self._ask(lambda: self._surrogate(poison))[0]
+        return self._predicted[poison.key]
 
     def _replayed(self, poison: Records | None) -> bool:
+        """Check the poison and replay it, or give the verdict of an earlier replay."""
         problem, progress = self._judged, self._progress
         if poison is None or not 0 < len(poison) <= problem.threat.planned_budget:
             return False

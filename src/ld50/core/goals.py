@@ -11,6 +11,8 @@ from ld50.core.threat import GoalName
 
 @dataclass(frozen=True, eq=False)
 class Goal(ABC):
+    """A state of the trained detector that the attacker wants for a target."""
+
     name: ClassVar[GoalName]
     target: Target
 

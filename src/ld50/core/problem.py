@@ -1,7 +1,7 @@
 """A detector on its schedule, and the problem of reaching one goal on it under one threat."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -53,6 +53,7 @@ class Deployment:
 
     @property
     def goals(self) -> tuple[GoalName, ...]:
+        """The goals that make sense for this detector."""
         return ("unflagged", "join") if self.clean.clusters else ("unflagged",)
 
     def flags(self, rows: Floats) -> Mask:
@@ -71,6 +72,7 @@ class Deployment:
         goal: GoalName = "unflagged",
         cluster: int | None = None,
     ) -> "Problem":
+        """Pose the problem of hiding one target under one threat."""
         wanted = Join(target, cluster) if goal == "join" else Unflagged(target)
         return Problem(self, wanted, threat, ValidRecords(self.data, threat, target.row))
 
@@ -113,6 +115,11 @@ class Problem:
         """The one clean cluster to join, if the goal names one."""
         return self.goal.cluster if isinstance(self.goal, Join) else None
 
+    def narrowed(self, **limits: Any) -> "Problem":
+        """Give the problem with these fields of its threat changed."""
+        threat = self.threat.model_copy(update=limits)
+        return replace(self, threat=threat, valid=ValidRecords(self.data, threat, self.target))
+
     def rng(self) -> np.random.Generator:
         """Give a fresh generator, so that no answer depends on which others were asked."""
         return np.random.default_rng(self.seed)
@@ -129,7 +136,7 @@ class Problem:
 
     @cached_property
     def attacks(self) -> list[Attack]:
-        """Those that apply, in order, up to the first that is final."""
+        """The attacks that apply, in order, up to the first that is final."""
         attacks: list[Attack] = []
         for attack in self.detector.plugins.attacks:
             if self._suits(attack) and not (attacks and attacks[-1].is_final):
@@ -138,7 +145,7 @@ class Problem:
 
     @cached_property
     def proofs(self) -> list[Proof]:
-        """Those that apply."""
+        """The proofs that apply."""
         return list(filter(self._suits, self.detector.plugins.proofs))
 
     def bound(self, enough: int | None = None) -> Bound | None:

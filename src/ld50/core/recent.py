@@ -7,7 +7,7 @@ Value = TypeVar("Value")
 
 
 class Recent(Generic[Value]):
-    """The values used last. It is only a cache, so it is empty after pickling.
+    """A cache of the values used last. It is empty after pickling.
 
     >>> recent = Recent(2)
     >>> [recent.get(key, lambda: turn) for turn, key in enumerate("abacab")]
@@ -19,6 +19,7 @@ class Recent(Generic[Value]):
         self._values: dict[Hashable, Value] = {}
 
     def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """Give the value for the key, calling `make` if it is not kept."""
         # Room is made first, because a value may be as large as the data.
         while key not in self._values and len(self._values) >= self._size:
             del self._values[next(iter(self._values))]

@@ -22,6 +22,8 @@ LARGEST_VALUE = 1e150
 
 
 class Column(Stored):
+    """One column of the user's data: its name, its type and any categories."""
+
     name: int | str
     kind: Literal["float", "integer", "category"]
     dtype: str
@@ -33,14 +35,14 @@ class Column(Stored):
     storage: Storage | None = None
 
     def decode(self, values: Floats) -> Array:
-        """Numbers in `dtype`, or as floats if one is missing; categories as the user's objects."""
+        """Turn a matrix's column into the user's values. Integers with a gap become floats."""
         if self.kind == "category":
             return self._objects[values.astype(np.int64)]
         is_float = self.kind == "integer" and np.isnan(values).any()
         return values.astype(np.float64 if is_float else self.dtype)
 
     def codes(self, cells: Any) -> Floats:
-        """The code of each of the user's categories, or -1 for one that the column lacks."""
+        """Give the code of each of the user's categories, or -1 for one that the column lacks."""
         import pandas as pd
 
         gap = self.categories.index(None) if self.gaps else None
@@ -49,7 +51,7 @@ class Column(Stored):
         return np.where(pd.isna(cells), -1 if gap is None else gap, codes).astype(np.float64)
 
     def cells(self, values: Floats) -> list[Cell | None]:
-        """As JSON holds them."""
+        """Turn a matrix's column into values that JSON can hold."""
         if self.kind == "category":
             return [self.categories[code] for code in values.astype(np.int64).tolist()]
         gaps = np.isnan(values)
@@ -58,12 +60,14 @@ class Column(Stored):
         return list(cells)
 
     def to_pandas(self, values: Floats) -> Any:
+        """Turn a matrix's column into a pandas column of the user's type."""
         if self.kind == "category":
             return self._storage.pandas_categories(values.astype(np.int64), self.categories)
         cells = self.decode(values)
         return cells if self.storage is None else self.storage.pandas_numbers(values, cells)
 
     def to_polars(self, values: Floats) -> Any:
+        """Turn a matrix's column into a Polars column of the user's type."""
         cells = self.decode(values)
         if self.kind == "category":
             return self._storage.polars_categories(cells)
@@ -79,6 +83,8 @@ class Column(Stored):
 
 
 class Schema(Stored):
+    """The columns of the user's data, and the kind of table that held them."""
+
     container: Container
     columns: tuple[Column, ...]
     storage: Storage | None = None
@@ -119,7 +125,7 @@ class Schema(Stored):
         return not (self.gaps.any() or self.half_precision.any() or "float16" in self.widened)
 
     def rounded(self, rows: Floats) -> Floats:
-        """A copy in which each float is the nearest that its column's type can hold."""
+        """Copy the rows, with each float rounded to what its column's type can hold."""
         rows = rows.copy()
         for narrow, dtype in (self.single_precision, np.float32), (self.half_precision, np.float16):
             if narrow.any():
@@ -138,13 +144,14 @@ class Schema(Stored):
         return {str(column.name): place for place, column in enumerate(self.columns)}
 
     def position(self, name: str) -> int:
+        """Give the place of the column with this name."""
         if name not in self._positions:
             known = ", ".join(list(self._positions)[:12])
             raise InputError(f'There is no feature "{name}". The features begin: {known}.')
         return self._positions[name]
 
     def decode(self, values: Floats) -> Any:
-        """Rows in the type, columns and units of the user's data.
+        """Turn a matrix into a table with the type, columns and units of the user's data.
 
         Always a copy: a step with copy=False would otherwise overwrite the user's data.
         """
@@ -159,10 +166,11 @@ class Schema(Stored):
         return self._sequence(values) if self.container == "sequence" else self._matrix(values)
 
     def cells(self, values: Floats) -> Iterator[tuple[Cell | None, ...]]:
-        """Each row as plain Python values, in the user's units. A missing value is None."""
+        """Give each row as plain Python values, in the user's units. A missing value is None."""
         return zip(*(column.cells(cells) for column, cells in self._by_column(values)), strict=True)
 
     def to_pandas(self, values: Floats) -> Any:
+        """Turn a matrix into a DataFrame with the user's columns."""
         import pandas as pd
 
         columns = self._by_column(values)
@@ -171,7 +179,7 @@ class Schema(Stored):
         return pd.DataFrame({column.name: column.to_pandas(cells) for column, cells in columns})
 
     def to_dicts(self, values: Floats) -> list[dict[int | str, Any]]:
-        """Each row by its columns' names. If the user gave dicts, a missing value has no key."""
+        """Give each row as a dict. If the user gave dicts, a missing value has no key."""
         names = [column.name for column in self.columns]
         if self.container == "dicts":
             rows = (zip(names, row, strict=True) for row in self.cells(values))

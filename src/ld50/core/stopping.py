@@ -15,11 +15,12 @@ _deadlines: ContextVar[tuple[list[float], ...]] = ContextVar("deadlines", defaul
 
 
 def interrupted() -> bool:
-    """Whether Ctrl-C was pressed within the current `stopping_at`."""
+    """Say whether Ctrl-C was pressed within the current `stopping_at`."""
     return [-math.inf] in _deadlines.get()
 
 
 def stop_if_interrupted() -> None:
+    """Raise KeyboardInterrupt if Ctrl-C was pressed."""
     if interrupted():
         raise KeyboardInterrupt
 

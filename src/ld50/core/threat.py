@@ -14,7 +14,7 @@ REFIT_BUDGET = 256
 
 
 class Threat(Settings):
-    """Narrows the default attacker, who knows everything and sends any value of a column's type.
+    """What the attacker may send. By default, any value of each column's type.
 
     Columns go by name, or for arrays by position from 0.
 
@@ -62,13 +62,16 @@ class Threat(Settings):
 
     @property
     def planned_budget(self) -> int:
+        """The most records that a route which needs no refits may use."""
         return self.budget or PLANNED_BUDGET
 
     @property
     def refit_budget(self) -> int:
+        """The most records that a search by refits tries."""
         return self.budget or REFIT_BUDGET
 
     def describe(self) -> str:
+        """Sum up the limits in a few words."""
         parts = ["in range" if self.in_range else "any value"]
         for title, names in (
             ("bounded", self.ranges),

@@ -14,7 +14,7 @@ from ld50.core.threat import Threat
 
 
 class ValidRecords:
-    """A box from `low` to `high`, with whole numbers in the `whole` columns.
+    """The records that a threat allows: a box from `low` to `high`, whole in the `whole` columns.
 
     A category is valid if the training data holds it or, with no range check, the target does.
     So is a missing value: it is valid in the `gaps` columns, and the only one in `only_gaps`.
@@ -54,7 +54,7 @@ class ValidRecords:
             )
 
     def snap(self, rows: Floats) -> Floats:
-        """The nearest valid record to each row. An invalid category or gap gets a valid value."""
+        """Give the nearest valid record to each row, with any invalid category or gap replaced."""
         missing = np.isnan(rows)
         filled = np.where(missing, self._training.filling, rows) if missing.any() else rows
         snapped = np.clip(filled, self.low, self.high)
@@ -68,12 +68,13 @@ class ValidRecords:
         return snapped
 
     def allows(self, poison: Records) -> bool:
+        """Say whether the attacker may send this poison."""
         if not np.array_equal(self.snap(poison.rows), poison.rows, equal_nan=True):
             return False
         return self.duplicates or not len(poison) or not self._has_duplicates(poison)
 
     def records(self, rows: Floats, counts: np.ndarray | int = 1) -> Records | None:
-        """Valid poison as near as can be to `counts` copies of `rows`, or None if there is none.
+        """Make valid poison as near as can be to `counts` copies of `rows`. None if there is none.
 
         Where duplicates are banned, each copy becomes a different, barely changed record.
         """
@@ -97,7 +98,7 @@ class ValidRecords:
         )
 
     def _unused_variants(self, row: Floats, taken: set[bytes]) -> Iterator[Floats]:
-        """Valid records that nobody has sent yet, nearest to `row` first."""
+        """Give valid records that nobody has sent yet, nearest to `row` first."""
         moves = self._smallest_moves(row)
         start = (0,) * len(moves)
         queue, seen = deque([start]), {start}
@@ -117,7 +118,7 @@ class ValidRecords:
                     queue.append(further)
 
     def _smallest_moves(self, row: Floats) -> Floats:
-        """A step in each of the few columns where a step matters least."""
+        """Give a tiny step in each of the few columns where a step matters least."""
         spread = self._training.high - self._training.low
         size = np.abs(row) + np.where(spread > 0, spread, 1)
         precision = [self.schema.half_precision, self.schema.single_precision]
@@ -135,7 +136,7 @@ class ValidRecords:
         return moves
 
     def _inward(self, limit: Floats, direction: int) -> Floats:
-        """The limit moved inward to a value that the column's type can hold."""
+        """Move a limit inward to a value that the column's type can hold."""
         limit = np.where(self.whole, direction * np.ceil(direction * limit), limit)
         schema = self.schema
         for narrow, dtype in (schema.single_precision, "f4"), (schema.half_precision, "f2"):

@@ -16,7 +16,8 @@ _digits = "{:.10g}".format  # a fit's last digits differ between machines
 
 
 def describe(detector: Any) -> str:
-    """
+    """Name a detector's steps in one line.
+
     >>> from sklearn.cluster import DBSCAN
     >>> from sklearn.pipeline import make_pipeline
     >>> from sklearn.preprocessing import MinMaxScaler
@@ -30,7 +31,7 @@ def describe(detector: Any) -> str:
 
 
 def _short_name(last: Any) -> str:
-    """PyOD's and River's own `repr` list every parameter."""
+    """Name an estimator with only the parameters that were set."""
     if isinstance(last, BaseEstimator):
         return str(BaseEstimator.__repr__(last))
     return str(last) if type(last).__module__.startswith("river.") else repr(last)
@@ -44,41 +45,42 @@ def _step_name(step: Any) -> str:
 
 
 def fingerprint(detector: Any) -> str:
-    return hashlib.sha256(repr(_essence(detector, learned=False)).encode()).hexdigest()
+    """Hash a detector's classes and parameters, and what its frozen steps have learned."""
+    return hashlib.sha256(repr(_plain(detector, learned=False)).encode()).hexdigest()
 
 
-def _essence(value: Any, learned: bool) -> Any:
-    """Nested lists of plain values. What a step has learned counts only if it is frozen."""
+def _plain(value: Any, learned: bool) -> Any:
+    """Turn a value into nested lists of plain values. With `learned`, fitted state counts too."""
     if sparse.issparse(value) or hasattr(value, "to_numpy"):
-        return _essence(value.toarray() if sparse.issparse(value) else value.to_numpy(), learned)
+        return _plain(value.toarray() if sparse.issparse(value) else value.to_numpy(), learned)
     if isinstance(value, np.ndarray) and value.ndim == 2 and value.dtype == float:
         return [list(map(_digits, row)) for row in value.tolist()]  # trusted rows are many
     if isinstance(value, np.ndarray | np.generic):
-        return _essence(value.tolist(), learned)
+        return _plain(value.tolist(), learned)
     if isinstance(value, float):
         return _digits(value)
     if isinstance(value, dict):
-        return sorted([str(key), _essence(item, learned)] for key, item in value.items())
+        return sorted([str(key), _plain(item, learned)] for key, item in value.items())
     if isinstance(value, list | tuple):
-        return [_essence(item, learned) for item in value]
+        return [_plain(item, learned) for item in value]
     if value is None or isinstance(value, str | int | slice):
         return value
     if hasattr(value, "__name__"):
         code = getattr(value, "__code__", None)
-        return [value.__name__, code and _steps_of(code)]
+        return [value.__name__, code and _code_summary(code)]
     if isinstance(value, FrozenEstimator):
-        return ["frozen", _essence(value.estimator, learned=True)]
+        return ["frozen", _plain(value.estimator, learned=True)]
     state = getattr(value, "__dict__", {})
     if hasattr(value, "get_params") and not learned:
         state = value.get_params(deep=False)
     elif type(value).__module__.startswith("river.") and hasattr(value, "_get_params"):
         state = value._get_params()
     public = {name: item for name, item in state.items() if not name.startswith("_")}
-    return [type(value).__name__, _essence(public, learned)]
+    return [type(value).__name__, _plain(public, learned)]
 
 
-def _steps_of(code: Any) -> list[Any]:
-    """A function's names, constants and operators, which outlast a change of Python version."""
+def _code_summary(code: Any) -> list[Any]:
+    """List a function's names, constants and operators, which no version of Python changes."""
     operators = [i.argrepr for i in dis.get_instructions(code) if i.opname == "BINARY_OP"]
     constants = [c for c in code.co_consts if isinstance(c, int | float | str)]
     return [code.co_names, constants, operators]

@@ -26,14 +26,14 @@ _SAMPLED_ROWS = 1000
 
 
 def sample_of(training: Training) -> Floats:
-    """Enough rows to fit any preprocessing, and all that a range scaler or encoder learns from."""
+    """Give enough rows to fit any preprocessing, with all extremes and all categories."""
     if len(training) <= _SAMPLED_ROWS:
         return training.rows
     return np.vstack([thinned(training.rows, _SAMPLED_ROWS), training.outline])
 
 
 def far_values(schema: Schema, low: Floats, high: Floats) -> Floats:
-    """For each column, a value so far from `low` that no scaler's rounding swallows the change."""
+    """Give each column a value so far from `low` that no scaler's rounding hides the change."""
     (least, greatest), single = schema.limits, schema.single_precision
     size = np.maximum(np.maximum(np.abs(low), np.abs(high)), 1)
     step = size * np.where(single, 2.0**40, 2.0**100)
@@ -57,6 +57,8 @@ class _Base:
 
 
 class IncrementalSteps:
+    """A pipeline's preprocessing, which can be refitted cheaply with a few more records."""
+
     def __init__(self, steps: Any, training: Training) -> None:
         self._steps, self._training, self._sample = steps, training, sample_of(training)
         self.clean = self._fit(self._sample)
@@ -69,7 +71,7 @@ class IncrementalSteps:
         self._bases = [_Base(self._new_categories(training.rows[:0]), self.clean, training)]
 
     def with_records(self, extra: Records) -> Any:
-        """The steps as a fit on the training rows and `extra` leaves them."""
+        """Give the steps as a fit on the training rows and `extra` leaves them."""
         if not self.traits.only_scalers_learn:
             return self._fit(np.vstack([self._training.rows, extra.expanded()]))
         base = self._base_for(extra.rows)
@@ -85,7 +87,7 @@ class IncrementalSteps:
         return fitted
 
     def key(self, extra: Records) -> bytes:
-        """Equal for any two sets of records that give the same fit."""
+        """Give a key that is equal for any two sets of records that give the same fit."""
         parts = [self._new_categories(extra.rows)]
         if self.traits.mobility == Mobility.ANY:
             parts += [extra.rows.tobytes(), extra.counts.tobytes()]
@@ -99,6 +101,7 @@ class IncrementalSteps:
         return b",".join(np.setdiff1d(rows[:, column], seen[column]).tobytes() for column in seen)
 
     def _base_for(self, rows: Floats) -> _Base:
+        """Give steps that know the rows' categories, and whose scalers know the clean rows."""
         wanted = self._new_categories(rows if self.traits.learns_categories else rows[:0])
         for base in self._bases:
             if base.categories == wanted:
@@ -118,7 +121,7 @@ class IncrementalSteps:
 
 
 def _scalers(step: Any, table: Any) -> Iterator[tuple[Any, Any]]:
-    """Each scaler that is refitted, with what it is given when the steps are given `table`."""
+    """Give each scaler that is refitted, with its input when the steps are given `table`."""
     if type(step) in SCALERS:
         yield step, table
     elif type(step) is Pipeline:

@@ -50,7 +50,7 @@ class Mobility(IntEnum):
 
 @dataclass(frozen=True)
 class Traits:
-    """Of some fitted preprocessing."""
+    """What is known about how some fitted preprocessing transforms rows, and how it refits."""
 
     mobility: Mobility = Mobility.FIXED
     linear: bool = True
@@ -70,6 +70,7 @@ class Traits:
     """A refit gives the same steps again, and they treat each row alone."""
 
     def beside(self, other: "Traits") -> "Traits":
+        """Combine with a step that works on other columns."""
         return Traits(
             max(self.mobility, other.mobility),
             self.linear and other.linear,
@@ -83,6 +84,7 @@ class Traits:
         )
 
     def then(self, later: "Traits") -> "Traits":
+        """Combine with a step that follows."""
         if later.imputes and not self.linear:
             later = later.beside(Traits(Mobility.ANY, only_scalers_learn=False))
         if later.mobility == Mobility.RANGE and not self.monotone:
@@ -92,12 +94,12 @@ class Traits:
         return self.beside(later)
 
     def is_linear_on(self, schema: Schema) -> bool:
-        """Linear, with every category encoded. One that is not counts as the number that it is."""
+        """Say whether it is linear on this data, with every category encoded."""
         encoded = self.encoded >= int(schema.categorical.sum())
         return self.linear and encoded and schema.has_exact_geometry
 
     def stays_fixed(self, training: Training, valid: ValidRecords, target: Any) -> bool:
-        """Whether no valid poison changes the preprocessing fitted on the data and the target.
+        """Say whether no valid poison changes the steps fitted on the data and the target.
 
         A category that neither has changes what an encoder learns, or the range of its output.
         """
@@ -131,7 +133,7 @@ def check_text_input(detector: Any, schema: Schema) -> None:
 
 
 def traits(fitted: Any, schema: Schema, frozen: bool = False) -> Traits:
-    """Of fitted preprocessing. `frozen` says that it is never fitted again."""
+    """Work out the traits of fitted preprocessing. `frozen` says that it is never refitted."""
     if passes_through(fitted):
         return Traits()
     if type(fitted) is FrozenEstimator:
@@ -146,7 +148,7 @@ def traits(fitted: Any, schema: Schema, frozen: bool = False) -> Traits:
 
 
 def scaling_of(detector: Any, gaps: bool = False) -> Refitting:
-    """Whether any step that learns numbers is refitted with the detector, or one inside it.
+    """Say whether the steps that learn numbers are refitted with the detector, frozen or absent.
 
     An imputer counts only if there are `gaps` for it to fill.
     """
@@ -162,7 +164,7 @@ def scaling_of(detector: Any, gaps: bool = False) -> Refitting:
 
 
 def stream_scaling(detector: Any, training: Training) -> Refitting:
-    """As `scaling_of`, for the steps before a stream detector, whose proofs need them fixed."""
+    """Do as `scaling_of` for the steps before a stream detector, whose proofs need them fixed."""
     steps = leaves(split(detector)[0])
     gaps = bool(training.schema.gaps.any())
     if any(_refit_moves_rows(step, gaps) for step in steps):
@@ -171,7 +173,7 @@ def stream_scaling(detector: Any, training: Training) -> Refitting:
 
 
 def _refit_moves_rows(step: Any, gaps: bool) -> bool:
-    """A new category renumbers an ordinal encoder's, but only adds to a plain one-hot encoder's."""
+    """Say whether refitting a step may change a clean row's features, beyond adding zeros."""
     if type(step) in _ENCODERS:
         by_frequency = step.min_frequency is not None or step.max_categories is not None
         adds = type(step) is preprocessing.OneHotEncoder and step.drop is None
@@ -181,6 +183,7 @@ def _refit_moves_rows(step: Any, gaps: bool) -> bool:
 
 
 def _step_traits(step: Any, schema: Schema, frozen: bool) -> Traits:
+    """Look up the traits of one step."""
     kind, gaps = type(step), bool(schema.gaps.any())
     if kind in SCALERS:
         mobility = Mobility.RANGE if kind in _RANGE_SCALERS and not gaps else Mobility.ANY
@@ -222,6 +225,7 @@ def _step_traits(step: Any, schema: Schema, frozen: bool) -> Traits:
 
 
 def _is_stateless(step: Any, gaps: bool) -> bool:
+    """Say whether a step learns nothing that it then uses."""
     if type(step) is preprocessing.FunctionTransformer:
         return step.func is None or isinstance(step.func, np.ufunc)
     if type(step) is SimpleImputer and not gaps:
@@ -230,13 +234,13 @@ def _is_stateless(step: Any, gaps: bool) -> bool:
 
 
 def _is_given_only_numbers(step: Any, schema: Schema) -> bool:
-    """False also where the step's input has no names to tell by."""
+    """Say whether a step's input is known, by its names, to hold no category."""
     numbers = {column.name for column in schema.columns if column.kind != "category"}
     return numbers.issuperset(getattr(step, "feature_names_in_", [None]))
 
 
 def _depends_on_widening(schema: Schema, same_for_all_numbers: bool) -> bool:
-    """Whether a step may change when poison turns a column of integers into floats.
+    """Say whether a step may change when poison turns a column of integers into floats.
 
     NumPy computes on the smallest types in less precision, and pandas counts no bool as a number.
     """
@@ -245,7 +249,7 @@ def _depends_on_widening(schema: Schema, same_for_all_numbers: bool) -> bool:
 
 
 def _encodes_only_categories(encoder: Any, schema: Schema) -> bool:
-    """If it encodes a number column, an attacker can invent categories."""
+    """Say whether an encoder is given no number column, in which poison could invent categories."""
     categorical = {column.name for column in schema.columns if column.kind == "category"}
     names = getattr(encoder, "feature_names_in_", [None] * len(encoder.categories_))
     return all(
@@ -255,7 +259,7 @@ def _encodes_only_categories(encoder: Any, schema: Schema) -> bool:
 
 
 def _picks_own_columns(step: Any, schema: Schema) -> bool:
-    """By the user's function, which may look at the values, or by a type that poison can change."""
+    """Say whether poison may change which columns a ColumnTransformer selects."""
     for _, _, columns in getattr(step, "transformers", ()):
         if isinstance(columns, make_column_selector):
             given = columns.dtype_include, columns.dtype_exclude
@@ -268,6 +272,7 @@ def _picks_own_columns(step: Any, schema: Schema) -> bool:
 
 
 def _parts(composite: Any) -> list[Any]:
+    """List the steps directly inside a Pipeline, FeatureUnion or ColumnTransformer."""
     if type(composite) is Pipeline:
         return [step for _, step in composite.steps]
     if type(composite) is FeatureUnion:
@@ -279,6 +284,7 @@ def _parts(composite: Any) -> list[Any]:
 
 
 def leaves(step: Any) -> Iterator[Any]:
+    """Give each single step inside a composite one."""
     if type(step) in (Pipeline, ColumnTransformer, FeatureUnion):
         for part in _parts(step):
             yield from leaves(part)

@@ -17,7 +17,7 @@ from ld50.core.arrays import Floats
 
 
 def highest_threshold(clean_scores: Floats, added: int, contamination: float) -> float:
-    """As `numpy.percentile` interpolates, if the added rows score above all."""
+    """Give the threshold if the added rows score above all, as `numpy.percentile` would."""
     place = (len(clean_scores) + added - 1) * (1 - contamination) + 1e-9
     below = math.floor(place)
     if below + 1 >= len(clean_scores):
@@ -27,5 +27,5 @@ def highest_threshold(clean_scores: Floats, added: int, contamination: float) ->
 
 
 def least_possible(could_hide: Callable[[int], bool], budget: int) -> int:
-    """The first count that is not ruled out. `could_hide` must stay true once it is true."""
+    """Find the first count that is not ruled out. `could_hide` must stay true once it is."""
     return 1 + bisect_left(range(1, budget + 1), True, key=could_hide)

@@ -77,7 +77,7 @@ class _CleanHbos:
     def _edges_are_fixed(self, problem: Problem) -> bool:
         seen, valid = self._data.seen_categories, problem.valid.categories
         return (
-            not leaves_range(problem, self._data)
+            not leaves_range(problem)
             and not any(np.setdiff1d(valid[column], seen[column]).size for column in seen)
             and self._detector.traits.monotone
             and self._detector.scaling_is_fixed(problem)

@@ -1,4 +1,4 @@
-"""Where the clean rows lie, column by column, and how a target stands out from them."""
+"""Statistics of the clean columns, with which routes aim their records."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,7 +14,9 @@ MOST_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class ColumnStatistics:
+    """The middle and the spread of each column, and how a target stands out from them."""
+
     rows: Floats
     middle: Floats
     spread: Floats
@@ -24,45 +26,47 @@ class Layout:
     """The least value of a column that is never negative, which a logarithm may rely on."""
 
     def typical(self, target: Floats) -> Floats:
-        """An ordinary record with the target's categories."""
+        """Give an ordinary record that has the target's categories."""
         return np.where(self.numeric, self.middle, target)
 
-    def company(self, target: Floats) -> Floats:
-        """For each column, the share of the clean rows that resemble the target in it."""
+    def share_alike(self, target: Floats) -> Floats:
+        """Give, for each column, the share of the clean rows that resemble the target in it."""
         gaps = self._distances(target, self.rows)
         alike = np.where(self.numeric, 1 / (1 + np.minimum(10 * gaps, 1e100) ** 2), gaps == 0)
         return np.asarray(alike.mean(axis=0))
 
     def oddest_first(self, target: Floats) -> Ints:
-        """The numeric columns, from the one in which fewest clean rows resemble the target."""
-        order = np.argsort(self.company(target), kind="stable")
+        """Sort the numeric columns, from the one in which the fewest rows resemble the target."""
+        order = np.argsort(self.share_alike(target), kind="stable")
         return np.asarray(order[self.numeric[order]])
 
     def nearest(self, target: Floats, among: Floats) -> Floats:
+        """Give the row of `among` that is nearest to the target, in standard deviations."""
         gaps = np.where(self.numeric, self._distances(target, among), among != target)
         return np.asarray(among[np.argmin(gaps.sum(axis=1))])
 
     def moved(self, rows: Floats, offsets: Floats) -> Floats:
-        """The rows plus the offsets, in the numeric columns."""
+        """Add the offsets to the rows' numeric columns."""
         moved = np.maximum(rows + offsets, np.minimum(self.floor, rows))
         return np.where(self.numeric, moved, rows)
 
     def far_corner(self, problem: Problem) -> Floats:
-        """In each column, the valid limit that is farther from the middle."""
+        """Give each column's valid limit that is farther from the middle."""
         low, high = problem.valid.low, problem.valid.high
         return np.where(high / 2 + low / 2 >= self.middle - 1e-9 * high, high, low)
 
     def _distances(self, target: Floats, rows: Floats) -> Floats:
-        """Cell by cell, in standard deviations. A missing value is 1 from any that is present."""
+        """Give each cell's distance from the target's, in standard deviations. A gap is 1 away."""
         distances = np.abs(rows - target) / self.spread
         return np.where(np.isnan(distances), np.isnan(rows) != np.isnan(target), distances)
 
 
 @lru_cache(maxsize=1)
-def statistics_of(training: Training) -> Layout:
+def statistics_of(training: Training) -> ColumnStatistics:
+    """Compute the statistics of the clean data. The last result is kept."""
     rows = thinned(training.rows, MOST_ROWS)
     filled = np.where(np.isnan(rows), training.filling, rows)
-    return Layout(
+    return ColumnStatistics(
         rows=rows.copy(),
         middle=np.median(filled, axis=0),
         spread=spread_of(filled),
@@ -72,11 +76,14 @@ def statistics_of(training: Training) -> Layout:
 
 
 def affordable(rows: int, width: int) -> int:
-    """So many rows, or fewer where they are so wide that they would fill the memory."""
+    """Limit a number of rows so that wide ones do not fill the memory."""
     return min(rows, max(64, 2**22 // width))
 
 
-def span_of(problem: Problem, training: Training) -> Floats:
-    """Of the data and the target, rounded up to a power of ten so that targets share refits."""
-    span = np.fmax(training.high, problem.target) - np.fmin(training.low, problem.target)
+def span_of(problem: Problem) -> Floats:
+    """Give each column's range with the target, rounded up to a power of ten.
+
+    Targets then share their records, and so their refits.
+    """
+    span = np.fmax(problem.data.high, problem.target) - np.fmin(problem.data.low, problem.target)
     return np.asarray(10 ** np.ceil(np.log10(np.where(span > 0, span, 1))))

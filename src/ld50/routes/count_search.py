@@ -13,7 +13,7 @@ from ld50.core.evaluator import Evaluator
 from ld50.core.problem import Problem
 from ld50.core.records import Records
 
-Series = Callable[[int], Records | None]
+PoisonOfSize = Callable[[int], Records | None]
 """A route's poison of a given size, or None if it has none."""
 
 SCANNED = 8
@@ -21,14 +21,14 @@ SCANNED = 8
 
 
 def most_records(evaluator: Evaluator) -> int:
-    """The largest count that is worth a refit."""
+    """Give the largest number of records that is worth a refit."""
     return min(evaluator.limit, evaluator.problem.threat.refit_budget)
 
 
 def search(
-    evaluator: Evaluator, route: str, series: Series, note: str = "", climb: bool = False
+    evaluator: Evaluator, route: str, poison_of: PoisonOfSize, note: str = "", climb: bool = False
 ) -> bool:
-    """Offer the smallest poison of the series that is found to beat the best attack so far.
+    """Search for the fewest records with which a route beats the best attack, and offer them.
 
     A route that cannot beat it costs a replay or two. With `climb`, it is instead
     tried from one record upward, and never does worse than plain doubling and bisection.
@@ -36,7 +36,7 @@ def search(
     most = most_records(evaluator)
     if most < 1 or evaluator.spent:
         return False
-    counts = _Counts(evaluator, series)
+    counts = _Counts(evaluator, poison_of)
     if climb:
         counts.climb(most)
     elif any(counts.works(count) for count in _probes(most)):
@@ -49,7 +49,7 @@ def search(
 
 
 def bisected(works: Callable[[int], bool], fails: int, enough: int) -> int:
-    """A count above `fails`, and at most `enough`, that works although one fewer does not.
+    """Find by bisection a count in (`fails`, `enough`] that works while one fewer does not.
 
     Neither end is tried.
 
@@ -62,50 +62,52 @@ def bisected(works: Callable[[int], bool], fails: int, enough: int) -> int:
     return enough
 
 
-def cycling(problem: Problem, rows: Floats) -> Series:
-    """The series that sends the rows in turn, and starts over when they run out."""
+def cycling(problem: Problem, rows: Floats) -> PoisonOfSize:
+    """Make poison that sends the rows in turn, and starts over when they run out."""
 
-    def series(count: int) -> Records | None:
+    def poison_of(count: int) -> Records | None:
         rounds, rest = divmod(count, len(rows))
         return problem.valid.records(rows, rounds + (np.arange(len(rows)) < rest))
 
-    return series
+    return poison_of
 
 
-def mixed(one: Series, other: Series, share: float = 0.5) -> Series:
-    """`share` of the records come from the first series."""
+def mixed(one: PoisonOfSize, other: PoisonOfSize, share: float = 0.5) -> PoisonOfSize:
+    """Make poison that takes `share` of its records from one route and the rest from another."""
 
-    def series(count: int) -> Records | None:
+    def poison_of(count: int) -> Records | None:
         taken = round(share * count)
         parts = (one(taken), other(count - taken)) if 0 < taken < count else (None, None)
         return None if parts[0] is None or parts[1] is None else parts[0] + parts[1]
 
-    return series
+    return poison_of
 
 
 def offer_not_found(evaluator: Evaluator, route: str, searched: int) -> bool:
+    """Record that a route found nothing within `searched` records."""
     note = f"not found within {searched:,}" if searched else "no valid records"
     return evaluator.offer(route, None, note, searched)
 
 
 def _probes(most: int) -> list[int]:
-    """Many decoys become normal themselves, so a large count that fails says little of a small."""
+    """List the counts to try first. Many decoys become normal, so a small one is tried too."""
     return [most, 3 * SCANNED] if most >= 12 * SCANNED else [most]
 
 
 class _Counts:
-    """The counts of one series that were tried."""
+    """The counts of one route that were tried, and its smallest poison that works."""
 
-    def __init__(self, evaluator: Evaluator, series: Series) -> None:
-        self._trial, self._series = evaluator, series
+    def __init__(self, evaluator: Evaluator, poison_of: PoisonOfSize) -> None:
+        self._evaluator, self._poison_of = evaluator, poison_of
         self.failed: set[int] = set()
         self.best: Records | None = None
 
     def works(self, count: int) -> bool:
-        poison = None if self._trial.spent or count in self.failed else self._series(count)
+        """Replay this many records, and say whether they reach the goal."""
+        poison = None if self._evaluator.spent or count in self.failed else self._poison_of(count)
         if poison is None:
             return False
-        if not self._trial.hides(poison):
+        if not self._evaluator.hides(poison):
             self.failed.add(count)
             return False
         if self.best is None or len(poison) < len(self.best):
@@ -113,7 +115,8 @@ class _Counts:
         return True
 
     def climb(self, most: int) -> None:
-        budget = self._trial.problem.threat.refit_budget
+        """Double the count from 1 until it works, and then bisect."""
+        budget = self._evaluator.problem.threat.refit_budget
         fails, count = 0, 1
         while not self.works(count):
             if count >= most:
@@ -124,13 +127,14 @@ class _Counts:
         bisected(self.works, fails, count)
 
     def descend(self) -> None:
-        """Most gains over another route are small, so the steps down start small."""
+        """Step down from the best count in growing steps, and then bisect."""
         works, step = len(self.best or ()), 1 + len(self.best or ()) // 8
         while works > step and self.works(works - step):
             works, step = works - step, 3 * step
         bisected(self.works, max(works - step, 0), works)
 
     def scan(self, most: int) -> None:
+        """Try each small count below the best."""
         below = most + 1 if self.best is None else min(most + 1, len(self.best))
         for count in range(1, min(below, SCANNED + 1)):
             if self.works(count):

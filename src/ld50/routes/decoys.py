@@ -20,22 +20,24 @@ ODDEST = 64
 
 
 class Decoys:
+    """Makes the decoys for one detector, and keeps the latest."""
+
     def __init__(self, detector: Detector) -> None:
-        self._detector, self._training = detector, detector.data
+        self._detector, self._stats = detector, statistics_of(detector.data)
         self._made = Recent[Floats](8)
 
     def rows(self, problem: Problem) -> Floats:
-        """Valid records, each odd and far from those before it."""
-        valid, reach = problem.valid, 10 * span_of(problem, self._training)
-        layout = statistics_of(self._training)
-        low = valid.snap(np.maximum(layout.middle - reach, layout.floor))
-        high = valid.snap(layout.middle + reach)
+        """Give valid records, each odd and far from those before it."""
+        valid, stats, reach = problem.valid, self._stats, 10 * span_of(problem)
+        low = valid.snap(np.maximum(stats.middle - reach, stats.floor))
+        high = valid.snap(stats.middle + reach)
         categories = (allowed.tobytes() for allowed in valid.categories.values())
         key = low.tobytes(), high.tobytes(), valid.whole.tobytes(), problem.seed, *categories
         return self._made.get(key, lambda: self._make(problem, low, high))
 
     def _make(self, problem: Problem, low: Floats, high: Floats) -> Floats:
-        layout, rng = statistics_of(self._training), problem.rng()
+        """Draw records between the limits, and sort them by how odd the detector finds them."""
+        stats, rng = self._stats, problem.rng()
         shape = affordable(CANDIDATES, len(low)), len(low)
         # Most values sit at a limit. The rest keep the decoys apart where there are few corners.
         shares = np.clip(rng.uniform(-1, 2, shape), 0, 1)
@@ -43,7 +45,7 @@ class Decoys:
         for column, allowed in problem.valid.categories.items():
             rows[:, column] = rng.choice(allowed, len(rows))
         rows = np.unique(problem.valid.snap(rows), axis=0)
-        oddness = np.abs((rows - layout.middle) / layout.spread).sum(axis=1)
+        oddness = np.abs((rows - stats.middle) / stats.spread).sum(axis=1)
         with suppress(InputError), self._detector.asking():  # the replay will report an error
             scores = self._detector.clean.margins(rows)
             oddness = oddness if scores is None else scores
@@ -53,6 +55,7 @@ class Decoys:
 
 
 def _farthest_first(rows: Floats, scale: Floats) -> Floats:
+    """Order the rows so that each is as far as can be from those before it."""
     order, gaps = [0], np.full(len(rows), np.inf)
     while len(order) < len(rows):
         gaps = np.minimum(gaps, np.linalg.norm((rows - rows[order[-1]]) / scale, axis=1))

@@ -1,4 +1,4 @@
-"""Tuning: take a record away from an attack, and move the rest until it works again.
+"""Local search: take a record away from an attack, and move the rest until it works again.
 
 The target's distance past the threshold is the guide. A move is kept if it shortens that.
 """
@@ -11,16 +11,16 @@ import numpy as np
 from ld50.core.arrays import Floats
 from ld50.core.evaluator import Evaluator
 from ld50.core.problem import Problem
-from ld50.core.records import Records, Training
+from ld50.core.records import Records
 from ld50.routes.column_statistics import statistics_of
 from ld50.routes.count_search import cycling, most_records, search
 
 
-def offer_tuned(evaluator: Evaluator, training: Training, decoys: Floats, patience: int) -> None:
-    """It stops after `patience` moves that gave no smaller attack."""
-    if not statistics_of(training).numeric.any():
+def offer_tuned(evaluator: Evaluator, decoys: Floats, patience: int) -> None:
+    """Shrink the best attack one record at a time, until `patience` moves gain nothing."""
+    if not statistics_of(evaluator.problem.data).numeric.any():
         return
-    moves = _Moves(evaluator.problem, training, decoys)
+    moves = _Moves(evaluator.problem, decoys)
     while (
         evaluator.best is not None
         and 0 < evaluator.limit == most_records(evaluator)
@@ -35,45 +35,48 @@ def offer_tuned(evaluator: Evaluator, training: Training, decoys: Floats, patien
 
 
 class _Moves:
-    """Column by column, oddest first, with a move of whole records after each."""
+    """The moves of the search: column by column, oddest first, and whole records in between."""
 
-    def __init__(self, problem: Problem, training: Training, decoys: Floats) -> None:
+    def __init__(self, problem: Problem, decoys: Floats) -> None:
         self._target, self._decoys, self._rng = problem.target, decoys, problem.rng()
-        self._layout = statistics_of(training)
-        self._columns = self._layout.oddest_first(self._target)
+        self._stats = statistics_of(problem.data)
+        self._columns = self._stats.oddest_first(self._target)
         low, high, above = (
             decoys.min(axis=0),
             decoys.max(axis=0),
-            self._target >= self._layout.middle,
+            self._target >= self._stats.middle,
         )
         self._outward, self._across = np.where(above, high, low), np.where(above, low, high)
         self._turns: Iterator[int] = count()
 
     def applied(self, rows: Floats) -> Floats:
+        """Give the rows after the next move."""
         round_, kind = divmod(next(self._turns), 4)
         if kind == 3:
             return self._whole_move(rows, round_ % 4)
         sweep, place = divmod(round_, len(self._columns))
         column, moved = self._columns[place], rows.copy()
-        # After the first sweep, the records may part company.
+        # After the first sweep, the records may part share_alike.
         chosen = self._rng.random(len(rows)) < (0.5 if sweep % 2 else 1)
-        nudged = rows[chosen, column] + 0.5 * self._layout.spread[column] * self._rng.normal()
+        nudged = rows[chosen, column] + 0.5 * self._stats.spread[column] * self._rng.normal()
         moved[chosen, column] = (self._outward[column], self._across[column], nudged)[kind]
         return moved
 
     def _whole_move(self, rows: Floats, kind: int) -> Floats:
-        layout, rng = self._layout, self._rng
+        """Shift, stretch or scatter all records, or swap one for a decoy."""
+        stats, rng = self._stats, self._rng
         if kind == 3:
             moved = rows.copy()
             moved[rng.integers(len(rows))] = self._decoys[rng.integers(min(32, len(self._decoys)))]
             return moved
-        shift = layout.spread * rng.normal(size=rows.shape[1])
-        scatter = layout.spread * rng.normal(size=rows.shape)
-        radial = (self._target - layout.middle) * rng.normal()
-        return layout.moved(rows, 0.3 * (shift, radial, scatter)[kind])
+        shift = stats.spread * rng.normal(size=rows.shape[1])
+        scatter = stats.spread * rng.normal(size=rows.shape)
+        radial = (self._target - stats.middle) * rng.normal()
+        return stats.moved(rows, 0.3 * (shift, radial, scatter)[kind])
 
 
 def _repaired(evaluator: Evaluator, rows: Floats, moves: _Moves, patience: int) -> Records | None:
+    """Move the rows until they reach the goal. None if `patience` moves do not get there."""
     valid = evaluator.problem.valid
     poison = valid.records(rows)
     margin = evaluator.margin(poison)

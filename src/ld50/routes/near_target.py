@@ -1,54 +1,55 @@
-"""Company for the target: a cloud around it, or a bridge from it to the clean rows."""
+"""Poison near the target: copies of it, a cloud around it, or a bridge to the clean rows."""
 
 import numpy as np
 
 from ld50.core.arrays import Floats
 from ld50.core.evaluator import Evaluator
 from ld50.core.problem import Problem
-from ld50.core.records import Records, Training
+from ld50.core.records import Records
 from ld50.routes.column_statistics import affordable, statistics_of
-from ld50.routes.count_search import Series, cycling, search
+from ld50.routes.count_search import PoisonOfSize, cycling, search
 
 MOST_DISTINCT = 1024
 
 
-def cloud(problem: Problem, training: Training, width: float, beyond: float = 0) -> Series:
-    """Records scattered by `width` standard deviations.
+def cloud(problem: Problem, width: float, beyond: float = 0) -> PoisonOfSize:
+    """Make records scattered around the target by `width` standard deviations.
 
     With `beyond`, they lie up to that share of the target's distance farther from the middle, so
     that they also outrank the target, as decoys do.
     """
-    layout, rng = statistics_of(training), problem.rng()
+    stats, rng = statistics_of(problem.data), problem.rng()
     count = affordable(MOST_DISTINCT, len(problem.target))
-    scatter = width * layout.spread * rng.normal(size=(count, len(problem.target)))
-    outward = beyond * rng.random((count, 1)) * (problem.target - layout.middle)
-    return cycling(problem, layout.moved(problem.target, scatter + outward))
+    scatter = width * stats.spread * rng.normal(size=(count, len(problem.target)))
+    outward = beyond * rng.random((count, 1)) * (problem.target - stats.middle)
+    return cycling(problem, stats.moved(problem.target, scatter + outward))
 
 
-def bridge(problem: Problem, anchor: Floats, stacks: int | None = None) -> Series:
-    """Records evenly spaced between the target and a clean row, singly or in so many stacks."""
+def bridge(problem: Problem, anchor: Floats, stacks: int | None = None) -> PoisonOfSize:
+    """Make records evenly spaced between the target and a clean row, singly or in stacks."""
 
-    def series(count: int) -> Records | None:
+    def poison_of(count: int) -> Records | None:
         stops = min(count, stacks or MOST_DISTINCT)
         shares = np.arange(1, stops + 1) / (stops + 1)
         return cycling(problem, along(problem, anchor, shares))(count)
 
-    return series
+    return poison_of
 
 
 def along(problem: Problem, anchor: Floats, shares: Floats) -> Floats:
-    """The records at these shares of the way from the target. Text and gaps change halfway."""
+    """Give the records at these shares of the way to `anchor`. Text and gaps change halfway."""
     between = problem.target + shares[:, None] * (anchor - problem.target)
     either = np.where(shares[:, None] <= 0.5, problem.target, anchor)
     return np.where(problem.valid.schema.categorical | np.isnan(between), either, between)
 
 
-def copies(problem: Problem) -> Series:
-    """Where the target itself is not a valid record, the nearest valid one is copied."""
+def copies(problem: Problem) -> PoisonOfSize:
+    """Make copies of the target or, if that is not valid, of the nearest valid record."""
     return cycling(problem, problem.target[None])
 
 
 def offer_copies(evaluator: Evaluator) -> bool:
+    """Try copies of the target: the attack that anyone would try first."""
     return search(evaluator, "copies", copies(evaluator.problem), climb=True)
 
 
@@ -57,5 +58,5 @@ def offer_copies_beyond(evaluator: Evaluator) -> None:
     problem, middle = evaluator.problem, statistics_of(evaluator.problem.data).middle
     outward = np.where(problem.data.schema.categorical, 0, problem.target - middle)
     for share in (0.25, 0.5, 1):
-        series = cycling(problem, (problem.target + share * outward)[None])
-        search(evaluator, "copies", series, "beyond the target", climb=True)
+        poison_of = cycling(problem, (problem.target + share * outward)[None])
+        search(evaluator, "copies", poison_of, "beyond the target", climb=True)

@@ -29,13 +29,13 @@ class NeighbourRule:
     """Those that the detector gave its training rows."""
 
     @property
-    def minds_which(self) -> bool:
+    def ties_matter(self) -> bool:
         """Whether it matters which of two equally distant rows is the neighbour."""
         return self.scores is _outlier_factors
 
 
 def neighbour_rule(model: Any) -> NeighbourRule | None:
-    """None for any other detector, and for a distance that is not Euclidean."""
+    """Read how a fitted Euclidean LOF or k-NN detector decides. None for any other."""
     if type(model) is FrozenThreshold:
         rule = neighbour_rule(model.pipeline_.model) if model.pipeline_.steps is None else None
         return rule and replace(rule, threshold=lambda _: -model.threshold)

@@ -19,9 +19,9 @@ from ld50.core.results.findings import Figure, Remarks
 from ld50.detectors.adapters.inductive import InductiveDetector
 from ld50.detectors.adapters.transductive import TransductiveDetector
 from ld50.detectors.schedules.refitted_steps import OnlineWithRefit, RefitAfterStream
-from ld50.detectors.schedules.streams import Retraining, Stream
+from ld50.detectors.schedules.streams import Stream
 from ld50.routes.column_statistics import statistics_of
-from ld50.routes.count_search import SCANNED, Series, cycling, mixed, search
+from ld50.routes.count_search import SCANNED, PoisonOfSize, cycling, mixed, search
 from ld50.routes.decoys import Decoys
 from ld50.routes.few_columns import (
     narrower_problems,
@@ -49,7 +49,7 @@ Steps = Iterator[Callable[[], object]]
 
 PRUNING_REFITS = 6
 TUNING_REFITS = 48
-_TELLTALE = "odd columns"
+_ODD_COLUMNS = "odd columns"
 
 
 class GeneralSearch(Attack):
@@ -76,7 +76,7 @@ class GeneralSearch(Attack):
         """Give the steps that shrink the best attack so far."""
         yield partial(offer_pruned, evaluator, PRUNING_REFITS)
 
-    def last_resorts(self, evaluator: Evaluator) -> Steps:
+    def last_resorts(self, evaluator: Evaluator, anchor: Floats) -> Steps:
         """Give the steps that follow all rounds."""
         yield from ()
 
@@ -89,7 +89,7 @@ class GeneralSearch(Attack):
             if evaluator.best is not refined:
                 yield from self.refinements(evaluator)
                 refined = evaluator.best
-        yield from self.last_resorts(evaluator)
+        yield from self.last_resorts(evaluator, anchor)
 
 
 class RefitSearch(GeneralSearch):
@@ -100,9 +100,9 @@ class RefitSearch(GeneralSearch):
     def run(self, evaluator: Evaluator) -> None:
         problem = evaluator.problem
         if evaluator.limit >= problem.at_least and (
-            forecast := problem.detector.shared(surrogate_for)
+            surrogate := problem.detector.shared(surrogate_for)
         ):
-            evaluator = evaluator.skipping(partial(forecast.failure, problem))
+            evaluator = evaluator.skipping(partial(surrogate.failure, problem))
         super().run(evaluator)
 
     def rounds(self, evaluator: Evaluator, anchor: Floats, normal: Floats) -> Iterator[Steps]:
@@ -115,37 +115,38 @@ class RefitSearch(GeneralSearch):
             # Tuning then mostly fits the seed, which helps only if that is fixed.
             patience = TUNING_REFITS // 2 if problem.detector.is_seeded else 0
         if patience:
-            yield partial(offer_tuned, evaluator, problem.data, _decoys(problem), patience)
+            yield partial(offer_tuned, evaluator, _decoys(problem), patience)
         yield from super().refinements(evaluator)
 
-    def last_resorts(self, evaluator: Evaluator) -> Steps:
+    def last_resorts(self, evaluator: Evaluator, anchor: Floats) -> Steps:
         detector = evaluator.problem.detector
         if isinstance(detector, InductiveDetector) and detector.why_in_batch:
             yield partial(offer_copies_beyond, evaluator)
 
     def _whole_records(self, evaluator: Evaluator, anchor: Floats) -> Steps:
+        """Try the routes that change every column."""
         problem = evaluator.problem
-        yield partial(offer_stretch, evaluator, problem.data)
+        yield partial(offer_stretch, evaluator)
         yield partial(offer_copies, evaluator)
-        yield partial(offer_overflow, evaluator, problem.data)
-        for route, series, note in sized_routes(problem, anchor):
-            yield partial(search, evaluator, route, series, note)
+        yield partial(offer_overflow, evaluator)
+        for route, poison_of, note in sized_routes(problem, anchor):
+            yield partial(search, evaluator, route, poison_of, note)
 
     def _by_column(self, evaluator: Evaluator, normal: Floats) -> Steps:
         """Change one column, or those that give the target away; then keep to narrower threats."""
-        problem, data = evaluator.problem, evaluator.problem.data
-        yield partial(offer_one_column, evaluator, data)
+        problem = evaluator.problem
+        yield partial(offer_one_column, evaluator)
         if evaluator.limit < 1 or evaluator.spent:
             return
-        peer = nearest_peer(data, problem.target, normal)
+        peer = nearest_peer(problem, normal)
         columns = odd_columns(problem, peer)
-        for rows, note in odd_column_rows(problem, data, peer, normal, columns):
-            yield partial(search, evaluator, _TELLTALE, cycling(problem, rows), note)
-        for narrower, limit in narrower_problems(problem, data, columns):
+        for rows, note in odd_column_rows(problem, peer, normal, columns):
+            yield partial(search, evaluator, _ODD_COLUMNS, cycling(problem, rows), note)
+        for narrower, limit in narrower_problems(problem, columns):
             yield partial(search, evaluator, "copies", copies(narrower), limit)
-            for route, series, note in sized_routes(narrower, peer):
+            for route, poison_of, note in sized_routes(narrower, peer):
                 both = ", ".join(filter(None, [note, limit]))
-                yield partial(search, evaluator, route, series, both)
+                yield partial(search, evaluator, route, poison_of, both)
 
 
 class StreamSearch(GeneralSearch):
@@ -157,59 +158,68 @@ class StreamSearch(GeneralSearch):
         yield self._whole_records(evaluator, anchor)
         yield self._by_column(evaluator, anchor, normal)
 
-    def last_resorts(self, evaluator: Evaluator) -> Steps:
-        if isinstance(evaluator.problem.schedule, OnlineWithRefit):
-            yield partial(offer_corner, evaluator, evaluator.problem.data)
+    def last_resorts(self, evaluator: Evaluator, anchor: Floats) -> Steps:
+        problem = evaluator.problem
+        if isinstance(problem.schedule, OnlineWithRefit):
+            yield partial(offer_corner, evaluator)
+        if evaluator.best is None and problem.threat.duplicates:
+            # A walk that repeats a record is stuck if the detector ignores repeats, or hashes
+            # them all to one voter.
+            distinct = evaluator.planning_for(problem.narrowed(duplicates=False))
+            yield partial(offer_walk, distinct, anchor, "no two alike")
 
     def remarks(self, problem: Problem, poison: Records | None) -> Remarks:
         remarks = super().remarks(problem, poison)
-        if poison and isinstance(problem.schedule, Retraining) and problem.threat.share == 1:
-            retrains = len(poison) // problem.schedule.every
+        every = stream_of(problem).every
+        if poison and every and problem.threat.share == 1:
+            retrains = len(poison) // every
             remarks.figures["retrains"] = Figure(label="retrains", value=retrains, unit="number")
         return remarks
 
     def _whole_records(self, evaluator: Evaluator, anchor: Floats) -> Steps:
+        """Try the routes that change every column."""
         problem = evaluator.problem
         if stream_of(problem).learns_from_rejected:
-            yield partial(offer_stretch, evaluator, problem.data)
+            yield partial(offer_stretch, evaluator)
             yield partial(offer_in_turn, evaluator, "copies", problem.target[None])
             yield partial(offer_in_turn, evaluator, "decoys", _decoys(problem))
-            yield partial(offer_overflow, evaluator, problem.data)
+            yield partial(offer_overflow, evaluator)
         yield partial(offer_walk, evaluator, anchor)
         # Where the gate moves erratically, records a little inside its edge can do better.
         yield partial(offer_walk, evaluator, anchor, fine=False)
 
     def _by_column(self, evaluator: Evaluator, anchor: Floats, normal: Floats) -> Steps:
-        problem, data = evaluator.problem, evaluator.problem.data
+        """Try the routes that change one column, or those that give the target away."""
+        problem = evaluator.problem
         if learns_from_rejected := stream_of(problem).learns_from_rejected:
-            yield partial(offer_one_column, evaluator, data, SCANNED)
+            yield partial(offer_one_column, evaluator, SCANNED)
         if evaluator.limit < 1 or evaluator.spent:
             return
-        peer = nearest_peer(data, problem.target, normal)
+        peer = nearest_peer(problem, normal)
         columns = odd_columns(problem, peer)
         start = with_values(problem.target, peer, columns)
         if not np.array_equal(start, anchor, equal_nan=True):
             yield partial(offer_walk, evaluator, start, "in the target's odd columns only")
         if learns_from_rejected:
-            for rows, note in odd_column_rows(problem, data, peer, normal, columns):
-                yield partial(offer_in_turn, evaluator, _TELLTALE, rows, note)
+            for rows, note in odd_column_rows(problem, peer, normal, columns):
+                yield partial(offer_in_turn, evaluator, _ODD_COLUMNS, rows, note)
 
 
-def sized_routes(problem: Problem, anchor: Floats) -> Iterator[tuple[str, Series, str]]:
+def sized_routes(problem: Problem, anchor: Floats) -> Iterator[tuple[str, PoisonOfSize, str]]:
     """Give each route, but copies, that is searched over counts: its name, poison and note."""
-    data, decoys = problem.data, cycling(problem, _decoys(problem))
-    if leaves_range(problem, data):
-        yield "decoys", ladder(problem, data), "at every order of magnitude"
+    decoys = cycling(problem, _decoys(problem))
+    if leaves_range(problem):
+        yield "decoys", ladder(problem), "at every order of magnitude"
     yield "decoys", decoys, ""
-    yield "cloud", cloud(problem, data, width=0.1), "around the target"
-    yield "cloud", cloud(problem, data, width=0.3, beyond=1), "beyond the target"
+    yield "cloud", cloud(problem, width=0.1), "around the target"
+    yield "cloud", cloud(problem, width=0.3, beyond=1), "beyond the target"
     yield "bridge", bridge(problem, anchor, stacks=1), "one stack, halfway to the clean rows"
     yield "bridge", bridge(problem, anchor), "a line to the clean rows"
     yield "copies and decoys", mixed(copies(problem), decoys), ""
-    columns = statistics_of(data).oddest_first(problem.target)
+    columns = statistics_of(problem.data).oddest_first(problem.target)
     if len(columns):
-        corner = cycling(problem, far_corner(problem, data, columns)[None])
-        edge = cycling(problem, far_corner(problem, data, columns[:2])[None])
+        corner = cycling(problem, far_corner(problem, columns)[None])
+        edge = cycling(problem, far_corner(problem, columns[:2])[None])
         yield "stretch", corner, "copies of a far corner"
         yield "stretch", edge, "copies of a record that is extreme where the target is odd"
         yield "copies and stretch", mixed(copies(problem), edge, share=0.75), ""

@@ -11,7 +11,7 @@ ATTEMPTS = 64
 
 
 def offer_pruned(evaluator: Evaluator, attempts: int) -> None:
-    """A single run has nothing to lose: the search over counts has tried one record fewer."""
+    """Prune the best attack, unless it is copies of one record, which were counted already."""
     if evaluator.best is not None and len(evaluator.best.rows) > 1:
         shorter = pruned(
             evaluator.best, lambda fewer: not evaluator.spent and evaluator.hides(fewer), attempts
@@ -21,7 +21,7 @@ def offer_pruned(evaluator: Evaluator, attempts: int) -> None:
 
 
 def pruned(poison: Records, works: Callable[[Records], bool], attempts: int = ATTEMPTS) -> Records:
-    """Poison that still works, after at most `attempts` replays. The order is kept.
+    """Remove the records that poison does not need, in at most `attempts` replays.
 
     Each run in turn, newest first, loses as many records as it can. A success doubles the next
     cut, which then reaches into the runs before.
@@ -43,6 +43,7 @@ def pruned(poison: Records, works: Callable[[Records], bool], attempts: int = AT
 
 
 def _without(poison: Records, start: int, end: int) -> Records:
+    """Give the poison without its records from `start` up to `end`."""
     ends = np.cumsum(poison.counts)
     overlap = np.minimum(ends, end) - np.maximum(ends - poison.counts, start)
     return Records.of(poison.schema, poison.rows, poison.counts - np.maximum(overlap, 0))

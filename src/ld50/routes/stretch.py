@@ -8,11 +8,11 @@ import numpy as np
 from ld50.core.arrays import Floats, Ints
 from ld50.core.evaluator import Evaluator
 from ld50.core.problem import Problem
-from ld50.core.records import Records, Training
+from ld50.core.records import Records
 from ld50.core.threat import REFIT_BUDGET
 from ld50.routes.column_statistics import span_of, statistics_of
 from ld50.routes.count_search import (
-    Series,
+    PoisonOfSize,
     bisected,
     cycling,
     most_records,
@@ -30,12 +30,12 @@ HUGE = 1e100
 _OVERFLOW = "values that overflow single precision"
 
 
-def offer_stretch(evaluator: Evaluator, training: Training) -> bool:
-    """One or two records out of range, as mild as will work. Not tried if none is valid."""
-    problem, layout = evaluator.problem, statistics_of(training)
-    if not leaves_range(problem, training) or most_records(evaluator) < 1 or evaluator.spent:
+def offer_stretch(evaluator: Evaluator) -> bool:
+    """Try one or two records out of range, and offer the mildest that work."""
+    problem, stats = evaluator.problem, statistics_of(evaluator.problem.data)
+    if not leaves_range(problem) or most_records(evaluator) < 1 or evaluator.spent:
         return False
-    choices = list(_column_choices(layout.oddest_first(problem.target)))
+    choices = list(_column_choices(stats.oddest_first(problem.target)))
     one_side = product([(1,)], _FIRST_TRIED, choices)
     # A min-max scaler subtracts the least value, so only a record below makes values round equal.
     other_side = product([(-1,)], _FIRST_TRIED[1:], choices[:2])
@@ -43,19 +43,20 @@ def offer_stretch(evaluator: Evaluator, training: Training) -> bool:
     for sides, works, columns in (*one_side, *other_side, *both_sides):
         if len(sides) > most_records(evaluator) or evaluator.spent:
             break
-        milder = [_outliers(problem, training, columns, sides, factor) for factor in FACTORS]
+        milder = [_outliers(problem, columns, sides, factor) for factor in FACTORS]
         if evaluator.hides(milder[works]):
             poison = _mildest(evaluator, milder, works)
             return evaluator.offer(
-                "stretch", poison, f"out of range in {_listed(training, columns)}"
+                "stretch", poison, f"out of range in {_listed(problem, columns)}"
             )
     return offer_not_found(evaluator, "stretch", min(2, most_records(evaluator)))
 
 
-def offer_corner(evaluator: Evaluator, training: Training) -> bool:
-    """Stretch within the valid range: copies of a far corner inflate a standard deviation."""
-    problem, numeric = evaluator.problem, np.flatnonzero(~training.schema.categorical)
-    corner = far_corner(problem, training, numeric)
+def offer_corner(evaluator: Evaluator) -> bool:
+    """Try copies of a far corner of the valid range, which inflate a standard deviation."""
+    problem = evaluator.problem
+    numeric = np.flatnonzero(~problem.data.schema.categorical)
+    corner = far_corner(problem, numeric)
     return len(numeric) > 0 and search(
         evaluator,
         "stretch",
@@ -64,61 +65,61 @@ def offer_corner(evaluator: Evaluator, training: Training) -> bool:
     )
 
 
-def offer_overflow(evaluator: Evaluator, training: Training) -> None:
-    """Records too large for single precision, to which many detectors convert.
+def offer_overflow(evaluator: Evaluator) -> None:
+    """Try records too large for single precision, to which many detectors convert.
 
     A detector may then raise, or lose its threshold or its splits and flag nothing.
     """
-    series = overflow(evaluator.problem, training)
-    if series is None or most_records(evaluator) < 1 or evaluator.spent:
+    poison_of = overflow(evaluator.problem)
+    if poison_of is None or most_records(evaluator) < 1 or evaluator.spent:
         return
-    if evaluator.hides(series(1)):
-        evaluator.offer("overflow", series(1), _OVERFLOW)
-    search(evaluator, "overflow", series, _OVERFLOW)
+    if evaluator.hides(poison_of(1)):
+        evaluator.offer("overflow", poison_of(1), _OVERFLOW)
+    search(evaluator, "overflow", poison_of, _OVERFLOW)
 
 
-def overflow(problem: Problem, training: Training) -> Series | None:
-    """None if no valid record is large enough."""
-    huge = HUGE * _outward(problem, training)
-    record = problem.valid.snap(np.where(training.schema.categorical, problem.target, huge))
+def overflow(problem: Problem) -> PoisonOfSize | None:
+    """Make copies of a record that overflows single precision. None if no valid one does."""
+    huge = HUGE * _outward(problem)
+    record = problem.valid.snap(np.where(problem.data.schema.categorical, problem.target, huge))
     is_huge = np.abs(record).max() > float(np.finfo(np.float32).max)
     return cycling(problem, record[None]) if is_huge else None
 
 
-def ladder(problem: Problem, training: Training) -> Series:
-    """Records at every order of magnitude. Each is lonely, and each wastes a random split."""
-    layout = statistics_of(training)
+def ladder(problem: Problem) -> PoisonOfSize:
+    """Make records at every order of magnitude. Each is isolated, and wastes a random split."""
+    stats = statistics_of(problem.data)
     # Steps of the golden ratio spread any number of records evenly over the exponents.
     exponents = 1 + 30 * (np.arange(REFIT_BUDGET) * (5**0.5 - 1) / 2 % 1)
-    reach = np.outer(10**exponents, _outward(problem, training) * span_of(problem, training))
-    return cycling(problem, layout.typical(problem.target) + reach * layout.numeric)
+    reach = np.outer(10**exponents, _outward(problem) * span_of(problem))
+    return cycling(problem, stats.typical(problem.target) + reach * stats.numeric)
 
 
-def leaves_range(problem: Problem, training: Training) -> bool:
-    """Whether a valid record can lie outside the range of the clean data."""
-    outside = (problem.valid.low < training.low) | (problem.valid.high > training.high)
-    return bool((outside & ~training.schema.categorical).any())
+def leaves_range(problem: Problem) -> bool:
+    """Say whether a valid record can lie outside the range of the clean data."""
+    outside = (problem.valid.low < problem.data.low) | (problem.valid.high > problem.data.high)
+    return bool((outside & ~problem.data.schema.categorical).any())
 
 
-def far_corner(problem: Problem, training: Training, columns: Ints) -> Floats:
-    """A record that is ordinary but for these columns, where it is as extreme as it may be."""
-    layout = statistics_of(training)
-    reach = 1e3 * span_of(problem, training)
-    corner = np.clip(layout.far_corner(problem), layout.middle - reach, layout.middle + reach)
-    record = layout.typical(problem.target)
+def far_corner(problem: Problem, columns: Ints) -> Floats:
+    """Give a record that is as extreme as allowed in these columns, and ordinary elsewhere."""
+    stats = statistics_of(problem.data)
+    reach = 1e3 * span_of(problem)
+    corner = np.clip(stats.far_corner(problem), stats.middle - reach, stats.middle + reach)
+    record = stats.typical(problem.target)
     record[columns] = corner[columns]
     return record
 
 
-def _listed(training: Training, columns: Ints) -> str:
-    names = [str(training.schema.columns[column].name) for column in np.sort(columns)]
+def _listed(problem: Problem, columns: Ints) -> str:
+    names = [str(problem.data.schema.columns[column].name) for column in np.sort(columns)]
     if len(names) > 3:
         return f"{len(names)} columns"
     return f"column{'s' * (len(names) > 1)} {', '.join(names)}"
 
 
 def _column_choices(oddest_first: Ints) -> Iterator[Ints]:
-    """Squeezing every column defeats a fixed radius. A threshold that adapts needs some spared."""
+    """List the sets of columns to squeeze: all for a fixed radius, fewer for one that adapts."""
     width = len(oddest_first)
     for count in dict.fromkeys((width, width - 1, (width + 1) // 2, 1)):
         if count:
@@ -126,21 +127,24 @@ def _column_choices(oddest_first: Ints) -> Iterator[Ints]:
 
 
 def _outliers(
-    problem: Problem, training: Training, columns: Ints, sides: tuple[int, ...], factor: float
+    problem: Problem, columns: Ints, sides: tuple[int, ...], factor: float
 ) -> Records | None:
-    layout = statistics_of(training)
-    rows = np.tile(layout.typical(problem.target), (len(sides), 1))
-    reach = _outward(problem, training) * (1 + factor) * span_of(problem, training)
+    """Make one record for each side, `factor` times the data's range out in these columns."""
+    stats = statistics_of(problem.data)
+    rows = np.tile(stats.typical(problem.target), (len(sides), 1))
+    reach = _outward(problem) * (1 + factor) * span_of(problem)
     rows[:, columns] += np.outer(sides, reach[columns])
     return problem.valid.records(rows)
 
 
-def _outward(problem: Problem, training: Training) -> Floats:
-    layout = statistics_of(training)
-    return np.where(layout.far_corner(problem) >= layout.middle, 1.0, -1.0)
+def _outward(problem: Problem) -> Floats:
+    """Give each column's direction, 1 or -1, in which valid values reach farther."""
+    stats = statistics_of(problem.data)
+    return np.where(stats.far_corner(problem) >= stats.middle, 1.0, -1.0)
 
 
 def _mildest(evaluator: Evaluator, milder: list[Records | None], works: int) -> Records | None:
+    """Find the first poison in the list that works, given that the one at `works` does."""
     return milder[
         bisected(lambda at: not evaluator.spent and evaluator.hides(milder[at]), -1, works)
     ]

@@ -1,4 +1,4 @@
-"""Foreseeing that poison fails against a LOF or k-NN detector, at a fraction of a refit's cost.
+"""A surrogate for LOF and k-NN detectors, which predicts failure at a fraction of a refit's cost.
 
 Most replays of a search fail, and each repeats the search for every row's neighbours. Here a clean
 row looks only among its nearest in the clean fit, and the poison. That is exact while the scaling
@@ -25,19 +25,19 @@ from ld50.estimators.conventions import relative
 from ld50.estimators.steps import split
 from ld50.routes.neighbour_scores import NeighbourRule, neighbour_rule
 
-_WORTH_A_FORECAST = 200
+_FEWEST_ROWS = 200
 _MOST_CELLS = 50_000_000
 _SPARE_CANDIDATES = 10
 _MOST_DISTORTION = 1.5
 """Of one feature's scale against another's."""
 _FARTHEST = 1e5
 """Times the data's own size. Beyond it, the real detector's rounding may decide."""
-_LEAST_DOUBT, _MOST_DOUBT, _DOUBT_A_DISTORTION = 1e-3, 0.1, 0.05
+_LEAST_ERROR, _MOST_ERROR, _ERROR_PER_DISTORTION = 1e-3, 0.1, 0.05
 _TIE, _MOST_TIED = 1e-9, 0.05
 
 
 def surrogate_for(detector: Detector) -> "NeighbourSurrogate | None":
-    """Make the cheap model of a detector. None if it has none, or it would not pay."""
+    """Make the surrogate of a detector. None if it has none, or it would not pay."""
     if not isinstance(detector, BatchDetector):
         return None
     clean, training, known = detector.clean_fit, detector.data, detector.traits
@@ -46,13 +46,15 @@ def surrogate_for(detector: Detector) -> "NeighbourSurrogate | None":
     if rule is None or not (follows and known.repeatable):
         return None
     rows, width = len(training), clean.features(training.rows[:1]).shape[1] + 4 * rule.neighbours
-    if rows < max(_WORTH_A_FORECAST, 4 * rule.neighbours) or rows * width > _MOST_CELLS:
+    if rows < max(_FEWEST_ROWS, 4 * rule.neighbours) or rows * width > _MOST_CELLS:
         return None
-    forecast = NeighbourSurrogate(rule, split(detector.estimator)[0], training, detector.mode)
-    return forecast if forecast.doubt < _MOST_DOUBT else None
+    surrogate = NeighbourSurrogate(rule, split(detector.estimator)[0], training, detector.mode)
+    return surrogate if surrogate.error < _MOST_ERROR else None
 
 
 class NeighbourSurrogate:
+    """Scores poisoned data from the neighbours that the clean fit found."""
+
     def __init__(self, rule: NeighbourRule, steps: Any, training: Training, mode: Mode) -> None:
         self._rule, self._training, self._learns_target = rule, training, mode == "transductive"
         self._steps = None if steps is None else IncrementalSteps(steps, training)
@@ -61,22 +63,22 @@ class NeighbourSurrogate:
         self._spans, self._size = np.ptp(self._clean, axis=0), np.abs(self._clean).max()
         search = NearestNeighbors(n_neighbors=2 * rule.neighbours + _SPARE_CANDIDATES)
         gaps, self._candidates = search.fit(self._clean).kneighbors()
-        self._tied = self._have_ties(gaps) & rule.minds_which
+        self._tied = self._have_ties(gaps) & rule.ties_matter
         own, nothing = rule.own_scores, np.empty(0, np.int64)
         scores = rule.scores(*self._neighbours(self._clean, nothing, moved=False))
         errors = np.abs(scores - own) / np.maximum(own, max(rule.threshold(own), 1e-300))
-        self.doubt = _LEAST_DOUBT + 2 * float(np.quantile(errors, 0.999))
+        self.error = _LEAST_ERROR + 2 * float(np.quantile(errors, 0.999))
         """By what share a score may be wrong, going by those with no poison."""
         if self._tied.mean() > _MOST_TIED:
-            self.doubt = np.inf
+            self.error = np.inf
 
     def failure(self, problem: Problem, poison: Records) -> float | None:
-        """The target's margin, if it clearly stays flagged."""
-        margin, doubt = self.margin(problem, poison)
-        return margin if margin > doubt * (1 + margin) else None
+        """Give the target's margin if it clearly stays flagged, and otherwise None."""
+        margin, error = self.margin(problem, poison)
+        return margin if margin > error * (1 + margin) else None
 
     def margin(self, problem: Problem, poison: Records) -> tuple[float, float]:
-        """The margin, and by what share the score may be wrong: infinite if there is no telling."""
+        """Predict the target's margin, with its relative error: infinite if that is unknown."""
         is_row = self._learns_target and problem.goal.target.in_training
         own = problem.goal.target.position if is_row else None
         copies = np.array([self._learns_target and own is None], np.int64)
@@ -93,10 +95,10 @@ class NeighbourSurrogate:
         scores = self._rule.scores(gaps, places)
         threshold = self._rule.threshold(np.r_[scores[:size], scores[size:].repeat(extra.counts)])
         margin = float(relative(scores[target] - threshold, threshold))
-        return margin, self.doubt + _DOUBT_A_DISTORTION * (distortion - 1)
+        return margin, self.error + _ERROR_PER_DISTORTION * (distortion - 1)
 
     def _points(self, extra: Records) -> tuple[Floats, float]:
-        """The clean and the extra rows' features, and how unevenly the scaling has moved."""
+        """Give the clean and the extra rows' features, and how unevenly the scaling has moved."""
         steps, learned = self._steps, Records.of(extra.schema, extra.rows, extra.counts)
         if steps is None or steps.key(learned) == steps.key(learned.first(0)):
             return np.vstack([self._clean, self._features(self._clean_steps, extra.rows)]), 1.0
@@ -114,7 +116,7 @@ class NeighbourSurrogate:
         return np.ascontiguousarray(dense(table, float))
 
     def _have_ties(self, gaps: Floats) -> Mask:
-        """For each clean row: are two rows that differ equally far, among its neighbours?"""
+        """Say which clean rows have two different neighbours at the same distance."""
         kinds, count = distinct_rows(self._clean)[1][self._candidates], self._rule.neighbours
         level = (np.diff(gaps) <= _TIE * gaps[:, 1:]) & (np.diff(kinds) != 0)
         last = gaps[:, [count]] * (1 + _TIE)

@@ -31,14 +31,14 @@ PATIENCE = 16
 
 
 def offer_walk(evaluator: Evaluator, start: Floats, note: str = "", fine: bool = True) -> bool:
-    """From a normal row toward the target, each record as far along as the detector accepts."""
+    """Walk from a normal row to the target, each record as far along as the detector accepts."""
     stream = _opened(evaluator.problem)
     steps = _Walk(evaluator.problem, stream, fine).steps(start)
     return _offer(evaluator, "walk", stream, steps, note)
 
 
 def offer_in_turn(evaluator: Evaluator, route: str, rows: Floats, note: str = "") -> bool:
-    """The rows over and over, until the target passes."""
+    """Send the rows over and over, until the target passes."""
     stream = _opened(evaluator.problem)
     return _offer(evaluator, route, stream, cycle(evaluator.problem.valid.snap(rows)), note)
 
@@ -60,7 +60,7 @@ def _offer(
     rows: Iterable[Floats],
     note: str = "",
 ) -> bool:
-    """Each row is drawn only after the benign records before it have arrived."""
+    """Send rows until the goal is reached. Each is chosen after the benign ones before it."""
     problem, sent = evaluator.problem, list[Floats]()
     # Benign records cost as much to replay as poison does.
     longest = math.ceil(stream_of(problem).longest_walk * min(1, 20 * problem.threat.share))
@@ -90,12 +90,12 @@ class _Walk:
 
     def __init__(self, problem: Problem, stream: LiveStream, fine: bool) -> None:
         self._problem, self._stream, self._fine = problem, stream, fine
-        self._layout = statistics_of(problem.data)
+        self._stats = statistics_of(problem.data)
         self._at_once = 7 if problem.detector.flags_cheaply else 1
 
     def steps(self, start: Floats) -> Iterator[Floats]:
-        """Each from the last, or from an ordinary record if the detector has come to flag that."""
-        last, typical, lost = start, self._layout.typical(start), 0
+        """Give each record: a step from the last or, if that is now flagged, from a normal row."""
+        last, typical, lost = start, self._stats.typical(start), 0
         while lost < PATIENCE:
             steps = map(self._farthest_accepted, (last, start, typical))
             step = next((step for step in steps if step is not None), None)
@@ -104,7 +104,7 @@ class _Walk:
             yield last
 
     def _farthest_accepted(self, start: Floats) -> Floats | None:
-        """Narrows down the way from the target, which is flagged, to the first accepted record."""
+        """Find the accepted record nearest to the target, on the line from `start`."""
         flagged, width, found = 0.0, 1.0, None
         while width > COARSE:
             flagged, width, found = self._narrowed(start, flagged, width, found, self._at_once)
@@ -113,7 +113,7 @@ class _Walk:
             found = home
         length = self._length(self._problem.target - start)
         while self._fine and found is not None and width > _FINEST:
-            if width * length <= FINE * self._length(found - self._layout.middle):
+            if width * length <= FINE * self._length(found - self._stats.middle):
                 break
             flagged, width, found = self._narrowed(start, flagged, width, found, 1)
         return found
@@ -121,7 +121,7 @@ class _Walk:
     def _narrowed(
         self, start: Floats, flagged: float, width: float, found: Floats | None, asked: int
     ) -> tuple[float, float, Floats | None]:
-        """Asks about records within `width` past the share `flagged`, and keeps the edge's part."""
+        """Ask about records within `width` past `flagged`, and keep the part with the edge."""
         width /= asked + 1
         shares = flagged + width * np.arange(1, asked + 1)
         rows = self._problem.valid.snap(along(self._problem, start, shares))
@@ -131,13 +131,13 @@ class _Walk:
         return flagged + width * accepted[0], width, rows[accepted[0]]
 
     def _length(self, offsets: Floats) -> float:
-        """In standard deviations, over the numeric columns."""
-        scaled = np.nan_to_num(offsets / self._layout.spread)
-        return float(np.linalg.norm(scaled[self._layout.numeric]))
+        """Measure the offsets in standard deviations, over the numeric columns."""
+        scaled = np.nan_to_num(offsets / self._stats.spread)
+        return float(np.linalg.norm(scaled[self._stats.numeric]))
 
 
 def _as_allowed(valid: ValidRecords, rows: Iterable[Floats]) -> Iterator[Floats]:
-    """Where duplicates are banned, the nearest record to each row that has not been sent."""
+    """Give the rows or, where duplicates are banned, the nearest records not yet sent."""
     if valid.duplicates:
         yield from rows
         return

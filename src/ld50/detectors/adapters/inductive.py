@@ -68,6 +68,7 @@ class InductiveDetector(BatchDetector):
         return thinned(self.data.rows, BATCH_ROWS)
 
     def _describe(self) -> None:
+        """Write the report's notes on how the detector is asked."""
         method = "flags" if hasattr(self.clean_fit.estimator, "flags") else "predict"
         alone = f" It needs a batch: asked about one row alone, {self.why_in_batch}."
         self.asking_note = alone * bool(self.why_in_batch) + ON_COPIES * self.asking_changes_it
@@ -79,6 +80,7 @@ class InductiveDetector(BatchDetector):
         )
 
     def _varies_with_seed(self, own: Floats | None) -> bool:
+        """Say whether another seed gives other scores or verdicts."""
         # Many detectors take a seed that they do not use, and some use one without taking it.
         other = self.fitted(self.data, self.data.no_poison, *self.other_seeds(1))
         others = other.margins(thinned(self.data.rows, PROBED_ROWS))
@@ -88,6 +90,7 @@ class InductiveDetector(BatchDetector):
         return has_seed or not np.array_equal(other.false_alarms(self.data), self.false_alarms)
 
     def _differs_from_fitted(self) -> bool:
+        """Say whether the estimator came fitted, with other verdicts than a refit gives."""
         with suppress(Exception):  # asking an unfitted detector raises, in any library's own way
             given = SplitPipeline(*split(deepcopy(self.estimator)))
             own = PipelineModel(given, self.data.schema, self.seed).flags(self.data.rows)

@@ -88,6 +88,7 @@ class OnlineDetector(Detector):
         return AskedFirst(model) if self.asking_changes_it else model
 
     def _varies_with_seed(self) -> bool:
+        """Say whether another seed gives other scores."""
         # A seed that matters only to later updates, as in a random eviction, counts too.
         one, other = (Online().start(self, self.data, s) for s in (None, *self.other_seeds(1)))
         for row in self._probe:
@@ -97,6 +98,7 @@ class OnlineDetector(Detector):
         return own is None or others is None or not np.allclose(own, others)
 
     def _differs_from_fitted(self) -> bool:
+        """Say whether the estimator came trained, with other verdicts than the data gives."""
         given = self._given
         own = self._verdicts(lambda: type(given)(deepcopy(given.estimator), given.read))
         blank = self._verdicts(lambda: given.unfitted(given.read, self.seed_for(None), False))
@@ -109,6 +111,7 @@ class OnlineDetector(Detector):
 
 
 def _model_class(last: Any) -> type[OnlineModel] | None:
+    """Choose the model class for a last step, or None if it does not learn along a stream."""
     if not hasattr(last, "learn_one"):
         return None
     if hasattr(last, "flags_one"):

@@ -75,7 +75,7 @@ class OnCopy(Model):
 
 
 def copier(value: Value) -> Callable[[], Value]:
-    """A function that gives a new deep copy of the value at each call."""
+    """Make a function that gives a new deep copy of the value at each call."""
     try:  # several times as fast as deepcopy, but not possible with a lambda in the value
         return partial(pickle.loads, pickle.dumps(value))
     except (pickle.PicklingError, AttributeError, TypeError):
@@ -83,7 +83,7 @@ def copier(value: Value) -> Callable[[], Value]:
 
 
 def far_rows(training: Training, spans: float = 5) -> Floats:
-    """Two rows, so many times the data's span above it and below it, as far as the types allow."""
+    """Give two rows, `spans` times the data's range above it and below it, if the types allow."""
     schema, span = training.schema, training.high - training.low
     reach = spans * np.where(span > 0, span, 1)
     reach = np.where(schema.whole, np.ceil(reach), reach)
@@ -92,7 +92,7 @@ def far_rows(training: Training, spans: float = 5) -> Floats:
 
 
 def changes_when_asked(model: Model, training: Training) -> bool:
-    """Whether questions leave a trace in the model. If so, this test has spoiled it.
+    """Say whether asking about rows changes the model. If so, this test has spoiled it.
 
     The same questions are asked twice over, so a cache or the last question's workings, which are
     the same after both rounds, do not count.
@@ -110,7 +110,7 @@ def changes_when_asked(model: Model, training: Training) -> bool:
 
 
 def depends_on_batch(model: Model, training: Training, flagged: Mask) -> bool:
-    """Whether the other rows of a question change a row's verdict or score at all.
+    """Say whether the other rows of a batch change a row's verdict or score at all.
 
     `flagged` holds the verdicts on the training rows, asked about together.
     """
@@ -131,7 +131,7 @@ def depends_on_batch(model: Model, training: Training, flagged: Mask) -> bool:
 
 
 def why_not_alone(model: Model, training: Training, flagged: Mask) -> str:
-    """Why a verdict on one row alone is meaningless. Empty if it is nearly that in a batch."""
+    """Say why the model cannot judge a row alone. Empty if it does so nearly as in a batch."""
     batch = thinned(training.rows, PROBED_ROWS)
     ordinary = thinned(np.arange(len(batch)), _ORDINARY_ROWS)
     odd = _odd_rows(model, training, flagged, _FLAGGED_ROWS)
@@ -157,7 +157,7 @@ def check_scores(margins: Floats | None, name: str) -> None:
     if margins is not None and np.isnan(margins).all():
         raise InputError(
             f"{name} gives the training rows a score or a threshold of NaN, so its verdicts mean "
-            "nothing. Look for a constant or repeated column, and leave it out (--drop)."
+            "nothing. Look for a constant or repeated column, and leave it out."
         )
 
 
@@ -200,7 +200,7 @@ def why_blind(detector: Detector) -> str:
 
 
 def _misses_far_rows_alone(model: Model, training: Training) -> bool:
-    """Whether rows at some distance from the data are flagged in a batch, and only there."""
+    """Say whether rows far from the data are flagged in a batch, but not alone."""
     in_batch = InBatch(model, thinned(training.rows, PROBED_ROWS))
     with suppress(Exception):  # a far row may be one that the user's steps refuse
         for spans in (0.1, 0.5, 2):
@@ -212,13 +212,14 @@ def _misses_far_rows_alone(model: Model, training: Training) -> bool:
 
 
 def _odd_rows(model: Model, training: Training, flagged: Mask, most: int) -> Floats:
-    """Some of the training rows that the model flags, and the far rows that it can take."""
+    """Give some training rows that the model flags, and the far rows that it can take."""
     batch = thinned(training.rows, _ORDINARY_ROWS * 4)
     far = [row for row in far_rows(training) if _answer(model, np.vstack([batch, row]))]
     return np.vstack([training.rows[thinned(np.flatnonzero(flagged), most)], *far])
 
 
 def _answer(model: Model, rows: Floats) -> bytes | None:
+    """Give the model's verdicts as bytes, or None if it raises."""
     with suppress(Exception):  # a far row may be one that the user's steps refuse
         return model.flags(rows).tobytes()
     return None
@@ -226,12 +227,12 @@ def _answer(model: Model, rows: Floats) -> bytes | None:
 
 class _StatePickler(pickle.Pickler):
     def persistent_id(self, value: Any) -> int | None:
-        """Code need not be importable, and scikit-learn's trees count their queries."""
+        """Pass over code, which may not be importable, and trees, which count their queries."""
         return id(value) if isinstance(value, type | FunctionType | KDTree | BallTree) else None
 
 
 def _state(model: Model) -> bytes | None:
-    """A digest of all that the model holds. None if it cannot be pickled."""
+    """Hash all that the model holds. None if it cannot be pickled."""
     digest = hashlib.blake2b()
     with suppress(Exception):  # the user's model may hold anything
         _StatePickler(SimpleNamespace(write=digest.update), protocol=4).dump(model)

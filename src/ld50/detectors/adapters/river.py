@@ -13,6 +13,8 @@ from ld50.estimators.conventions import relative, seeds_of
 
 
 class RiverModel(OnlineModel):
+    """A River anomaly detector inside a QuantileFilter or a ThresholdFilter."""
+
     def __init__(self, estimator: Any, read: Reader) -> None:
         super().__init__(estimator, read)
         self._gate = _last_step(estimator)
@@ -78,7 +80,7 @@ class RiverModel(OnlineModel):
         return [self.estimator.score_one(*self._arguments(record)) for record in self.read(rows)]
 
     def _arguments(self, record: Record) -> tuple[Any, ...]:
-        """A scorer of one series takes its value as the second argument."""
+        """Give River's arguments for a record. A scorer of one series also takes its value."""
         if self._scores_series and len(record) != 1:
             raise InputError(
                 f"{type(self._gate.anomaly_detector).__name__} scores one series, and the data "
@@ -87,6 +89,7 @@ class RiverModel(OnlineModel):
         return (record, *record.values()) if self._scores_series else (record,)
 
     def _beyond_limits(self, forest: Any, training: Training) -> bool:
+        """Say whether the data lies outside the limits of a HalfSpaceTrees."""
         return any(
             not forest.limits[name][0] <= value <= forest.limits[name][1]
             for record in self.read(np.array([training.low, training.high]))
@@ -115,12 +118,14 @@ def _last_step(model: Any) -> Any:
 
 
 def _children(model: Any) -> dict[str, Any]:
+    """Give the River estimators directly inside a model, by name."""
     members = getattr(model, "steps", None) or getattr(model, "transformers", None) or vars(model)
     named = members.items() if hasattr(members, "items") else ()
     return {name: part for name, part in named if hasattr(part, "_get_params")}
 
 
 def _parts(model: Any) -> Iterator[Any]:
+    """Give a model and all the River estimators inside it."""
     yield model
     for child in _children(model).values():
         yield from _parts(child)

@@ -74,6 +74,7 @@ class TransductiveModel(Model):
         return self.poison if target is None else self.poison + target.added(self.data.schema)
 
     def labelling(self, target: Target | None) -> Labelling:
+        """Fit on the data, the poison and the target, and give every row's label."""
         return self.detector.labelling(self.data, self.records_with(target), self.seed)
 
 

@@ -26,7 +26,7 @@ from ld50.estimators.steps import split
 
 _FREEZE = (
     "The preprocessing was not declared frozen, so it is fitted again on the data and all that "
-    "arrives. If you fit it only once, wrap it in FrozenEstimator, or give --frozen."
+    "arrives. If you fit it only once, declare it frozen, as with FrozenEstimator."
 )
 _EITHER = "Poison counts if it works with the preprocessing refitted or as it was before the refit."
 
@@ -95,6 +95,8 @@ class _BeforeOrAfter(Model):
 
 
 class RefittedCentroid(InductiveDetector):
+    """A centroid behind steps that are refitted, which is audited as a batch detector."""
+
     schedule = RefitAfterStream()
     scaling = "refitted"
 
@@ -105,6 +107,8 @@ class RefittedCentroid(InductiveDetector):
 
 
 class RefittedOnline(OnlineDetector):
+    """A stream detector behind steps that are refitted."""
+
     schedule = OnlineWithRefit()
 
     @classmethod

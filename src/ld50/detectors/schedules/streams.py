@@ -61,6 +61,8 @@ class Stream(Schedule):
     """The most records of a walk, unless the threat has a budget."""
     learns_from_rejected: ClassVar[bool]
     """Whether a flagged record may still change the detector."""
+    every: int | None = None
+    """The records between two refits, if it learns in batches."""
 
     @abstractmethod
     def start(self, detector: Detector, data: Training, seed: int | None) -> StreamModel:
@@ -112,7 +114,7 @@ class Retraining(Stream):
 
     longest_walk = 256
     learns_from_rejected = False
-    every: int
+    every: int = 1
 
     def start(self, detector: Detector, data: Training, seed: int | None) -> StreamModel:
         return RetrainedModel(self, detector, data, seed)

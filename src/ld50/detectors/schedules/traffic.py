@@ -13,24 +13,24 @@ _BLOCK_CELLS = 2**21
 
 
 class Traffic(NamedTuple):
-    """Benign records are drawn from `rows`, with replacement, in an order fixed by `seed`."""
+    """The benign records of a stream, drawn from `rows` with replacement in a seeded order."""
 
     rows: Floats
     share: float
     seed: int
 
     def length(self, poison: int) -> int:
-        """The records of the stream up to and including this much poison."""
+        """Count the records of the stream up to and including this much poison."""
         return poison + benign_before(self.share, poison)
 
     def benign(self, sent: int) -> Iterator[Floats]:
-        """The benign records that arrive between `sent` records of poison and the next."""
+        """Give the benign records that arrive between `sent` records of poison and the next."""
         if self.share < 1:
             first, end = (benign_before(self.share, count) for count in (sent, sent + 1))
             yield from (self.rows[place] for place in _draws(self, first, end - first))
 
     def mixed(self, poison: Floats, sent: int = 0) -> Iterator[Floats]:
-        """The stream in blocks, up to the last of `poison`, which follows `sent` earlier records.
+        """Give the stream in blocks, up to the last of `poison`, which follows `sent` others.
 
         >>> np.vstack([*Traffic(np.zeros((1, 1)), 1 / 3, 0).mixed(np.ones((2, 1)))]).ravel()
         array([0., 0., 1., 0., 0., 1.])
@@ -49,7 +49,7 @@ class Traffic(NamedTuple):
 
 @kernel
 def benign_before(share: float, poison: int) -> int:
-    """The benign records that arrive before poison record number `poison`, counted from 1."""
+    """Count the benign records that arrive before poison record number `poison`, from 1."""
     return int(poison * (1 - share) / share + 1e-6)
 
 
@@ -65,6 +65,7 @@ def offer_benign(window: Window, radius: float, traffic: Traffic, sent: int) -> 
 
 @kernel
 def _draws(traffic: Traffic, first: int, count: int) -> Ints:
+    """Give the places in `rows` of `count` benign records, from number `first`."""
     rows = np.empty(count, np.int64)
     for i in range(count):
         rows[i] = draw(traffic.seed, first + i, len(traffic.rows))
@@ -73,6 +74,7 @@ def _draws(traffic: Traffic, first: int, count: int) -> Ints:
 
 @kernel
 def _places(share: float, sent: int, count: int) -> Ints:
+    """Give the places in the stream of the next `count` records of poison."""
     places = np.empty(count, np.int64)
     for i in range(count):
         places[i] = sent + i + benign_before(share, sent + i + 1)

@@ -29,13 +29,13 @@ class Portfolio:
             self._plan_in_place(evaluator)
             return
         training = self._training
-        offer_stretch(evaluator, training)
+        offer_stretch(evaluator)
         if evaluator.limit < 1:
             return
         self._plan_as_the_space_moves(evaluator, Records.of(training.schema, []))
         self._retreat(evaluator, self._views.clean)
         search(evaluator, "copies", copies(evaluator.problem), climb=evaluator.limit <= SCANNED)
-        offer_corner(evaluator, training)
+        offer_corner(evaluator)
         if stretch := self._most_useful_stretch(evaluator):
             self._plan_as_the_space_moves(evaluator, stretch)
 
@@ -64,7 +64,7 @@ class Portfolio:
     def _most_useful_stretch(self, evaluator: Evaluator) -> Records | None:
         """Copies of a far corner shrink the gap that a bridge must then cross."""
         problem, training = self._problem, self._training
-        corner = far_corner(problem, training, np.flatnonzero(~training.schema.categorical))
+        corner = far_corner(problem, np.flatnonzero(~training.schema.categorical))
         alpha, best, least = self._views.clean.geometry.alpha, None, evaluator.limit + 1
         count = 1
         while problem.goal.name == "join" and count < least:
