@@ -6,7 +6,7 @@ from random_detectors import FAMILIES
 
 import ld50
 from ld50.families.centroid.proof.bound import CentroidProof
-from ld50.families.dbscan.plugins import DbscanProof
+from ld50.families.dbscan.proof.bound import DbscanProof
 from ld50.families.neighbours import NeighboursProof
 
 pytestmark = pytest.mark.minimum_versions

@@ -19,8 +19,9 @@ from ld50.families.centroid.leash import LeashAttack, LeashDetector, LeashProof
 from ld50.families.centroid.proof.bound import CentroidProof
 from ld50.families.centroid.rollback import RollbackAttack, RollbackDetector, RollbackProof
 from ld50.families.dbscan.any_metric import AnyDbscanAttack, AnyDbscanDetector
+from ld50.families.dbscan.attack.routes import DbscanAttack
 from ld50.families.dbscan.detector import DbscanDetector
-from ld50.families.dbscan.plugins import DbscanAttack, DbscanProof
+from ld50.families.dbscan.proof.bound import DbscanProof
 from ld50.families.dbscan.vetted import VettedAttack, VettedDetector, VettedProof
 from ld50.families.histograms import HistogramsProof
 from ld50.families.neighbours import NeighboursProof

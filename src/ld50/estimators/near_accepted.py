@@ -62,11 +62,11 @@ class NearAccepted:
         many = features.shape[0] >= KERNEL_MIN_ROWS and self._rows.shape[0] >= self._neighbours
         if not (many and self._is_accurate()):
             return np.ones(features.shape[0], bool)
-        from ld50.kernels.dbscan.queries import noise, plain_crowd
+        from ld50.kernels.dbscan.queries import noise, plain_point_set
 
         queries = validate_data(self._search, features, reset=False, dtype=float, order="C")
-        crowd = plain_crowd(np.asarray(self._rows, float), self._neighbours)
-        return noise(crowd, queries, np.full(len(queries), self._reach * (1 - _SLACK)))
+        points = plain_point_set(np.asarray(self._rows, float), self._neighbours)
+        return noise(points, queries, np.full(len(queries), self._reach * (1 - _SLACK)))
 
     def _is_accurate(self) -> bool:
         """Whether the search's distances near its rows are Euclid's, to well within the slack."""

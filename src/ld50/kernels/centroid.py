@@ -10,6 +10,7 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Ints
 from ld50.kernels.compiling import kernel, vector_kernel
+from ld50.kernels.loops import squared_distance
 
 Rule = Literal["infinite", "average", "oldest", "nearest", "random"]
 RULES: tuple[Rule, ...] = get_args(Rule)
@@ -19,7 +20,7 @@ REJECTED, NO_SLOT = -2, -1
 
 
 class Window(NamedTuple):
-    """A tuple of arrays, so that compiled loops can update it in place."""
+    """An online centroid's state, as a tuple of arrays that compiled loops update in place."""
 
     rule: int
     capacity: int
@@ -35,6 +36,7 @@ class Window(NamedTuple):
 
     @classmethod
     def empty(cls, rule: Rule, capacity: int, width: int, key: int = 0) -> "Window":
+        """Make a window that has learned nothing."""
         code = RULES.index(rule)
         points = np.zeros((capacity if code >= OLDEST else 0, width))
         sums, learned = np.zeros((2, width)), np.zeros(1, np.int64)
@@ -42,18 +44,19 @@ class Window(NamedTuple):
 
     @classmethod
     def of(cls, rule: Rule, rows: Floats, key: int = 0) -> "Window":
-        """Filled with exactly these rows, oldest first."""
+        """Make a window filled with exactly these rows, oldest first."""
         window = cls.empty(rule, len(rows), rows.shape[1], key)
         offer(window, np.ascontiguousarray(rows, dtype=np.float64), np.inf)
         return window
 
     def copy(self) -> "Window":
+        """Copy the window, so that it can learn apart."""
         return Window(*self[:3], *(array.copy() for array in self[3:]))  # type: ignore[arg-type]
 
 
 @kernel
 def offer(window: Window, rows: Floats, radius: float) -> Ints:
-    """Learn, in turn, each row within `radius` of the centre. Gives its slot, or REJECTED."""
+    """Learn, in turn, each row within `radius` of the centre. Return its slot, or REJECTED."""
     slots = np.full(len(rows), REJECTED)
     for i in range(len(rows)):
         if distance(rows[i], window.centre) <= radius:
@@ -63,7 +66,7 @@ def offer(window: Window, rows: Floats, radius: float) -> Ints:
 
 @kernel
 def learn(window: Window, record: Floats) -> int:
-    """The update step, with no gate. Gives the slot that now holds the record, or NO_SLOT."""
+    """Learn a record, wherever it lies. Return the slot that now holds it, or NO_SLOT."""
     slot = _slot_for(window, record)
     if window.rule != INFINITE and window.learned[0] >= window.capacity:
         _add(window.total, window.centre if slot == NO_SLOT else window.points[slot], -1.0)
@@ -79,7 +82,7 @@ def learn(window: Window, record: Floats) -> int:
 
 @kernel
 def size_of(window: Window) -> int:
-    """How many records the centre is the mean of."""
+    """Count the records that the centre is the mean of."""
     learned: int = window.learned[0]
     return learned if window.rule == INFINITE else min(learned, window.capacity)
 
@@ -98,7 +101,7 @@ def _slot_for(window: Window, record: Floats) -> int:
 
 @kernel
 def _add(total: Floats, values: Floats, sign: float) -> None:
-    """Knuth's two-sum, which recovers each addition's rounding error exactly."""
+    """Add to the sum by Knuth's two-sum, which recovers each rounding error exactly."""
     for k in range(len(values)):
         before, term = total[0, k], sign * values[k]
         after = before + term
@@ -109,19 +112,17 @@ def _add(total: Floats, values: Floats, sign: float) -> None:
 
 @vector_kernel
 def nearest_slot(points: Floats, record: Floats) -> int:
-    """Among equally near points, the first."""
+    """Find the point nearest to the record; among equals, the first."""
     nearest, least = 0, np.inf
     for slot in range(len(points)):
-        squared = 0.0
-        for k in range(len(record)):
-            squared += (points[slot, k] - record[k]) ** 2
-        if squared < least:
+        if (squared := squared_distance(points, slot, record)) < least:
             nearest, least = slot, squared
     return nearest
 
 
 @kernel
 def distance(first: Floats, second: Floats) -> float:
+    """Measure the Euclidean distance, with the same rounding on every machine."""
     squared = 0.0
     for k in range(len(first)):
         squared += (first[k] - second[k]) ** 2
@@ -130,6 +131,7 @@ def distance(first: Floats, second: Floats) -> float:
 
 @kernel
 def distances(rows: Floats, centre: Floats) -> Floats:
+    """Measure each row's `distance` from the centre."""
     found = np.empty(len(rows))
     for i in range(len(rows)):
         found[i] = distance(rows[i], centre)
@@ -138,7 +140,7 @@ def distances(rows: Floats, centre: Floats) -> Floats:
 
 @kernel
 def draw(key: int, turn: int, choices: int) -> int:
-    """SplitMix64's output number `turn`. With no state, batching cannot change the draws."""
+    """Draw a number below `choices`, by SplitMix64. With no state, batching changes no draw."""
     bits = np.uint64(key) + np.uint64(turn + 1) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

@@ -56,12 +56,12 @@ def kernel(function: Function) -> Function:
 
 
 def vector_kernel(function: Function) -> Function:
-    """Like `kernel`, but sums may be reordered. For code that keeps a margin."""
+    """Compile as `kernel` does, but let sums be reordered. For code that keeps a margin."""
     return _compiled(function, fastmath=_REORDERED)
 
 
 def inner_kernel(function: Function) -> Function:
-    """A part of a `vector_kernel` that makes and returns no array.
+    """Compile a part of a `vector_kernel` that makes and returns no array.
 
     Without reference counts and wrappers it runs faster, and compiles in a fraction of the time.
     """

@@ -1,11 +1,14 @@
 """Small loops that the kernels share. NumPy's own versions take seconds to compile."""
 
-from ld50.core.arrays import Floats
-from ld50.kernels.compiling import inner_kernel
+import numpy as np
+
+from ld50.core.arrays import Floats, Ints
+from ld50.kernels.compiling import inner_kernel, vector_kernel
 
 
 @inner_kernel
 def squared_norm(vector: Floats) -> float:
+    """Sum a vector's squares."""
     total = 0.0
     for axis in range(len(vector)):
         total += vector[axis] ** 2
@@ -14,6 +17,7 @@ def squared_norm(vector: Floats) -> float:
 
 @inner_kernel
 def squared_distance(points: Floats, row: int, other: Floats) -> float:
+    """Square the distance from `points[row]` to `other`."""
     total = 0.0
     for axis in range(len(other)):
         total += (points[row, axis] - other[axis]) ** 2
@@ -22,14 +26,26 @@ def squared_distance(points: Floats, row: int, other: Floats) -> float:
 
 @inner_kernel
 def copy_into(destination: Floats, source: Floats) -> None:
+    """Copy a vector to the start of another."""
     for place in range(len(source)):
         destination[place] = source[place]
 
 
 @inner_kernel
 def count_below(ascending: Floats, value: float) -> int:
+    """Count the sorted numbers that are less than `value`, by bisection."""
     low, high = 0, len(ascending)
     while low < high:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if ascending[middle] < value else (low, middle)
     return low
+
+
+@vector_kernel
+def trace_back(came_from: Ints | list[int], last: int) -> Ints:
+    """List `last` and its predecessors in a search, until one is -1."""
+    steps = []
+    while last >= 0:
+        steps.append(last)
+        last = came_from[last]
+    return np.array(steps)

@@ -11,7 +11,7 @@ from ld50.kernels.loops import squared_distance
 def nearest_rows(
     points: Floats, candidates: Ints, tried: int, copies: Ints, count: int
 ) -> tuple[Floats, Ints]:
-    """The distances to each point's `count` nearest others, in order, and their places.
+    """Find the distances to each point's `count` nearest others, in order, and their places.
 
     The first points are the clean rows, which look only among their first `tried` `candidates` and
     the added rows. Each of those stands for so many `copies`; one with none is nobody's neighbour.
@@ -35,6 +35,7 @@ def nearest_rows(
 
 @inner_kernel
 def _insert(gaps: Floats, places: Ints, gap: float, place: int) -> bool:
+    """Put a neighbour in a sorted list, dropping the furthest. Say whether it got in."""
     slot = len(gaps) - 1
     if gap >= gaps[slot]:
         return False

@@ -4,12 +4,13 @@
 vectors that the processor has. A set of lanes is an integer with one bit a lane.
 """
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 64
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
@@ -22,6 +23,17 @@ class _LanesType(types.Type):  # type: ignore[misc]
 
 _LANES = _LanesType("Lanes")
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def _define_operator(symbol: Callable[..., Any], opcode: str) -> None:
+    """Let an arithmetic operator work lane by lane."""
+    type_callable(symbol)(lambda _: lambda left, right: _LANES if left == right == _LANES else None)
+    implement = lower_builtin(symbol, _LANES, _LANES)
+    implement(lambda _, builder, __, pair: getattr(builder, opcode)(*pair))
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.mul, "fmul")
 
 
 def _instruction(result: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -60,39 +72,33 @@ def _compared(builder: Any, relation: str, lanes: Any, limit: Any) -> Any:
 
 @_instruction(_LANES)
 def repeat(builder: Any, number: Any) -> Any:
+    """Put a number in every lane."""
     return _repeated(builder, number)
 
 
 @_instruction(_LANES)
 def repeat_at(builder: Any, singles: Any, place: Any) -> Any:
+    """Put `singles[place]` in every lane."""
     return _repeated(builder, builder.load(builder.gep(singles, [place])))
 
 
 @_instruction(_LANES)
 def load(builder: Any, singles: Any, start: Any) -> Any:
+    """Read 64 numbers from `start` on, with no check of bounds."""
     address = builder.bitcast(builder.gep(singles, [start]), _VECTOR.as_pointer())
     return builder.load(address, align=4)
 
 
 @_instruction(_LANES)
-def add(builder: Any, first: Any, second: Any) -> Any:
-    return builder.fadd(first, second)
-
-
-@_instruction(_LANES)
-def multiply(builder: Any, first: Any, second: Any) -> Any:
-    return builder.fmul(first, second)
-
-
-@_instruction(_LANES)
 def over_root(builder: Any, first: Any, second: Any) -> Any:
+    """Divide by the square root of `second`."""
     root = builder.module.declare_intrinsic(f"llvm.sqrt.v{LANES}f32", fnty=_UNARY)
     return builder.fdiv(first, builder.call(root, [second]))
 
 
 @_instruction(types.float32)
 def total_of(builder: Any, lanes: Any) -> Any:
-    """Added in halves, so that every processor gives the same sum."""
+    """Sum the lanes in halves, so that every processor gives the same sum."""
     while (half := lanes.type.count // 2) >= 1:
         kind = ir.VectorType(ir.IntType(32), half)
         halves = (kind(list(range(start, start + half))) for start in (0, half))
@@ -102,45 +108,51 @@ def total_of(builder: Any, lanes: Any) -> Any:
 
 @_instruction(_LANES)
 def only(builder: Any, lanes: Any, chosen: Any) -> Any:
-    """0 in the other lanes."""
+    """Set all but the chosen lanes to 0."""
     mask = builder.bitcast(chosen, ir.VectorType(ir.IntType(1), LANES))
     return builder.select(mask, lanes, _VECTOR(None))
 
 
 @_instruction(_LANES)
 def add_squared_gap(builder: Any, total: Any, first: Any, second: Any) -> Any:
+    """Add the square of `first` − `second` to `total`."""
     gap = builder.fsub(first, second)
     return builder.fadd(total, builder.fmul(gap, gap, flags=["contract"]), flags=["contract"])
 
 
 @_instruction(_LANES)
 def clip(builder: Any, lanes: Any, low: Any, high: Any) -> Any:
+    """Limit each lane to the range from `low` to `high`."""
     lanes = builder.select(builder.fcmp_ordered(">", lanes, low), lanes, low)
     return builder.select(builder.fcmp_ordered("<", lanes, high), lanes, high)
 
 
 @_instruction(types.int64)
 def above(builder: Any, lanes: Any, limit: Any) -> Any:
+    """Find the set of lanes above a number."""
     return _compared(builder, ">", lanes, limit)
 
 
 @_instruction(types.int64)
 def below(builder: Any, lanes: Any, limit: Any) -> Any:
+    """Find the set of lanes below a number."""
     return _compared(builder, "<", lanes, limit)
 
 
 @_instruction(types.int64)
 def first_lane(builder: Any, lanes: Any) -> Any:
+    """Find the lowest lane of a set."""
     return builder.cttz(lanes, ir.IntType(1)(0))
 
 
 @_instruction(types.int64)
 def lane_count(builder: Any, lanes: Any) -> Any:
+    """Count the lanes of a set."""
     return builder.ctpop(lanes)
 
 
 @_instruction(types.boolean)
 def replace_if(builder: Any, numbers: Any, place: Any, old: Any, new: Any) -> Any:
-    """Atomically: if `numbers[place]` is `old`, make it `new`. Returns whether it was."""
+    """Set `numbers[place]` to `new` if it is `old`, atomically, and say whether it was."""
     exchange = builder.cmpxchg(builder.gep(numbers, [place]), old, new, "seq_cst")
     return builder.extract_value(exchange, 1)

@@ -14,7 +14,7 @@ _PARTS_PER_THREAD = 8
 
 
 def thread_count() -> int:
-    """The least limit on BLAS and OpenMP, as `OMP_NUM_THREADS` or threadpoolctl sets it."""
+    """Count the threads to use: the least limit on BLAS and OpenMP, as users set it."""
     return int(min((pool.num_threads or 1 for pool in _native_pools()), default=1))
 
 

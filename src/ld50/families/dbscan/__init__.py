@@ -1,1 +1,1 @@
-"""DBSCAN with the Euclidean metric, alone or at the end of a pipeline."""
+"""DBSCAN: its adapter (`detector`), its `attack` and `proof`, and the paper's model (`paper`)."""

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from ld50.core.effort import count_fit
 from ld50.core.evaluator import Evaluator
 from ld50.core.isolation import isolated
 from ld50.core.problem import Problem
-from ld50.core.records import Target, Training
+from ld50.core.records import Records, Target, Training
 from ld50.core.threat import Threat
 from ld50.detectors.adapters.transductive import TransductiveDetector, TransductiveModel, reached
 from ld50.estimators.conventions import seeds_of
@@ -35,7 +36,7 @@ HOP_LENGTHS = (0.999, 0.5)
 
 @dataclass(eq=False)
 class AnyDbscanModel(TransductiveModel):
-    """Holds an attack to every row order.
+    """A refitted DBSCAN, in which a target reaches its goal only if in every row order.
 
     Row order decides only which cluster gets a border point: the one whose rows come first. So
     the worst order for the attacker puts the rows of every other cluster before those of the goal.
@@ -83,74 +84,68 @@ class AnyDbscanAttack(Attack):
         return isinstance(problem.detector, AnyDbscanDetector)
 
     def run(self, evaluator: Evaluator) -> None:
-        assert isinstance(evaluator.problem.detector, AnyDbscanDetector)
-        _Chains(evaluator.problem.detector).attack(evaluator)
-
-
-class _Chains:
-    def __init__(self, detector: AnyDbscanDetector) -> None:
-        self._detector, self._dbscan = detector, detector.clean_fit.estimator
-
-    def attack(self, evaluator: Evaluator) -> None:
-        problem = evaluator.problem
-        own_cluster = problem.valid.records(problem.target, self._dbscan.min_samples - 1)
-        if (
-            problem.goal.name == "unflagged"
-            and not evaluator.spent
-            and evaluator.hides(own_cluster)
-        ):
+        problem, detector = evaluator.problem, evaluator.problem.detector
+        assert isinstance(detector, AnyDbscanDetector)
+        min_samples = detector.clean_fit.estimator.min_samples
+        own_cluster = problem.valid.records(problem.target, min_samples - 1)
+        if problem.goal.name == "unflagged" and _hides(evaluator, own_cluster):
             evaluator.offer("copies", own_cluster)
-        cores = problem.data.rows[self._detector.core_rows(problem.cluster)]
+        cores = problem.data.rows[detector.core_rows(problem.cluster)]
         if not len(cores) or evaluator.limit < 1 or evaluator.spent:
             return
         with isolated(problem.seed):
             try:
-                anchor = cores[self._distances(problem.target, cores).argmin()]
-                chains = [self._hops(problem, anchor, length) for length in HOP_LENGTHS]
+                anchor = cores[_distances(detector, problem.target, cores).argmin()]
+                chains = [_hops(detector, problem, anchor, length) for length in HOP_LENGTHS]
             except ValueError:  # the clean fit's encoder does not know the target's category
                 return
         for hops in chains:
-            if 0 < len(hops) <= evaluator.limit and self._offer(evaluator, hops):
+            if 0 < len(hops) <= evaluator.limit and _offer_chain(evaluator, hops, min_samples):
                 return
         offer_not_found(evaluator, "bridge", 0)
 
-    def _offer(self, evaluator: Evaluator, hops: Floats) -> bool:
-        """A ball holds three stacks, so every third can carry the weight for all."""
-        full, places = max(self._dbscan.min_samples - 2, 1), np.arange(len(hops))
-        patterns = [np.where(places % 3 == phase, full, 1) for phase in range(3)]
-        ends = (places == 0) | (places == len(hops) - 1)
-        patterns += [np.where(ends, full + 1, patterns[0])]
-        for counts in sorted(patterns, key=sum):
-            poison = evaluator.problem.valid.records(hops, counts)
-            if poison is not None and not evaluator.spent and evaluator.hides(poison):
-                fewer = pruned(
-                    poison, lambda less: not evaluator.spent and evaluator.hides(less), 24
-                )
-                return evaluator.offer("bridge", fewer, f"{len(hops):,} hops")
-        return False
 
-    def _hops(self, problem: Problem, anchor: Floats, length: float) -> Floats:
-        """From the target to the anchor, each as far as the radius reaches. Empty if stuck."""
-        shares = np.linspace(0, 1, affordable(STOPS, len(anchor)))
-        line = problem.valid.snap(along(problem, anchor, shares))
-        hops, here, place, radius = list[Floats](), problem.target, 0, length * self._dbscan.eps
-        while self._distances(here, anchor[None])[0] > radius or not hops:
-            within = np.flatnonzero(self._distances(here, line[place:]) <= radius)
-            if not len(within) or (hops and within[-1] == 0):
-                return line[:0]
-            place += int(within[-1])
-            here = line[place]
-            hops.append(here)
-        return np.array(hops)
+def _hides(evaluator: Evaluator, poison: Records | None) -> bool:
+    return not evaluator.spent and evaluator.hides(poison)
 
-    def _distances(self, row: Floats, others: Floats) -> Floats:
-        features, model = self._detector.clean_fit.features, self._dbscan
-        options = dict(model.metric_params or {})
-        if model.metric == "minkowski":
-            options.setdefault("p", model.p or 2)
-        # Minkowski's formula subtracts before it squares, so it stays exact far from the origin.
-        point = features(row[None])
-        exact = model.metric == "euclidean" and not sparse.issparse(point)
-        metric = "minkowski" if exact else model.metric
-        distances = pairwise_distances(point, features(others), metric=metric, **options)
-        return np.asarray(distances[0])
+
+def _offer_chain(evaluator: Evaluator, hops: Floats, min_samples: int) -> bool:
+    """Offer stacks at the hops. A ball holds three, so every third can carry the weight for all."""
+    full, places = max(min_samples - 2, 1), np.arange(len(hops))
+    patterns = [np.where(places % 3 == phase, full, 1) for phase in range(3)]
+    ends = (places == 0) | (places == len(hops) - 1)
+    patterns += [np.where(ends, full + 1, patterns[0])]
+    for counts in sorted(patterns, key=sum):
+        poison = evaluator.problem.valid.records(hops, counts)
+        if poison is not None and _hides(evaluator, poison):
+            fewer = pruned(poison, partial(_hides, evaluator), 24)
+            return evaluator.offer("bridge", fewer, f"{len(hops):,} hops")
+    return False
+
+
+def _hops(detector: AnyDbscanDetector, problem: Problem, anchor: Floats, length: float) -> Floats:
+    """Step from the target to the anchor in hops of up to `length` eps. Return none if stuck."""
+    shares = np.linspace(0, 1, affordable(STOPS, len(anchor)))
+    line = problem.valid.snap(along(problem, anchor, shares))
+    radius = length * detector.clean_fit.estimator.eps
+    hops, here, place = list[Floats](), problem.target, 0
+    while _distances(detector, here, anchor[None])[0] > radius or not hops:
+        within = np.flatnonzero(_distances(detector, here, line[place:]) <= radius)
+        if not len(within) or (hops and within[-1] == 0):
+            return line[:0]
+        place += int(within[-1])
+        hops.append(here := line[place])
+    return np.array(hops)
+
+
+def _distances(detector: AnyDbscanDetector, row: Floats, others: Floats) -> Floats:
+    """Measure from one raw row to others, by the clean fit's preprocessing and metric."""
+    features, model = detector.clean_fit.features, detector.clean_fit.estimator
+    options = dict(model.metric_params or {})
+    if model.metric == "minkowski":
+        options.setdefault("p", model.p or 2)
+    # Minkowski's formula subtracts before it squares, so it stays exact far from the origin.
+    point = features(row[None])
+    exact = model.metric == "euclidean" and not sparse.issparse(point)
+    metric = "minkowski" if exact else model.metric
+    return np.asarray(pairwise_distances(point, features(others), metric=metric, **options)[0])

@@ -1,13 +1,15 @@
 """The adapter of a Euclidean DBSCAN: one clean fit, and a fast replay of any poison on top."""
 
 from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.cluster import DBSCAN
 
-from ld50.core.arrays import Floats, Mask
+from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.contract import Detector, Model
 from ld50.core.effort import count_fit
 from ld50.core.errors import InputError
@@ -18,18 +20,20 @@ from ld50.detectors.incremental_steps import sample_of
 from ld50.detectors.pipelines import Mobility
 from ld50.estimators.steps import split
 from ld50.families.dbscan.geometries import Geometries
-from ld50.families.dbscan.neighbourhood import Destination
 from ld50.families.dbscan.overflow_alert import overflow_alerts
 from ld50.families.dbscan.parameters import check_parameters
-from ld50.families.dbscan.replay import Replay, RowOrders, crowd_of
+from ld50.families.dbscan.replay import Replay, RowOrders, point_set_of
 from ld50.kernels.dbscan.geometry import Geometry, is_euclidean
 from ld50.kernels.dbscan.queries import noise
 from ld50.kernels.dbscan.repeats import fit_distinct
+from ld50.kernels.dbscan.tree import Tree, build_tree
 
 _MOST_FULLY_FITTED = 5000
 
 
 class DbscanDetector(Detector):
+    """Runs scikit-learn's DBSCAN with the Euclidean metric, alone or at the end of a pipeline."""
+
     family = "dbscan"
     mode = "transductive"
 
@@ -66,7 +70,7 @@ class DbscanDetector(Detector):
         self.flags_cheaply = geometries.traits.mobility == Mobility.FIXED
         if (labels := getattr(split(self.estimator)[1], "labels_", None)) is not None:
             self.differs_from_fitted = not np.array_equal(labels < 0, self.false_alarms)
-        cap = max(geometries.clean.alpha - 1, 0)
+        cap = max(geometries.clean.min_samples - 1, 0)
         self.notes = (
             f"min_samples caps the dose to be unflagged at {cap:,}: that many records beside a "
             "target make a cluster of their own, wherever the threat allows them.",
@@ -78,6 +82,22 @@ class DbscanDetector(Detector):
         return overflow_alerts(self.clean.geometries, threat)
 
 
+@dataclass(frozen=True, eq=False)
+class GoalIndex:
+    """Which rows of a tree count as the goal."""
+
+    tree: Tree
+    mask: Mask
+    scale: Floats
+
+    @cached_property
+    def other_rows(self) -> tuple[Tree, Ints]:
+        """The other rows, mostly few, in a tree of their own; and their places in the whole."""
+        places = np.flatnonzero(~self.mask)
+        own = build_tree(self.tree.points[places], self.tree.weights[places], self.scale)
+        return own, places[own.order]
+
+
 class DbscanModel(Model):
     """DBSCAN on the data and some poison. A target reaches its goal only if in every row order."""
 
@@ -87,7 +107,9 @@ class DbscanModel(Model):
         self._poison = geometries.training.no_poison
         self._orders_needed: tuple[RowOrders, ...] = ("every",)
         self._goal_rows: dict[int | None, Mask] = {None: self.fit.core}
-        self._baselines, self._destinations = Recent[RowOrders](1), Recent[Destination](3)
+        self._baselines, self._indexes = Recent[RowOrders](1), Recent[GoalIndex](3)
+        self.derived = Recent[Any](3)
+        """What the attack works out from the clean fit, kept for the next target."""
 
     def with_poison(self, poison: Records) -> Self:
         """Give the model after this poison. It shares the clean fit, and costs nothing to make."""
@@ -115,11 +137,13 @@ class DbscanModel(Model):
             geometry = self.geometries.with_records(one + poison)
             points = geometry.embed(rows[places])
             # The row itself counts in every ball that matters to it.
-            crowd = crowd_of(geometry, poison)._replace(alpha=geometry.alpha - 1)
+            point_set = point_set_of(geometry, poison)._replace(
+                min_samples=geometry.min_samples - 1
+            )
             inner, outer = geometry.radii(points)
-            flagged[places] = noise(crowd, points, inner)
+            flagged[places] = noise(point_set, points, inner)
             near_tie = np.flatnonzero(flagged[places])
-            for place in places[near_tie[~noise(crowd, points[near_tie], outer[near_tie])]]:
+            for place in places[near_tie[~noise(point_set, points[near_tie], outer[near_tie])]]:
                 flagged[place] = self._replay(Target(rows[place]), None).orders() == "none"
         return flagged
 
@@ -132,7 +156,7 @@ class DbscanModel(Model):
             unchanged = geometry is self.geometries.clean
             open_rows = np.flatnonzero(flagged[tree.order] | (not unchanged))
             points = tree.points[open_rows]
-            still = noise(crowd_of(geometry, added), points, geometry.radii(points)[0])
+            still = noise(point_set_of(geometry, added), points, geometry.radii(points)[0])
             flagged[tree.order[open_rows]] = still
         return np.asarray(flagged[self.geometries.groups])
 
@@ -142,14 +166,14 @@ class DbscanModel(Model):
             self._goal_rows[cluster] = self.fit.core & (self.fit.labels == cluster)
         return self._goal_rows[cluster]
 
-    def destination(self, geometry: Geometry, cluster: int | None) -> Destination:
+    def goal_index(self, geometry: Geometry, cluster: int | None) -> GoalIndex:
         """Give the goal rows in the order of a geometry's tree."""
         tree = geometry.tree
         scale = self.geometries.clean.scale if geometry.linear else geometry.scale
-        # A destination keeps its tree alive, so no other tree can take that id.
-        return self._destinations.get(
+        # An index keeps its tree alive, so no other tree can take that id.
+        return self._indexes.get(
             (id(tree), cluster),
-            lambda: Destination(tree, self.goal_rows(cluster)[tree.order], scale),
+            lambda: GoalIndex(tree, self.goal_rows(cluster)[tree.order], scale),
         )
 
     def _reaches(self, target: Target, goal: Mask | None) -> bool:
@@ -164,6 +188,7 @@ class DbscanModel(Model):
         return replay.reaches(clear_of_ties=True) and replay.orders() in self._orders_needed
 
     def _orders_without_poison(self, target: Target, goal: Mask | None) -> RowOrders:
+        """Say in which row orders the target reaches the goal unaided. A tie counts as some."""
         replay = self._replay(target, goal)
         possible = replay.reaches(clear_of_ties=False)
         # A real fit says whether the target is flagged. With no chain, it joins nothing.

@@ -33,9 +33,8 @@ class Geometries:
         self.traits = Traits() if self._steps is None else self._steps.traits
         self._linear = self.traits.is_linear_on(schema)
         self._shared_tree: Tree | None = None
-        nothing = Records.of(schema, [])
-        self.clean = self._geometry(self._steps and self._steps.clean, nothing)
-        self._clean_key = self._key(nothing)
+        self.clean = self._geometry(self._steps and self._steps.clean, training.no_poison)
+        self._clean_key = self._key(training.no_poison)
         self._recent = Recent[Geometry](_KEPT_SCALES if self._linear else _KEPT_TREES)
 
     def fit(self) -> CleanFit:
@@ -43,6 +42,7 @@ class Geometries:
         return fit_clean(self.clean, self.training.rows, (self.first, self.groups))
 
     def with_records(self, extra: Records) -> Geometry:
+        """Return the geometry after the preprocessing is refitted with these records too."""
         key = self._key(extra)
         if key == self._clean_key:
             return self.clean
@@ -52,7 +52,7 @@ class Geometries:
         )
 
     def alike(self, rows: Floats) -> list[Ints]:
-        """The rows' places, in groups whose members each give the same geometry when added."""
+        """Group the rows' places so that a group's rows each give the same geometry when added."""
         if self.traits.mobility != Mobility.FIXED:
             return [np.array([place]) for place in range(len(rows))]
         new_categories = np.zeros((len(rows), 1 + len(self.training.seen_categories)))
@@ -62,7 +62,7 @@ class Geometries:
         return [np.flatnonzero(groups == group) for group in range(len(first))]
 
     def raw_rows(self, geometry: Geometry, places: Ints) -> Floats:
-        """The raw rows at these places in the geometry's tree."""
+        """Return the raw rows at these places in the geometry's tree."""
         return self.training.rows[self.first[geometry.tree.order[places]]]
 
     def _key(self, extra: Records) -> tuple[bool, bytes]:
@@ -94,7 +94,7 @@ class Geometries:
         )
 
     def _probe_scale(self, fitted: Any, extra: Records) -> tuple[Floats, Any]:
-        """Each axis's factor, from moving one column at a time; and the reference's features."""
+        """Find each axis's factor by moving one column at a time; and the reference's features."""
         training, schema = self.training, self.training.schema
         if fitted is None:
             return np.ones(len(schema.columns)), features_of(None, schema, self._reference[None])
@@ -105,9 +105,8 @@ class Geometries:
         moves += [(c, np.union1d(s, extra.rows[:, c])) for c, s in training.seen_categories.items()]
         sizes = [len(values) for _, values in moves]
         probes = np.tile(self._reference, (sum(sizes), 1))
-        probes[np.arange(len(probes)), np.repeat([c for c, _ in moves], sizes)] = np.concatenate(
-            [values for _, values in moves]
-        )
+        moved = np.repeat([column for column, _ in moves], sizes)
+        probes[np.arange(len(probes)), moved] = np.concatenate([values for _, values in moves])
         features = features_of(fitted, schema, np.vstack([probes, self._reference]))
         results = np.split(dense(features, float), np.cumsum(sizes))[:-1]
         factors = []
@@ -122,7 +121,7 @@ class Geometries:
 
 
 def _indicator_factors(features: Floats) -> Floats:
-    """From one row of features a category: lengths whose squares add up to any two's distance."""
+    """Turn each category's features into lengths whose squares add up to any two's distance."""
     if len(features) == 2:
         return np.full(2, np.linalg.norm(features[1] - features[0]) / np.sqrt(2))
     return np.asarray(np.linalg.norm(features - np.median(features, axis=0), axis=1))

@@ -1,4 +1,7 @@
-"""Brute force takes the NaN of an overflowed distance for 0, so a huge record is near all rows."""
+"""The alert for a record so large that DBSCAN's distances overflow.
+
+Brute force takes the NaN of an overflowed distance for 0, so such a record is near all rows.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -29,14 +32,10 @@ _ROWS = 200
 
 
 def overflow_alerts(geometries: Geometries, threat: Threat) -> tuple[str, ...]:
-    return (_OVERFLOW,) if _overflows(geometries, threat) else ()
-
-
-def _overflows(geometries: Geometries, threat: Threat) -> bool:
-    """Whether the real DBSCAN gives a neighbour to a record that is far from everything."""
+    """Give the alert if the real DBSCAN finds a neighbour for a record far from everything."""
     geometry, training = geometries.clean, geometries.training
     if geometry.algorithm != "brute" or not is_euclidean(geometry.dbscan):
-        return False
+        return ()
     dbscan = clone(geometry.dbscan).set_params(algorithm="brute", min_samples=2)
     # Rows with extreme values overflow first.
     rows = training.outline[:_ROWS]
@@ -44,12 +43,12 @@ def _overflows(geometries: Geometries, threat: Threat) -> bool:
         with isolated(0), suppress(Exception):  # a step may refuse the record, in any way
             features = _features(geometries, np.vstack([rows, record]))
             if abs(features[-1]).max() > LARGEST_VALUE and dbscan.fit_predict(features)[-1] >= 0:
-                return True
-    return False
+                return (_OVERFLOW,)
+    return ()
 
 
 def _features(geometries: Geometries, rows: Floats) -> Any:
-    """After a refit that sees them, which tames a huge value behind most scalers."""
+    """Transform the rows after a refit on them, in which most scalers tame a huge value."""
     training, steps = geometries.training, geometries.clean.steps
     if geometries.traits.mobility == Mobility.FIXED:
         return geometries.clean.features(rows)
@@ -58,7 +57,7 @@ def _features(geometries: Geometries, rows: Floats) -> Any:
 
 
 def _huge_records(geometries: Geometries, threat: Threat) -> Iterator[Floats]:
-    """Extreme in each column that the threat leaves open on that side."""
+    """Yield records that are extreme in each column that the threat leaves open on that side."""
     geometry = geometries.clean
     valid = ValidRecords(geometries.training, threat, geometry.reference)
     sizes = [_HUGE / max(geometry.scale.max(), 1)]

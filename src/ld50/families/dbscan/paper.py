@@ -27,7 +27,7 @@ _END_OF_TAIL = 40
 
 
 def nearest_member(members: ArrayLike, target: ArrayLike) -> tuple[Floats, float]:
-    """Steps 1 and 2 of Algorithm 1: the cluster's row that is nearest the target, and the gap.
+    """Find the cluster's row nearest the target, and the gap (Algorithm 1, steps 1 and 2).
 
     >>> nearest_member([[0.0, 0.0], [1.0, 0.0]], [4.0, 4.0])
     (array([1., 0.]), 5.0)
@@ -38,7 +38,7 @@ def nearest_member(members: ArrayLike, target: ArrayLike) -> tuple[Floats, float
 
 
 def cluster_sigma(rows: ArrayLike, members: ArrayLike) -> float:
-    """σ: the root mean square distance of all clean rows from the centroid of the cluster.
+    """Estimate σ as the root mean square distance of all rows from the cluster's centroid.
 
     The paper's distances are normal with mean 0, and this is the likeliest σ under that model.
     """
@@ -48,7 +48,7 @@ def cluster_sigma(rows: ArrayLike, members: ArrayLike) -> float:
 def chain_stacks(
     member: ArrayLike, target: ArrayLike, eps: float, min_samples: int
 ) -> tuple[Floats, Ints]:
-    """Algorithm 1: its core points, outward from the cluster, and the records at each.
+    """Place the core points of Algorithm 1, outward from the cluster, and size their stacks.
 
     Stacks of α − 1 and 1 alternate, so that each pair is core and costs α (Lemma 1). A last stack
     without a partner takes all α. The last place lies at the target or beyond it.
@@ -71,12 +71,12 @@ def chain_stacks(
 
 
 def chain_records(member: ArrayLike, target: ArrayLike, eps: float, min_samples: int) -> Floats:
-    """Algorithm 1 as poison, in order. For α of 2 or more, Theorem 1 gives its length."""
+    """List the poison of Algorithm 1, in order. For α of 2 or more, Theorem 1 gives its length."""
     return np.repeat(*chain_stacks(member, target, eps, min_samples), axis=0)
 
 
 def chain_hops(gap: float, eps: float) -> int:
-    """Step 3 of Algorithm 1: the number i of core points."""
+    """Count the core points i of the chain (Algorithm 1, step 3)."""
     _check_eps(eps)
     if not (gap >= 0 and math.isfinite(gap / eps)):
         raise InputError(f"The gap must be a finite distance, not {gap!r}.")
@@ -84,7 +84,7 @@ def chain_hops(gap: float, eps: float) -> int:
 
 
 def limited_knowledge_effort(gap: float, eps: float, min_samples: int) -> int:
-    """Theorem 1: α⌈d/2ε⌉ records, for an attacker who does not know the clean rows.
+    """Count the α⌈d/2ε⌉ records of an attacker who does not know the clean rows (Theorem 1).
 
     >>> limited_knowledge_effort(gap=1.0, eps=0.4, min_samples=30)
     60
@@ -93,7 +93,7 @@ def limited_knowledge_effort(gap: float, eps: float, min_samples: int) -> int:
 
 
 def expected_region_size(gap: float, eps: float, sigma: float, rows: int) -> float:
-    """Eq. 1: E|R|, the clean rows expected between the cluster's edge, at 2σ, and the target.
+    """Estimate E|R|, the clean rows between the cluster's edge, at 2σ, and the target (Eq. 1).
 
     It is read as |D|·[Φ(−2 − c) − Φ(−2 − ic)], with c = ε/σ and i = ⌈d/ε⌉.
     """
@@ -102,7 +102,7 @@ def expected_region_size(gap: float, eps: float, sigma: float, rows: int) -> flo
 
 
 def region_rows(outsiders: ArrayLike, member: ArrayLike, target: ArrayLike) -> Mask:
-    """The region R by its definition: which rows outside the cluster lie in the gap.
+    """Mark the rows outside the cluster that lie in the gap: the region R by its definition.
 
     Such a row is no farther from `member`, nor from `target`, than these are from each other.
 
@@ -118,7 +118,7 @@ def region_rows(outsiders: ArrayLike, member: ArrayLike, target: ArrayLike) -> M
 def perfect_knowledge_effort(
     gap: float, eps: float, min_samples: int, sigma: float, rows: int
 ) -> float:
-    """Theorem 2: Theorem 1 less Eq. 1. On large data that falls below zero, and 0 is returned.
+    """Subtract Eq. 1 from Theorem 1 (Theorem 2). On large data that is negative, and gives 0.
 
     >>> round(perfect_knowledge_effort(gap=1.0, eps=0.4, min_samples=30, sigma=1.0, rows=700), 1)
     54.7
@@ -128,7 +128,7 @@ def perfect_knowledge_effort(
 
 
 def cluster_edge(eps: float, min_samples: int, sigma: float, rows: int) -> float:
-    """Algorithm 2: γ, the first multiple of ε where the 2ε inside it should hold under α rows.
+    """Find γ, the first multiple of ε whose inner 2ε should hold under α rows (Algorithm 2).
 
     >>> cluster_edge(eps=0.5, min_samples=30, sigma=1.0, rows=700)
     3.0
@@ -147,7 +147,7 @@ def cluster_edge(eps: float, min_samples: int, sigma: float, rows: int) -> float
 
 
 def expected_false_positives(edge: float, sigma: float, rows: int) -> float:
-    """Eq. 4: the clean rows expected beyond the edge γ.
+    """Estimate the clean rows beyond the edge γ (Eq. 4).
 
     Under attack, add the length of the chain to `edge`.
 
@@ -158,7 +158,7 @@ def expected_false_positives(edge: float, sigma: float, rows: int) -> float:
 
 
 def expected_false_negatives(records: int) -> int:
-    """|A| + 1: the poison joins the cluster, and the target with it."""
+    """Count |A| + 1 misses: the poison joins the cluster, and the target with it."""
     return records + 1
 
 

@@ -12,7 +12,7 @@ from ld50.core.records import Records
 from ld50.families.dbscan.geometries import Geometries
 from ld50.families.dbscan.replay_subset import chain_to_goal, support
 from ld50.kernels.dbscan.geometry import Geometry
-from ld50.kernels.dbscan.queries import Crowd, noise, point_of
+from ld50.kernels.dbscan.queries import PointSet, noise, point_of
 from ld50.kernels.dbscan.tree import build_tree
 
 _BLURRED = 0.99
@@ -20,39 +20,42 @@ _BLURRED = 0.99
 RowOrders = Literal["every", "some", "none"]
 
 
-def crowd_of(geometry: Geometry, added: Records) -> Crowd:
+def point_set_of(geometry: Geometry, added: Records) -> PointSet:
+    """Index the added records beside the geometry's clean rows."""
     points = geometry.embed(added.rows) if len(added.rows) else geometry.tree.points[:0]
     tree = build_tree(points, added.counts, geometry.scale)
-    return Crowd(geometry.tree, tree, geometry.scale, geometry.alpha)
+    return PointSet(geometry.tree, tree, geometry.scale, geometry.min_samples)
 
 
 class Replay:
-    """One fit of the real DBSCAN, on the data plus `added`, as far as it concerns the target."""
+    """One fit of the real DBSCAN, on the data plus `added`, as far as it concerns the target.
+
+    `goal` marks the distinct rows whose cluster to join. With None, any cluster will do.
+    """
 
     def __init__(
         self, geometries: Geometries, target: Records, added: Records, goal: Mask | None
     ) -> None:
-        """`goal` marks the distinct rows whose cluster to join. With None, any cluster will do."""
         self._geometries, self._geometry = geometries, geometries.with_records(added)
         # A weightless copy stands for the target, wherever its real row is.
         rows = np.vstack([target.rows, added.rows])
         first, groups = distinct_rows(rows)
         weights = np.bincount(groups, np.r_[0, added.counts]).astype(np.int64)
         self._added = Records(added.schema, rows[first], weights)
-        self._crowd = crowd_of(self._geometry, self._added)
+        self._points = point_set_of(self._geometry, self._added)
         self._split = len(self._geometry.tree.points)
-        place = int(self._crowd.added.order.argmin())
+        place = int(self._points.added.order.argmin())
         self._target = self._split + place
-        self._point = self._crowd.added.points[[place]]
+        self._point = self._points.added.points[[place]]
         inner, outer = self._geometry.radii(self._point)
         self._inner, self._outer, self._goal = float(inner[0]), float(outer[0]), goal
         around, is_core = self._support(np.array([self._target]))
-        # A core target has one cluster. Any other goes to whichever core neighbour comes first.
-        self._sponsors = np.array([self._target]) if is_core[0] else around
-        self._chains = [] if goal is None else [self._chain(s, goal) for s in self._sponsors]
+        # The points that may give the target its cluster: itself if it is core, else any neighbour.
+        self._candidates = np.array([self._target]) if is_core[0] else around
+        self._chains = [] if goal is None else [self._chain(s, goal) for s in self._candidates]
 
     def reaches(self, clear_of_ties: bool) -> bool:
-        """By the geometry alone, with or without the help of ties. False saves a fit."""
+        """Say by geometry alone, with or without the help of ties, if the goal is reached."""
         geometry, rows = self._geometry, self._added.rows
         exact = geometry.whole_radius is not None and np.array_equal(rows, rows.round())
         # Far out, rounding blurs all of eps, and only the real detector can tell.
@@ -60,54 +63,56 @@ class Replay:
         if self._goal is not None:
             return any(len(chain) and (sure or not clear_of_ties) for chain, sure in self._chains)
         radius = np.array([self._inner if clear_of_ties else self._outer])
-        return not noise(self._crowd, self._point, radius)[0]
+        return not noise(self._points, self._point, radius)[0]
 
     def orders(self, lenient: bool = False) -> RowOrders:
-        """In which row orders the target reaches the goal.
+        """Say in which row orders the real DBSCAN lets the target reach the goal.
 
         A tree tests a whole node by a square root and a single point by squares, so its verdict on
         a tie can depend on its shape. This takes the strict test, or else the `lenient` one.
         """
-        sponsors, goal = self._sponsors, self._goal
+        candidates, goal = self._candidates, self._goal
         if goal is None:
-            # One sponsor will do, but only if neither its being core nor its link rests on a tie.
-            points = np.array([point_of(self._crowd, sponsor) for sponsor in sponsors])
-            gaps = np.linalg.norm((points - self._point) * self._crowd.scale, axis=1)
-            sure = self._support(sponsors)[1] & (gaps <= self._inner)
-            members = self._support(sponsors[sure][:1] if sure.any() else sponsors)[0]
+            # One candidate will do, but only if neither its being core nor its link rests on a tie.
+            points = np.array([point_of(self._points, candidate) for candidate in candidates])
+            gaps = np.linalg.norm((points - self._point) * self._points.scale, axis=1)
+            sure = self._support(candidates)[1] & (gaps <= self._inner)
+            members = self._support(candidates[sure][:1] if sure.any() else candidates)[0]
             members = np.union1d(members, self._target)
             labels = self._fit(members, lenient).labels_
             return "every" if labels[np.searchsorted(members, self._target)] >= 0 else "none"
-        members = self._support(
-            np.unique(np.concatenate([sponsors, *(chain for chain, _ in self._chains)]))
-        )[0]
+        chains = [chain for chain, _ in self._chains]
+        members = self._support(np.unique(np.concatenate([candidates, *chains])))[0]
         model = self._fit(members, lenient)
-        core = np.zeros(len(members), bool)
+        core, in_goal = np.zeros((2, len(members)), bool)
         core[model.core_sample_indices_] = True
-        in_goal = np.zeros(len(members), bool)
         clean = members < self._split
         in_goal[clean] = goal[self._geometry.tree.order[members[clean]]]
         labels = model.labels_[: len(members)]
         joined = np.isin(labels, labels[core & in_goal])
-        target, places = np.searchsorted(members, self._target), np.searchsorted(members, sponsors)
+        target, places = (
+            np.searchsorted(members, self._target),
+            np.searchsorted(members, candidates),
+        )
         rivals = [target] if core[target] else places[core[places]]
         if labels[target] < 0 or not joined[rivals].any():
             return "none"
         return "every" if joined[rivals].all() else "some"
 
     def _support(self, members: Ints) -> tuple[Ints, Mask]:
-        rows, core = support(self._crowd, members, self._inner, self._outer)
+        rows, core = support(self._points, members, self._inner, self._outer)
         return np.unique(rows), core
 
     def _chain(self, start: int, goal: Mask) -> tuple[Ints, bool]:
-        """Clear of ties if it can be, and whether it is."""
-        chain = chain_to_goal(self._crowd, start, self._inner, self._outer, goal)
+        """Find a chain to the goal, clear of ties if it can be, and say whether it is."""
+        chain = chain_to_goal(self._points, start, self._inner, self._outer, goal)
         if len(chain):
             return chain, True
-        return chain_to_goal(self._crowd, start, self._outer, self._outer, goal), False
+        return chain_to_goal(self._points, start, self._outer, self._outer, goal), False
 
     def _fit(self, members: Ints, lenient: bool) -> Any:
-        geometry, tree = self._geometry, self._crowd.added
+        """Fit scikit-learn's DBSCAN on these points, measuring as the full fit would."""
+        geometry, tree = self._geometry, self._points.added
         clean, added = members[members < self._split], members[members >= self._split] - self._split
         rows = np.vstack(
             [self._geometries.raw_rows(geometry, clean), self._added.rows[tree.order[added]]]
@@ -119,10 +124,8 @@ class Replay:
         if geometry.algorithm != "brute":
             # One leaf, kept too wide to pass whole by a weightless point far away.
             away = np.abs(features).max() * 2 + 4 * geometry.eps
-            features, weights = (
-                np.vstack([features, np.full(features.shape[1], away)]),
-                np.r_[weights, 0],
-            )
+            features = np.vstack([features, np.full(features.shape[1], away)])
+            weights = np.r_[weights, 0]
             model.leaf_size = len(weights)
             model.eps = np.nextafter(geometry.eps, np.inf) if lenient else geometry.eps
         with config_context(skip_parameter_validation=True):

@@ -59,6 +59,8 @@ class VettedModel(Model):
 
 
 class VettedDetector(Defence):
+    """Runs `VettedClusters`, and adapts the plain DBSCAN inside it."""
+
     family = "vetted clusters"
     wrapper = VettedClusters
     mode = "transductive"
@@ -104,12 +106,12 @@ class VettedDetector(Defence):
         schema, fit = self.data.schema, self.clean_fit
         trusted = trusted_rows(schema, self.vetted.trusted)[fit.landmarks_]
         cores = Training(schema, self.data.rows[fit.pipeline_.model.core_sample_indices_])
-        lacking = trusted[~cores.may_contain(trusted)] if len(cores) else trusted
-        if not len(lacking):
+        missing = trusted[~cores.may_contain(trusted)] if len(cores) else trusted
+        if not len(missing):
             return self.plain
         if not self.plain.flags_cheaply:  # added rows would move its preprocessing
             return None
-        padded = self.data.plus(Records.of(schema, lacking, fit.pipeline_.model.min_samples))
+        padded = self.data.plus(Records.of(schema, missing, fit.pipeline_.model.min_samples))
         with Effort().counting():  # not against the target that happens to come first
             return self.adapt_inner(self.vetted.detector, padded, self.seed)
 
@@ -127,6 +129,8 @@ def _on(problem: Problem, plain: Detector | None, goal: Goal) -> Problem | None:
 
 
 class VettedAttack(Attack):
+    """Bridges to a cluster that passes the vetting, or makes one that is large enough."""
+
     is_final = True
 
     def applies(self, problem: Problem) -> bool:
@@ -142,11 +146,8 @@ class VettedAttack(Attack):
         if detector.false_alarms.sum() > detector.plain.false_alarms.sum():
             plans += [(detector.plain, Join(target, n)) for n in _nearest_clusters(problem)]
         for plain, goal in plans:
-            if (
-                evaluator.limit >= 1
-                and not evaluator.spent
-                and (inner := _on(problem, plain, goal))
-            ):
+            worth_trying = evaluator.limit >= 1 and not evaluator.spent
+            if worth_trying and (inner := _on(problem, plain, goal)):
                 evaluator.planning_for(inner).attack()
         if detector.vetted.trusted is None:
             _offer_large_cluster(evaluator, detector.vetted)
@@ -183,6 +184,8 @@ def _offer_large_cluster(evaluator: Evaluator, vetted: VettedClusters) -> None:
 
 
 class VettedProof(Proof):
+    """Takes the best of the plain DBSCAN's bounds that the module's argument allows."""
+
     def applies(self, problem: Problem) -> bool:
         return isinstance(problem.detector, VettedDetector)
 
@@ -201,9 +204,9 @@ class VettedProof(Proof):
         if detector.scaling != "refitted" or inside.all():
             bounds += filter(None, [bound_on(detector.with_trusted_cores, join)])
         spare_rows = len(data) - len(detector.clean_fit.pipeline_.model.core_sample_indices_)
-        founding = detector.vetted.min_size - 1 - spare_rows
-        if founding > own.at_least and (to_join := bound_on(detector.plain, join)):
-            size = {"name": "cluster size", "at_least": founding, "impossible": False}
-            cheaper = not to_join.impossible and to_join.at_least <= founding
+        new_cluster = detector.vetted.min_size - 1 - spare_rows
+        if new_cluster > own.at_least and (to_join := bound_on(detector.plain, join)):
+            size = {"name": "cluster size", "at_least": new_cluster, "impossible": False}
+            cheaper = not to_join.impossible and to_join.at_least <= new_cluster
             bounds.append(to_join if cheaper else to_join.model_copy(update=size))
         return max(bounds, key=lambda bound: bound.at_least)

@@ -27,7 +27,7 @@ _BRUTE_BATCH, _TREE_BATCH = 256, 1024  # rows; the first as in scikit-learn's br
 
 @dataclass(frozen=True, eq=False)
 class CleanFit:
-    """For each distinct row, in order of first appearance."""
+    """DBSCAN's verdict on each distinct row, in order of first appearance."""
 
     core: Mask
     labels: Ints
@@ -53,24 +53,26 @@ class _Fitter:
         self._count = len(self._tree.points)
 
     def find_cores(self) -> tuple[Mask, Mask]:
-        """The core points, and those that may have a neighbour other than their own copies."""
-        weights, alpha = self._tree.weights, self._geometry.alpha
+        """Mark the core points, and those that may have a neighbour besides their own copies."""
+        weights, min_samples = self._tree.weights, self._geometry.min_samples
         sure, possible = np.zeros((2, self._count), np.int64)
-        tally = sweeps.Tally(alpha, weights, self._lanes(weights > 1), sure, possible)
-        self._sweep(sweeps.weigh_neighbours, tally)
-        doubt = (sure < alpha) & (possible >= alpha)
+        counts = sweeps.NeighbourWeights(
+            min_samples, weights, self._lanes(weights > 1), sure, possible
+        )
+        self._sweep(sweeps.weigh_neighbours, counts)
+        doubt = (sure < min_samples) & (possible >= min_samples)
         sure[doubt] = 0
         for here, _ in self._real_neighbours(doubt):
             np.add.at(sure, here, 1)
-        return sure >= alpha, possible > weights
+        return sure >= min_samples, possible > weights
 
     def label_cores(self, core: Mask) -> Ints:
-        """Clusters numbered by their first core row; NONE for the other points."""
+        """Number the clusters by their first core row. Other points get NONE."""
         leader, doubt = np.arange(self._count), np.zeros(self._count, bool)
-        cores = linking.Cores(self._lanes(core), self._least(np.where(core, leader, NONE)))
-        forest = linking.Forest(leader, np.zeros_like(leader), cores.first == NONE, doubt)
-        linking.link_tight_nodes(self._tiles, cores, forest)
-        self._settle(doubt, linking.link_cores, cores, forest)
+        cores = linking.CorePoints(self._lanes(core), self._least(np.where(core, leader, NONE)))
+        clusters = linking.UnionFind(leader, np.zeros_like(leader), cores.first == NONE, doubt)
+        linking.link_tight_nodes(self._tiles, cores, clusters)
+        self._settle(doubt, linking.link_cores, cores, clusters)
         labels, first_rows = np.full(self._count, NONE), self._tree.order.copy()
         linking.flatten(leader, first_rows)
         roots = np.flatnonzero(core & (leader == np.arange(self._count)))
@@ -81,7 +83,7 @@ class _Fitter:
         return labels
 
     def _merged(self, labels: Ints, count: int, doubt: Mask) -> Ints:
-        """Each cluster's new number, once DBSCAN has followed the links that rounding decides."""
+        """Renumber the clusters, once DBSCAN has followed the links that rounding decides."""
         batches = [np.arange(count) * (count + 1)]
         for here, there in self._real_neighbours(doubt):
             to_core = labels[there] != NONE
@@ -91,7 +93,7 @@ class _Fitter:
         return np.asarray(DBSCAN(eps=1, min_samples=1, metric="precomputed").fit_predict(links))
 
     def label_borders(self, core: Mask, accompanied: Mask, core_labels: Ints) -> Ints:
-        """Every point's label. One that is not core goes to the first cluster that reaches it."""
+        """Label every point. One that is not core goes to the first cluster that reaches it."""
         labels, doubt = core_labels.copy(), np.zeros(self._count, bool)
         lanes = self._lanes(accompanied & ~core)
         borders = sweeps.Borders(lanes, self._least(labels), labels, doubt)
@@ -109,12 +111,8 @@ class _Fitter:
             self._sweep(sweep, *state)
 
     def _sweep(self, sweep: Callable[..., None], *state: object) -> None:
-        tiles, nodes = self._tiles, self._nodes
-        in_parts(
-            lambda part: sweep(tiles, nodes[part], new_scratch(tiles), *state),
-            len(nodes),
-            tiles.points.size,
-        )
+        tiles, nodes, work = self._tiles, self._nodes, self._tiles.points.size
+        in_parts(lambda at: sweep(tiles, nodes[at], new_scratch(tiles), *state), len(nodes), work)
 
     def _lanes(self, marked: Mask) -> Ints:
         lanes = np.zeros(len(self._tiles.start), np.int64)
@@ -127,7 +125,7 @@ class _Fitter:
         return least
 
     def _real_neighbours(self, marked: Mask) -> Iterator[tuple[Ints, Ints]]:
-        """In batches, each marked point paired with every row that scikit-learn finds near it."""
+        """Yield batches of each marked point paired with the rows that scikit-learn finds near."""
         if not marked.any():
             return
         features, search, place_of = self._real_search
@@ -147,8 +145,6 @@ class _Fitter:
     def _real_search(self) -> tuple[Any, NearestNeighbors, Ints]:
         """The full fit's features and search; and each row's place in the tree."""
         dbscan, features = self._geometry.dbscan, self._geometry.features(self._rows)
-        shared = ("algorithm", "leaf_size", "metric", "p")
-        search = NearestNeighbors(
-            radius=dbscan.eps, **{key: getattr(dbscan, key) for key in shared}
-        )
+        shared = {key: getattr(dbscan, key) for key in ("algorithm", "leaf_size", "metric", "p")}
+        search = NearestNeighbors(radius=dbscan.eps, **shared)
         return features, search.fit(features), np.argsort(self._tree.order)[self._groups]

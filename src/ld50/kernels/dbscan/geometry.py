@@ -20,16 +20,18 @@ BRUTE_ROWS = 11
 
 
 def is_euclidean(dbscan: Any) -> bool:
+    """Say whether a DBSCAN's settings give plain Euclidean distance."""
     minkowski_2 = dbscan.metric == "minkowski" and dbscan.p in (None, 2)
     return (dbscan.metric in ("euclidean", "l2") or minkowski_2) and not dbscan.metric_params
 
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
-    """Distances are those of `embed`ded rows, with each axis multiplied by `scale`.
+    """A DBSCAN, its fitted preprocessing, and a tree of the clean rows.
 
-    Behind linear preprocessing the axes are the raw numbers and an indicator a category, so that
-    every refit shares one tree. Otherwise they are the features themselves.
+    Distances are those of `embed`ded rows, with each axis multiplied by `scale`. Behind linear
+    preprocessing the axes are the raw numbers and an indicator a category, so that every refit
+    shares one tree. Otherwise they are the features themselves.
     """
 
     dbscan: Any
@@ -50,14 +52,15 @@ class Geometry:
         return float(self.dbscan.eps)
 
     @property
-    def alpha(self) -> int:
+    def min_samples(self) -> int:
         return int(self.dbscan.min_samples)
 
     def features(self, rows: Floats) -> Any:
-        """What the real DBSCAN is given for these raw rows."""
+        """Transform raw rows into what the real DBSCAN is given."""
         return features_of(self.steps, self.schema, rows)
 
     def embed(self, rows: Floats) -> Floats:
+        """Convert raw rows to points, like those of the tree."""
         return indicators(self.schema, rows) if self.linear else dense(self.features(rows), float)
 
     @cached_property
@@ -72,7 +75,7 @@ class Geometry:
         return "brute" if brute else "kd_tree"
 
     def radii(self, points: Floats, beyond: float | Floats = 0.0) -> tuple[Floats, Floats]:
-        """Near each point (or `beyond` it), rounding decides only between these two distances."""
+        """Give the distances between which rounding decides, near each point or `beyond` it."""
         eps, features = self.eps, self.reference_features
         offsets = (points - self._reference_point) * self.scale
         extent = np.sqrt(np.einsum("ij,ij->i", offsets, offsets)) + beyond + 2 * eps
@@ -89,7 +92,7 @@ class Geometry:
         return inner, np.sqrt(eps**2 + expansion) + blur
 
     def is_sharp(self, points: Floats) -> Mask:
-        """Whether rounding near each point blurs only a sliver of eps."""
+        """Say whether rounding near each point blurs only a sliver of eps."""
         inner, outer = self.radii(points)
         return outer - inner < _MOST_BLUR * self.eps
 
@@ -114,7 +117,7 @@ class Geometry:
 
 
 def indicators(schema: Schema, rows: Floats) -> Floats:
-    """The numeric columns as they are, then one indicator for each category of the others."""
+    """Keep the numeric columns, and add one indicator for each category of the others."""
     if not schema.categorical.any():
         return rows
     numeric = int((~schema.categorical).sum())
@@ -126,7 +129,7 @@ def indicators(schema: Schema, rows: Floats) -> Floats:
 
 
 def category_axes(schema: Schema) -> dict[int, slice]:
-    """Where `indicators` puts each categorical column."""
+    """Say where `indicators` puts each categorical column."""
     axes, start = {}, int((~schema.categorical).sum())
     for column in np.flatnonzero(schema.categorical).tolist():
         axes[column] = slice(start, start + len(schema.columns[column].categories))
@@ -135,6 +138,7 @@ def category_axes(schema: Schema) -> dict[int, slice]:
 
 
 def features_of(steps: Any, schema: Schema, rows: Floats) -> Any:
+    """Put raw rows through fitted steps, or None, and return a dense or sparse matrix."""
     if steps is None and schema.container != "sparse" and not schema.categorical.any():
         return rows.astype(np.float32) if schema.single_precision.all() else rows
     table = schema.decode(rows)

@@ -9,14 +9,16 @@ from ld50.kernels.dbscan.tiles import Scratch, Tiles, compare, descend, reaching
 from ld50.kernels.simd import first_lane, replace_if
 
 
-class Cores(NamedTuple):
+class CorePoints(NamedTuple):
+    """Where the core points are."""
+
     lanes: Ints
     """By tile."""
     first: Ints
     """By node, its first core point, or NONE."""
 
 
-class Forest(NamedTuple):
+class UnionFind(NamedTuple):
     """Union-find over the core points. All that it records stays true, so threads need no lock."""
 
     leader: Ints
@@ -29,25 +31,27 @@ class Forest(NamedTuple):
 
 
 @vector_kernel
-def link_tight_nodes(tiles: Tiles, cores: Cores, forest: Forest) -> None:
-    """Before any other link: in dense data, most need no distance measured."""
+def link_tight_nodes(tiles: Tiles, cores: CorePoints, clusters: UnionFind) -> None:
+    """Join the core points of each node that is narrower than eps. It must run first."""
     heads = cores.first.copy()
     for node in range(len(heads)):  # parents come first
         if not tiles.tight[node] or heads[node] == NONE:
             continue
         heads[node] = heads[tiles.parent[node] if tiles.tight[tiles.parent[node]] else node]
-        forest.united[node], lanes = True, cores.lanes[node]
+        clusters.united[node], lanes = True, cores.lanes[node]
         if lanes:
-            forest.mates[cores.first[node]] = lanes
+            clusters.mates[cores.first[node]] = lanes
         while lanes:
-            forest.leader[tiles.start[node] + first_lane(lanes)] = heads[node]
+            clusters.leader[tiles.start[node] + first_lane(lanes)] = heads[node]
             lanes &= lanes - 1
 
 
 @vector_kernel
-def link_cores(tiles: Tiles, nodes: Ints, scratch: Scratch, cores: Cores, forest: Forest) -> None:
+def link_cores(
+    tiles: Tiles, nodes: Ints, scratch: Scratch, cores: CorePoints, clusters: UnionFind
+) -> None:
     """Join each tile's core points to their core neighbours in it and in the tiles before it."""
-    stack, leader, mates, united = scratch.stack, forest.leader, forest.mates, forest.united
+    stack, leader, mates, united = scratch.stack, clusters.leader, clusters.mates, clusters.united
     for tile in nodes:
         start, own = tiles.start[tile], cores.lanes[tile]
         size = start_walk(tiles.child, tiles.parent, tile, stack) if own else 0
@@ -57,13 +61,13 @@ def link_cores(tiles: Tiles, nodes: Ints, scratch: Scratch, cores: Cores, forest
             if tiles.start[node] > start or cores.first[node] == NONE:
                 continue
             root, child = _root(leader, cores.first[node]), tiles.child[node]
-            joined, strays = _kin(leader, mates, start, own, root), 0
+            joined, strays = _in_cluster(leader, mates, start, own, root), 0
             if child and not united[node] and united[child] and united[child + 1]:
                 second = cores.first[child + 1]
                 united[node] = second == NONE or _root(leader, second) == root
             elif not child and not united[node]:
                 theirs = cores.lanes[node]
-                strays = theirs & ~_kin(leader, mates, tiles.start[node], theirs, root)
+                strays = theirs & ~_in_cluster(leader, mates, tiles.start[node], theirs, root)
                 united[node] = not strays
             asked = own & ~joined if united[node] else own
             asked = reaching(tiles, tile, asked, node) if asked else 0
@@ -71,48 +75,55 @@ def link_cores(tiles: Tiles, nodes: Ints, scratch: Scratch, cores: Cores, forest
                 size = descend(child, tiles.start[node] < start, stack, size)
             elif asked:
                 # Pairs within the cluster of `root` are left out.
-                _link(tiles, tile, asked & ~joined, node, cores.lanes[node], scratch, forest)
+                _link(tiles, tile, asked & ~joined, node, cores.lanes[node], scratch, clusters)
                 if node != tile:
-                    _link(tiles, node, strays, tile, asked & joined, scratch, forest)
+                    _link(tiles, node, strays, tile, asked & joined, scratch, clusters)
 
 
 @inner_kernel
 def _link(
-    tiles: Tiles, tile: int, asked: int, other: int, wanted: int, scratch: Scratch, forest: Forest
+    tiles: Tiles,
+    tile: int,
+    asked: int,
+    other: int,
+    wanted: int,
+    scratch: Scratch,
+    clusters: UnionFind,
 ) -> None:
+    """Join the tile's `asked` lanes to their neighbours among the other's `wanted` lanes."""
     found = compare(tiles, tile, asked, other, wanted, scratch) if asked and wanted else 0
-    leader, mates, start = forest.leader, forest.mates, tiles.start[other]
-    root, kin = -1, 0
+    leader, mates, start = clusters.leader, clusters.mates, tiles.start[other]
+    root, same = -1, 0
     while found:
         lane, found = first_lane(found), found & (found - 1)
         place = tiles.start[tile] + lane
         if leader[place] != root and _root(leader, place) != root:
             root = _root(leader, place)
-            kin = _kin(leader, mates, start, wanted, root)
-        rest = scratch.sure[lane] & ~kin
+            same = _in_cluster(leader, mates, start, wanted, root)
+        rest = scratch.sure[lane] & ~same
         while rest:
             mate = first_lane(rest)
             root = _join(leader, root, start + mate)
-            kin |= mates[start + mate] | 1 << mate
-            rest &= ~kin
-        rest = scratch.possible[lane] & ~kin
+            same |= mates[start + mate] | 1 << mate
+            rest &= ~same
+        rest = scratch.possible[lane] & ~same
         while rest:
-            forest.doubt[place] = forest.doubt[start + first_lane(rest)] = True
+            clusters.doubt[place] = clusters.doubt[start + first_lane(rest)] = True
             rest &= rest - 1
 
 
 @inner_kernel
-def _kin(leader: Ints, mates: Ints, start: int, lanes: int, root: int) -> int:
-    """Those of a tile's `lanes` that are in the cluster of `root`."""
-    kin, rest = 0, lanes
+def _in_cluster(leader: Ints, mates: Ints, start: int, lanes: int, root: int) -> int:
+    """Find those of a tile's `lanes` that are in the cluster of `root`."""
+    same, rest = 0, lanes
     while rest:
         lane = first_lane(rest)
         group = mates[start + lane] | 1 << lane
-        kin |= group if _root(leader, start + lane) == root else 0
+        same |= group if _root(leader, start + lane) == root else 0
         rest &= ~group
-    if kin & lanes:
-        mates[start + first_lane(kin & lanes)] = kin
-    return kin & lanes
+    if same & lanes:
+        mates[start + first_lane(same & lanes)] = same
+    return same & lanes
 
 
 @inner_kernel
@@ -125,7 +136,7 @@ def _root(leader: Ints, place: int) -> int:
 
 @inner_kernel
 def _join(leader: Ints, first: int, second: int) -> int:
-    """Returns the root. A leader always comes before its followers."""
+    """Merge two points' clusters and return the root. A leader comes before its followers."""
     while True:
         first, second = _root(leader, first), _root(leader, second)
         root, later = min(first, second), max(first, second)

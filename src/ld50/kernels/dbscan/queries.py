@@ -1,4 +1,4 @@
-"""DBSCAN's question about single points, among the clean points and some added ones."""
+"""Asking whether single points are noise, among the clean points and some added ones."""
 
 from typing import NamedTuple
 
@@ -15,57 +15,59 @@ _COST_OF_A_QUERY = 200
 """In numbers, as `in_parts` counts work."""
 
 
-class Crowd(NamedTuple):
+class PointSet(NamedTuple):
     """The clean points, then the added ones, numbered in one sequence."""
 
     clean: Tree
     added: Tree
     scale: Floats
-    alpha: int
+    min_samples: int
 
 
-def plain_crowd(rows: Floats, alpha: int) -> Crowd:
-    """Unscaled, and with none added."""
+def plain_point_set(rows: Floats, min_samples: int) -> PointSet:
+    """Index these rows, unscaled and with none added."""
     first, groups = distinct_rows(rows)
     scale = np.ones(rows.shape[1])
     tree = build_tree(rows[first], np.bincount(groups), scale)
-    return Crowd(tree, build_tree(tree.points[:0], tree.weights[:0], scale), scale, alpha)
+    return PointSet(tree, build_tree(tree.points[:0], tree.weights[:0], scale), scale, min_samples)
 
 
 @vector_kernel
-def point_of(crowd: Crowd, member: int) -> Floats:
-    split = len(crowd.clean.points)
-    point: Floats = (
-        crowd.clean.points[member] if member < split else crowd.added.points[member - split]
-    )
+def point_of(points: PointSet, member: int) -> Floats:
+    """Return a member's coordinates."""
+    clean, added = points.clean.points, points.added.points
+    point: Floats = clean[member] if member < len(clean) else added[member - len(clean)]
     return point
 
 
 @vector_kernel
-def room_for_members(crowd: Crowd) -> Ints:
-    return np.empty(len(crowd.clean.points) + len(crowd.added.points), np.int64)
+def room_for_members(points: PointSet) -> Ints:
+    """Allocate a list that can hold every member."""
+    return np.empty(len(points.clean.points) + len(points.added.points), np.int64)
 
 
 @inner_kernel
-def ball(crowd: Crowd, query: Floats, radius: float, enough: int, found: Ints) -> tuple[int, int]:
-    """As `gather`, over both trees. The added points go first: they are few and heavy."""
-    count, weight = gather(crowd.added, crowd.scale, query, radius, enough, found)
+def ball(
+    points: PointSet, query: Floats, radius: float, enough: int, found: Ints
+) -> tuple[int, int]:
+    """Run `gather` over both trees. The added points go first: they are few and heavy."""
+    count, weight = gather(points.added, points.scale, query, radius, enough, found)
     for hit in range(count):
-        found[hit] += len(crowd.clean.points)
+        found[hit] += len(points.clean.points)
     if weight < enough:
-        more = gather(crowd.clean, crowd.scale, query, radius, enough - weight, found[count:])
+        more = gather(points.clean, points.scale, query, radius, enough - weight, found[count:])
         count, weight = count + more[0], weight + more[1]
     return count, weight
 
 
-def noise(crowd: Crowd, queries: Floats, radii: Floats) -> Mask:
-    """Which queries are not core and have no core point within their radius."""
+def noise(points: PointSet, queries: Floats, radii: Floats) -> Mask:
+    """Say which queries are not core and have no core point within their radius."""
     is_noise = np.empty(len(queries), bool)
-    size = len(crowd.clean.points) + len(crowd.added.points) if len(queries) > _MANY_QUERIES else 0
-    thin_within = np.zeros(size)
+    size = len(points.clean.points) + len(points.added.points)
+    thin_within = np.zeros(size if len(queries) > _MANY_QUERIES else 0)
 
     def ask(part: slice) -> None:
-        _mark_noise(crowd, queries[part], radii[part], thin_within, is_noise[part])
+        _mark_noise(points, queries[part], radii[part], thin_within, is_noise[part])
 
     in_parts(ask, len(queries), _COST_OF_A_QUERY * len(queries))
     return is_noise
@@ -73,18 +75,18 @@ def noise(crowd: Crowd, queries: Floats, radii: Floats) -> Mask:
 
 @vector_kernel
 def _mark_noise(
-    crowd: Crowd, queries: Floats, radii: Floats, thin_within: Floats, is_noise: Mask
+    points: PointSet, queries: Floats, radii: Floats, thin_within: Floats, is_noise: Mask
 ) -> None:
-    """`thin_within` keeps, if it has room, a radius at which a point is known not to be core."""
-    found, scratch = room_for_members(crowd), room_for_members(crowd)
+    """Fill in `is_noise`. A nonempty `thin_within` keeps radii at which points are not core."""
+    found, scratch = room_for_members(points), room_for_members(points)
     for place, radius in enumerate(radii):
-        count, weight = ball(crowd, queries[place], radius, crowd.alpha, found)
+        count, weight = ball(points, queries[place], radius, points.min_samples, found)
         for member in found[:count]:
-            if weight >= crowd.alpha:
+            if weight >= points.min_samples:
                 break
             if len(thin_within) and 0 < radius <= thin_within[member]:
                 continue
-            weight = ball(crowd, point_of(crowd, member), radius, crowd.alpha, scratch)[1]
-            if len(thin_within) and weight < crowd.alpha:
+            weight = ball(points, point_of(points, member), radius, points.min_samples, scratch)[1]
+            if len(thin_within) and weight < points.min_samples:
                 thin_within[member] = radius
-        is_noise[place] = weight < crowd.alpha
+        is_noise[place] = weight < points.min_samples

@@ -23,7 +23,7 @@ _TREE_ROWS = 12
 
 
 def is_plain_dbscan(model: Any) -> bool:
-    """Whether it fits just as scikit-learn's DBSCAN does, on rows and not on distances."""
+    """Say whether it fits just as scikit-learn's DBSCAN does, on rows and not on distances."""
     own = (getattr(type(model), name, None) for name in ("fit", "fit_predict"))
     return tuple(own) == (DBSCAN.fit, DBSCAN.fit_predict) and model.metric != "precomputed"
 
@@ -49,7 +49,7 @@ def fit_distinct(dbscan: Any, features: Any) -> Any:
 
 
 def _distinct(rows: Any) -> tuple[Ints, Ints]:
-    """As `distinct_rows`, for a dense or a sparse matrix."""
+    """Run `distinct_rows` on a dense or a sparse matrix."""
     if not sparse.issparse(rows):
         return distinct_rows(np.asarray(rows, np.float64))
     numbers: dict[bytes, int] = {}

@@ -19,9 +19,8 @@ def grow_nodes(points: Floats, scale: Floats, order: Ints) -> Ints:
     """Reorder `order`, and return the nodes' start, stop, child and parent."""
     if len(points) <= _BRANCH_SIZE:
         return _branch(points, scale, order, (0, len(points), 0), _LEAF_SIZE)[:, :4].T.copy()
-    trunk = _branch(
-        points, scale, order, (0, len(points), 0), max(_BRANCH_SIZE, len(points) // _BRANCHES)
-    )
+    branch_size = max(_BRANCH_SIZE, len(points) // _BRANCHES)
+    trunk = _branch(points, scale, order, (0, len(points), 0), branch_size)
     ends, branches = np.flatnonzero(trunk[:, _CHILD] == 0).tolist(), {}
 
     def grow_branches(part: slice) -> None:
@@ -41,7 +40,7 @@ def grow_nodes(points: Floats, scale: Floats, order: Ints) -> Ints:
 
 
 def _branch(points: Floats, scale: Floats, order: Ints, root: tuple[int, ...], leaf: int) -> Ints:
-    """A row for each node below the root with this start, stop and depth."""
+    """Split the root with this start, stop and depth, and return a row for each node."""
     start, stop, depth = root
     # Room for the worst case. The pages that stay untouched cost nothing.
     nodes = np.empty((2 * (stop - start) + 1, 5), np.int64)
@@ -108,6 +107,7 @@ def _put_first(points: Floats, members: Ints, axis: int, limit: float) -> int:
 
 @inner_kernel
 def _extent(points: Floats, members: Ints, step: int, axis: int) -> tuple[float, float]:
+    """Find the least and greatest value on an axis, among every `step`-th member."""
     low, high, place = np.inf, -np.inf, 0
     while place < len(members):
         value = points[np.uint64(members[np.uint64(place)]), axis]

@@ -17,6 +17,7 @@ NONE = 2**62
 
 @vector_kernel
 def lanes_where(tiles: Tiles, nodes: Ints, marked: Mask, lanes: Ints) -> None:
+    """Set each tile's `lanes` to those of its marked points."""
     for tile in nodes:
         marks, found = marked[tiles.start[tile] : tiles.stop[tile]], 0
         for lane in range(len(marks)):
@@ -26,6 +27,7 @@ def lanes_where(tiles: Tiles, nodes: Ints, marked: Mask, lanes: Ints) -> None:
 
 @vector_kernel
 def least_by_node(tiles: Tiles, values: Ints, least: Ints) -> None:
+    """Set each node's `least` to the least value among its points."""
     for node in range(len(least) - 1, -1, -1):
         child = tiles.child[node]
         if child:
@@ -37,19 +39,22 @@ def least_by_node(tiles: Tiles, values: Ints, least: Ints) -> None:
             least[node] = found
 
 
-class Tally(NamedTuple):
-    alpha: int
+class NeighbourWeights(NamedTuple):
+    """The state of `weigh_neighbours`."""
+
+    min_samples: int
     weights: Ints
     repeated: Ints
     """By tile, the lanes that weigh more than 1."""
     sure: Ints
-    """By point, the weight within the inner radius, counted until it reaches `alpha`."""
+    """By point, the weight within the inner radius, counted until it reaches `min_samples`."""
     possible: Ints
     """Within the outer radius."""
 
 
 @vector_kernel
-def weigh_neighbours(tiles: Tiles, nodes: Ints, scratch: Scratch, tally: Tally) -> None:
+def weigh_neighbours(tiles: Tiles, nodes: Ints, scratch: Scratch, counts: NeighbourWeights) -> None:
+    """Weigh each point's neighbours, until it is surely core."""
     stack = scratch.stack
     for tile in nodes:
         start, size = tiles.start[tile], start_walk(tiles.child, tiles.parent, tile, stack)
@@ -63,16 +68,17 @@ def weigh_neighbours(tiles: Tiles, nodes: Ints, scratch: Scratch, tally: Tally) 
             elif asked:
                 wanted = _first_lanes(tiles.stop[node] - first)
                 found = compare(tiles, tile, asked, node, wanted, scratch)
-                repeated = tally.repeated[node]
+                repeated = counts.repeated[node]
                 while found:
                     lane, found = first_lane(found), found & (found - 1)
                     sure, place = scratch.sure[lane], start + lane
-                    weight = _weight(tally.weights, first, sure, repeated)
-                    tally.sure[place] += weight
-                    tally.possible[place] += weight + _weight(
-                        tally.weights, first, scratch.possible[lane] & ~sure, repeated
+                    weight = _weight(counts.weights, first, sure, repeated)
+                    counts.sure[place] += weight
+                    close = scratch.possible[lane] & ~sure
+                    counts.possible[place] += weight + _weight(
+                        counts.weights, first, close, repeated
                     )
-                    thin ^= (tally.sure[place] >= tally.alpha) << lane
+                    thin ^= (counts.sure[place] >= counts.min_samples) << lane
 
 
 @inner_kernel
@@ -90,6 +96,8 @@ def _weight(weights: Ints, start: int, lanes: int, repeated: int) -> int:
 
 
 class Borders(NamedTuple):
+    """The state of `label_borders`."""
+
     lanes: Ints
     """By tile, the points that are not core but may have a neighbour."""
     least: Ints
@@ -104,6 +112,7 @@ class Borders(NamedTuple):
 def label_borders(
     tiles: Tiles, nodes: Ints, scratch: Scratch, core_lanes: Ints, borders: Borders
 ) -> None:
+    """Give each point that is not core the least label among its core neighbours."""
     stack, labels = scratch.stack, borders.labels
     for tile in nodes:
         start, own = tiles.start[tile], borders.lanes[tile]

@@ -12,21 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask, Singles
+from ld50.kernels import simd
 from ld50.kernels.compiling import inner_kernel, vector_kernel
 from ld50.kernels.dbscan.geometry import Geometry
 from ld50.kernels.dbscan.tree import STACK, squared_gap
-from ld50.kernels.simd import (
-    LANES,
-    above,
-    add,
-    add_squared_gap,
-    below,
-    clip,
-    first_lane,
-    load,
-    repeat,
-    repeat_at,
-)
+from ld50.kernels.simd import LANES, above, add_squared_gap, below, first_lane, load, repeat_at
 from ld50.kernels.threads import COPYING, in_parts
 
 _ROUNDOFF = 2.0**-24
@@ -67,12 +57,13 @@ class Scratch(NamedTuple):
 
 
 def new_scratch(tiles: Tiles) -> Scratch:
+    """Allocate a thread's working memory."""
     stack, sure, possible = (np.empty(size, np.int64) for size in (STACK, LANES, LANES))
     return Scratch(stack, np.empty(len(tiles.scale), np.float32), sure, possible)
 
 
 def cut_tiles(geometry: Geometry) -> tuple[Tiles, Ints]:
-    """Also returns the nodes that are tiles, in the order of their points."""
+    """Cut the geometry's tree into tiles, and list their nodes in the order of their points."""
     tree, scale, unit = geometry.tree, geometry.scale, max(geometry.eps, _LEAST_UNIT)
     large = tree.stop - tree.start > LANES
     kept = np.flatnonzero(large[tree.parent] | (tree.parent < 0))
@@ -94,9 +85,7 @@ def cut_tiles(geometry: Geometry) -> tuple[Tiles, Ints]:
     tiles = Tiles(tree.points, scale, *outline, singles, 1 / unit, inner, outer, slack, tight)
     nodes = np.flatnonzero(child == 0)
     nodes = nodes[np.argsort(start[nodes])]
-    in_parts(
-        lambda part: _fill_singles(tiles, nodes[part]), len(nodes), tree.points.size // COPYING
-    )
+    in_parts(lambda part: _fill_singles(tiles, nodes[part]), len(nodes), singles.size // COPYING)
     return tiles, nodes
 
 
@@ -133,16 +122,16 @@ def descend(first_child: int, comes_earlier: bool, stack: Ints, size: int) -> in
 
 @inner_kernel
 def reaching(tiles: Tiles, tile: int, asked: int, node: int) -> int:
-    """Those of the tile's `asked` lanes that may have a neighbour in the node's box."""
+    """Find those of the tile's `asked` lanes that may have a neighbour in the node's box."""
     width, count = len(tiles.scale), tiles.stop[tile] - tiles.start[tile]
     limit = ((tiles.outer[tile] + tiles.slack[tile]) * tiles.per_unit) ** 2
-    total, start = repeat(0.0), tiles.start[tile] * width
+    total, start = simd.repeat(0.0), tiles.start[tile] * width
     for axis in range(width):
         corner, factor = tiles.low[tile, axis], tiles.scale[axis] * tiles.per_unit
-        low = repeat((tiles.low[node, axis] - corner) * factor)
-        high = repeat((tiles.high[node, axis] - corner) * factor)
+        low = simd.repeat((tiles.low[node, axis] - corner) * factor)
+        high = simd.repeat((tiles.high[node, axis] - corner) * factor)
         offsets = load(tiles.singles, start + axis * count)
-        total = add_squared_gap(total, offsets, clip(offsets, low, high))
+        total = add_squared_gap(total, offsets, simd.clip(offsets, low, high))
     beyond: int = above(total, limit)
     return asked & ~beyond
 
@@ -171,11 +160,11 @@ def compare(tiles: Tiles, tile: int, asked: int, other: int, wanted: int, scratc
         b, asked = first_lane(asked) if asked else a, asked & (asked - 1)
         c, asked = first_lane(asked) if asked else a, asked & (asked - 1)
         d, asked = first_lane(asked) if asked else a, asked & (asked - 1)
-        to_a = to_b = to_c = to_d = repeat(0.0)
+        to_a = to_b = to_c = to_d = simd.repeat(0.0)
         for axis in range(width):
             here = start * width + axis * count
             others = load(singles, other_start * width + axis * other_count)
-            others = add(others, repeat_at(shift, axis))
+            others = others + repeat_at(shift, axis)
             to_a = add_squared_gap(to_a, others, repeat_at(singles, here + a))
             to_b = add_squared_gap(to_b, others, repeat_at(singles, here + b))
             to_c = add_squared_gap(to_c, others, repeat_at(singles, here + c))
@@ -193,13 +182,21 @@ def compare(tiles: Tiles, tile: int, asked: int, other: int, wanted: int, scratc
             scratch.sure[lane], scratch.possible[lane] = wanted & sure, wanted & ~beyond
             found |= (wanted & ~beyond != 0) << lane
             unsure |= (wanted & ~beyond & ~sure != 0) << lane
-    while unsure:
-        lane, unsure = first_lane(unsure), unsure & (unsure - 1)
+    _measure_again(tiles, start, unsure, other_start, (inner, outer), scratch)
+    return found
+
+
+@inner_kernel
+def _measure_again(
+    tiles: Tiles, start: int, lanes: int, other: int, radii: tuple[float, float], scratch: Scratch
+) -> None:
+    """Settle in double precision the pairs that single precision left open."""
+    inner, outer = radii
+    while lanes:
+        lane, lanes = first_lane(lanes), lanes & (lanes - 1)
         close = scratch.possible[lane] & ~scratch.sure[lane]
         while close:
             mate, close = first_lane(close), close & (close - 1)
-            query = tiles.points[start + lane]
-            gap = squared_gap(tiles.points, other_start + mate, query, tiles.scale)
+            gap = squared_gap(tiles.points, other + mate, tiles.points[start + lane], tiles.scale)
             scratch.sure[lane] |= (gap <= inner * abs(inner)) << mate
             scratch.possible[lane] ^= (gap > outer * outer) << mate
-    return found

@@ -17,7 +17,7 @@ STACK = 160  # more than any tree is deep
 
 
 class Tree(NamedTuple):
-    """Node n holds `points[start[n]:stop[n]]`; its children are `child[n]` and the next, or 0."""
+    """A kd-tree. Node n holds `points[start[n]:stop[n]]`, and the box from `low` to `high`."""
 
     points: Floats
     weights: Ints
@@ -26,20 +26,21 @@ class Tree(NamedTuple):
     start: Ints
     stop: Ints
     child: Ints
+    """A node's first child, which the second follows; 0 for a leaf."""
     parent: Ints
     low: Floats
     high: Floats
 
 
 def build_tree(points: Floats, weights: Ints, scale: Floats) -> Tree:
+    """Build a tree that splits well at this `scale`, and is correct at any."""
     points, order = np.ascontiguousarray(points), np.arange(len(points))
     start, stop, child, parent = grow_nodes(points, scale, order)
     low, high = np.empty((len(start), len(scale))), np.empty((len(start), len(scale)))
     tree = Tree(np.empty_like(points), weights[order], order, start, stop, child, parent, low, high)
     leaves = np.flatnonzero(child == 0)
-    in_parts(
-        lambda part: _fill_leaves(tree, points, leaves[part]), len(leaves), points.size // COPYING
-    )
+    work = points.size // COPYING
+    in_parts(lambda part: _fill_leaves(tree, points, leaves[part]), len(leaves), work)
     _join_boxes(child, low, high)
     return tree
 
@@ -66,6 +67,7 @@ def _join_boxes(child: Ints, low: Floats, high: Floats) -> None:
 
 @inner_kernel
 def squared_gap(points: Floats, place: int, query: Floats, scale: Floats) -> float:
+    """Square the scaled distance from `points[place]` to `query`."""
     total = 0.0
     for axis in range(len(query)):
         gap = (points[place, axis] - query[axis]) * scale[axis]
@@ -87,7 +89,7 @@ def _squared_box_gap(low: Floats, high: Floats, node: int, query: Floats, scale:
 def gather(
     tree: Tree, scale: Floats, query: Floats, radius: float, enough: int, found: Ints
 ) -> tuple[int, int]:
-    """Write points within `radius` to `found` until they weigh `enough`. Returns count, weight."""
+    """Write points within `radius` to `found` until they weigh `enough`. Return count, weight."""
     points, low, high, child = tree.points, tree.low, tree.high, tree.child
     limit, count, weight = radius * radius, 0, 0
     stack, size = np.empty(STACK, np.int64), int(radius >= 0)
@@ -116,21 +118,17 @@ def gather(
     return count, weight
 
 
-@vector_kernel
-def rows_within(tree: Tree, scale: Floats, queries: Floats, radii: Floats, enough: int) -> Ints:
-    """Points of each query's ball that weigh `enough`, or else all of it; with repeats."""
-    found, rows = np.empty(len(tree.points), np.int64), [0 for _ in range(0)]
-    for place in range(len(queries)):
-        for hit in range(gather(tree, scale, queries[place], radii[place], enough, found)[0]):
-            rows.append(found[hit])
-    return np.array(rows)
+def points_within(tree: Tree, scale: Floats, query: Floats, radius: float) -> Ints:
+    """Find the places of all points within `radius`."""
+    found = np.empty(len(tree.points), np.int64)
+    return found[: gather(tree, scale, query, float(radius), EVERYTHING, found)[0]]
 
 
 @vector_kernel
 def nearest(
     tree: Tree, scale: Floats, query: Floats, wanted: Mask, count: int, radius: float
 ) -> tuple[Ints, Floats]:
-    """Up to `count` of the `wanted` points within `radius`, and their distances, in no order."""
+    """Find the nearest `count` `wanted` points within `radius`, unsorted, and their distances."""
     points, low, high, child = tree.points, tree.low, tree.high, tree.child
     # A max-heap of the best so far, padded with the radius.
     heap, rows = np.full(count, radius * radius), np.full(count, -1)
@@ -174,61 +172,43 @@ def _replace_worst(heap: Floats, rows: Ints, gap: float, row: int) -> None:
     heap[slot], rows[slot] = gap, row
 
 
-class Claims(NamedTuple):
-    """What a flood has taken out of a tree, so that no point is visited twice."""
+class Visited(NamedTuple):
+    """The points that a flood fill has reached, and how many of each node's."""
 
     taken: Mask
     per_node: Ints
 
 
 @vector_kernel
-def no_claims(tree: Tree) -> Claims:
-    return Claims(np.zeros(len(tree.points), np.bool_), np.zeros(len(tree.start), np.int64))
+def none_visited(tree: Tree) -> Visited:
+    """Start a flood fill."""
+    return Visited(np.zeros(len(tree.points), np.bool_), np.zeros(len(tree.start), np.int64))
 
 
 @vector_kernel
-def claim(
-    tree: Tree,
-    scale: Floats,
-    query: Floats,
-    inner: float,
-    outer: float,
-    claims: Claims,
-    found: Ints,
-) -> tuple[int, bool]:
-    """Take the free points within `inner`, into `found`.
-
-    Returns their count, and whether a free point lies between `inner` and `outer`.
-    """
+def visit(
+    tree: Tree, scale: Floats, query: Floats, radius: float, visited: Visited, found: Ints
+) -> int:
+    """Write the unvisited points within `radius` to `found`, mark them, and return their count."""
     points, low, high, child = tree.points, tree.low, tree.high, tree.child
-    taken, per_node = claims
-    sure, limit = inner * abs(inner), outer * outer
-    count, doubt = 0, False
+    (taken, per_node), limit, count = visited, radius * abs(radius), 0
     stack, size = np.empty(STACK, np.int64), 1
     stack[0] = 0
     while size:
         size -= 1
-        node = stack[size]
-        first, last = tree.start[node], tree.stop[node]
-        if (
-            per_node[node] == last - first
-            or _squared_box_gap(low, high, node, query, scale) > limit
-        ):
+        node, before = stack[size], count
+        exhausted = per_node[node] == tree.stop[node] - tree.start[node]
+        if exhausted or _squared_box_gap(low, high, node, query, scale) > limit:
             continue
         if child[node]:
             stack[size], stack[size + 1] = child[node], child[node] + 1
             size += 2
             continue
-        before = count
-        for place in range(first, last):
-            if not taken[place]:
-                gap = squared_gap(points, place, query, scale)
-                if gap <= sure:
-                    taken[place], found[count] = True, place
-                    count += 1
-                else:
-                    doubt |= gap <= limit
+        for place in range(tree.start[node], tree.stop[node]):
+            if not taken[place] and squared_gap(points, place, query, scale) <= limit:
+                taken[place], found[count] = True, place
+                count += 1
         while count > before and node >= 0:
             per_node[node] += count - before
             node = tree.parent[node]
-    return count, doubt
+    return count

@@ -9,8 +9,9 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN
 
 import ld50
+from ld50.families.dbscan.neighbourhood import LocalRows
 from ld50.families.dbscan.proof.capacity import capacity
-from ld50.families.dbscan.proof.constraints import Rows, pose
+from ld50.families.dbscan.proof.constraints import ball_constraints
 
 pytestmark = pytest.mark.minimum_versions
 
@@ -29,21 +30,21 @@ def test_capacity_bounds_every_sampled_centre(seed, dimensions):
     )
     points = points[np.argsort(np.linalg.norm(points, axis=1))]
     weight, goal = rng.integers(1, 3, 30), rng.random(30) < 0.1
-    zone, zone_radius, needs_goal = points[:1].copy(), rng.choice([0.0, 0.9], 1), seed % 2 == 1
-    rows = Rows(points, np.linalg.norm(points, axis=1), weight, goal)
-    puzzle = pose(rows, near, near + 0.125, zone, zone_radius, needs_goal)
-    bound = capacity(puzzle, 99, rng.integers(20), 10**6, np.empty(dimensions))
+    excluded, radius, needs_goal = points[:1].copy(), rng.choice([0.0, 0.9], 1), seed % 2 == 1
+    rows = LocalRows(points, np.linalg.norm(points, axis=1), weight, goal)
+    constraints = ball_constraints(rows, near, near + 0.125, excluded, radius, needs_goal)
+    bound = capacity(constraints, 99, rng.integers(20), 10**6, np.empty(dimensions))
 
     centres = rng.dirichlet(np.full(30, 0.1), 20_000) @ points
     centres += rng.normal(size=centres.shape) * rng.uniform(0, 0.5, (20_000, 1))
     centres *= (rng.uniform(near, near + 0.125, 20_000) / np.linalg.norm(centres, axis=1))[:, None]
     inside = cdist(centres, points) <= 1
-    allowed = (cdist(centres, zone)[:, 0] >= zone_radius) & (
+    allowed = (cdist(centres, excluded)[:, 0] >= radius) & (
         inside[:, goal].any(1) | (not needs_goal)
     )
     best = (inside[allowed] @ (weight * (~goal | needs_goal))).max(initial=-1)
     assert best <= bound
-    if dimensions == 2 and not zone_radius[0]:
+    if dimensions == 2 and not radius[0]:
         assert bound <= best + 3
 
 

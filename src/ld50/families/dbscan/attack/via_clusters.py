@@ -10,76 +10,71 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial.distance import cdist
 
 from ld50.core.arrays import Floats, Ints, thinned
-from ld50.core.contract import Detector
+from ld50.core.goals import Join
 from ld50.core.records import Records, Target
-from ld50.families.dbscan.detector import DbscanModel
-from ld50.families.dbscan.proof.join import empty_space_dose
-from ld50.families.dbscan.view import View
-from ld50.kernels.dbscan.geometry import Geometry
+from ld50.families.dbscan.attack.planner import Planner
+from ld50.families.dbscan.neighbourhood import TargetSpace
+from ld50.families.dbscan.proof.shells import empty_space_dose
 from ld50.kernels.dbscan.tree import nearest
 
-_SAMPLED_ROWS = 2000
-_LEAST_A_CLUSTER = 8
+_SAMPLED_ROWS, _LEAST_A_CLUSTER = 2000, 8
 
 
-class Detours:
-    def __init__(self, detector: Detector) -> None:
-        self._model: DbscanModel = detector.clean
-        self._clusters = self._model.clusters
-        self._known: tuple[Geometry, Floats, Ints] | None = None
-
-    def plan(self, view: View, reach: float) -> Records | None:
-        """None if no other cluster is on the way."""
-        problem, geometry = view.problem, view.geometry
-        gaps, exits = self._closest_rows(geometry)
-        costs = np.zeros((self._clusters + 1,) * 2)
-        to_target = [self._nearest(geometry, view.surveyor.target, c)[1] for c in range(len(gaps))]
-        dose = np.vectorize(lambda gap: empty_space_dose(gap, geometry.alpha) + 0.5, otypes=[float])
-        costs[:, :-1] = dose(np.vstack([gaps, to_target]) / geometry.eps)
-        previous = dijkstra(costs, indices=self._clusters, return_predecessors=True)[1]
-        stops = [problem.cluster or 0]
-        while previous[stops[0]] != self._clusters:
-            stops.insert(0, int(previous[stops[0]]))
-        if len(stops) == 1:
+def plan_via_clusters(space: TargetSpace, reach: float) -> Records | None:
+    """Plan a bridge from each cluster to the next. Return None if no other is on the way."""
+    problem, geometry, model = space.problem, space.geometry, space.model
+    gaps, exits = model.derived.get(("gaps", geometry), lambda: _cluster_gaps(space))
+    stops = _cheapest_stops(space, gaps)
+    if len(stops) == 1:
+        return None
+    starts = [problem.goal.target]
+    for here, there in pairwise(stops):
+        place = exits[here, there]
+        for cluster in (there, here, there, here):  # close in on the narrowest gap
+            place = _nearest_core(space, geometry.tree.points[place], cluster)[0]
+        row = model.geometries.raw_rows(geometry, np.array([place]))[0]
+        starts.append(Target(row, in_training=True))
+    legs, budget = [], problem.threat.planned_budget
+    for start, stop in zip(starts, stops, strict=True):
+        leg = TargetSpace(replace(problem, goal=Join(start, stop)), geometry)
+        plans = Planner(leg, reach).bridges(None, 1, budget) if leg.gap <= budget else ()
+        if not (bridges := [plan for plan in plans if plan is not None]):
             return None
-        starts = [problem]
-        for here, there in pairwise(stops):
-            place = exits[here, there]
-            for cluster in (there, here, there, here):
-                place = self._nearest(geometry, geometry.tree.points[place], cluster)[0]
-            row = view.geometries.raw_rows(geometry, np.array([place]))[0]
-            starts.append(
-                replace(problem, goal=replace(problem.goal, target=Target(row, in_training=True)))
-            )
-        legs = []
-        for start, stop in zip(starts, stops, strict=True):
-            leg = View(view.geometries, geometry, self._model.destination(geometry, stop), start)
-            if leg.gap > problem.threat.planned_budget:
-                return None
-            plans = leg.planner(reach).bridges(None, 1, problem.threat.planned_budget)
-            legs.append(min((p for p in plans if p is not None), key=len, default=None))
-        return None if any(leg is None for leg in legs) else reduce(add, legs)
+        legs.append(min(bridges, key=len))
+    return reduce(add, legs)
 
-    def _nearest(self, geometry: Geometry, point: Floats, cluster: int) -> tuple[int, float]:
-        tree = geometry.tree
-        wanted = self._model.goal_rows(cluster)[tree.order]
-        places, gaps = nearest(tree, geometry.scale, point, wanted, 1, np.inf)
-        return int(places[0]), float(gaps[0])
 
-    def _closest_rows(self, geometry: Geometry) -> tuple[Floats, Ints]:
-        """For each two clusters: about how far apart they are, and the first's row at the gap."""
-        if self._known is None or self._known[0] is not geometry:
-            fit, order = self._model.fit, geometry.tree.order
-            labels = np.where(fit.core, fit.labels, -1)[order]
-            each = max(_SAMPLED_ROWS // self._clusters, _LEAST_A_CLUSTER)
-            members = (np.flatnonzero(labels == cluster) for cluster in range(self._clusters))
-            samples = [thinned(places, each) for places in members]
-            points = geometry.tree.points[np.concatenate(samples)] * geometry.scale
-            starts = np.cumsum([0, *map(len, samples)])
-            gaps, exits = [], []
-            for sample, (first, last) in zip(samples, pairwise(starts), strict=True):
-                apart = np.minimum.reduceat(cdist(points[first:last], points), starts[:-1], axis=1)
-                gaps.append(apart.min(axis=0))
-                exits.append(sample[apart.argmin(axis=0)])
-            self._known = geometry, np.array(gaps), np.array(exits)
-        return self._known[1:]
+def _cheapest_stops(space: TargetSpace, gaps: Floats) -> list[int]:
+    """List the clusters on the cheapest way from the target, by the cost of empty space."""
+    count = len(gaps)  # also the target's number in the graph
+    to_target = [_nearest_core(space, space.target, cluster)[1] for cluster in range(count)]
+    hops, costs = np.vstack([gaps, to_target]) / space.geometry.eps, np.zeros((count + 1,) * 2)
+    costs[:, :-1] = np.vectorize(empty_space_dose, otypes=[float])(hops, space.min_samples) + 0.5
+    previous = dijkstra(costs, indices=count, return_predecessors=True)[1]
+    stops = [space.problem.cluster or 0]
+    while previous[stops[0]] != count:
+        stops.insert(0, int(previous[stops[0]]))
+    return stops
+
+
+def _nearest_core(space: TargetSpace, point: Floats, cluster: int) -> tuple[int, float]:
+    tree = space.geometry.tree
+    cores = space.model.goal_rows(cluster)[tree.order]
+    places, gaps = nearest(tree, space.geometry.scale, point, cores, 1, np.inf)
+    return int(places[0]), float(gaps[0])
+
+
+def _cluster_gaps(space: TargetSpace) -> tuple[Floats, Ints]:
+    """Estimate how far apart each two clusters are, and find the first's row at the gap."""
+    fit, tree, count = space.model.fit, space.geometry.tree, space.model.clusters
+    labels = np.where(fit.core, fit.labels, -1)[tree.order]
+    each = max(_SAMPLED_ROWS // count, _LEAST_A_CLUSTER)
+    samples = [thinned(np.flatnonzero(labels == cluster), each) for cluster in range(count)]
+    points = tree.points[np.concatenate(samples)] * space.geometry.scale
+    starts = np.cumsum([0, *map(len, samples)])
+    gaps, exits = [], []
+    for sample, (first, last) in zip(samples, pairwise(starts), strict=True):
+        apart = np.minimum.reduceat(cdist(points[first:last], points), starts[:-1], axis=1)
+        gaps.append(apart.min(axis=0))
+        exits.append(sample[apart.argmin(axis=0)])
+    return np.array(gaps), np.array(exits)

@@ -1,72 +1,102 @@
-"""Which of DBSCAN's lower bounds applies to a question, and what it assumes."""
+"""The lower bound on DBSCAN's dose, with eps as the unit.
 
+Claim. Fewer records than the bound reach the goal in no row order.
+
+Assumptions. Distance is Euclidean, no valid poison changes the preprocessing, and no distance
+overflows.
+
+Argument. A target is unflagged only if some core point lies within 1 of it. Poison must then make
+up the deficit of that point's ball: min_samples less the clean weight in it. To join a cluster, a
+chain of such points must lead on to it; `join` and `integer_columns` each bound what that costs.
+"""
+
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from ld50.core.arrays import Floats
+from ld50.core.contract import Proof
+from ld50.core.problem import Problem
 from ld50.core.results.findings import Bound
-from ld50.families.dbscan.proof.integer_columns import stride_bound
-from ld50.families.dbscan.proof.join import JoinProof, unflagged_bound
-from ld50.families.dbscan.proof.shells import NEVER
-from ld50.families.dbscan.view import View
+from ld50.families.dbscan.detector import DbscanDetector
+from ld50.families.dbscan.neighbourhood import target_space
+from ld50.families.dbscan.proof.deficits import ShellBound
+from ld50.families.dbscan.proof.integer_columns import integer_bound
+from ld50.families.dbscan.proof.join import JoinBound
+from ld50.families.dbscan.proof.shells import GOES_ON, NEVER
 
 
-class Bounds:
-    """They hold only if no valid poison moves the view's geometry. Else they are hints to plans."""
+class DbscanProof(Proof):
+    """Bounds a Euclidean DBSCAN's dose, where no valid poison moves the preprocessing."""
 
-    def __init__(self, view: View) -> None:
-        self._view, self._problem = view, view.problem
+    def applies(self, problem: Problem) -> bool:
+        return isinstance(problem.detector, DbscanDetector)
 
-    def proof(self, enough: int | None) -> Bound:
-        bound = self.quick
-        if self._problem.goal.name == "join" and enough is not None and near_enough(bound) < enough:
-            bound = max(bound, self.join_proof.refined(enough))
+    def bound(self, problem: Problem, enough: int | None) -> Bound | None:
+        bounds, joins = problem.shared(LowerBounds), problem.goal.name == "join"
+        if not bounds.space.is_fixed:
+            return None
+        least = bounds.quick
+        if joins and enough is not None and near_enough(least) < enough:
+            least = max(least, bounds.join.refined(enough))
         assumptions = [
             "DBSCAN is fitted on the data, the poison and the target, in any order.",
             "No feature exceeds 1e150, beyond which distances overflow.",
         ]
-        if self._view.geometry.steps is not None:
+        if bounds.space.geometry.steps is not None:
             assumptions.append("No valid record changes what the preprocessing learns.")
         return Bound(
-            name="shells" if self._problem.goal.name == "join" else "fullest ball",
-            at_least=self._problem.threat.planned_budget + 1 if bound >= NEVER else max(bound, 1),
+            name="shells" if joins else "fullest ball",
+            at_least=problem.threat.planned_budget + 1 if least >= NEVER else max(least, 1),
             assumptions=tuple(assumptions),
-            impossible=bound >= NEVER,
+            impossible=least >= NEVER,
         )
+
+
+class LowerBounds:
+    """A problem's bounds in the clean geometry. If that can move, they only guide attacks."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.space, self._joins = target_space(problem), problem.goal.name == "join"
+        self._cut_off = (self.space.snapped_target != self.space.target)[self.space.blocked].any()
 
     @cached_property
     def quick(self) -> int:
-        if self._view.out_of_reach:
+        """The bound before any refinement; NEVER if no attack exists."""
+        if self._cut_off or (self._joins and self.space.gap == np.inf):
             return NEVER
-        if self._problem.goal.name == "unflagged":
-            return self.fullest_ball[0]
-        view = self._view
-        if view.gap == np.inf:
-            return NEVER
-        whole = view.whole_axes
-        by_strides = stride_bound(view.surveyor, view.survey, whole) if whole.any() else 0
-        return max(self.join_proof.quick, by_strides)
+        if self._joins:
+            return max(self.join.quick, integer_bound(self.space))
+        return self.fullest_ball[0]
 
     @cached_property
-    def join_proof(self) -> JoinProof:
-        return JoinProof(self._view.surveyor, self._view.survey, self._view.nearest_valid)
+    def join(self) -> JoinBound:
+        """The bound by shells on the dose to join a cluster."""
+        return JoinBound(self.space)
 
     @cached_property
     def fullest_ball(self) -> tuple[int, Floats]:
-        view = self._view
-        return unflagged_bound(view.surveyor, view.survey, view.nearest_valid)
+        """The bound on the dose to be unflagged, and a place that seems best for the poison."""
+        near = self.space.neighbourhood
+        # One shell with no goal: any ball will do.
+        rows = near.rows._replace(goal=np.zeros_like(near.rows.goal))
+        deficits = ShellBound(self.space, replace(near, rows=rows, gap=np.inf), 1, 1.0).deficits()
+        centre = deficits.fullest[0, GOES_ON]
+        if np.linalg.norm(np.clip(0.0, *self.space.box)) > 1 and (rows.distance[1:2] > 1).all():
+            return NEVER, centre
+        least = min(deficits.poison[0, GOES_ON], deficits.clean[0, GOES_ON])
+        return int(least) if near.horizon >= 2 else 0, centre
 
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """Why no number of records reaches the goal, if that is so."""
-        if self.quick < NEVER:
+    def why_impossible(self) -> tuple[str, ...]:
+        """Say why no number of records reaches the goal, if that is proved."""
+        if not self.space.is_fixed or self.quick < NEVER:
             return ()
-        if self._view.out_of_reach or self._problem.goal.name == "unflagged":
+        if self._cut_off or not self._joins:
             return ("No valid record comes within eps of the target.",)
         return ("No chain of valid records, each within eps of the next, leads to the goal.",)
 
 
 def near_enough(bound: int) -> int:
-    """An attack this small is close enough to the bound that neither is worth more search."""
+    """Return the attack size that is so close to a bound that neither is worth more search."""
     return max(bound, 1) if bound < 100 else bound + bound // 40

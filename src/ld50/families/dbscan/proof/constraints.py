@@ -1,7 +1,9 @@
-"""The conditions on a ball's centre, posed for the search in `capacity`. The unit is eps.
+"""The constraints on a ball's centre, set up for the search in `capacity`. The unit is eps.
 
-Every centre in the shell and outside the zones meets the forced conditions. Rows beyond the limit
-on a puzzle's size count as held by all, and two rows are kept apart only if no centre reaches both.
+Claim. They rule out no centre that lies in the shell and outside the excluded balls.
+
+Argument. Each such centre meets the forced constraints. Rows beyond the limit on their number count
+as held by every centre, and two rows are kept apart only if no centre reaches both.
 """
 
 from typing import NamedTuple
@@ -9,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask
+from ld50.families.dbscan.neighbourhood import LocalRows
 from ld50.kernels.compiling import vector_kernel
 from ld50.kernels.loops import copy_into, count_below, squared_distance
 
@@ -17,17 +20,8 @@ NEGLIGIBLE = 1e-6
 _MOST_ROWS = 250
 
 
-class Rows(NamedTuple):
-    """Clean rows around the origin, nearest first."""
-
-    points: Floats
-    distance: Floats
-    weight: Ints
-    goal: Mask
-
-
-class Puzzle(NamedTuple):
-    """Conditions on the centre: first the `forced` ones, then one for each row that it may hold."""
+class Constraints(NamedTuple):
+    """Balls that a centre lies in, or `outside`: the `forced` ones, then one for each row."""
 
     centres: Floats
     squared_gaps: Floats
@@ -37,6 +31,7 @@ class Puzzle(NamedTuple):
     weight: Ints
     goal: Mask
     may_share: Mask
+    """For each two rows, whether one ball may hold both."""
     given: int
     """The weight counted as held by every centre."""
     needs_goal: bool
@@ -45,15 +40,37 @@ class Puzzle(NamedTuple):
 
 
 @vector_kernel
-def pose(
-    rows: Rows, near: float, far: float, zones: Floats, zone_radii: Floats, needs_goal: bool
-) -> Puzzle:
-    """With `needs_goal` the ball holds a goal row. Without, it holds none."""
-    forced = 2
-    for radius in zone_radii:
-        forced += radius > 0
-    members, given = np.empty(_MOST_ROWS, np.int64), 0
-    count, with_goal = 0, needs_goal
+def ball_constraints(
+    rows: LocalRows, near: float, far: float, excluded: Floats, radii: Floats, with_goal: bool
+) -> Constraints:
+    """Constrain a ball that is centred from `near` to `far`, and holds a goal row or none."""
+    open_rows, given, needs_goal = _rows_in_reach(rows, near, far, with_goal)
+    balls = [ball for ball in range(len(radii)) if radii[ball] > 0]
+    forced = 2 + len(balls)
+    size = forced + len(open_rows)
+    centres, squared_radius = np.zeros((size, rows.points.shape[1])), np.ones(size)
+    weight, goal = np.zeros(size, np.int64), np.zeros(size, np.bool_)
+    outside = np.zeros(size, np.bool_)
+    squared_radius[0], squared_radius[1], outside[1] = far * far, near * near, True
+    for place, ball in enumerate(balls, 2):
+        squared_radius[place], outside[place] = radii[ball] ** 2, True
+        copy_into(centres[place], excluded[ball])
+    for place, row in enumerate(open_rows, forced):
+        weight[place], goal[place] = rows.weight[row], rows.goal[row]
+        copy_into(centres[place], rows.points[row])
+    gaps = _squared_distances(centres)
+    may_share = _cones_meet(gaps, forced, near, far)
+    tolerance = NEGLIGIBLE + 1e-11 * (far + 100) ** 2
+    geometry = centres, gaps, squared_radius, outside, forced
+    return Constraints(*geometry, weight, goal, may_share, given, needs_goal, tolerance)
+
+
+@vector_kernel
+def _rows_in_reach(
+    rows: LocalRows, near: float, far: float, with_goal: bool
+) -> tuple[Ints, int, bool]:
+    """Find the rows to decide on, the weight of those given, and whether a goal is still needed."""
+    open_rows, count, given, needs_goal = np.empty(_MOST_ROWS, np.int64), 0, 0, with_goal
     for row in range(count_below(rows.distance, near - 1 - SLACK), len(rows.distance)):
         if rows.distance[row] > far + 1 + SLACK:
             break
@@ -63,46 +80,12 @@ def pose(
             given += rows.weight[row]
             needs_goal &= not rows.goal[row]
         else:
-            members[count] = row
-            count += 1
-    size, dimensions = forced + count, rows.points.shape[1]
-    centres, squared_radius = np.zeros((size, dimensions)), np.ones(size)
-    weight, goal, outside = (
-        np.zeros(size, np.int64),
-        np.zeros(size, np.bool_),
-        np.zeros(size, np.bool_),
-    )
-    squared_radius[0], squared_radius[1], outside[1] = far * far, near * near, True
-    place = 2
-    for zone in range(len(zones)):
-        if zone_radii[zone] > 0:
-            squared_radius[place], outside[place] = zone_radii[zone] ** 2, True
-            copy_into(centres[place], zones[zone])
-            place += 1
-    for row in members[:count]:
-        weight[place], goal[place] = rows.weight[row], rows.goal[row]
-        copy_into(centres[place], rows.points[row])
-        place += 1
-    gaps = _squared_gaps(centres)
-    may_share = _cones_meet(gaps, forced, near, far)
-    tolerance = NEGLIGIBLE + 1e-11 * (far + 100) ** 2
-    return Puzzle(
-        centres,
-        gaps,
-        squared_radius,
-        outside,
-        forced,
-        weight,
-        goal,
-        may_share,
-        given,
-        needs_goal,
-        tolerance,
-    )
+            open_rows[count], count = row, count + 1
+    return open_rows[:count], given, needs_goal
 
 
 @vector_kernel
-def _squared_gaps(points: Floats) -> Floats:
+def _squared_distances(points: Floats) -> Floats:
     gaps = np.zeros((len(points), len(points)))
     for one in range(len(points)):
         for other in range(one):
@@ -112,7 +95,10 @@ def _squared_gaps(points: Floats) -> Floats:
 
 @vector_kernel
 def _cones_meet(gaps: Floats, forced: int, near: float, far: float) -> Mask:
-    """A row at distance r confines a centre at t to a cone, with cos = (t² + r² − 1) / 2tr."""
+    """Say which two rows a centre in the shell may both reach.
+
+    A row at distance r confines a centre at t to a cone, with cos = (t² + r² − 1) / 2tr.
+    """
     size = len(gaps)
     distance, cosine, sine = np.empty(size), np.empty(size), np.empty(size)
     for row in range(size):
