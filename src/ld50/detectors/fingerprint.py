@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 
+from ld50.estimators.retrained import Retrained
 from ld50.estimators.steps import split
 
 _digits = "{:.10g}".format  # a fit's last digits differ between machines
@@ -73,6 +74,8 @@ def _plain(value: Any, learned: bool) -> Any:
     state = getattr(value, "__dict__", {})
     if hasattr(value, "get_params") and not learned:
         state = value.get_params(deep=False)
+        if isinstance(value, Retrained) and value.window is None:
+            del state["window"]  # reports of format 1 were hashed without it
     elif type(value).__module__.startswith("river.") and hasattr(value, "_get_params"):
         state = value._get_params()
     public = {name: item for name, item in state.items() if not name.startswith("_")}

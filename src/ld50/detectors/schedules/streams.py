@@ -10,6 +10,7 @@ import numpy as np
 from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Detector, Model, Schedule, StreamModel
 from ld50.core.effort import count_fit
+from ld50.core.errors import InputError
 from ld50.core.records import Records, Target, Training
 from ld50.core.results.report import Mode
 from ld50.detectors.schedules.traffic import Traffic
@@ -27,7 +28,10 @@ def schedule_of(estimator: Any) -> tuple[Any, Schedule | None]:
     """Split the user's object into the estimator to fit, and the schedule that it states."""
     if isinstance(estimator, Retrained):
         check_count(estimator, "every")
-        return estimator.detector, Retraining(int(estimator.every))
+        if estimator.window is None:
+            return estimator.detector, Retraining(int(estimator.every))
+        check_count(estimator, "window")
+        return estimator.detector, SlidingWindow(int(estimator.every), window=int(estimator.window))
     if type(estimator) is RangeChecked:
         # A record out of range is flagged and never learned, wherever the check is written.
         inner, schedule = schedule_of(estimator.detector)
@@ -109,41 +113,87 @@ class Online(Stream):
 
 
 @dataclass(frozen=True)
-class Retraining(Stream):
-    """A batch detector is refitted after `every` records, on the data and all that it accepted."""
+class Periodic(Stream):
+    """A batch detector is refitted after `every` records, and learns only those that it passed."""
 
     longest_walk = 256
     learns_from_rejected = False
     every: int = 1
+
+    @property
+    @abstractmethod
+    def learned(self) -> str:
+        """What a refit learns, in words."""
+
+    @abstractmethod
+    def refit(
+        self, detector: Detector, data: Training, accepted: Records, seed: int | None
+    ) -> Model:
+        """Give the model in force once these records have been accepted."""
 
     def start(self, detector: Detector, data: Training, seed: int | None) -> StreamModel:
         return RetrainedModel(self, detector, data, seed)
 
     def notes(self, detector: Detector) -> tuple[str, ...]:
         records = "record" if self.every == 1 else f"{self.every:,} records"
-        note = (
-            f"The detector is refitted after every {records}, on the data and all that it did "
-            "not flag."
-        )
+        note = f"The detector is refitted after every {records}, on {self.learned}."
         return (note + _PADDED * (self.every > 1) + detector.asking_note,)
+
+
+class Retraining(Periodic):
+    """Each refit learns the data and all that was accepted since."""
+
+    learned = "the data and all that it did not flag"
+
+    def refit(
+        self, detector: Detector, data: Training, accepted: Records, seed: int | None
+    ) -> Model:
+        return detector.fitted(data, accepted, seed)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlidingWindow(Periodic):
+    """Each refit learns only the latest `window` rows of the data and what was accepted since."""
+
+    window: int
+
+    @property
+    def learned(self) -> str:
+        return f"the latest {self.window:,} rows of the data and of all that it did not flag"
+
+    def refit(
+        self, detector: Detector, data: Training, accepted: Records, seed: int | None
+    ) -> Model:
+        if len(data) > self.window:
+            raise InputError(
+                f"The data has {len(data):,} rows, but the window holds {self.window:,}. Give the "
+                "rows that it holds now, oldest first."
+            )
+        if len(data) + len(accepted) <= self.window:
+            return detector.fitted(data, accepted, seed)
+        rows = data.plus(accepted).rows[-self.window :]
+        old, new = np.split(rows, [max(1, self.window - len(accepted))])
+        return detector.fitted(Training(data.schema, old), Records.of(data.schema, new), seed)
 
 
 class RetrainedModel(StreamModel):
     """The model in force, and the records that wait for the next retrain."""
 
     def __init__(
-        self, schedule: Retraining, detector: Detector, data: Training, seed: int | None
+        self, schedule: Periodic, detector: Detector, data: Training, seed: int | None
     ) -> None:
         self._schedule, self._detector, self._data, self._seed = schedule, detector, data, seed
         self._accepted, self._waiting = data.no_poison, list[Floats]()
-        self._model = detector.fitted(data, self._accepted, seed)
+        self._model = schedule.refit(detector, data, self._accepted, seed)
 
     def update(self, row: Floats) -> None:
         self._waiting.append(row)
         if len(self._waiting) == self._schedule.every:
             arrived, self._waiting = np.array(self._waiting), []
             self._accepted += Records.of(self._data.schema, arrived[~self.flags(arrived)])
-            self._model = self._detector.fitted(self._data, self._accepted, self._seed)
+            self._model = self._schedule.refit(
+                self._detector, self._data, self._accepted, self._seed
+            )
 
     def copy(self) -> Self:
         other = copy(self)
