@@ -33,6 +33,7 @@ from .engine.audit import AuditInterrupted as AuditInterrupted
 from .engine.audit import audit as audit
 from .engine.gate import Gate as Gate
 from .engine.gate import gate as gate
+from .engine.parallel.workers import Workers as Workers
 from .engine.registry import register as register
 from .engine.verify import Verification as Verification
 from .engine.verify import verify as verify

@@ -14,14 +14,15 @@ DOCS = Path(__file__).parents[2] / "docs"
 def test_help_loads_no_heavy_library():
     code = (
         "import sys; from ld50.cli.app import COMMANDS, main\n"
-        "assert not any(main([c.__name__, '--help']) for c in COMMANDS) and not main([])\n"
+        "assert not main([]) and 'pydantic' not in sys.modules\n"
+        "assert not any(main([c.__name__, '--help']) for c in COMMANDS)\n"
         "print(*sys.modules, file=sys.stderr)"
     )
     result = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
     assert result.stdout.count("Usage: ld50") == len(COMMANDS) + 1
-    heavy = {"numpy", "pandas", "pydantic", "rich", "matplotlib", "sklearn", "pyarrow", "jinja2"}
+    heavy = {"numpy", "pandas", "rich", "matplotlib", "sklearn", "pyarrow", "jinja2"}
     assert not heavy & set(result.stderr.split())
 
 

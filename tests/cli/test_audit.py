@@ -13,7 +13,6 @@ from sklearn.cluster import DBSCAN
 
 from ld50 import Threat, load_report
 from ld50.data.files import read_beside, read_table
-from ld50.engine import prepare
 from ld50.engine.solver import Solver
 
 OWN_DETECTOR = """
@@ -198,7 +197,7 @@ def test_the_studies_are_shown_and_verified(audit, ld50):
         ("train.csv -p epz=1", "epz"),
         ("train.csv -d nothing", 'no detector "nothing"'),
         ("train.csv --frozen", "no scaler to freeze"),
-        ("train.csv --false-alarms 2", "false_alarms"),
+        ("train.csv --false-alarms 2", "Change --false-alarms"),
         ("train.csv --range x=1", "give two limits"),
         ("train.csv --range x=2:1", "runs backwards"),
         ("train.csv --fixed port", 'no feature "port"'),
@@ -239,7 +238,7 @@ def test_one_failed_output_does_not_lose_the_others(audit):
 
 
 def test_a_crash_is_not_mistaken_for_a_verdict(audit, monkeypatch):
-    monkeypatch.setattr(prepare, "plan_audit", lambda *_, **__: {}["a bug"])
+    monkeypatch.setattr("ld50.engine.audit.plan_audit", lambda *_, **__: {}["a bug"])
     result = audit("--fail-under", "5")
     assert (result.code, result.err.count("\n")) == (3, 1)
     assert "KeyError" in result.err

@@ -191,7 +191,7 @@ def test_an_interrupted_search_keeps_what_it_finished():
     [
         ((KNN(), ROWS, ROWS[:1] * 0), {}, "flags none"),
         ((KNN(), ROWS[:10], ATTACKS), {}, "30 trusted rows"),
-        ((KNN(), ROWS, ATTACKS), {"lost_recall": 5}, "share from 0 to 1"),
+        ((KNN(), ROWS, ATTACKS), {"lost_recall": 5}, "equal to 1. Change lost_recall"),
         ((ld50.Retrained(KNN()), ROWS, ATTACKS), {}, "knows no changes"),
     ],
 )

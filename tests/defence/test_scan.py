@@ -149,7 +149,7 @@ def test_batches_of_any_size(rows):
         ((IDS[:9], IDS.rename(columns={"id": "the targets"})), {}, 'column "the targets"'),
         ((IDS[:9], IDS[9:]), {}, "too many to be categories"),
         ((CLEAN, TRUSTED[:9]), {}, "30 trusted rows"),
-        ((CLEAN, TRUSTED), {"false_alarms": 5}, "must be a share"),
+        ((CLEAN, TRUSTED), {"false_alarms": 5}, "less than 1. Change false_alarms"),
         ((CLEAN, TRUSTED), {"targets": [TARGET]}, "Give the detector"),
     ],
 )

@@ -9,20 +9,47 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import ld50
-from ld50.core.options import Options
+from ld50.core.options import AuditOptions, HardenOptions, RunOptions, ScanOptions
 from ld50.core.records import Records
 from ld50.engine.audit import AuditInterrupted
-from ld50.engine.parallel.workers import RunSettings
-from ld50.engine.prepare import plan_audit
+from ld50.engine.parallel.workers import Workers
 
 TARGETS = stacked(FAR, -FAR, FAR * 2)
 
 
-def test_the_parts_of_an_audit_have_its_keywords_and_defaults():
-    """The command and `verify` call the parts, and must get what a call of `audit` gets."""
-    fields = Options.model_fields | RunSettings.model_fields
-    defaults = {name: field.default for name, field in fields.items()}
-    assert plan_audit.__kwdefaults__ | defaults == ld50.audit.__kwdefaults__
+@pytest.mark.parametrize(
+    ("function", "options"),
+    [
+        ("audit", AuditOptions),
+        ("audit", RunOptions),
+        ("harden", HardenOptions),
+        ("harden", RunOptions),
+        ("scan", ScanOptions),
+    ],
+)
+def test_a_public_function_takes_and_documents_each_declared_option(function, options):
+    function = getattr(ld50, function)
+    assert dict(options()).items() <= function.__kwdefaults__.items()
+    assert all(name in function.__doc__ for name in options.model_fields)
+
+
+def test_callbacks_get_the_empty_report_and_each_finding():
+    started, found = [], {}
+    report = ld50.audit(
+        Sigmas(), blob(), TARGETS, on_start=started.append, on_finding=found.__setitem__
+    )
+    assert [(r.findings, r.complete, r.data) for r in started] == [((), False, report.data)]
+    assert found == dict(enumerate(report.findings))
+
+
+def test_open_workers_keep_the_journals_until_their_block_ends(tmp_path):
+    with Workers(journal=tmp_path) as workers:
+        for targets in FAR, TARGETS:
+            assert ld50.audit(KNN(), blob(), targets, workers=workers).complete
+        assert len(list(tmp_path.iterdir())) == 2
+        with pytest.raises(ld50.InputError, match="Give time_limit to the Workers"):
+            ld50.audit(KNN(), blob(), FAR, workers=workers, time_limit=5)
+    assert not list(tmp_path.iterdir())
 
 
 def test_invalid_poison_never_reaches_the_detector():
@@ -106,12 +133,12 @@ def test_a_reports_settings_repeat_it():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"goal": "hide"}, "The goal is"),
+        ({"goal": "hide"}, "'unflagged' or 'join'. Change goal"),
         ({"goal": "join"}, "needs clusters"),
         ({"cluster": 0}, "no clusters"),
         ({"threat": "in range"}, "must be an ld50.Threat"),
         ({"threat": ld50.Threat(share=1e-6)}, "too long to replay"),
-        ({"seed": None}, "seed must be a whole number"),
+        ({"seed": None}, "integer. Change seed"),
         ({"max_targets": 0}, "max_targets"),
         ({"max_refits": 0}, "max_refits"),
         ({"max_seconds": -1}, "max_seconds"),

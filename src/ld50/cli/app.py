@@ -12,11 +12,10 @@ import typer
 
 from ld50.cli import watchdog
 from ld50.cli.audit import audit
-from ld50.cli.console import BAD_INPUT, DONE, INCOMPLETE, say
+from ld50.cli.console import BAD_INPUT, DONE, INCOMPLETE, say, say_error
 from ld50.cli.demo import demo
 from ld50.cli.harden import harden
-from ld50.cli.options.groups import SectionedCommand, with_groups
-from ld50.cli.options.parsing import as_flag
+from ld50.cli.options.groups import SectionedCommand, as_callback, group_of
 from ld50.cli.report import report
 from ld50.cli.reproduce import reproduce
 from ld50.cli.scan import scan
@@ -60,13 +59,14 @@ def _exit_now(code: int) -> None:
 
 
 def _run(arguments: list[str]) -> int:
+    """Run the command, and turn any failure into one line and an exit code."""
     try:
         with stopping_at():
-            code = _command().main(arguments, "ld50", standalone_mode=False)
+            code = _application(arguments).main(arguments, "ld50", standalone_mode=False)
     except KeyboardInterrupt:
         code = _TYPER_INTERRUPTED
     except InputError as error:
-        say(f"Error: {error.worded(as_flag)}")
+        say_error(error)
         return BAD_INPUT
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "ld50")
@@ -88,7 +88,9 @@ def _run(arguments: list[str]) -> int:
     return int(code or DONE)
 
 
-def _command() -> Any:
+def _application(arguments: list[str]) -> Any:
+    """Build the commands, with their flags unless only their list or the version is wanted."""
+    is_bare = arguments[0] in ("--help", "-h", "--version") and "_LD50_COMPLETE" not in os.environ
     # Rich's help would take longer to import than all the rest.
     app = typer.Typer(
         rich_markup_mode=None,
@@ -102,7 +104,8 @@ def _command() -> Any:
     )
     app.callback()(_root)
     for command in COMMANDS:
-        app.command(cls=SectionedCommand)(with_groups(command))
+        callback = as_callback(group_of(_root if is_bare else command))
+        app.command(command.__name__, cls=SectionedCommand, help=command.__doc__)(callback)
     return typer.main.get_command(app)
 
 

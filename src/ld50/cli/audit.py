@@ -3,30 +3,35 @@
 import time
 from contextlib import ExitStack
 from functools import partial
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import Annotated, Any
 
+import ld50
 from ld50.cli import watchdog
 from ld50.cli.console import importing, progress
-from ld50.cli.options.attack import SearchOptions, ThreatOptions
 from ld50.cli.options.audit_outputs import AuditOutputs
 from ld50.cli.options.config_file import Config
 from ld50.cli.options.data import DataOptions
-from ld50.cli.options.detector import DetectorOptions
-from ld50.cli.options.studies import StudyOptions
-from ld50.cli.options.workers import RunOptions
+from ld50.cli.options.detector import DetectorOptions, Versus
+from ld50.cli.options.groups import option
+from ld50.cli.options.library import STUDIES, AuditFlags, ThreatFlags
+from ld50.cli.options.workers import WorkerOptions
 
-if TYPE_CHECKING:
-    from ld50.core.results.findings import Finding
-    from ld50.core.results.report import Report
+AttackerData = Annotated[
+    Path | None,
+    option(STUDIES, "The rows that an attacker without the data plans on.", metavar="FILE"),
+]
 
 
 def audit(
+    *,
     data: DataOptions,
     detector: DetectorOptions,
-    attacker: ThreatOptions,
-    search: SearchOptions,
-    studies: StudyOptions,
-    running: RunOptions,
+    threat: ThreatFlags,
+    options: AuditFlags,
+    attacker_data: AttackerData = None,
+    versus: Versus = None,
+    running: WorkerOptions,
     outputs: AuditOutputs,
     config: Config = None,
 ) -> int:
@@ -37,49 +42,56 @@ def audit(
     ld50 audit flows.csv.gz --label class --scale minmax --html report.html
     ld50 audit train.parquet -d detector.py:build --fail-under 25
     """
-    began = time.perf_counter()
-    outputs.check([*data.inputs, *detector.inputs, *studies.inputs(detector), config])
-    settings = {"threat": attacker.threat(), **search.keywords()}
+    began, rivals = time.perf_counter(), detector.rivals(versus)
+    code = [one.source_file for one in (detector, *rivals.values())]
+    outputs.check([*data.inputs, *code, attacker_data, config])
     with ExitStack() as run:
         with progress(outputs.quiet, partial=True) as advance:
-            model = detector.load()
-            settings |= studies.keywords(detector)
+            model, others = detector.load(), {name: one.load() for name, one in rivals.items()}
             advance("Reading the data", 0, 1)
-            files = data.read(studies.attacker_data, model)
-            settings |= {"label": files.data.label, "normal": data.normal or (), **files.frames}
-            with importing():
-                from ld50.engine import audit as auditing
-                from ld50.engine import prepare
-            # A gate must judge every candidate, unless a sample of them already fails it.
-            for max_targets in settings.pop("max_targets"), None:
-                run.close()
-                workers = run.enter_context(running.started(advance, began))
-                plan = prepare.plan_audit(
-                    model, max_targets=max_targets, progress=advance, **settings
-                )
-                watchdog.deliver_with(partial(_deliver_part, outputs, files.noted_in(plan.report)))
-                workers.on_result = watchdog.keep
-                try:
-                    report = auditing.run_audit(plan, workers)
-                except auditing.AuditInterrupted as interruption:
-                    report = interruption.report
-                if search.max_targets or workers.stopped or not _needs_all(report, outputs):
-                    break
+            files = data.read(model, attacker_data)
+            workers = run.enter_context(running.started(advance, began))
+            run_audit = partial(
+                _audit_until_stopped,
+                model,
+                label=files.data.label,
+                normal=data.reading.normal or (),
+                threat=threat,
+                versus=others,
+                workers=workers,
+                on_start=lambda empty: watchdog.deliver_with(
+                    partial(_deliver_part, outputs, files.noted_in(empty))
+                ),
+                on_finding=watchdog.keep,
+                **dict(options),
+                **files.frames,
+            )
+            report = run_audit()
+            is_sample = "max_targets" not in options.model_fields_set and not workers.stopped
+            if is_sample and _gate_needs_all(report, outputs):
+                report = run_audit(max_targets=None)
         return outputs.conclude(files.noted_in(report))
 
 
-def _deliver_part(outputs: AuditOutputs, report: "Report", found: "dict[int, Finding]") -> None:
-    """Deliver the findings of an audit that was stopped, in an incomplete report."""
-    from ld50.engine.refuted_proofs import distrusting_refuted
+def _audit_until_stopped(detector: Any, **keywords: Any) -> "ld50.Report":
+    """Give the report, which after Ctrl-C holds the findings so far."""
+    with importing():
+        from ld50 import AuditInterrupted
+    try:
+        return ld50.audit(detector, **keywords)
+    except AuditInterrupted as interruption:
+        return interruption.report
 
-    part = {"findings": tuple(found[place] for place in sorted(found)), "complete": False}
-    outputs.conclude(distrusting_refuted(report.model_copy(update=part)))
+
+def _deliver_part(outputs: AuditOutputs, empty: "ld50.Report", found: dict[int, Any]) -> None:
+    """Deliver, from the watchdog, the findings of an audit that hangs."""
+    from ld50.engine.audit import stopped_with
+
+    outputs.conclude(stopped_with(empty, found))
 
 
-def _needs_all(report: "Report", outputs: AuditOutputs) -> bool:
-    """Tell whether the gate's verdict depends on candidates that the report leaves out."""
-    from ld50.engine.gate import gate
-
+def _gate_needs_all(report: "ld50.Report", outputs: AuditOutputs) -> bool:
+    """Tell whether a gate must judge the other candidates, since this sample does not fail it."""
     if outputs.fail_under is None or not report.selection.unaudited:
         return False
-    return not gate(report, outputs.fail_under, allow_missed=outputs.allow_missed).failed
+    return not ld50.gate(report, outputs.fail_under, allow_missed=outputs.allow_missed).failed

@@ -9,6 +9,8 @@ from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 from typing import TYPE_CHECKING
 
 from ld50.cli import watchdog
+from ld50.cli.options.parsing import as_flag
+from ld50.core.errors import InputError
 from ld50.core.formatting import printable
 from ld50.core.progress import Progress, silent
 from ld50.core.stopping import interrupted
@@ -21,10 +23,16 @@ SECONDS_BETWEEN_LOG_LINES = 15
 
 
 def say(message: str) -> None:
+    """Print one line to standard error."""
     try:
         print(printable(message), file=sys.stderr)
     except OSError:  # a log that cannot be written must not change the exit code
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+
+
+def say_error(error: InputError) -> None:
+    """Print an error, with the options that it names as flags."""
+    say(f"Error: {error.worded(as_flag)}")
 
 
 def emit(text: str) -> None:
@@ -46,6 +54,7 @@ def write_out(pieces: Iterable[bytes]) -> None:
 
 
 def show(document: "Document", verbose: bool = False) -> None:
+    """Print the summary of a result."""
     from rich.console import Console
 
     from ld50.render.formats.terminal import text_of
@@ -56,7 +65,7 @@ def show(document: "Document", verbose: bool = False) -> None:
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """For libraries or a saved report. They live to the end, so a search for garbage is wasted."""
+    """Pause garbage collection while loading what lives to the end: libraries, a saved report."""
     gc.disable()
     try:
         yield
@@ -87,7 +96,7 @@ def progress(quiet: bool = False, partial: bool = False) -> Iterator[Progress]:
 
 @contextmanager
 def _notices() -> Iterator[None]:
-    """What the library logs: that it compiles, or resumes."""
+    """Print what the library logs: that it compiles, or resumes."""
     import logging
 
     class Saying(logging.Handler):
@@ -106,6 +115,7 @@ def _notices() -> Iterator[None]:
 
 @contextmanager
 def _bar() -> Iterator[Progress]:
+    """Show progress as a bar, in a terminal."""
     from rich import progress as bars
     from rich.console import Console
 
@@ -127,7 +137,7 @@ def _bar() -> Iterator[Progress]:
 
 
 def _log() -> Progress:
-    """A line now and then, so that a short run is silent and a long one is seen to live."""
+    """Show progress as a line now and then, so that a short run is silent."""
     last = time.monotonic()
 
     def advance(name: str, done: int, total: int) -> None:

@@ -5,15 +5,12 @@ from pathlib import Path
 
 from ld50.cli.audit import audit
 from ld50.cli.console import say
-from ld50.cli.options.attack import SearchOptions, ThreatOptions
 from ld50.cli.options.audit_outputs import AuditOutputs
-from ld50.cli.options.data import DataOptions
-from ld50.cli.options.detector import DetectorOptions
-from ld50.cli.options.studies import StudyOptions
-from ld50.cli.options.workers import RunOptions
+from ld50.cli.options.groups import group_of
 from ld50.core.errors import InputError
 
-_DETECTOR = DetectorOptions("dbscan", ["min_samples=30"], scale="standard", frozen=True)
+_COMMAND = "--label anomaly -d dbscan -p min_samples=30 --scale standard --frozen"
+_FLAGS = {"label": "anomaly", "param": ["min_samples=30"], "scale": "standard", "frozen": True}
 
 
 def demo(outputs: AuditOutputs) -> int:
@@ -21,19 +18,14 @@ def demo(outputs: AuditOutputs) -> int:
 
     The data is the UCI Statlog (Shuttle) set, in the ODDS form that River ships.
     """
-    data = DataOptions(shuttle_file(), label="anomaly")
+    data = shuttle_file()
     if not outputs.quiet:
-        parameters = " ".join(f"-p {pair}" for pair in _DETECTOR.param or ())
-        say(
-            f"$ ld50 audit {data.data.name} --label {data.label} -d {_DETECTOR.detector} "
-            f"{parameters} --scale {_DETECTOR.scale} --frozen"
-        )
-    usual = ThreatOptions(), SearchOptions(), StudyOptions(), RunOptions(resume=False)
-    return audit(data, _DETECTOR, *usual, outputs)
+        say(f"$ ld50 audit {data.name} {_COMMAND}")
+    return int(group_of(audit).build({"data": data, "resume": False} | _FLAGS | vars(outputs)))
 
 
 def shuttle_file() -> Path:
-    """Found without importing River, which would take longer than the audit."""
+    """Find the data without importing River, which would take longer than the audit."""
     river = find_spec("river")
     if river is None or river.origin is None:
         raise InputError("The demo's data comes with River. Install it: pip install river.")

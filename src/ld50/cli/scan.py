@@ -3,46 +3,37 @@
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
+import ld50
 from ld50.cli.console import DONE, FAILED, importing, progress
 from ld50.cli.options.config_file import Config
 from ld50.cli.options.data import Reading
 from ld50.cli.options.detector import DetectorOptions
 from ld50.cli.options.groups import option
+from ld50.cli.options.library import SCAN, ScanFlags
 from ld50.cli.options.outputs import OUTPUT, Outputs
 from ld50.core.errors import InputError
 from ld50.core.files import check_outputs
 
-_SCAN = "Scan"
-
 
 @dataclass(frozen=True)
-class ScanOptions:
+class ScanFiles:
+    """The files that a scan reads, and the copy that it writes."""
+
     batch: Annotated[Path, typer.Argument(metavar="BATCH", help="The new training rows.")]
-    trusted: Annotated[Path, option(_SCAN, "Clean rows from the same source.", metavar="FILE")]
+    trusted: Annotated[Path, option(SCAN, "Clean rows from the same source.", metavar="FILE")]
     targets: Annotated[
         Path | None,
         option(
-            _SCAN,
+            SCAN,
             "Known attacks, which the retrained detector should still flag. By default, the "
             "trusted rows that --label marks as not normal.",
             metavar="FILE",
         ),
     ] = None
-    alarm_rate: Annotated[
-        float,
-        option(_SCAN, "The share of clean batches that may raise the alarm.", metavar="SHARE"),
-    ] = 0.01
-    retrain: Annotated[
-        Literal["together", "alone"],
-        option(
-            _SCAN, "The batch is learned together with the trusted rows, or alone.", metavar="HOW"
-        ),
-    ] = "together"
-    seed: Annotated[int, option(_SCAN, "The same seed gives the same result.", metavar="N")] = 0
     cleaned: Annotated[
         Path | None,
         option(OUTPUT, "Write a copy of the batch without the suspects.", metavar="FILE"),
@@ -50,7 +41,8 @@ class ScanOptions:
 
 
 def scan(
-    options: ScanOptions,
+    files: ScanFiles,
+    options: ScanFlags,
     reading: Reading,
     detector: DetectorOptions,
     outputs: Outputs,
@@ -62,42 +54,39 @@ def scan(
     ld50 scan today.csv --trusted last_month.csv --cleaned today_cleaned.csv
     ld50 scan today.csv --trusted last_month.csv --targets attacks.csv -d detector.py:build
     """
-    inputs = [options.batch, options.trusted, options.targets, reading.nab_labels, config]
-    inputs += detector.inputs
-    outputs.check([*inputs, options.cleaned])
-    if options.cleaned is not None:
-        check_outputs({"--cleaned": options.cleaned}, filter(None, inputs))
+    inputs = [files.batch, files.trusted, files.targets, reading.of_series.labels]
+    inputs += [detector.source_file, config]
+    outputs.check([*inputs, files.cleaned])
+    if files.cleaned is not None:
+        check_outputs({"--cleaned": files.cleaned}, map(Path, filter(None, inputs)))
     with progress(outputs.quiet) as advance:
         model = detector.load()
         how = reading.read_options(model)
-        if options.cleaned is not None and (how.series or how.http):
+        if files.cleaned is not None and (how.series or how.http):
             raise InputError("--cleaned copies rows of a table, not of a time series or traffic.")
         advance("Reading the data", 0, 1)
         with importing():
             from ld50.data.files import write_without
             from ld50.data.from_files import read_inputs
             from ld50.defence.file_notes import with_file_notes
-            from ld50.defence.scan import run as scanning
             from ld50.render.scan.layout import document_of, headline
-        trusted, batch = read_inputs(options.trusted, options.batch, how)
+        trusted, batch = read_inputs(files.trusted, files.batch, how)
         assert batch is not None
-        targets = read_inputs(options.trusted, options.targets, how)[1] if options.targets else None
+        targets = read_inputs(files.trusted, files.targets, how)[1] if files.targets else None
         advance("Scanning", 0, 1)
-        result = scanning.scan(
+        result = ld50.scan(
             batch.frame,
             trusted.frame,
             model,
             targets and targets.frame,
-            false_alarms=options.alarm_rate,
-            retrain=options.retrain,
             label=trusted.label,
             normal=reading.normal or (),
-            seed=options.seed,
+            **dict(options),
         )
     result = with_file_notes(result, trusted, batch, targets)
     # A row that could not be read was not scanned, so it must not pass as cleaned.
     left_out = [*batch.frame.index[result.suspects], *batch.skipped]
-    cleaned = options.cleaned
+    cleaned = files.cleaned
     return outputs.deliver(
         FAILED if result.alarm else DONE,
         headline(result),

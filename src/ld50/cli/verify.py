@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
+import ld50
+from ld50.cli.audit import AttackerData
 from ld50.cli.console import DONE, FAILED, INCOMPLETE, emit, importing, progress
-from ld50.cli.options.detector import DetectorOptions, Parameters
+from ld50.cli.options.detector import DetectorOptions, Parameters, Versus
 from ld50.cli.options.groups import option
-from ld50.cli.options.studies import AttackerData, Versus
 from ld50.cli.report import SavedReport
 from ld50.core.errors import InputError
 from ld50.core.formatting import printable
@@ -44,19 +45,19 @@ def verify(
     ] = True,
 ) -> int:
     """Check every attack, proof and figure of a saved report."""
-    given = DetectorOptions(detector or "", param)
-    if (detector or param) and not any(given.inputs):
+    given = DetectorOptions(detector=detector or "", param=param, built_in=ld50.Recipe(name=""))
+    if (detector or param) and not given.source_file:
         raise InputError("-d and -p are for your own file.py:function. A built-in needs neither.")
     with progress() as advance:
         with importing():
-            from ld50.engine import verify as verification
-        result = verification.verify(
+            run_verify = ld50.verify
+        result = run_verify(
             saved,
             data,
             targets,
             detector=given.load() if detector else None,
             attacker_data=attacker_data,
-            versus={text: given.rival(text).load() for text in versus or ()},
+            versus={name: rival.load() for name, rival in given.rivals(versus).items()},
             search=search,
             progress=advance,
         )

@@ -95,12 +95,13 @@ def end_children(parent: int) -> None:
 
 
 def _leave_signals_alone() -> None:
-    """A signal to a process that the user's code forks is no signal to the command."""
+    """Keep a signal to a process that the user's code forks from counting as the command's."""
     signal.set_wakeup_fd(-1)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _watch(command: int, signals: int, turn: int) -> None:
+    """Wait for a signal to the command, and end the command if it does not stop in time."""
     received, deadline = bytearray(), None
     while deadline is None or time.monotonic() < deadline:
         ready = select.select([0, signals], [], [], 0.1)[0]
@@ -127,6 +128,8 @@ def _watch(command: int, signals: int, turn: int) -> None:
 
 
 def _deliver(received: IO[bytes]) -> None:
+    """Deliver the results that the command sent, with the last function that it gave."""
+    from ld50.cli.console import say_error
     from ld50.core.errors import InputError
 
     results: dict[Any, Any] = {}
@@ -140,7 +143,7 @@ def _deliver(received: IO[bytes]) -> None:
         try:
             deliver(results)
         except InputError as error:
-            print(f"Error: {error}", file=sys.stderr)
+            say_error(error)
 
 
 if __name__ == "__main__":

@@ -20,13 +20,28 @@ class Stored(BaseModel):
 
 
 class Settings(Stored):
-    """A model that users build by hand, and whose mistakes read as one line."""
+    """Options that users give. A mistake raises an InputError that names the option.
+
+    The docstring of a field is also the help of its flag in the command.
+    """
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
 
     def __init__(self, /, **fields: Any) -> None:
         try:
             super().__init__(**fields)
         except ValidationError as error:
-            raise InputError(f"{type(self).__name__}: {first_problem(error)}") from None
+            problem = error.errors()[0]
+            if isinstance(own := problem.get("ctx", {}).get("error"), InputError):
+                raise own from None
+            if not problem["loc"] or (name := problem["loc"][0]) not in type(self).model_fields:
+                raise InputError(first_problem(error), place=type(self).__name__) from None
+            message = problem["msg"].removeprefix("Value error, ").rstrip(".")
+            raise InputError(
+                f"{message[0].upper()}{message[1:300]}.",
+                place="".join(key[:200] for key in problem["loc"][1:2] if isinstance(key, str)),
+                mend=f"Change {{{name}}}.",
+            ) from None
 
 
 def first_problem(error: ValidationError) -> str:

@@ -22,13 +22,15 @@ class Recipe(Settings):
     name: str
     parameters: dict[str, Parameter] = Field(default_factory=dict)
     scale: Scale = "none"
+    """The scaler before a built-in: minmax, standard or robust."""
     frozen: bool = False
-    """Whether the scaler is fitted once on the clean data, not again on the poisoned data."""
+    """The scaler is fitted once, not again on the poisoned data."""
     false_alarms: float = Field(default=0.02, gt=0, lt=1)
-    """The false-alarm rate for which missing parameters are picked."""
+    """Pick a built-in's missing parameters for this share of false alarms."""
 
 
 def check_parameter_names(detector: str, given: Iterable[str], known: Collection[str]) -> None:
+    """Raise an InputError for a parameter that the detector does not have."""
     for name in given:
         if name not in known:
             raise InputError(f'{detector} has no parameter "{name}". It has {", ".join(known)}.')

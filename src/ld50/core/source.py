@@ -31,7 +31,7 @@ class SeriesOptions(Settings):
     time: str | None = None
     """The column of timestamps. By default, the one that the file has."""
     periods: tuple[Annotated[int, Field(ge=2)], ...] = ()
-    """The lengths of the seasons. With none, the rows have no seasonal residual."""
+    """The steps in each season. With none, the rows have no seasonal residual."""
     differences: int = Field(default=1, ge=0)
     """Changes since 1, 2, ... this many steps ago."""
     window: int = Field(default=0, ge=0)
@@ -44,6 +44,7 @@ class HttpOptions(Settings):
     """How HTTP traffic becomes rows: the byte n-gram frequencies of each request."""
 
     ngram: int = Field(default=1, ge=1, le=LONGEST_NGRAM)
+    """Bytes in an n-gram."""
     headers: bool = False
     """Count the headers too, and not only the request line and the body."""
     latest: int | None = Field(default=None, ge=1)
@@ -64,10 +65,13 @@ class ReadOptions(Settings):
     """
 
     label: ColumnKey | None = None
+    """The column of labels: a name, or a position from 1."""
     features: tuple[ColumnKey, ...] = ()
-    """Use these columns and no others."""
+    """Use only these columns."""
     drop: tuple[ColumnKey, ...] = ()
+    """Leave these columns out."""
     types: dict[str, ColumnType] = Field(default_factory=dict)
+    """Read a column as integer, float, text or category."""
     infer_types: bool = False
     """Work out types from the cells, as in CSV, even where the format stores them."""
     where: dict[str, tuple[str, ...]] = Field(default_factory=dict)
@@ -75,22 +79,27 @@ class ReadOptions(Settings):
     fill: dict[str, bool | int | float | str] = Field(default_factory=dict)
     """The value to put in place of a missing one, by column."""
     keep_missing: bool = False
-    """Read other missing values of features as pandas does, and do not take them for invalid."""
+    """Pass missing values on to the detector, read as pandas reads them."""
     skip_invalid: bool = False
     """Leave out the rows with a missing or unreadable value, and do not stop at them."""
     keep_times: bool = False
     """Keep timestamps as a column, for time series."""
     time_format: str | None = None
-    """How the timestamps are written, in the codes of `strptime`."""
+    """How timestamps are written, in the codes of strptime, such as %d/%m/%y."""
     header: int | None = Field(default=None, ge=0)
     """The line that holds the column names, or 0 where there is none."""
     delimiter: str | None = None
+    """One character, or "tab" or "space", between the cells."""
     decimal: Literal[".", ","] | None = None
+    """A point or a comma."""
     thousands: Literal[",", ".", " ", "'"] | None = None
+    """The mark between groups of digits."""
     encoding: str = "utf-8"
+    """The text encoding."""
     sheet: str | None = None
     """The sheet of a workbook, the array of a .npz or .mat file, or the member of a zip file."""
     targets_sheet: str | None = None
+    """The same for the targets."""
     series: SeriesOptions | None = None
     http: HttpOptions | None = None
 

@@ -23,15 +23,15 @@ class Threat(Settings):
     """
 
     in_range: bool = False
-    """Every value lies between the column's least and greatest in the training data."""
+    """Poison stays within each column's range in the training data."""
     ranges: dict[ColumnName, tuple[float | None, float | None]] = Field(default_factory=dict)
-    """Closed limits for some columns. None leaves that side open."""
+    """Closed limits for a column. A side that is left empty, or None, is open."""
     integers: tuple[ColumnName, ...] = ()
     """Float columns that take whole numbers only."""
     fixed: tuple[ColumnName, ...] = ()
     """Columns in which poison has the target's own value."""
     duplicates: bool = True
-    """If False, a poison record differs from the others, the target and every training row."""
+    """Whether a poison record may repeat another, the target or a training row."""
     share: float = Field(default=1.0, gt=0, le=1)
     """The attacker's share of a stream. The rest is drawn from the training data."""
     budget: int | None = Field(default=None, ge=1)

@@ -1,14 +1,14 @@
-"""`ld50.audit`."""
+"""`ld50.audit`: attack every target, run the studies, and put the report together."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from ld50.core.effort import Effort
 from ld50.core.evaluator import Evaluator
 from ld50.core.files import FilePath
+from ld50.core.options import AuditOptions, keywords_for
 from ld50.core.progress import Progress
-from ld50.core.records import Target
 from ld50.core.results.findings import Finding, fits_of
 from ld50.core.results.report import Report
 from ld50.core.results.studies import Collusion, Knowledge, Study, Transfer
@@ -17,9 +17,8 @@ from ld50.core.threat import GoalName, Threat
 from ld50.engine.attack_picture import picture_of
 from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditPlan, plan_audit
-from ld50.engine.refuted_proofs import distrusting_refuted
+from ld50.engine.refuted_proofs import without_refuted_bounds
 from ld50.engine.registry import outside_plugins
-from ld50.engine.solver import Solver
 from ld50.engine.studies.collusion import study_collusion
 from ld50.engine.studies.knowledge import study_knowledge
 from ld50.engine.studies.transfer import study_transfer
@@ -52,11 +51,13 @@ def audit(
     collusion: bool = False,
     versus: Any = (),
     seed: int = 0,
-    workers: int | None = None,
+    workers: int | Workers | None = None,
     scheduler: str | None = None,
     time_limit: float | None = None,
     journal: FilePath | None = None,
     progress: Progress | None = None,
+    on_start: Callable[[Report], None] | None = None,
+    on_finding: Callable[[int, Finding], None] | None = None,
 ) -> Report:
     """Find, for each target, the fewest fake training records that hide it.
 
@@ -82,70 +83,74 @@ def audit(
             targets, and each one's poison is replayed on all the others.
         seed: The same seed gives the same report.
         workers: How many processes to use. By default, as many cores as would save time.
+            Or an open `Workers`, which then holds the next four keywords.
         scheduler: The address of a Dask scheduler, whose cluster then does the work.
         time_limit: After this many seconds, return what is finished as an incomplete report.
         journal: A folder that keeps the finished work of a run that stops. The same call resumes,
             unless a detector holds your own code.
         progress: Called with a stage's name, the steps done and the steps in all.
+        on_start: Called before the first attack, with a report that has no findings yet.
+        on_finding: Called, from any thread, with each finished target's place and finding.
 
     Raises:
         InputError: For bad data or settings, with the cause, the place and the mend.
+        AuditInterrupted: At Ctrl-C, with the findings so far.
     """
-    with Workers(
-        progress, workers=workers, scheduler=scheduler, time_limit=time_limit, journal=journal
-    ) as running:
+    keywords = dict(locals())
+    with Workers.for_call(keywords) as running:
         plan = plan_audit(
             detector,
             data,
             targets,
-            goal=goal,
-            cluster=cluster,
             threat=threat,
             label=label,
             normal=normal,
-            max_targets=max_targets,
-            compare=compare,
-            max_refits=max_refits,
-            max_seconds=max_seconds,
-            knowledge=knowledge,
             attacker_data=attacker_data,
-            collusion=collusion,
             versus=versus,
-            seed=seed,
-            progress=progress,
+            progress=running.tell,
+            **keywords_for(AuditOptions, keywords),
         )
-        return run_audit(plan, running)
+        if on_start:
+            on_start(stopped_with(plan.report, {}))
+        return run_audit(plan, running, on_finding)
 
 
-def run_audit(plan: AuditPlan, workers: Workers | None = None) -> Report:
+def run_audit(
+    plan: AuditPlan,
+    workers: Workers | None = None,
+    on_finding: Callable[[int, Finding], None] | None = None,
+) -> Report:
     """Attack every target, then run the studies."""
-    workers, solver, targets = workers or Workers(), plan.solver, plan.targets
-    report, finished = plan.report, dict[int, Finding]()
-    with workers.on(solver.deployment.data.schema, _inputs(plan)):
+    workers, report, finished = workers or Workers(), plan.report, dict[int, Finding]()
+    with workers.on(plan.data.schema, _journal_key(plan)):
         findings = workers.run(
             "Auditing targets",
-            lambda n: solver.finding(targets[n]),
-            len(targets),
+            lambda place: plan.solver.finding(plan.targets[place]),
+            len(plan.targets),
             Finding,
             finished,
+            on_result=on_finding,
         )
         complete = not any(b.cut_short for finding in findings for b in finding.brackets)
         report = _with(report, fits_of(findings), findings=tuple(findings), complete=complete)
-        report = _with_weakest_attack(report, solver, targets)
+        report = _with_weakest_attack(report, plan)
         for section, study, kind in _studies(plan):
             job = partial(_counted, study, plan, findings, workers)
-            result = workers.once(f"Studying {section}", job, kind | None)
-            complete &= not (result and result.cut_short)
-            report = _with(
-                report, result.fits if result else 0, complete=complete, **{section: result}
-            )
-    if workers.stopped:
-        kept = tuple(finished[place] for place in sorted(finished))
-        report = report.model_copy(update={"findings": kept, "complete": False})
-    report = distrusting_refuted(report)
+            if result := workers.once(f"Studying {section}", job, kind | None):
+                complete &= not result.cut_short
+                report = _with(report, result.fits, complete=complete, **{section: result})
+    report = stopped_with(report, finished) if workers.stopped else without_refuted_bounds(report)
     if workers.interrupted:
         raise AuditInterrupted(report)
     return report
+
+
+def stopped_with(report: Report, finished: Mapping[int, Finding]) -> Report:
+    """Give the incomplete report of an audit that stopped with these findings, by their places."""
+    findings = tuple(finished[place] for place in sorted(finished))
+    return without_refuted_bounds(
+        report.model_copy(update={"findings": findings, "complete": False})
+    )
 
 
 def _with(report: Report, fits: int, **fields: Any) -> Report:
@@ -160,8 +165,8 @@ def _counted(study: Callable[..., Study | None], *arguments: Any) -> Study | Non
     return result and result.model_copy(update={"fits": result.fits + effort.fits})
 
 
-def _inputs(plan: AuditPlan) -> Any:
-    """All that the results depend on. The report holds the settings and the data's digest."""
+def _journal_key(plan: AuditPlan) -> Any:
+    """Gather all that the results depend on. The report holds the settings and data digest."""
     rivals = {name: (r.estimator, r.info.model_dump_json()) for name, r in plan.rivals.items()}
     sample = None if plan.sample is None else plan.sample.digest
     return (
@@ -175,6 +180,7 @@ def _inputs(plan: AuditPlan) -> Any:
 
 
 def _studies(plan: AuditPlan) -> Iterator[tuple[str, Any, Any]]:
+    """List the studies that were asked for: each one's field in the report, function and type."""
     if plan.report.options.knowledge:
         yield "knowledge", study_knowledge, Knowledge
     if plan.report.options.collusion:
@@ -183,13 +189,13 @@ def _studies(plan: AuditPlan) -> Iterator[tuple[str, Any, Any]]:
         yield "transfer", study_transfer, Transfer
 
 
-def _with_weakest_attack(report: Report, solver: Solver, targets: list[Target]) -> Report:
-    """Adds what is measured for the cheapest attack alone."""
+def _with_weakest_attack(report: Report, plan: AuditPlan) -> Report:
+    """Add the picture of the cheapest attack, and the false-alarm rate after it."""
     weakest = report.weakest
     if weakest is None or weakest.runs is None:
         return report
     place = next(i for i, finding in enumerate(report.findings) if finding is weakest)
-    evaluator = Evaluator(solver.problem(targets[place]), Effort())
+    evaluator = Evaluator(plan.solver.problem(plan.targets[place]), Effort())
     rate, scene = evaluator.false_alarm_rate(weakest.runs), evaluator.problem.scene(weakest.runs)
     picture = None if scene is None else picture_of(scene, place)
     return _with(report, evaluator.effort.fits, false_alarm_rate_after=rate, picture=picture)

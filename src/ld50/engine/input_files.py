@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Files:
+class InputFiles:
     """The tables that an audit read from files."""
 
     data: "FileTable"
@@ -78,7 +78,7 @@ def sources_of(report: Report) -> dict[str, Source | None]:
 
 def gather(
     report: Report, given: dict[str, Any], beside: Path
-) -> tuple[dict[str, Any], Files | None]:
+) -> tuple[dict[str, Any], InputFiles | None]:
     """Read the tables to audit again: those `given`, as tables or paths, or else the report's."""
     if given["data"] is not None and not _is_path(given["data"]):
         if any(map(_is_path, given.values())):
@@ -92,7 +92,7 @@ def gather(
         raise InputError("The report was made from data in memory. Give that data (--data).")
     if not all(path is None or _is_path(path) for path in paths.values()):
         raise InputError("Give all the tables as files, or all in memory.")
-    files = Files.read(_options(report), **paths)
+    files = InputFiles.read(_options(report), **paths)
     if report.data.features.container in ("array", "sparse"):
         return {n: f if f is None else np.asarray(f) for n, f in files.frames.items()}, files
     return files.frames, files

@@ -2,15 +2,14 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import packages_distributions, version
-from numbers import Integral
 from typing import Any
 
 from ld50.core.contract import Detector
 from ld50.core.effort import Effort
 from ld50.core.errors import InputError
-from ld50.core.options import Options
+from ld50.core.options import AuditOptions, Options, keywords_for
 from ld50.core.problem import Deployment
 from ld50.core.progress import Progress, silent
 from ld50.core.recipe import Recipe
@@ -64,31 +63,43 @@ class AuditPlan:
     sample: Training | None
     """The attacker's own rows, if they were given."""
 
+    @property
+    def data(self) -> Training:
+        """The clean training rows."""
+        return self.solver.deployment.data
+
+    def solver_for(self, deployment: Deployment, goal: GoalName) -> Solver:
+        """Make a solver for another deployment and one goal, with the audit's threat and limits."""
+        return replace(self.solver, deployment=deployment, asked=((goal, self.report.threat),))
+
+    def solver_on(self, data: Training) -> Solver:
+        """Make a solver for the audited detector, trained on other rows."""
+        return self.solver_for(deploy(self.estimator, data, self.report.seed), self.report.goal)
+
 
 def plan_audit(
     detector: Any,
     data: Any,
     targets: Any = None,
     *,
-    goal: GoalName = "unflagged",
-    cluster: int | None = None,
     threat: Threat | None = None,
     label: int | str | None = None,
     normal: Cell | Sequence[Cell] = (),
     attacker_data: Any = None,
     versus: Any = (),
-    seed: int = 0,
     progress: Progress | None = None,
-    **effort: Any,
+    **keywords: Any,
 ) -> AuditPlan:
     """Check the request, fit the clean data and choose the targets. It takes `audit`'s keywords."""
-    tell, threat = progress or silent, Threat() if threat is None else threat
+    tell, threat, others = progress or silent, checked_threat(threat), _by_name(versus)
     if attacker_data is not None:
-        effort["knowledge"] = effort.get("knowledge") or 1
-    options, others = Options(**effort), _by_name(versus)
-    check_settings(goal, cluster, threat, seed)
+        keywords["knowledge"] = keywords.get("knowledge") or 1
+    given = AuditOptions(**keywords)
+    goal, cluster, seed = given.goal, given.cluster, given.seed
+    options = Options(**keywords_for(Options, dict(given)))
     if cluster is not None and (options.knowledge or options.collusion or others):
-        raise InputError("Clusters are numbered anew in each fit of a study. Leave cluster out.")
+        cause = "Clusters are numbered anew in each fit of a study."
+        raise InputError(cause, mend="Leave {cluster} out.")
     tell("Fitting the clean data", 0, 1)
     inputs = prepare(data, targets, label, normal)
     training = inputs.training
@@ -134,24 +145,20 @@ def plan_audit(
 
 
 def short_name(detector: Any) -> str:
+    """Name a detector in a word: a built-in's name, or the class of its last step."""
     if isinstance(detector, str | Recipe):
         return detector if isinstance(detector, str) else detector.name
     return describe(detector).split(", then ")[-1].split("(")[0].strip()
 
 
-def check_settings(goal: GoalName, cluster: int | None, threat: Threat, seed: int) -> None:
-    if goal not in ("unflagged", "join"):
-        raise InputError(f'The goal is "unflagged" or "join", not {goal!r}.')
-    if not isinstance(threat, Threat):
+def checked_threat(threat: Threat | None) -> Threat:
+    """Give the threat, or the default one. Raise an InputError if it cannot be audited."""
+    if not isinstance(threat, Threat | None):
         raise InputError(f"The threat must be an ld50.Threat, not {threat!r}.")
-    if threat.share < LEAST_SHARE:
-        raise InputError(
-            f"A share of {threat.share:g} makes the stream too long to replay. "
-            f"Use at least {LEAST_SHARE:g}."
-        )
-    for name, value in (("cluster", 0 if cluster is None else cluster), ("seed", seed)):
-        if not (isinstance(value, Integral) and value >= 0):
-            raise InputError(f"{name} must be a whole number of at least 0, not {value!r}.")
+    if threat and threat.share < LEAST_SHARE:
+        cause = f"A share of {threat.share:g} makes the stream too long to replay."
+        raise InputError(cause, mend="Use at least {share:{least}}.", least=LEAST_SHARE)
+    return threat or Threat()
 
 
 def check_request(
@@ -166,8 +173,8 @@ def check_request(
         raise InputError(f'The goal "{goal}" needs clusters, and {name} has none.')
     if threat.share < 1 and not deployment.schedule.has_traffic:
         raise InputError(
-            "A share of the traffic applies to detectors that learn along a stream. "
-            "Leave it out, or wrap the detector in ld50.Retrained."
+            "A share of the traffic applies to detectors that learn along a stream.",
+            mend="Leave {share} out, or wrap the detector in ld50.Retrained.",
         )
     if cluster is not None and cluster >= (clusters := deployment.clean.clusters):
         known = f"the clean data has {clusters}, from 0" if clusters else f"{name} has no clusters"
@@ -175,19 +182,20 @@ def check_request(
 
 
 def _check_sample(detector: Any, training: Training, sample: Training | None, seed: int) -> None:
-    """Now, because the study runs last, and its failure would lose the audit."""
+    """Try a fit on the attacker's rows now: the study runs last, and would lose the audit."""
     size = max(1, len(training) // 2) if sample is None else len(training)
     rows = (training if sample is None else sample).rows[:size]
     try:
         deploy(detector, Training(training.schema, rows), seed)
     except InputError as error:
         raise InputError(
-            f"The study of limited knowledge needs a larger sample (--attacker-data). On the "
-            f"attacker's {len(rows):,} rows: {error}"
+            f"On the attacker's {len(rows):,} rows: {error.cause}",
+            mend="The study of limited knowledge needs a larger sample ({attacker_data}).",
         ) from None
 
 
 def _by_name(versus: Any) -> dict[str, Any]:
+    """Give each detector of `versus` a name of its own."""
     if isinstance(versus, Mapping):
         return {str(name): other for name, other in versus.items()}
     named: dict[str, Any] = {}
@@ -228,7 +236,7 @@ def _deployed(given: Any, training: Training, seed: int) -> AuditedDetector:
 def _resolve(
     detector: Any, training: Training, seed: int
 ) -> tuple[Any, Recipe | None, tuple[str, ...]]:
-    """The real detector and, for a built-in, its full recipe and the names that were picked."""
+    """Give the real detector and, for a built-in, its recipe and the parameters picked for it."""
     recipe = Recipe(name=detector) if isinstance(detector, str) else detector
     if not isinstance(recipe, Recipe):
         return detector, recipe_of(detector, training), ()
@@ -240,7 +248,7 @@ def _resolve(
 def _asked(
     own: AuditedDetector, training: Training, goal: GoalName, threat: Threat
 ) -> tuple[tuple[GoalName, Threat], ...]:
-    """The requested goal and threat, then those to compare them with."""
+    """List the requested goal and threat, then those to compare them with."""
     goals = [goal, *(other for other in own.deployment.goals if other != goal)]
     threats, in_range = [threat], threat.model_copy(update={"in_range": True})
     if own.info.scaling == "refitted" and not threat.in_range and _is_possible(training, in_range):
@@ -249,7 +257,7 @@ def _asked(
 
 
 def _is_possible(training: Training, threat: Threat) -> bool:
-    """False where the threat's own ranges lie wholly outside the data's."""
+    """Say whether the threat leaves any valid record. Its ranges may lie outside the data's."""
     try:
         ValidRecords(training, threat, training.rows[0])
     except InputError:

@@ -1,4 +1,4 @@
-"""What becomes of a report in which a replayed attack contradicts a proof."""
+"""Withdrawing the lower bounds of a report in which a replayed attack contradicts a proof."""
 
 from typing import TypeVar
 
@@ -10,14 +10,15 @@ AnyBracket = TypeVar("AnyBracket", bound=Bracket)
 
 
 def refutation(proof: Bound, at_most: int) -> str:
+    """Say that an attack of this size contradicts the proof."""
     return (
         f'The proof "{proof.name}" demands {proof.at_least:,} records, but an attack of '
         f"{counted(at_most, 'record')} works. Please report this as a bug in ld50."
     )
 
 
-def distrusting_refuted(report: Report) -> Report:
-    """The report as it is or, if any proof was refuted, with its attacks but no lower bound.
+def without_refuted_bounds(report: Report) -> Report:
+    """Give the report as it is or, if any proof was refuted, with its attacks but no lower bound.
 
     The other targets' bounds come from the same code, and their searches stopped at those bounds.
     So the report is also incomplete, and no gate passes it.
@@ -40,7 +41,7 @@ def _without_proofs(finding: Finding) -> Finding:
 
 
 def _without_proof(bracket: AnyBracket) -> AnyBracket:
-    """Counts that a proof ruled out were not searched."""
+    """Drop the bound. The counts that it ruled out were never searched."""
     if bracket.proof is None:
         return bracket
     update = {"proof": None, "at_least": 1, "searched": bracket.at_most or 0}

@@ -28,7 +28,7 @@ from ld50.core.results.report import Report, load_report
 from ld50.detectors.fingerprint import describe, fingerprint
 from ld50.engine.audit import run_audit
 from ld50.engine.differences import differences
-from ld50.engine.input_files import Files, gather, sources_of
+from ld50.engine.input_files import InputFiles, gather, sources_of
 from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditPlan, plan_audit
 from ld50.engine.verification.findings import faults, is_settled, overstated, place_of, unreported
@@ -146,7 +146,9 @@ def verify(
 class _Check:
     """One run of `verify`."""
 
-    def __init__(self, stated: Report, files: Files | None, search: bool, tell: Progress) -> None:
+    def __init__(
+        self, stated: Report, files: InputFiles | None, search: bool, tell: Progress
+    ) -> None:
         self._stated, self._files, self._search, self._tell = stated, files, search, tell
         # Another release may find other attacks, so its report is held only to its doses.
         self._whole = search and stated.versions.get("ld50") == version("ld50")

@@ -1,11 +1,12 @@
-"""An audit's outputs: those of any result, and the poison and the gate."""
+"""Where an audit's report goes, and the gate that sets the exit code."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
+import ld50
 from ld50.cli.console import DONE, FAILED, INCOMPLETE
 from ld50.cli.options.groups import option
 from ld50.cli.options.outputs import OUTPUT, Outputs
@@ -13,14 +14,13 @@ from ld50.cli.options.parsing import as_flag
 from ld50.core.errors import InputError
 from ld50.core.files import Content
 
-if TYPE_CHECKING:
-    from ld50.core.results.report import Report
-
 _GATE = "Gate"
 
 
 @dataclass
 class AuditOutputs(Outputs):
+    """The outputs of any result, and the poison and the gate."""
+
     poison: Annotated[
         Path | None,
         option(
@@ -48,7 +48,7 @@ class AuditOutputs(Outputs):
         None
     )
 
-    def check(self, inputs: Iterable[Path | None]) -> None:
+    def check(self, inputs: Iterable[Path | str | None]) -> None:
         if self.fail_under is not None and self.fail_under < 1:
             raise InputError(f"--fail-under must be at least 1, not {self.fail_under}.")
         if self.junit and self.fail_under is None:
@@ -57,10 +57,9 @@ class AuditOutputs(Outputs):
             raise InputError("--poison-for needs a file. Name one with --poison.")
         super().check(inputs)
 
-    def conclude(self, report: "Report") -> int:
+    def conclude(self, report: "ld50.Report") -> int:
         """Deliver the report, and give the exit code."""
         from ld50.core.results.redaction import without_values
-        from ld50.engine.gate import gate
         from ld50.render.audit.gate import verdict_of
         from ld50.render.audit.junit import junit_of
         from ld50.render.audit.layout import document_of
@@ -72,13 +71,10 @@ class AuditOutputs(Outputs):
             "json": report.to_json,
             "poison": partial(poison_parquet if exact else poison_csv, report, self.poison_for),
         }
-        if self.fail_under is None:
-            code = DONE if report.complete else INCOMPLETE
-            return self.deliver(
-                code, headline(report), partial(document_of, report, None, as_flag), contents
-            )
-        verdict = gate(report, self.fail_under, allow_missed=self.allow_missed)
-        contents["junit"] = lambda: junit_of(verdict, subject(without_values(report)), as_flag)
-        code = DONE if verdict.passed else FAILED if verdict.failed else INCOMPLETE
-        line = f"{headline(report)} {verdict_of(verdict, as_flag)}"
-        return self.deliver(code, line, partial(document_of, report, verdict, as_flag), contents)
+        code, line, gate = DONE if report.complete else INCOMPLETE, headline(report), None
+        if self.fail_under is not None:
+            gate = ld50.gate(report, self.fail_under, allow_missed=self.allow_missed)
+            contents["junit"] = lambda: junit_of(gate, subject(without_values(report)), as_flag)
+            code = DONE if gate.passed else FAILED if gate.failed else INCOMPLETE
+            line += f" {verdict_of(gate, as_flag)}"
+        return self.deliver(code, line, partial(document_of, report, gate, as_flag), contents)

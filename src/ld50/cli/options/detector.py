@@ -7,19 +7,19 @@ import sys
 import traceback
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from ld50.cli.options.groups import option
+from ld50.cli.options.library import DETECTOR, STUDIES, RecipeFlags
 from ld50.cli.options.parsing import after_settings, pairs
 from ld50.core.errors import InputError, first_line
 
-_SECTION = "Detector"
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 Parameters = Annotated[
     list[str] | None,
     option(
-        _SECTION,
+        DETECTOR,
         "A parameter of the detector, or a keyword for your function.",
         "--param",
         "-p",
@@ -27,14 +27,24 @@ Parameters = Annotated[
         callback=after_settings,
     ),
 ]
+Versus = Annotated[
+    list[str] | None,
+    option(
+        STUDIES,
+        'Another detector, to compare and to try the poison on: "lof" or "lof n_neighbors=5".',
+        metavar="DETECTOR",
+    ),
+]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class DetectorOptions:
+    """A detector as it was typed."""
+
     detector: Annotated[
         str,
         option(
-            _SECTION,
+            DETECTOR,
             "dbscan, centroid or another built-in; or file.py:function, which returns yours.",
             "--detector",
             "-d",
@@ -42,47 +52,34 @@ class DetectorOptions:
         ),
     ] = "dbscan"
     param: Parameters = None
-    scale: Annotated[
-        Literal["none", "minmax", "standard", "robust"],
-        option(
-            _SECTION, "The scaler before a built-in: minmax, standard or robust.", metavar="HOW"
-        ),
-    ] = "none"
-    frozen: Annotated[
-        bool, option(_SECTION, "The scaler is fitted once, not again on the poisoned data.")
-    ] = False
-    false_alarms: Annotated[
-        float | None,
-        option(
-            _SECTION,
-            "Pick a built-in's missing parameters for this share of false alarms.  [default: 0.02]",
-            metavar="SHARE",
-        ),
-    ] = None
+    built_in: RecipeFlags
 
     @property
-    def inputs(self) -> tuple[Path | None, ...]:
-        return (_source_file(self.detector),)
+    def source_file(self) -> Path | None:
+        """The Python file that holds the detector, unless it is a built-in."""
+        file = self.detector if self.detector.endswith(".py") else self.detector.rpartition(":")[0]
+        return Path(file) if file else None
 
-    def rival(self, text: str) -> "DetectorOptions":
-        """From "name key=value ...". A built-in gets this detector's scaler and false alarms."""
-        name, *parameters = re.split(r"\s+(?=\w+=)", text.strip())
-        if _source_file(name) is not None:
-            return DetectorOptions(name, parameters)
-        return replace(self, detector=name, param=parameters)
+    def rivals(self, texts: list[str] | None) -> dict[str, "DetectorOptions"]:
+        """Parse each "name key=value ...". A built-in gets this one's scaler and false alarms."""
+        from ld50 import Recipe
+
+        rivals = {}
+        for text in texts or ():
+            name, *parameters = re.split(r"\s+(?=\w+=)", text.strip())
+            rival = replace(self, detector=name, param=parameters)
+            rivals[text] = replace(rival, built_in=Recipe(name="")) if rival.source_file else rival
+        return rivals
 
     def load(self) -> Any:
-        """A `Recipe` for a built-in, and otherwise the user's own object."""
-        if _source_file(self.detector) is None:
-            from ld50.core.recipe import Recipe
+        """Give a `Recipe` for a built-in, and otherwise the user's own object."""
+        from ld50 import Recipe
 
-            given: dict[str, Any] = {"scale": self.scale, "frozen": self.frozen}
-            if self.false_alarms is not None:
-                given["false_alarms"] = self.false_alarms
-            return Recipe(
-                name=self.detector, parameters=_parameters(self.param, plain=True), **given
-            )
-        if self.scale != "none" or self.frozen or self.false_alarms is not None:
+        recipe = self.built_in
+        if self.source_file is None:
+            parameters = _parameters(self.param, plain=True)
+            return Recipe(**dict(recipe, name=self.detector, parameters=parameters))
+        if recipe.scale != "none" or recipe.frozen or "false_alarms" in recipe.model_fields_set:
             raise InputError(
                 "--scale, --frozen and --false-alarms are for built-in detectors. "
                 f"Put the scaler and the threshold into {self.detector}."
@@ -90,14 +87,10 @@ class DetectorOptions:
         return _from_file(self.detector, _parameters(self.param, plain=False))
 
 
-def _source_file(detector: str) -> Path | None:
-    file = detector if detector.endswith(".py") else detector.rpartition(":")[0]
-    return Path(file) if file else None
-
-
 def _parameters(texts: list[str] | None, plain: bool) -> dict[str, Any]:
+    """Parse each -p as a Python literal or a word. `plain` refuses lists and the like."""
     parameters = {}
-    for name, text in pairs(texts, "-p", "eps=0.4").items():
+    for name, text in pairs("-p", "eps=0.4", texts).items():
         try:
             value = _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
         except (ValueError, SyntaxError, TypeError):
@@ -111,6 +104,7 @@ def _parameters(texts: list[str] | None, plain: bool) -> dict[str, Any]:
 
 
 def _from_file(detector: str, keywords: dict[str, Any]) -> Any:
+    """Run the file of "file.py:name", and give that object or what calling it returns."""
     file, _, name = detector.rpartition(":")
     if not file.endswith(".py") or not name.isidentifier():
         raise InputError(

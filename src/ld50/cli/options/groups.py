@@ -1,47 +1,64 @@
-"""Groups of options that commands share: a dataclass whose fields are Typer parameters."""
+"""Groups of flags that commands share, and the sections in which `--help` lists them.
+
+A parameter of a command is one flag, or a dataclass of flags and other groups, or an options class
+of the library: see `library.py`.
+"""
 
 import dataclasses
 import inspect
-from collections.abc import Callable
-from functools import wraps
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import typer
 from typer.core import TyperCommand
 
 
+@dataclasses.dataclass(frozen=True)
+class Group:
+    """Flags as Typer's parameters, and how to make one object of their values."""
+
+    parameters: list[inspect.Parameter]
+    build: Callable[[Mapping[str, Any]], Any]
+    """Takes the values by name. A flag that is left out has its default."""
+
+
 def option(section: str, help: str, *names: str, metavar: str | None = None, **more: Any) -> Any:
-    """An option that `--help` lists under `section`."""
+    """Declare a flag that `--help` lists under `section`."""
     return typer.Option(
         *names or [...], help=help, metavar=metavar, rich_help_panel=section, **more
     )
 
 
-def with_groups(command: Callable[..., Any]) -> Callable[..., Any]:
-    """The command as Typer needs it, with each dataclass parameter spread into its fields."""
-    declared = inspect.signature(command).parameters
-    groups = {
-        name: inspect.signature(parameter.annotation).parameters
-        for name, parameter in declared.items()
-        if isinstance(parameter.annotation, type) and dataclasses.is_dataclass(parameter.annotation)
-    }
-    spread = [
-        field.replace(kind=field.KEYWORD_ONLY)
-        for name, parameter in declared.items()
-        for field in (groups[name].values() if name in groups else [parameter])
-    ]
+def group_of(function: Callable[..., Any]) -> Group:
+    """Gather all the flags of a command or a dataclass. Building the group calls it."""
+    parts = {name: _part(p) for name, p in inspect.signature(function).parameters.items()}
+    return Group(
+        [parameter for part in parts.values() for parameter in part.parameters],
+        lambda values: function(**{name: part.build(values) for name, part in parts.items()}),
+    )
 
-    @wraps(command)
-    def gathered(**values: Any) -> Any:
-        built = {
-            name: declared[name].annotation(**{field: values.pop(field) for field in fields})
-            for name, fields in groups.items()
-        }
-        return command(**values, **built)
 
-    gathered.__signature__ = inspect.Signature(spread)  # type: ignore[attr-defined]
-    gathered.__annotations__ = {field.name: field.annotation for field in spread}
-    return gathered
+def _part(parameter: inspect.Parameter) -> Group:
+    kind = parameter.annotation
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        return group_of(kind)
+    if inspect.isfunction(make_group := kind.__metadata__[0]):
+        return make_group()  # type: ignore[no-any-return]
+    return Group(
+        [parameter.replace(kind=parameter.KEYWORD_ONLY)],
+        lambda values: values.get(parameter.name, parameter.default),
+    )
+
+
+def as_callback(group: Group) -> Callable[..., Any]:
+    """Make the function that Typer needs, with one parameter for each flag."""
+
+    def callback(**values: Any) -> Any:
+        return group.build(values)
+
+    callback.__signature__ = inspect.Signature(group.parameters)  # type: ignore[attr-defined]
+    callback.__annotations__ = {p.name: p.annotation for p in group.parameters}
+    return callback
 
 
 class SectionedCommand(TyperCommand):
@@ -60,7 +77,7 @@ class SectionedCommand(TyperCommand):
 
 
 def _flag_record(parameter: Any) -> tuple[str, str] | None:
-    """Of --x and --no-x, the one that changes the default. The other undoes a settings file."""
+    """List the one of --x and --no-x that changes the default; the other undoes a setting."""
     if not parameter.secondary_opts or parameter.hidden:
         return None
     return (parameter.secondary_opts if parameter.default else parameter.opts)[0], parameter.help

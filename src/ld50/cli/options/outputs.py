@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ld50.cli.console import BAD_INPUT, DONE, INCOMPLETE, say, show, write_out
+from ld50.cli.console import BAD_INPUT, DONE, INCOMPLETE, say, say_error, show, write_out
 from ld50.cli.options.groups import option
 from ld50.core.errors import InputError, first_line
 from ld50.core.files import Content, blaming, check_outputs, pieces_of, write_atomically
@@ -26,7 +26,7 @@ _PAGES = ("html", "markdown", "junit")
 
 @dataclass
 class Outputs:
-    """Every field that holds a path is an output, also in a subclass."""
+    """Where any result goes. Every field that holds a path is an output, also in a subclass."""
 
     json: Annotated[
         Path | None, option(OUTPUT, "Write the whole result as JSON.", metavar="FILE")
@@ -44,13 +44,13 @@ class Outputs:
         False
     )
 
-    def check(self, inputs: Iterable[Path | None]) -> None:
-        """Call this before the work, so that none is lost to a bad path."""
+    def check(self, inputs: Iterable[Path | str | None]) -> None:
+        """Refuse an output that cannot be written or would overwrite an input, before any work."""
         paths = {f"--{name}": path for name, path in self._paths.items()}
         files = {name: path for name, path in paths.items() if path not in _STANDARD_OUTPUT}
         if len(piped := [name for name in paths if name not in files]) > 1:
             raise InputError(f"{' and '.join(piped)} cannot share standard output. Name a file.")
-        given = list(filter(None, inputs))
+        given = [Path(path) for path in inputs if path]
         check_outputs(files, given)
         self._inputs = list(filter(os.path.exists, given))
 
@@ -103,7 +103,7 @@ def _attempt(output: Path | str, write: Callable[[], None]) -> int:
         with blaming(output):
             write()
     except InputError as error:
-        say(f"Error: {error}")
+        say_error(error)
         return BAD_INPUT
     except Exception as error:
         if os.environ.get("LD50_DEBUG"):

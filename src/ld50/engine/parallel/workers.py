@@ -5,19 +5,18 @@ import math
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import cache, partial
-from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
 
 from joblib import cpu_count
-from pydantic import Field, TypeAdapter
+from pydantic import TypeAdapter
 from threadpoolctl import threadpool_limits
 
-from ld50.core.base_models import Settings
 from ld50.core.errors import InputError, first_line
 from ld50.core.files import check_folder
+from ld50.core.options import RunOptions, keywords_for
 from ld50.core.progress import Progress, silent
 from ld50.core.schema import Schema
 from ld50.core.stopping import stop_if_due, stop_if_interrupted, stopping_at
@@ -39,36 +38,41 @@ _POLL_SECONDS = 0.004
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
-class RunSettings(Settings):
-    """The keywords of `audit` and `harden` that change no finished result."""
-
-    workers: int | None = Field(default=None, ge=1)
-    scheduler: str | None = Field(default=None, min_length=1)
-    time_limit: float | None = Field(default=None, gt=0)
-    journal: Path | None = None
-
-
 class Workers:
-    """Runs the jobs of one audit or hardening. Use it as a context manager.
+    """The processes or the cluster that do the jobs of `audit` and `harden`, and their journals.
 
-    If the run ends with no error and was not stopped, its journal is removed.
+    Pass one as `workers` to save a result before its journal is removed, or to give several calls
+    one time limit. Journals are removed when its `with` block ends with no error and no stop.
+
+    Args:
+        progress: As for `audit`.
+        spent: Seconds of the time limit that are already gone.
+        running: `workers`, `scheduler`, `time_limit` and `journal`, as for `audit`.
     """
 
     def __init__(self, progress: Progress | None = None, spent: float = 0, **running: Any) -> None:
-        """`running` holds `RunSettings`. `spent` seconds of the time limit are already gone."""
-        self.tell, self._running = progress or silent, RunSettings(**running)
-        if self._running.workers and self._running.scheduler:
-            raise InputError("A cluster has its own workers. Give the scheduler or the workers.")
+        self.tell, self._running = progress or silent, RunOptions(**running)
         if self._running.journal:
             check_folder(self._running.journal, private=True)
         self.journal: Journal | None = None
-        self.on_result: Callable[[int, Any], None] = lambda number, result: None
-        """Called, from any thread, with each result that outlasts a stop."""
+        self._journals: list[Journal] = []
         self._started = time.perf_counter()
         self._deadline = self._started - spent + (self._running.time_limit or math.inf)
         self._cores = self._running.workers or min(cpu_count(), thread_count())
         self._cluster: Cluster | None = None
         self._stopped_at = math.inf
+
+    @classmethod
+    def for_call(cls, keywords: Mapping[str, Any]) -> AbstractContextManager["Workers"]:
+        """Give the open workers among a public function's keywords, or else new ones."""
+        running = keywords_for(RunOptions, keywords) | {"progress": keywords["progress"]}
+        if not isinstance(workers := running["workers"], Workers):
+            return cls(**running)
+        for name, value in running.items():
+            if value is not None and value is not workers:
+                raise InputError(f"Give {name} to the Workers, not to the call that uses them.")
+        workers._started = time.perf_counter()
+        return nullcontext(workers)
 
     def __enter__(self) -> Self:
         if self._running.scheduler:
@@ -78,8 +82,9 @@ class Workers:
     def __exit__(self, error: type[BaseException] | None, *_: Any) -> None:
         if self._cluster:
             self._cluster.close()
-        if self.journal and error is None and not self.stopped:
-            self.journal.remove()
+        if error is None and not self.stopped:
+            for journal in self._journals:
+                journal.remove()
 
     @property
     def stopped(self) -> bool:
@@ -97,12 +102,13 @@ class Workers:
 
         Ctrl-C or the time limit ends the block quietly, and sets `stopped`.
         """
-        self.schema, no_resume = schema, ""
+        self.schema, self.journal, no_resume = schema, None, ""
         try:
             with stopping_at(self._deadline):
                 try:
                     if self._running.journal:
                         self.journal = Journal(self._running.journal, inputs)
+                        self._journals.append(self.journal)
                 except Exception as error:  # an object may refuse to be pickled with any error
                     known = isinstance(error, NotResumableError)
                     no_resume = str(error) if known else first_line(error).rstrip(".")
@@ -120,13 +126,14 @@ class Workers:
         kind: Any,
         results: dict[int, Result] | None = None,
         then: Callable[[], None] = lambda: None,
+        on_result: Callable[[int, Result], None] | None = None,
     ) -> list[Result]:
         """Return `job(0)` to `job(count - 1)`, of the type `kind`, which pydantic must know.
 
         `name` must be unique in the run. `results` is filled as jobs end, and so outlasts a stop.
-        `then` is called in this thread when it has grown.
+        `then` is called in this thread when it has grown, and `on_result` in any thread with each.
         """
-        jobs = _Jobs(self, name, job, count, kind, results, then)
+        jobs = _Jobs(self, name, job, count, kind, results, then, on_result)
         jobs.show()
         if self._cluster and count > 1 and jobs.missing():
             self._run_on_cluster(self._cluster, jobs)
@@ -183,8 +190,8 @@ class Workers:
             packed = jobs.packed()
         except Exception as error:
             raise InputError(
-                f"The detector cannot be sent to a cluster ({first_line(error)}). "
-                "Make it picklable, or leave the scheduler out."
+                f"The detector cannot be sent to a cluster ({first_line(error)}).",
+                mend="Make it picklable, or leave {scheduler} out.",
             ) from None
         cluster.run(packed, jobs.missing, jobs.receive, jobs.wait)
 
@@ -201,9 +208,10 @@ class _Jobs(Generic[Result]):
         kind: Any,
         results: dict[int, Result] | None,
         then: Callable[[], None],
+        on_result: Callable[[int, Result], None] | None,
     ) -> None:
         self._workers, self._name, self._job, self._kind = workers, name, job, kind
-        self._announced, self._lock = results is not None, threading.Lock()
+        self._on_result, self._lock = on_result, threading.Lock()
         self.count, self.results = count, {} if results is None else results
         self._then, self._shown = then, -1
         self.warnings: list[tuple[str, type[Warning]]] = []
@@ -213,6 +221,7 @@ class _Jobs(Generic[Result]):
                     self._keep(number, self._read(stored), is_new=False)
 
     def missing(self) -> list[int]:
+        """List the numbers of the jobs that have no result yet."""
         return [number for number in range(self.count) if number not in self.results]
 
     def do(self, numbers: Iterable[int]) -> None:
@@ -225,14 +234,17 @@ class _Jobs(Generic[Result]):
             self.show()
 
     def packed(self) -> PackedJob:
+        """Pickle the job for other processes."""
         return PackedJob.of(partial(_as_json, self._job, self._kind))
 
     def receive(self, answer: Answer) -> None:
+        """Keep the result and the warnings that another process sent."""
         number, result, raised = answer
         self.warnings += raised
         self._keep(number, self._read(json.loads(result)))
 
     def show(self) -> None:
+        """Report progress."""
         before, self._shown = self._shown, len(self.results)
         if self._shown != before:
             self._then()
@@ -251,8 +263,8 @@ class _Jobs(Generic[Result]):
         with self._lock:
             if is_new and (journal := self._workers.journal):
                 journal.add(self._name, number, _adapter(self._kind).dump_json(result))
-            if self._announced:
-                self._workers.on_result(number, result)
+            if self._on_result:
+                self._on_result(number, result)
             self.results[number] = result
 
 

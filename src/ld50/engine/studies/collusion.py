@@ -11,7 +11,6 @@ from ld50.core.results.findings import Finding
 from ld50.core.results.studies import Collusion
 from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditPlan
-from ld50.engine.studies.common import solver_on
 from ld50.routes.pruning import pruned
 
 SINGLES_TRIED = 8
@@ -53,7 +52,7 @@ class _Group:
         self._plan, self._singles = plan, singles
         self._evaluators = {p: Evaluator(plan.solver.problem(plan.targets[p])) for p in singles}
         self._last_failed, self.cut_short, self.fits = -1, False, 0
-        self.nothing = plan.solver.deployment.data.no_poison
+        self.nothing = plan.data.no_poison
 
     def hidden(self, poison: Records) -> tuple[int, ...]:
         return tuple(place for place in self._singles if self._hides(poison, place))
@@ -102,9 +101,9 @@ class _Group:
 
     def _addition(self, poison: Records, place: int) -> Records:
         """The attack on one more target, planned as if the poison so far were clean data."""
-        poisoned = self._plan.solver.deployment.data.plus(poison)
+        poisoned = self._plan.data.plus(poison)
         try:
-            found = solver_on(self._plan, poisoned).finding(self._plan.targets[place])
+            found = self._plan.solver_on(poisoned).finding(self._plan.targets[place])
             planned, self.cut_short = found.runs, self.cut_short or found.cut_short
             self.fits += found.refits
         except ValueError:  # such poison, as clean data, may be more than an adapter accepts

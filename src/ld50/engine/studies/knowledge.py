@@ -17,7 +17,6 @@ from ld50.core.threat import REFIT_BUDGET
 from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditPlan
 from ld50.engine.solver import Solver
-from ld50.engine.studies.common import solver_on
 from ld50.routes.column_statistics import statistics_of
 
 HEDGE = 4
@@ -105,7 +104,7 @@ def wilson_interval(share: float, trials: int) -> tuple[float, float]:
 
 def _halves(plan: AuditPlan, real: _Side, workers: Workers) -> Iterator[tuple[_Side, _Side]]:
     """Each half attacks the other, so the two searches also give the informed attacker."""
-    rows, rounds = plan.solver.deployment.data.rows, plan.report.options.knowledge
+    rows, rounds = plan.data.rows, plan.report.options.knowledge
     own = [target.position for target in real.targets if target.in_training]
     others, rng = np.delete(np.arange(len(rows)), own), np.random.default_rng(plan.report.seed)
     halves = [half for _ in range(rounds) for half in np.array_split(rng.permutation(others), 2)]
@@ -117,7 +116,7 @@ def _halves(plan: AuditPlan, real: _Side, workers: Workers) -> Iterator[tuple[_S
 def _draws(plan: AuditPlan, real: _Side, workers: Workers) -> Iterator[tuple[_Side, _Side]]:
     """As many rows as the real data has, so that densities agree. A smaller sample is one draw."""
     assert plan.sample is not None
-    rows, size = plan.sample.rows, len(plan.solver.deployment.data)
+    rows, size = plan.sample.rows, len(plan.data)
     rounds = plan.report.options.knowledge if len(rows) > size else 1
     rng = np.random.default_rng(plan.report.seed)
     draws = [rng.permutation(len(rows))[:size] for _ in range(rounds)]
@@ -146,7 +145,7 @@ def _party(plan: AuditPlan, rows: Floats, targets: list[Target]) -> tuple[Solver
     if targets[0].in_training:
         targets = [replace(t, position=len(rows) + i) for i, t in enumerate(targets)]
         rows = np.vstack([rows, *(target.row for target in targets)])
-    return solver_on(plan, Training(plan.solver.deployment.data.schema, rows)), targets
+    return plan.solver_on(Training(plan.data.schema, rows)), targets
 
 
 def _attempts(attacker: _Side, defender: _Side) -> Iterator[_Attempt]:

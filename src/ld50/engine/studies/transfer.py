@@ -10,7 +10,6 @@ from ld50.core.results.studies import ComparedDetector, Transfer, TransferCount
 from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditedDetector, AuditPlan, short_name
 from ld50.engine.solver import Solver
-from ld50.engine.studies.common import solver_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +29,7 @@ def study_transfer(plan: AuditPlan, findings: list[Finding], workers: Workers) -
     goal = report.goal if shared else "unflagged"
     attacked: dict[str, _Attacked] = {}
     for name, audited in detectors.items():
-        solver = solver_for(plan, audited.deployment, goal)
+        solver = plan.solver_for(audited.deployment, goal)
         known = audited is own and shared
         found = findings if known else _findings(name, solver, plan.targets, workers)
         attacked[name] = _Attacked(solver, found)
