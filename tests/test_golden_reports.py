@@ -12,7 +12,7 @@ import pytest
 from contract_detectors import DATA, DETECTORS, TARGETS
 
 import ld50
-from ld50.engine.differences import differences
+from ld50.engine.verification.json_diff import differences
 
 FOLDER = Path(__file__).parent / "fixtures" / "golden"
 NOT_COMPARED = {"versions", "fits", "findings.refits", "findings.brackets.refits"}

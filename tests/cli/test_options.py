@@ -84,4 +84,6 @@ def test_a_bad_value_is_named_by_its_flag(ld50, arguments, flag):
 
 def test_an_error_keeps_its_fields_on_the_way_from_a_worker():
     error = ld50.InputError("It is empty.", place="a.xlsx", mend="Try {sheet:{last}}.", last=2)
-    assert pickle.loads(pickle.dumps(error)).worded(as_flag) == "a.xlsx: It is empty. Try --sheet 2."
+    assert (
+        pickle.loads(pickle.dumps(error)).worded(as_flag) == "a.xlsx: It is empty. Try --sheet 2."
+    )

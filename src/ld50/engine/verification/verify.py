@@ -27,11 +27,11 @@ from ld50.core.results.findings import Bracket, Finding
 from ld50.core.results.report import Report, load_report
 from ld50.detectors.fingerprint import describe, fingerprint
 from ld50.engine.audit import run_audit
-from ld50.engine.differences import differences
 from ld50.engine.input_files import InputFiles, gather, sources_of
 from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditPlan, plan_audit
 from ld50.engine.verification.findings import faults, is_settled, overstated, place_of, unreported
+from ld50.engine.verification.json_diff import differences
 from ld50.engine.verification.result import settings_of
 
 MOST_LINES = 20
