@@ -35,7 +35,7 @@ from .engine.gate import Gate as Gate
 from .engine.gate import gate as gate
 from .engine.parallel.workers import Workers as Workers
 from .engine.registry import register as register
-from .engine.verification.verify import Verification as Verification
+from .engine.verification.result import Verification as Verification
 from .engine.verification.verify import verify as verify
 from .estimators.frozen_threshold import FrozenThreshold as FrozenThreshold
 from .estimators.leashed_centroid import LeashedCentroid as LeashedCentroid

@@ -145,7 +145,7 @@ def test_a_reports_settings_repeat_it():
         ({"knowledge": -1}, "knowledge"),
         ({"cluster": 0, "collusion": True}, "Leave cluster out"),
         ({"versus": "nothing"}, 'no detector "nothing"'),
-        ({"attacker_data": blob(columns=2)}, "attacker's data does not fit"),
+        ({"attacker_data": blob(columns=2)}, "attacker's data"),
     ],
 )
 def test_a_bad_setting_is_named(settings, message):

@@ -16,6 +16,7 @@ from ld50.cli.console import BAD_INPUT, DONE, INCOMPLETE, say, say_error
 from ld50.cli.demo import demo
 from ld50.cli.harden import harden
 from ld50.cli.options.groups import SectionedCommand, as_callback, group_of
+from ld50.cli.options.parsing import as_flag
 from ld50.cli.report import report
 from ld50.cli.reproduce import reproduce
 from ld50.cli.scan import scan

@@ -15,6 +15,7 @@ _BLOCK_CELLS = 2**18
 
 
 def picture_of(scene: Scene, finding: int) -> Picture:
+    """Draw an attack's path, and the density of the data around it, on the picture's grid."""
     path, counts = _thinned(scene)
     path = path - scene.target
     blocks = np.array_split(scene.data, 1 + scene.data.size // _BLOCK_CELLS)
@@ -50,21 +51,21 @@ def picture_of(scene: Scene, finding: int) -> Picture:
 
 
 def _thinned(scene: Scene) -> tuple[Floats, Ints]:
-    """Evenly spread points of the path. Each stack stands for those skipped after it."""
+    """Keep evenly spread points of the path. Each stack stands for those skipped after it."""
     counts = np.asarray(scene.counts, dtype=np.int64)
     kept = np.unique(np.linspace(0, len(counts) - 1, MOST_PATH_POINTS).round().astype(np.int64))
     return scene.path[kept], counts[kept] if scene.kind == "walk" else np.add.reduceat(counts, kept)
 
 
 def _start(path: Floats, radius: float, nearest_rows: Floats) -> Floats:
-    """Where the line of attack begins: at the path's far end, unless it hugs the target."""
+    """Find where the line of attack begins: at the path's far end, unless it hugs the target."""
     lengths = _lengths(path)
     hugs = lengths.max(initial=0) <= max(radius, float(_lengths(nearest_rows)) / 4)
     return nearest_rows if hugs else np.asarray(path[lengths.argmax()])
 
 
 def _widest_side(points: Floats, along: Floats) -> Floats:
-    """The direction across the line in which the points spread most, by power iteration."""
+    """Find the direction across the line in which the points spread most, by power iteration."""
     across = points - np.outer(points @ along, along)
     side = _unit(across[_lengths(across).argmax()])
     for _ in range(8):
@@ -73,19 +74,21 @@ def _widest_side(points: Floats, along: Floats) -> Floats:
 
 
 def _flatten(points: Floats, along: Floats, side: Floats) -> Floats:
+    """Give each point's place along the line of attack, and its signed distance from it."""
     x = points @ along
     across = points - np.outer(x, along)
     return np.column_stack([x, np.where(across @ side < 0, -1, 1) * _lengths(across)])
 
 
 def _frame(points: Floats) -> tuple[Floats, float]:
-    """The corner and the cell size of the least grid that holds the points with a margin."""
+    """Give the corner and the cell size of the least grid that holds the points with a margin."""
     low, high, shape = points.min(axis=0), points.max(axis=0), np.array([GRID_COLUMNS, GRID_ROWS])
     cell = 1.15 * float(((high - low) / shape).max()) or 1.0
     return (low + high - cell * shape) / 2, cell
 
 
 def _density(squares: Floats) -> tuple[tuple[int, int, int], ...]:
+    """Count the rows in each square of the grid that has any."""
     x, y = squares[((squares >= 0) & (squares < [GRID_COLUMNS, GRID_ROWS])).all(axis=1)].T
     counts = np.bincount((x * GRID_ROWS + y).astype(np.int64))
     return tuple((*divmod(k, GRID_ROWS), int(counts[k])) for k in np.flatnonzero(counts).tolist())

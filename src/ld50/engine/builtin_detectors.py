@@ -1,4 +1,4 @@
-"""The detectors that the command knows by name."""
+"""The built-in detectors, by name, and how their missing parameters are picked."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -26,8 +26,8 @@ TRIED_ROWS = 5000
 
 
 @dataclass(frozen=True)
-class Estimator:
-    """A class from scikit-learn or PyOD, of which every parameter can be given."""
+class LibraryBuilder:
+    """Builds a class from scikit-learn or PyOD, of which every parameter can be given."""
 
     estimator: str
     rate: str | None = "contamination"
@@ -56,7 +56,7 @@ class Estimator:
             return kind(**given, **picked), picked
 
 
-def centroid(
+def build_centroid(
     given: Mapping[str, Parameter], features: Floats, false_alarms: float, seed: int
 ) -> tuple[Any, Parameters]:
     """Build an `OnlineCentroid`, with its radius set for the false-alarm rate."""
@@ -73,10 +73,10 @@ def centroid(
     return detector.set_params(**picked), picked
 
 
-def half_space_trees(
+def build_half_space_trees(
     given: Mapping[str, Parameter], features: Floats, false_alarms: float, seed: int
 ) -> tuple[Any, Parameters]:
-    """As River advises: a running min-max scaler, the trees, and a filter on their quantile."""
+    """Build River's advised pipeline: a min-max scaler, the trees, and a quantile filter."""
     from river import anomaly, preprocessing
 
     check_parameter_names("hst", given, ["n_trees", "height", "window_size", "seed", "q"])
@@ -97,6 +97,7 @@ def _imported(path: str) -> Any:
 
 
 def _nearest_size(make: Callable[[int], Any], features: Floats, false_alarms: float) -> int:
+    """Pick the cluster size whose share of noise is nearest to the false-alarm rate."""
     rows = features[:: 1 + (len(features) - 1) // TRIED_ROWS]
     sizes = [size for size in CLUSTER_SIZES if 2 * size <= len(rows)] or [2]
     return min(
@@ -106,23 +107,24 @@ def _nearest_size(make: Callable[[int], Any], features: Floats, false_alarms: fl
 
 BUILDERS: dict[str, Builder] = {
     "dbscan": build_dbscan,
-    "centroid": centroid,
-    "iforest": Estimator("sklearn.ensemble:IsolationForest"),
-    "lof": Estimator("sklearn.neighbors:LocalOutlierFactor", defaults=(("novelty", True),)),
-    "ocsvm": Estimator("sklearn.svm:OneClassSVM", rate="nu"),
-    "elliptic": Estimator("sklearn.covariance:EllipticEnvelope"),
-    "hdbscan": Estimator("sklearn.cluster:HDBSCAN", rate=None, size="min_cluster_size"),
-    "optics": Estimator("sklearn.cluster:OPTICS", rate=None, size="min_samples"),
-    "knn": Estimator("pyod.models.knn:KNN"),
-    "hbos": Estimator("pyod.models.hbos:HBOS"),
-    "ecod": Estimator("pyod.models.ecod:ECOD"),
-    "copod": Estimator("pyod.models.copod:COPOD"),
-    "pca": Estimator("pyod.models.pca:PCA"),
-    "hst": half_space_trees,
+    "centroid": build_centroid,
+    "iforest": LibraryBuilder("sklearn.ensemble:IsolationForest"),
+    "lof": LibraryBuilder("sklearn.neighbors:LocalOutlierFactor", defaults=(("novelty", True),)),
+    "ocsvm": LibraryBuilder("sklearn.svm:OneClassSVM", rate="nu"),
+    "elliptic": LibraryBuilder("sklearn.covariance:EllipticEnvelope"),
+    "hdbscan": LibraryBuilder("sklearn.cluster:HDBSCAN", rate=None, size="min_cluster_size"),
+    "optics": LibraryBuilder("sklearn.cluster:OPTICS", rate=None, size="min_samples"),
+    "knn": LibraryBuilder("pyod.models.knn:KNN"),
+    "hbos": LibraryBuilder("pyod.models.hbos:HBOS"),
+    "ecod": LibraryBuilder("pyod.models.ecod:ECOD"),
+    "copod": LibraryBuilder("pyod.models.copod:COPOD"),
+    "pca": LibraryBuilder("pyod.models.pca:PCA"),
+    "hst": build_half_space_trees,
 }
 
 
 def builder_for(name: str) -> Builder:
+    """Look a built-in up by name."""
     if name not in BUILDERS:
         known = ", ".join(BUILDERS)
         raise InputError(f'There is no detector "{name}". Use one of {known}, or file.py:function.')

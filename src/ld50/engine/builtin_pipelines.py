@@ -42,10 +42,10 @@ _BLOCK_ROWS = 50_000
 
 
 def build(recipe: Recipe, training: Training, seed: int) -> tuple[Any, dict[str, Parameter]]:
-    """The detector, and the parameters that were picked for it."""
+    """Build the unfitted detector. Also give the parameters that were picked for it."""
     builder = builder_for(recipe.name)
     if recipe.frozen and recipe.scale == "none":
-        raise InputError("There is no scaler to freeze. Choose one with --scale.")
+        raise InputError("There is no scaler to freeze.", mend="Choose one with {scale}.")
     steps = _preprocessing(recipe, training)
     features = training.rows
     if steps is not None:
@@ -59,7 +59,7 @@ def build(recipe: Recipe, training: Training, seed: int) -> tuple[Any, dict[str,
 
 
 def recipe_of(detector: Any, training: Training) -> Recipe | None:
-    """The recipe that builds this very detector, if there is one.
+    """Find the recipe that builds this very detector, if there is one.
 
     A guess counts only if what it builds has the detector's fingerprint.
     """
@@ -82,7 +82,7 @@ def recipe_of(detector: Any, training: Training) -> Recipe | None:
 
 
 def _names_of(kind: type) -> Iterator[str]:
-    """The built-ins that may make this class, going by a builder's `estimator` or its own name."""
+    """List the built-ins that may make this class, going by the names of their classes."""
     for name, builder in BUILDERS.items():
         made = re.split(r"[:.]", getattr(builder, "estimator", name))[-1]
         if kind.__name__.lower().endswith(made.lower()):
@@ -90,6 +90,7 @@ def _names_of(kind: type) -> Iterator[str]:
 
 
 def _plain(estimator: Any) -> dict[str, Parameter]:
+    """Give those of an estimator's parameters that a recipe can hold."""
     given = estimator.get_params(deep=False).items()
     values = {name: v.item() if isinstance(v, np.generic) else v for name, v in given}
     return {name: value for name, value in values.items() if isinstance(value, Parameter)}
@@ -102,6 +103,8 @@ def _fitted(steps: Any, training: Training) -> Any:
 
 
 def _transformed(fitted: Any, training: Training) -> Floats:
+    """Preprocess the rows in blocks, so that no second copy of the features is made."""
+
     def features_of(rows: Floats) -> Any:
         return dense(fitted.transform(training.schema.decode(rows)))
 
@@ -113,15 +116,18 @@ def _transformed(fitted: Any, training: Training) -> Floats:
 
 
 def check_categories(schema: Schema) -> None:
+    """Raise an InputError for a text column with too many values to be one-hot encoded."""
     for column in schema.columns:
         if len(column.categories) > MOST_CATEGORIES:
             raise InputError(
                 f'Column "{column.name}" has {len(column.categories):,} different texts, too many '
-                f"to be categories (the limit is {MOST_CATEGORIES:,}). Leave it out with --drop."
+                f"to be categories (the limit is {MOST_CATEGORIES:,}).",
+                mend="Leave it out with {drop}.",
             )
 
 
 def _preprocessing(recipe: Recipe, training: Training) -> Any:
+    """Build the scaler and the encoder of text columns, or None if neither is needed."""
     schema = training.schema
     if schema.container in ("sequence", "dicts"):
         raise InputError(
@@ -146,7 +152,7 @@ def _preprocessing(recipe: Recipe, training: Training) -> Any:
 
 
 def _listed(column: Column) -> list[Any]:
-    """The column's categories as an encoder wants them: sorted, with a missing value last."""
+    """List the column's categories as an encoder wants them: sorted, with a missing value last."""
     values = column.decode(np.arange(len(column.categories), dtype=float))
     missing = pd.isna(values)
     if not all(isinstance(value, Cell) for value in values[~missing]):

@@ -25,6 +25,7 @@ class InputFiles:
 
     @classmethod
     def read(cls, options: ReadOptions, data: Any, targets: Any, attacker_data: Any) -> Self:
+        """Read the data, and the other files in its columns. Those may be None."""
         from ld50.data.files import read_beside
         from ld50.data.from_files import read_inputs
 
@@ -76,7 +77,7 @@ def sources_of(report: Report) -> dict[str, Source | None]:
     }
 
 
-def gather(
+def read_again(
     report: Report, given: dict[str, Any], beside: Path
 ) -> tuple[dict[str, Any], InputFiles | None]:
     """Read the tables to audit again: those `given`, as tables or paths, or else the report's."""
@@ -89,7 +90,7 @@ def gather(
         for name, source in sources_of(report).items()
     }
     if paths["data"] is None:
-        raise InputError("The report was made from data in memory. Give that data (--data).")
+        raise InputError("The report was made from data in memory.", mend="Give it with {data}.")
     if not all(path is None or _is_path(path) for path in paths.values()):
         raise InputError("Give all the tables as files, or all in memory.")
     files = InputFiles.read(_options(report), **paths)
@@ -99,6 +100,7 @@ def gather(
 
 
 def _options(report: Report) -> ReadOptions:
+    """Give the options with which to read the report's data from a file."""
     if report.data.source is not None:
         # Version 0.2 worked out every column's type from its cells.
         is_old = report.versions.get("ld50", "").startswith("0.2.")
@@ -120,10 +122,8 @@ def _locate(source: Source, name: str, beside: Path) -> Path:
     for path in places_of(source, beside):
         if path.is_file():
             return path
-    option = f"--{name.replace('_', '-')}"
-    raise InputError(
-        f"The report was made from {source.path}, which is not here. Give it with {option}."
-    )
+    cause = f"The report was made from {source.path}, which is not here."
+    raise InputError(cause, mend=f"Give it with {{{name}}}.")
 
 
 def _is_path(table: Any) -> bool:

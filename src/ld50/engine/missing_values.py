@@ -44,7 +44,7 @@ def fitted_with_gaps(fit: Callable[[Training], Fitted], training: Training) -> F
 
 
 def _filled(training: Training) -> Training:
-    """The rows with an ordinary value in each gap. Its schema has none, so fast fits apply."""
+    """Put an ordinary value in each gap. The new schema has no gaps, so fast fits apply."""
     schema = training.schema
     rows = np.where(np.isnan(training.rows), training.filling, training.rows)
     for place in np.flatnonzero(schema.gaps & schema.categorical).tolist():
@@ -57,7 +57,7 @@ def _filled(training: Training) -> Training:
 
 
 def _first_refused(deployment: Deployment, filled: Training, gaps: Sequence[Gap]) -> Gap | None:
-    """The first gap that, alone in an ordinary row, makes the detector raise."""
+    """Find the first gap that, alone in an ordinary row, makes the detector raise."""
     for gap in gaps:
         row = filled.rows[:1].copy()
         row[0, gap.column] = gap.value

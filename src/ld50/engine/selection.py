@@ -56,6 +56,7 @@ def _examine(deployment: Deployment, rows: Floats, wanted: int) -> Mask:
 
 
 def _classes_in_turn(candidates: Candidates, places: Ints) -> Ints:
+    """Reorder the places so that the labels take turns."""
     if candidates.labels is None:
         return places
     turns = pd.Series(places).groupby(pd.factorize(candidates.labels[places])[0]).cumcount()

@@ -48,7 +48,7 @@ class Solver:
 
     @cached_property
     def other_seeds(self) -> list[int]:
-        """Those on which a random detector is fitted too. They take at most half of a limit."""
+        """The seeds on which a random detector is fitted too. At most half of a limit."""
         detector, limit = self.deployment.detector, self.options.max_refits
         count = OTHER_SEEDS if limit is None else min(OTHER_SEEDS, limit // 2)
         return detector.other_seeds(count if detector.is_random else 0)
@@ -83,6 +83,7 @@ class Solver:
         )
 
     def _ease(self, place: int) -> tuple[bool, bool]:
+        """Order the problems from the hardest for the attacker to the easiest."""
         goal, threat = self.asked[place]
         return not threat.in_range, goal == "unflagged"
 
@@ -129,6 +130,7 @@ class _Search:
         return self._effort.fits + len(self._seeds)
 
     def run(self, earlier: Iterable["_Search"], narrower: Iterable[Problem]) -> None:
+        """Run the attacks, take over earlier ones, and search the narrower threats too."""
         evaluator = self._evaluator
         if self._baseline != "flagged":
             return

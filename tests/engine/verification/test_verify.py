@@ -132,7 +132,7 @@ def test_a_changed_file_is_caught(stored, verdict, tmp_path, name):
 
 def test_files_are_found_beside_the_report(stored, verdict, tmp_path):
     stored["data"]["source"]["path"] = "train.csv"
-    with pytest.raises(ld50.InputError, match="--data"):
+    with pytest.raises(ld50.InputError, match="Give it with data"):
         verdict(stored)
     write_files(tmp_path)
     assert verdict(stored)

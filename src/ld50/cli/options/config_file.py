@@ -15,7 +15,7 @@ _DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+
 
 
 def _load(ctx: typer.Context, path: Path | None) -> Path | None:
-    """Keys at the top serve each command that has them; a command's own table comes after."""
+    """Make the file's settings the defaults. A command's own table overrides keys at the top."""
     if path is None or ctx.resilient_parsing:
         return path
     settings = _read(path)
@@ -65,7 +65,7 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _parameters(command: Any) -> dict[str, Any]:
-    """By the key that sets each: its long option, or an argument's name."""
+    """Index a command's parameters by their keys: the long flag, or an argument's name."""
     return {_key(max(parameter.opts, key=len)): parameter for parameter in command.params}
 
 
@@ -74,6 +74,7 @@ def _key(name: str) -> str:
 
 
 def _check_keys(settings: dict[str, Any], known: set[str], place: str) -> None:
+    """Raise an InputError for an unknown key, and suggest a close one."""
     from difflib import get_close_matches
 
     known = known - {"config"}
@@ -85,7 +86,7 @@ def _check_keys(settings: dict[str, Any], known: set[str], place: str) -> None:
 
 
 def _as_typed(key: str, value: Any, parameter: Any, path: Path) -> Any:
-    """The value as the command line would give it, with paths starting from the file's folder."""
+    """Give the value as if it were typed, with paths starting from the file's folder."""
     if parameter.multiple:
         if isinstance(value, dict):
             return [f"{name}={item}" for name, item in value.items()]

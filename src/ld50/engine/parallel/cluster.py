@@ -17,6 +17,8 @@ _ONE_JOB_AT_A_TIME = threading.Lock()
 
 
 class Cluster:
+    """A connection to a Dask scheduler."""
+
     def __init__(self, address: str) -> None:
         try:
             from distributed import Client

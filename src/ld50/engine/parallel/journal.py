@@ -49,10 +49,11 @@ class Journal:
             logging.getLogger(__name__).info(f"Resuming from {self.path}. Jobs done: {jobs:,}.")
 
     def take(self, name: str) -> dict[int, Any]:
-        """The results that earlier runs stored under this name, by the job's number."""
+        """Take the results that earlier runs stored under this name, by the job's number."""
         return self._done.pop(name, {})
 
     def add(self, name: str, number: int, result: bytes) -> None:
+        """Append a job's result. A failed write gives a warning, and the run goes on."""
         # The line break comes first, to close a line that an earlier run left torn.
         line = b"\n[%b,%d,%b]" % (json.dumps(name).encode(), number, result)
         try:
@@ -111,7 +112,7 @@ class _KnownCodePickler(pickle.Pickler):
 
 
 def _is_patched(kind: type) -> bool:
-    """Whether a method of this library class was replaced by a function from elsewhere."""
+    """Say whether a method of this library class was replaced by a function from elsewhere."""
     members = (member for base in kind.__mro__ for member in vars(base).values())
     homes = {_package(m.__globals__.get("__name__", "")) for m in members if inspect.isfunction(m)}
     return bool(homes - _KNOWN_PACKAGES - sys.stdlib_module_names - {"", "pydantic"})

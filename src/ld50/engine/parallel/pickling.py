@@ -33,12 +33,15 @@ _PACKAGE = Path(__file__).parents[2]
 
 @dataclass(eq=False)
 class PackedJob:
+    """A pickled job, and the versions of what made it."""
+
     parts: list[NDArray[np.uint8]]
     """The pickle, then the memory of each large array, which local workers can share."""
     made_by: dict[str, str]
 
     @classmethod
     def of(cls, job: Callable[[int], bytes]) -> Self:
+        """Pickle a function from a job's number to its result as JSON."""
         large: list[memoryview] = []
 
         def is_small(buffer: pickle.PickleBuffer) -> bool:
@@ -87,7 +90,7 @@ class PackedJob:
 
 @cache
 def installation() -> dict[str, str]:
-    """The versions that two runs must share to give the same results."""
+    """List the versions that two runs must share to give the same results."""
     python = ".".join(map(str, sys.version_info[:2]))
     sources = b"".join(sorted(path.read_bytes() for path in _PACKAGE.rglob("*.py")))
     code = hashlib.sha256(sources).hexdigest()[:12]

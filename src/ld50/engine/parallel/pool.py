@@ -69,7 +69,7 @@ def worker_pool(
 
 @contextmanager
 def _private_folder() -> Iterator[str]:
-    """A temporary folder that loky removes even if this process is killed."""
+    """Make a temporary folder that loky removes even if this process is killed."""
     with tempfile.TemporaryDirectory(prefix="ld50-job-", ignore_cleanup_errors=True) as folder:
         loky_tracker.register(folder, "folder")
         try:

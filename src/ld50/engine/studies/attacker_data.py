@@ -8,28 +8,28 @@ import numpy as np
 from ld50.core.errors import InputError
 from ld50.core.records import Training
 from ld50.core.schema import Cell
+from ld50.data.encoding import TableNames
 from ld50.data.split import prepare
+
+_NAME = "attacker's data"
 
 
 def attacker_rows(
     table: Any, training: Training, label: int | str | None, normal: Sequence[Cell]
 ) -> Training | None:
-    """The attacker's table in the columns of the training data, less any rows not normal."""
+    """Encode the attacker's table like the training data, leaving out rows that are not normal."""
     if table is None:
         return None
     schema = training.schema
     names = getattr(table, "columns", None)
     labelled = np.shape(table)[-1:] != (len(schema.columns),) if names is None else label in names
-    try:
-        if label is not None and labelled:
-            own = prepare(table, None, label, normal).training
-            table = own.schema.decode(own.rows)
-        # Reading it as targets of the training data matches its columns and codes its categories.
-        known = schema.decode(training.rows)
-        read = prepare(known, table)
-    except InputError as error:
-        cause = str(error).replace("The targets", "Its rows").replace("The data ", "It ")
-        raise InputError(f"The attacker's data does not fit. {cause}") from None
+    if label is not None and labelled:
+        own = prepare(table, None, label, normal, TableNames(_NAME, "targets")).training
+        table = own.schema.decode(own.rows)
+    # Reading it as targets of the training data matches its columns and codes its categories.
+    read = prepare(
+        schema.decode(training.rows), table, called=TableNames("data", "attacker's data")
+    )
     rows, usable = read.candidates.rows.copy(), np.ones(len(read.candidates.rows), bool)
     for place in np.flatnonzero(schema.categorical):
         cells = read.training.schema.columns[place].decode(rows[:, place])

@@ -23,7 +23,7 @@ _Joint = tuple[Records, tuple[int, ...]]
 
 
 def study_collusion(plan: AuditPlan, findings: list[Finding], workers: Workers) -> Collusion | None:
-    """None unless two or more targets can be hidden alone."""
+    """Find a small poison that hides many targets. None unless two can each be hidden alone."""
     singles = {p: f.runs for p, f in enumerate(findings) if f.status == "evadable" and f.runs}
     if len(singles) < 2:
         return None
@@ -42,6 +42,7 @@ def study_collusion(plan: AuditPlan, findings: list[Finding], workers: Workers) 
 
 
 def _rank(attack: _Joint) -> tuple[int, int]:
+    """Order attacks by most targets hidden, then by fewest records."""
     return -len(attack[1]), len(attack[0])
 
 
@@ -55,9 +56,11 @@ class _Group:
         self.nothing = plan.data.no_poison
 
     def hidden(self, poison: Records) -> tuple[int, ...]:
+        """List the targets that the poison hides."""
         return tuple(place for place in self._singles if self._hides(poison, place))
 
     def hides_all(self, poison: Records, places: tuple[int, ...]) -> bool:
+        """Say whether the poison hides these targets. The last one to fail is tried first."""
         for place in sorted(places, key=lambda place: place != self._last_failed):
             if not self._hides(poison, place):
                 self._last_failed = place
@@ -65,32 +68,27 @@ class _Group:
         return True
 
     def candidates(self, tell: Progress) -> Iterator[_Joint]:
-        """Each starts from one target's own poison, and adds to it for the targets left over."""
+        """Propose joint attacks: single targets' poison, then some of it grown for the rest."""
         by_dose = sorted(self._singles, key=lambda place: len(self._singles[place]))
         ranks = np.unique(np.linspace(0, len(by_dose) - 1, SINGLES_TRIED).round().astype(int))
-        starts: list[_Joint] = []
-        for rank in ranks:
-            poison = self._singles[by_dose[rank]]
-            starts.append((poison, self.hidden(poison)))
+        singles = (self._singles[by_dose[rank]] for rank in ranks)
+        starts = [(poison, self.hidden(poison)) for poison in singles]
         yield from starts
         if len(starts[0][1]) == len(by_dose):
             return
-        chosen = sorted(
-            {
-                0,
-                len(starts) - 1,
-                *sorted(range(len(starts)), key=lambda i: _rank(starts[i]))[:WIDEST],
-            }
-        )
+        widest = sorted(range(len(starts)), key=lambda i: _rank(starts[i]))[:WIDEST]
+        chosen = sorted({0, len(starts) - 1, *widest})
         for number, start in enumerate(chosen):
             tell("Attacking in collusion", number, len(chosen))
             yield self.trimmed(self._grown(starts[start], by_dose[:: -1 if start else 1]))
 
     def trimmed(self, attack: _Joint) -> _Joint:
+        """Drop the records that the attack can do without."""
         fewer = pruned(attack[0], lambda poison: self.hides_all(poison, attack[1]))
         return fewer, self.hidden(fewer)
 
     def _grown(self, start: _Joint, order: list[int]) -> _Joint:
+        """Add poison for each target that is left, where that hides more of them."""
         poison, hidden = start
         for place in order:
             if place not in hidden:
@@ -100,7 +98,7 @@ class _Group:
         return poison, hidden
 
     def _addition(self, poison: Records, place: int) -> Records:
-        """The attack on one more target, planned as if the poison so far were clean data."""
+        """Plan an attack on one more target, as if the poison so far were clean data."""
         poisoned = self._plan.data.plus(poison)
         try:
             found = self._plan.solver_on(poisoned).finding(self._plan.targets[place])
@@ -112,7 +110,7 @@ class _Group:
         return planned or own
 
     def _hides(self, poison: Records, place: int) -> bool:
-        """A detector that is fitted on its target is fitted on the whole group."""
+        """Replay the poison. A detector that is fitted on its target gets the whole group."""
         if self._plan.solver.deployment.mode == "transductive":
             others = (self._plan.targets[p] for p in self._singles if p != place)
             poison += Records.of(poison.schema, [t.row for t in others if not t.in_training])

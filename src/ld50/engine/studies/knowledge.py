@@ -35,6 +35,8 @@ class _Side:
 
 @dataclass(frozen=True, eq=False)
 class _Attempt:
+    """One attack that was planned on the attacker's rows, to be replayed on the defender's."""
+
     target: int
     planned: Finding
     planner: Problem
@@ -44,13 +46,14 @@ class _Attempt:
     evaluator: Evaluator
 
     def succeeds(self, dose: int) -> bool:
+        """Say whether the plan, made to fit this dose, hides the target from the defender."""
         poison = self._sent(dose)
         return poison is not None and self.evaluator.hides(
             _admitted(self.evaluator.problem, poison)
         )
 
     def _sent(self, dose: int) -> Records | None:
-        """The plan cut to the dose, or with each run lengthened. With no plan, copies."""
+        """Cut the plan to the dose, or lengthen each of its runs. With no plan, send copies."""
         plan, valid = self.planned.runs, self.planner.valid
         if not plan:
             return valid.records(self.planner.target, min(dose, REFIT_BUDGET))
@@ -67,7 +70,7 @@ class _Attempt:
 
 
 def study_knowledge(plan: AuditPlan, findings: list[Finding], workers: Workers) -> Knowledge | None:
-    """None if no target needs poison."""
+    """Measure how often poison planned on other rows works. None if no target needs poison."""
     places = [place for place, finding in enumerate(findings) if needs_poison(finding)]
     if not places:
         return None
@@ -91,7 +94,7 @@ def study_knowledge(plan: AuditPlan, findings: list[Finding], workers: Workers) 
 
 
 def wilson_interval(share: float, trials: int) -> tuple[float, float]:
-    """At 95%.
+    """Give Wilson's 95% confidence interval for a share of successes.
 
     >>> [round(end, 3) for end in wilson_interval(0.8, 10)]
     [0.49, 0.943]
@@ -103,7 +106,7 @@ def wilson_interval(share: float, trials: int) -> tuple[float, float]:
 
 
 def _halves(plan: AuditPlan, real: _Side, workers: Workers) -> Iterator[tuple[_Side, _Side]]:
-    """Each half attacks the other, so the two searches also give the informed attacker."""
+    """Pair attackers with defenders: in each round, each half of the data attacks the other."""
     rows, rounds = plan.data.rows, plan.report.options.knowledge
     own = [target.position for target in real.targets if target.in_training]
     others, rng = np.delete(np.arange(len(rows)), own), np.random.default_rng(plan.report.seed)
@@ -114,7 +117,7 @@ def _halves(plan: AuditPlan, real: _Side, workers: Workers) -> Iterator[tuple[_S
 
 
 def _draws(plan: AuditPlan, real: _Side, workers: Workers) -> Iterator[tuple[_Side, _Side]]:
-    """As many rows as the real data has, so that densities agree. A smaller sample is one draw."""
+    """Pair the real data with equally large draws of the attacker's rows, so densities agree."""
     assert plan.sample is not None
     rows, size = plan.sample.rows, len(plan.data)
     rounds = plan.report.options.knowledge if len(rows) > size else 1
@@ -126,7 +129,7 @@ def _draws(plan: AuditPlan, real: _Side, workers: Workers) -> Iterator[tuple[_Si
 def _sides(
     plan: AuditPlan, rows: Floats, samples: list[Ints], targets: list[Target], workers: Workers
 ) -> list[_Side]:
-    """Each sample's search is a job. Only its findings come back, so its fit may be repeated."""
+    """Attack the targets on each sample, as one job. Only findings come back, not the fit."""
     fitted = Recent[tuple[Solver, list[Target]]](len(samples))
 
     def party(number: int) -> tuple[Solver, list[Target]]:
@@ -141,7 +144,7 @@ def _sides(
 
 
 def _party(plan: AuditPlan, rows: Floats, targets: list[Target]) -> tuple[Solver, list[Target]]:
-    """Targets that are training rows are known to both parties."""
+    """Train the detector on these rows, and on the targets if they are training rows."""
     if targets[0].in_training:
         targets = [replace(t, position=len(rows) + i) for i, t in enumerate(targets)]
         rows = np.vstack([rows, *(target.row for target in targets)])
@@ -149,18 +152,16 @@ def _party(plan: AuditPlan, rows: Floats, targets: list[Target]) -> tuple[Solver
 
 
 def _attempts(attacker: _Side, defender: _Side) -> Iterator[_Attempt]:
+    """List an attempt for each target that the defender flags."""
     walks = defender.solver.deployment.mode == "stream"
     for place, real in enumerate(defender.findings):
         if needs_poison(real):
             problem = defender.solver.problem(defender.targets[place])
             planner = attacker.solver.problem(attacker.targets[place])
-            evaluator = Evaluator(problem)
-            start = (
-                statistics_of(attacker.solver.deployment.data).typical(planner.target)
-                if walks
-                else None
+            start = statistics_of(planner.data).typical(planner.target) if walks else None
+            yield _Attempt(
+                place, attacker.findings[place], planner, start, real, Evaluator(problem)
             )
-            yield _Attempt(place, attacker.findings[place], planner, start, real, evaluator)
 
 
 def _admitted(problem: Problem, poison: Records) -> Records:
@@ -171,10 +172,12 @@ def _admitted(problem: Problem, poison: Records) -> Records:
 
 
 def _shared_out(total: int, weights: Ints) -> Ints:
+    """Split a total into whole numbers, in proportion to the weights."""
     return np.asarray(np.diff(np.cumsum(weights) * total // weights.sum(), prepend=0))
 
 
 def _doses(attempts: list[_Attempt]) -> list[int]:
+    """Choose the doses at which the chance is measured."""
     sizes = [f.at_most for a in attempts for f in (a.planned, a.real) if f.at_most]
     if not sizes:
         return [attempts[0].planner.threat.refit_budget] if attempts else []
@@ -184,6 +187,7 @@ def _doses(attempts: list[_Attempt]) -> list[int]:
 
 
 def _chance(attempts: list[_Attempt], dose: int) -> Chance:
+    """Measure the chance of success at one dose, beside that of an attacker with the data."""
     chance = float(np.mean([attempt.succeeds(dose) for attempt in attempts]))
     # Attempts on one target are not independent, so the interval counts each target once.
     low, high = wilson_interval(chance, len({attempt.target for attempt in attempts}))

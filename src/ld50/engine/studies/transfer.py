@@ -19,7 +19,10 @@ class _Attacked:
 
 
 def study_transfer(plan: AuditPlan, findings: list[Finding], workers: Workers) -> Transfer | None:
-    """None if there are no targets. The goal is `join` only if every detector has clusters."""
+    """Attack each detector, and replay its poison on the others. None if there are no targets.
+
+    The goal is `join` only if every detector has clusters.
+    """
     if not findings:
         return None
     report, name = plan.report, short_name(plan.report.detector.recipe or plan.estimator)
@@ -75,7 +78,7 @@ def _crossing(source: _Attacked, victim: _Attacked, targets: list[Target]) -> Tr
 
 
 def _verdict(solver: Solver, target: Target, made: Finding) -> bool | None:
-    """None if the detector raises."""
+    """Say whether another detector's poison hides the target. None if this one raises."""
     problem, poison = solver.problem(target), made.runs
     assert poison is not None
     return problem.valid.allows(poison) and Evaluator(problem).reaches(poison)

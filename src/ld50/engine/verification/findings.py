@@ -10,7 +10,7 @@ from ld50.core.results.findings import Bracket, Finding, needs_poison
 from ld50.engine.solver import Solver
 
 
-def faults(finding: Finding, target: Target, solver: Solver) -> Iterator[str]:
+def false_claims(finding: Finding, target: Target, solver: Solver) -> Iterator[str]:
     """Replay a finding's attacks and redo its proofs. List each claim that does not hold."""
     own = Records.of(solver.deployment.data.schema, target.row)
     if (finding.position, finding.target) != (target.position, own):

@@ -1,12 +1,56 @@
-"""The settings for which `verify` says that a report holds."""
+"""The result of `verify`, and the settings for which it says that a report holds."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from ld50.core.formatting import counted
+from ld50.core.results.base import Result
 from ld50.core.results.redaction import plain_description
 from ld50.core.results.report import Report
 from ld50.core.source import Source
+
+MOST_LINES = 20
+
+
+@dataclass(frozen=True, repr=False)
+class Verification(Result):
+    """The result of `verify`. It is true if the report passed."""
+
+    problems: tuple[str, ...]
+    attacks: int
+    proofs: int
+    complete: bool
+    """Whether the report is of a whole audit. One that was cut short never passes."""
+    notes: tuple[str, ...]
+    settings: tuple[str, ...] = ()
+    """The lines that say which question the report answers."""
+
+    @property
+    def passed(self) -> bool:
+        return self.complete and not self.problems
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"passed": self.passed, **vars(self)}
+
+    def lines(self) -> Iterator[str]:
+        """Word the result, one line at a time."""
+        evidence = f"Attacks replayed: {self.attacks:,}. Bounds proved again: {self.proofs:,}."
+        if self.problems:
+            yield f"The report does not hold. Problems found: {len(self.problems):,}."
+        elif self.complete:
+            yield f"The report holds. {evidence}"
+        else:
+            yield f"The report is of an audit that was cut short, so it cannot pass. {evidence}"
+        yield from (f"- {problem}" for problem in self.problems[:MOST_LINES])
+        if self.problems[MOST_LINES:]:
+            yield f"... and {len(self.problems) - MOST_LINES:,} more."
+        yield from self.notes
+        if self.passed:
+            yield from self.settings
 
 
 def settings_of(report: Report) -> Iterator[str]:

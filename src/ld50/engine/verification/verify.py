@@ -11,7 +11,7 @@ The other settings define the question that the report answers, and the result l
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -22,19 +22,23 @@ import numpy as np
 from ld50.core.errors import InputError
 from ld50.core.files import FilePath
 from ld50.core.progress import Progress, silent
-from ld50.core.results.base import Result
 from ld50.core.results.findings import Bracket, Finding
 from ld50.core.results.report import Report, load_report
 from ld50.detectors.fingerprint import describe, fingerprint
 from ld50.engine.audit import run_audit
-from ld50.engine.input_files import InputFiles, gather, sources_of
+from ld50.engine.input_files import InputFiles, read_again, sources_of
 from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditPlan, plan_audit
-from ld50.engine.verification.findings import faults, is_settled, overstated, place_of, unreported
+from ld50.engine.verification.findings import (
+    false_claims,
+    is_settled,
+    overstated,
+    place_of,
+    unreported,
+)
 from ld50.engine.verification.json_diff import differences
-from ld50.engine.verification.result import settings_of
+from ld50.engine.verification.result import Verification, settings_of
 
-MOST_LINES = 20
 _INPUTS = {"data", "detector", "selection", "false_alarm_rate"}
 _DOSES_ONLY = {
     "max_refits": None,
@@ -58,45 +62,6 @@ _NOT_COMPARED = {
     "findings.poison.packed",
     "findings.brackets.poison.packed",
 }
-
-
-@dataclass(frozen=True, repr=False)
-class Verification(Result):
-    """The result of `verify`. It is true if the report passed."""
-
-    problems: tuple[str, ...]
-    attacks: int
-    proofs: int
-    complete: bool
-    """Whether the report is of a whole audit. One that was cut short never passes."""
-    notes: tuple[str, ...]
-    settings: tuple[str, ...] = ()
-    """The lines that say which question the report answers."""
-
-    @property
-    def passed(self) -> bool:
-        return self.complete and not self.problems
-
-    def __bool__(self) -> bool:
-        return self.passed
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"passed": self.passed, **vars(self)}
-
-    def lines(self) -> Iterator[str]:
-        evidence = f"Attacks replayed: {self.attacks:,}. Bounds proved again: {self.proofs:,}."
-        if self.problems:
-            yield f"The report does not hold. Problems found: {len(self.problems):,}."
-        elif self.complete:
-            yield f"The report holds. {evidence}"
-        else:
-            yield f"The report is of an audit that was cut short, so it cannot pass. {evidence}"
-        yield from (f"- {problem}" for problem in self.problems[:MOST_LINES])
-        if self.problems[MOST_LINES:]:
-            yield f"... and {len(self.problems) - MOST_LINES:,} more."
-        yield from self.notes
-        if self.passed:
-            yield from self.settings
 
 
 def verify(
@@ -129,7 +94,7 @@ def verify(
     beside = Path() if isinstance(report, Report) else Path(report).parent
     stated = report if isinstance(report, Report) else load_report(report)
     given = {"data": data, "targets": targets, "attacker_data": attacker_data}
-    tables, files = gather(stated, given, beside)
+    tables, files = read_again(stated, given, beside)
     check = _Check(stated, files, search and stated.complete, progress or silent)
     problems = check.changed_inputs(detector) or check.audit_again(tables, detector, versus or {})
     brackets = [bracket for finding in stated.findings for bracket in finding.brackets]
@@ -177,7 +142,7 @@ class _Check:
             elif table.source.skipped != source.skipped:
                 problems.append(f"{table.source.path} has {table.source.skipped} invalid rows.")
             elif (unselected := table.source.unselected) != source.unselected:
-                problems.append(f"--where leaves {unselected:,} rows out of {table.source.path}.")
+                problems.append(f"{table.source.path} has {unselected:,} unselected rows.")
         return problems
 
     def audit_again(
@@ -210,7 +175,7 @@ class _Check:
     def _with_studies(self, settings: dict[str, Any], versus: Mapping[str, Any]) -> dict[str, Any]:
         study = self._stated.knowledge
         if study is not None and study.sample == "given" and settings["attacker_data"] is None:
-            raise InputError("Give the attacker's own rows again too (--attacker-data).")
+            raise InputError("The attacker had other rows.", mend="Give them with {attacker_data}.")
         return settings | {"versus": self._rivals(versus)}
 
     def _search_again(self, audit: AuditPlan) -> list[str]:
@@ -257,16 +222,20 @@ class _Check:
         return zip((findings[n] for n in places), found, strict=True)
 
     def _own_targets(self) -> Any:
+        """Take the targets from the report itself, where no file or table gives them."""
         stated = self._stated
         if not stated.findings or (
             not stated.complete and len(stated.findings) < stated.selection.chosen
         ):
-            raise InputError("The report does not hold all its targets. Give them (--targets).")
+            raise InputError(
+                "The report lacks some of its targets.", mend="Give them with {targets}."
+            )
         self._ignored |= {"findings.name", "findings.label"}
         self.notes.append("The targets are the report's own. Give yours to check that they match.")
         return stated.data.features.decode(np.vstack([f.target.rows for f in stated.findings]))
 
     def _detector(self, given: Any) -> Any:
+        """Give the report's built-in, to have its parameters picked again, or else the user's."""
         recipe, picked = self._stated.detector.recipe, self._stated.detector.picked
         if recipe is not None:
             kept = {
@@ -284,15 +253,19 @@ class _Check:
         others = self._stated.transfer.detectors[1:] if self._stated.transfer else ()
         for other in others:
             if other.recipe is None and other.name not in given:
-                raise InputError(f'"{other.name}" is not a built-in. Give it again with --versus.')
+                raise InputError(
+                    f'"{other.name}" is not a built-in.', mend="Give it with {versus}."
+                )
         return {other.name: other.recipe or given[other.name] for other in others}
 
     def _compared(self, found: Report, fields: set[str] | None = None) -> list[str]:
+        """List the differences between the stated report and a new one."""
         found = found if self._files is None else self._files.noted_in(found)
         stated, fresh = (r.model_dump(mode="json", include=fields) for r in (self._stated, found))
         return list(differences(stated, fresh, self._ignored))
 
     def _evidence(self, plan: AuditPlan) -> list[str]:
+        """Replay every attack and redo every proof."""
         findings, targets = self._stated.findings, plan.targets
         if len(findings) > len(targets) or (len(findings) < len(targets) and self._stated.complete):
             return [f"It has {len(findings):,} findings, but there are {len(targets):,} targets."]
@@ -304,7 +277,7 @@ class _Check:
             problems.append("It is marked as complete, but a search was cut short.")
         for done, finding in enumerate(findings):
             self._tell("Replaying attacks and proofs", done, len(findings))
-            problems += faults(finding, targets[done], plan.solver)
+            problems += false_claims(finding, targets[done], plan.solver)
         return problems
 
     def _note_other_versions(self, found: Report) -> None:
