@@ -27,9 +27,7 @@ def attacker_rows(
         own = prepare(table, None, label, normal, TableNames(_NAME, "targets")).training
         table = own.schema.decode(own.rows)
     # Reading it as targets of the training data matches its columns and codes its categories.
-    read = prepare(
-        schema.decode(training.rows), table, called=TableNames("data", "attacker's data")
-    )
+    read = prepare(schema.decode(training.rows), table, called=TableNames("data", _NAME))
     rows, usable = read.candidates.rows.copy(), np.ones(len(read.candidates.rows), bool)
     for place in np.flatnonzero(schema.categorical):
         cells = read.training.schema.columns[place].decode(rows[:, place])

@@ -244,8 +244,8 @@ class _Check:
             return recipe.model_copy(update={"parameters": kept})
         if given is None:
             raise InputError(
-                "A report holds no code, and this one's detector is not a built-in. Give it again: "
-                "-d file.py:function, or detector= in Python."
+                "A report holds no code, and this one's detector is not a built-in.",
+                mend="Give it again with {detector}.",
             )
         return given
 
