@@ -5,7 +5,6 @@ import inspect
 import pickle
 import re
 from pathlib import Path
-from string import Formatter
 
 import pytest
 from pydantic import Field
@@ -33,9 +32,8 @@ def options_in_mends(path):
     tree = ast.parse(path.read_text(encoding="utf-8"))
     calls = [node.keywords for node in ast.walk(tree) if isinstance(node, ast.Call)]
     details = {k.arg for keywords in calls if "mend" in [k.arg for k in keywords] for k in keywords}
-    texts = [text for text in mends(tree) if str(text).count("{") == str(text).count("}")]
-    fields = {field for text in texts for _, field, _, _ in Formatter().parse(str(text)) if field}
-    return {re.split(r"[.\[]", field)[0] for field in fields} - details
+    texts = (str(text).replace("{{", "") for text in mends(tree))
+    return {field for text in texts for field in re.findall(r"\{(\w+)", text)} - details
 
 
 def test_every_option_in_a_mend_is_a_keyword_and_a_flag():

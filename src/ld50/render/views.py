@@ -33,7 +33,7 @@ def document_of(result: Result) -> Document:
     # These load scikit-learn and the detectors, which a saved report does not need.
     from ld50.defence.harden.result import Hardening
     from ld50.defence.scan.result import Scan
-    from ld50.engine.verification.verify import Verification
+    from ld50.engine.verification.result import Verification
     from ld50.render.harden import layout as harden
     from ld50.render.scan import layout as scan
 

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator
 from ld50.core.arrays import Floats
 from ld50.core.base_models import Stored
 from ld50.core.errors import InputError, first_line
-from ld50.core.options import Options
+from ld50.core.options import HardenOptions
 from ld50.core.results.report import Report, report_from
 from ld50.core.threat import Threat
 from ld50.defence.harden.changes import Variant
@@ -30,7 +30,9 @@ class OptionFigures(Stored):
 class Measurer:
     """Measures variants on half of the known attacks, and screens them on the other half."""
 
-    def __init__(self, tuner: Tuner, attacks: Floats, threat: Threat, limits: Options) -> None:
+    def __init__(
+        self, tuner: Tuner, attacks: Floats, threat: Threat, limits: HardenOptions
+    ) -> None:
         self._tuner, self._threat, self._limits = tuner, threat, limits
         flagged = tuner.flags(tuner.detector, attacks)
         if not flagged.any():

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from numbers import Real
 from typing import Any, cast
 
 import numpy as np
@@ -11,7 +10,7 @@ from ld50.core.arrays import Floats
 from ld50.core.distinct import distinct_rows
 from ld50.core.errors import InputError, on_clean_data
 from ld50.core.files import FilePath
-from ld50.core.options import Options
+from ld50.core.options import HardenOptions, keywords_for
 from ld50.core.progress import Progress
 from ld50.core.records import Training
 from ld50.core.schema import Cell
@@ -24,7 +23,7 @@ from ld50.defence.harden.result import Hardening
 from ld50.defence.harden.screening import screened_variants
 from ld50.defence.harden.tuning import Tuner
 from ld50.engine.parallel.workers import Workers
-from ld50.engine.prepare import AuditedDetector, audited_detector, check_request, check_settings
+from ld50.engine.prepare import AuditedDetector, audited_detector, check_request, checked_threat
 from ld50.engine.registry import outside_plugins
 from ld50.estimators.online_centroid import OnlineCentroid
 from ld50.estimators.steps import split
@@ -49,11 +48,12 @@ def harden(
     max_refits: int | None = None,
     max_seconds: float | None = None,
     seed: int = 0,
-    workers: int | None = None,
+    workers: int | Workers | None = None,
     scheduler: str | None = None,
     time_limit: float | None = None,
     journal: FilePath | None = None,
     progress: Progress | None = None,
+    on_partial: Callable[[Hardening], None] | None = None,
 ) -> Hardening:
     """Find changes that raise a detector's dose, and measure their price.
 
@@ -67,6 +67,7 @@ def harden(
         threat, label, normal, max_refits, max_seconds, seed, progress: As for `audit`.
         workers, scheduler, time_limit, journal: As for `audit`. Each option is a job.
         max_targets: On how many targets each option is attacked.
+        on_partial: Called with the incomplete result whenever it grows.
 
     Returns:
         The options, strongest first. After Ctrl-C or the time limit, those that were finished.
@@ -74,42 +75,23 @@ def harden(
     Raises:
         InputError: For bad data or settings, with the cause, the place and the mend.
     """
-    with Workers(
-        progress, workers=workers, scheduler=scheduler, time_limit=time_limit, journal=journal
-    ) as running:
-        return harden_with(
-            running,
-            detector,
-            prepare(data, targets, label, normal),
-            threat,
-            extra_false_alarms=extra_false_alarms,
-            lost_recall=lost_recall,
-            seed=seed,
-            max_targets=max_targets,
-            max_refits=max_refits,
-            max_seconds=max_seconds,
-        )
+    keywords = dict(locals())
+    limits = HardenOptions(**keywords_for(HardenOptions, keywords))
+    with Workers.for_call(keywords) as running:
+        inputs = prepare(data, targets, label, normal)
+        return _harden(running, detector, inputs, checked_threat(threat), limits, on_partial)
 
 
-def harden_with(
+def _harden(
     workers: Workers,
     detector: Any,
     inputs: Inputs,
-    threat: Threat | None,
-    *,
-    extra_false_alarms: float,
-    lost_recall: float,
-    seed: int,
-    on_part: Callable[[Hardening], None] = lambda part: None,
-    **effort: Any,
+    threat: Threat,
+    limits: HardenOptions,
+    on_partial: Callable[[Hardening], None] | None,
 ) -> Hardening:
-    """Do the work of `harden`. `on_part` is given the incomplete result whenever it grows."""
-    tell, threat = workers.tell, Threat() if threat is None else threat
-    check_settings("unflagged", None, threat, seed)
-    limits = Options(**effort)
-    for name, limit in (("extra_false_alarms", extra_false_alarms), ("lost_recall", lost_recall)):
-        if not (isinstance(limit, Real) and 0 <= float(limit) <= 1):
-            raise InputError(f"{name} must be a share from 0 to 1, such as 0.01, not {limit!r}.")
+    """Measure the unchanged detector, screen the changes, and attack those that pass."""
+    tell, seed, lost_recall = workers.tell, limits.seed, limits.lost_recall
     tell("Measuring the unchanged detector", 0, 1)
     own = audited_detector(detector, inputs.training, seed)
     check_request(own, threat)
@@ -121,7 +103,7 @@ def harden_with(
     with on_clean_data(own.estimator):
         unchanged = measurer.option(Variant(), measurer.measure(Variant()), preamble)
     variants, outcomes = list[Variant](), dict[int, OptionFigures | str]()
-    settings = threat.model_dump_json(), limits.model_dump_json(), lost_recall, seed
+    settings = threat.model_dump_json(), limits.model_dump_json(exclude={"extra_false_alarms"})
     everything = (
         own.estimator,
         training.schema.model_dump_json(),
@@ -143,7 +125,7 @@ def harden_with(
             unchanged=unchanged,
             # Of equals, the later combines more changes, and so covers more untried targets.
             options=tuple(sorted(options, key=lambda option: option.strength)[::-1]),
-            extra_false_alarms=extra_false_alarms,
+            extra_false_alarms=limits.extra_false_alarms,
             lost_recall=lost_recall,
             judged_rows=tuner.judged_rows,
             judged_targets=len(measurer.held_out),
@@ -158,9 +140,8 @@ def harden_with(
             tuner, lambda variant: measurer.recall_gain(variant) + lost_recall
         )
         job, kind = partial(measurer.outcome, variants), OptionFigures | str
-        workers.run(
-            "Attacking options", job, len(variants), kind, outcomes, lambda: on_part(result(True))
-        )
+        then = (lambda: on_partial(result(True))) if on_partial else lambda: None
+        workers.run("Attacking options", job, len(variants), kind, outcomes, then)
     return result(workers.stopped)
 
 

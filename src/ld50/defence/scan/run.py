@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,10 @@ from ld50.core.arrays import Floats, dense
 from ld50.core.distinct import distinct_rows
 from ld50.core.errors import InputError
 from ld50.core.isolation import isolated
+from ld50.core.options import ScanOptions
 from ld50.core.records import Training
 from ld50.core.results.redaction import plain_description
 from ld50.core.schema import Cell
-from ld50.core.threat import Threat
 from ld50.data.encoding import TableNames
 from ld50.data.from_memory import count_of
 from ld50.data.split import Inputs, prepare
@@ -26,12 +25,11 @@ from ld50.defence.scan.permutation_tests import PermutationTests
 from ld50.defence.scan.result import Check, Scan
 from ld50.detectors.pipelines import traits
 from ld50.engine.builtin_pipelines import check_categories
-from ld50.engine.prepare import audited_detector, check_settings
+from ld50.engine.prepare import audited_detector
 from ld50.estimators.steps import SplitPipeline, split
 from ld50.kernels.dbscan.geometry import indicators
 
 LEAST_TRUSTED = 30
-LEAST_RATE = 1e-4
 # Known attacks get half of the false alarms, and the other checks divide what is left.
 _ATTACK_SHARE, _PERMUTATION_SHARES, _RANGE_SHARE = 0.5, (0.55, 0.15, 0.15), 0.15
 _MOST_ATTACKS = 200
@@ -69,7 +67,10 @@ def scan(
     Raises:
         InputError: For bad data or settings, with the cause, the place and the mend.
     """
-    _check_request(detector, targets, false_alarms, retrain, seed)
+    options = ScanOptions(false_alarms=false_alarms, retrain=retrain, seed=seed)
+    false_alarms, seed = options.false_alarms, options.seed
+    if targets is not None and detector is None:
+        raise InputError("Known attacks are put to the retrained detector. Give the detector too.")
     inputs = prepare(trusted, batch, label, normal, TableNames("trusted data", "batch"))
     _check_tables(inputs, detector, seed)
     if detector is not None and targets is None and label is not None:
@@ -98,17 +99,6 @@ def scan(
         notes.append("Give the detector and known attacks to catch doses too small for a clump.")
     row_names = list(inputs.candidates.names)
     return Scan(tuple(checks), float(false_alarms), len(training), batch, row_names, tuple(notes))
-
-
-def _check_request(detector: Any, targets: Any, rate: float, retrain: str, seed: int) -> None:
-    check_settings("unflagged", None, Threat(), seed)
-    if not (isinstance(rate, Real) and LEAST_RATE <= float(rate) < 1):
-        cause = f"The false-alarm rate must be a share from {LEAST_RATE} to below 1, not {rate!r}."
-        raise InputError(cause, mend="Try 0.01.")
-    if retrain not in ("together", "alone"):
-        raise InputError(f'retrain is "together" or "alone", not {retrain!r}.')
-    if targets is not None and detector is None:
-        raise InputError("Known attacks are put to the retrained detector. Give the detector too.")
 
 
 def _check_tables(inputs: Inputs, detector: Any, seed: int) -> None:
