@@ -160,6 +160,7 @@ class TableReader:
         """Hand a column over, so that its text is freed once it is parsed."""
         raw, place = self.raw, self.places[name]
         cells, raw.columns[place] = raw.columns[place], None
+        pa.default_memory_pool().release_unused()
         dtype = raw.dtypes.get(place)
         if self.options.infer_types:
             dtype = TEXT if place in raw.categories else None
