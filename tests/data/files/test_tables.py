@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from table_files import CSV, read, refusal
 
+from ld50.cli.options.parsing import as_flag
 from ld50.core.errors import InputError
 from ld50.core.source import ReadOptions, Source
 from ld50.data.split import prepare
@@ -253,3 +254,18 @@ def test_times_are_kept_on_request(tmp_path, cells):
 def test_a_date_with_two_readings_is_refused(tmp_path):
     text = with_column("when", ["01/01/2024", "01/02/2024"])
     assert 'line 3, column "when"' in refusal(tmp_path, text, keep_times=True, skip_invalid=True)
+
+
+def test_python_users_are_told_keywords_and_a_name_stays_text(tmp_path):
+    with pytest.raises(InputError) as caught:
+        read(tmp_path, "{drop},b\n1,2\n,3\n4,5\n")
+    assert str(caught.value).endswith(
+        'line 3, column "{drop}": the value is missing. Fill it in with fill={"{drop}": "VALUE"}, '
+        "or leave the column out with drop, or such rows with skip_invalid=True."
+    )
+
+
+def test_a_warning_names_its_option_as_an_error_does(tmp_path):
+    with pytest.warns(UserWarning, match='types={"code": "float"}') as caught:
+        read(tmp_path, '{"code": "1", "v": 1}\n{"code": "2", "v": 2}\n')
+    assert '--type "code=float"' in caught[0].message.worded(as_flag)

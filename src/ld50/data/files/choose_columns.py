@@ -1,4 +1,4 @@
-"""Choose a file's rows and columns: by the options, and by what each column looks like."""
+"""Choose a file's rows and columns: by the options, by their looks, or to match the data's."""
 
 import re
 from collections.abc import Sequence

@@ -1,7 +1,7 @@
 """Read CSV, TSV, Zeek logs and Weka's ARFF.
 
-Arrow parses the table. Python's `csv` only looks at single records: the first ones, to find the
-delimiter and the header, and those that an error must place.
+Arrow splits the table into cells of text. Python's `csv` only looks at single records: the first
+ones, to find the delimiter and the header, and those that an error must place.
 """
 
 import codecs

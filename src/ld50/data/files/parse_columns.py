@@ -1,8 +1,9 @@
 """Parse a column's cells as numbers, booleans, text or times, and explain the cells that fail."""
 
 import re
+import unicodedata
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -133,6 +134,17 @@ def as_times(column: RawColumn, time_format: str | None) -> ParsedColumn:
 def first_row(rows: Mask) -> int | None:
     """Find the first row that is marked, if any is."""
     return int(rows.argmax()) if rows.any() else None
+
+
+def near_twins(words: Iterable[str], known: Iterable[str]) -> tuple[str, str] | None:
+    """Find a word and a known one that differ only in case, Unicode form or a final point."""
+
+    def bare(word: str) -> str:
+        return unicodedata.normalize("NFKC", word).casefold().rstrip(".")
+
+    spelled = {bare(word): word for word in known}
+    pairs = ((word, spelled.get(bare(word), word)) for word in words)
+    return next((pair for pair in pairs if pair[0] != pair[1]), None)
 
 
 def why_invalid(

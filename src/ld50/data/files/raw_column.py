@@ -164,6 +164,8 @@ def _is_number(stored: Any) -> bool:
 
 def _cast_to_numbers(cells: Any) -> Any:
     """Cast text to numbers if all of it is, or else return it. Arrow rounds floats correctly."""
+    if matching(cells[:100], " .*|.* ").any():
+        cells = pc.ascii_trim_whitespace(cells)
     first = cells[:100].drop_null()
     if not matching(first, patterns.NUMBER).all():
         return cells

@@ -1,7 +1,6 @@
 """Read a file as a frame for an audit, or as one that agrees with a frame already read."""
 
 import json
-import unicodedata
 import warnings
 from dataclasses import dataclass, field, replace
 from itertools import combinations
@@ -63,7 +62,7 @@ def read_table(path: FilePath, options: ReadOptions | None = None) -> FileTable:
     features = file.named("features", *options.features)
     drop = file.named("drop", *options.drop)
     time = file.named("time", options.series.time if options.series else None)
-    roles = {"label": {label}, "features": set(features), "drop": set(drop)}
+    roles: dict[str, set[Any]] = {"label": {label}, "features": {*features}, "drop": {*drop}}
     for one, other in combinations(roles, 2):
         if both := roles[one] & roles[other]:
             mend = f"Choose between {{{one}}} and {{{other}}}."
@@ -160,7 +159,7 @@ class TableReader:
         """Hand a column over, so that its text is freed once it is parsed."""
         raw, place = self.raw, self.places[name]
         cells, raw.columns[place] = raw.columns[place], None
-        pa.default_memory_pool().release_unused()
+        pa.default_memory_pool().release_unused()  # or Arrow keeps it for the whole audit
         dtype = raw.dtypes.get(place)
         if self.options.infer_types:
             dtype = TEXT if place in raw.categories else None
@@ -262,7 +261,6 @@ class TableReader:
         if orders:
             frame.attrs[CATEGORY_ORDER] = json.dumps(orders)
             self._warn_of_near_twins(orders)
-        # Arrow's allocator would otherwise keep the parser's memory for the whole audit.
         pa.default_memory_pool().release_unused()
         skipped, names = tuple(self.index[invalid]), tuple(self.names)
         source = self.source.model_copy(update={"skipped": len(skipped)})
@@ -324,17 +322,11 @@ class TableReader:
         """Warn of tcp beside TCP. They stay two categories, as to a detector, but seldom should."""
         known = json.loads(self.data.frame.attrs.get(CATEGORY_ORDER, "{}")) if self.data else orders
         for name, words in orders.items():
-            first = {_bare(word): word for word in known.get(name, ())}
-            for word in sorted(set(words).difference(known.get(name, ()))) if self.data else words:
-                if (twin := first.get(_bare(word), word)) != word:
-                    cause = f"{quoted(word)} and {quoted(twin)} count as different categories."
-                    mend = "If they are one, spell them alike."
-                    _warn(InputWarning(cause, mend=mend, **self._at(name)))
-                    break
-
-
-def _bare(word: str) -> str:
-    return unicodedata.normalize("NFKC", word).casefold().rstrip(".")
+            new = sorted(set(words).difference(known.get(name, ()))) if self.data else words
+            if twins := parse.near_twins(new, known.get(name, ())):
+                cause = f"{quoted(twins[0])} and {quoted(twins[1])} count as different categories."
+                mend = "If they are one, spell them alike."
+                _warn(InputWarning(cause, mend=mend, **self._at(name)))
 
 
 def _warn(message: InputWarning) -> None:

@@ -8,7 +8,7 @@ import dpkt
 from dpkt import ethernet
 
 from ld50.data.http.messages import REQUEST_LINE, REQUEST_LINE_END, Unreadable, UnreadableError
-from ld50.data.http.pcap import DamagedError, Frame, frames
+from ld50.data.http.pcap import Frame, frames
 
 
 class Segment(NamedTuple):
@@ -51,8 +51,8 @@ def segments(content: bytes) -> Iterator[Segment | Unreadable]:
                     yield segment
             except UnreadableError as error:
                 yield Unreadable(packet, str(error))
-    except DamagedError:
-        yield Unreadable(packet + 1, "the capture is cut short or damaged from here on")
+    except UnreadableError as error:
+        yield Unreadable(packet + 1, str(error))
     for packet in fragments.unjoined():
         yield Unreadable(packet, "this IP packet lacks some of its fragments")
 

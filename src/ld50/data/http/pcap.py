@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 from dpkt import Error, pcap, pcapng
 
+from ld50.data.http.messages import UnreadableError
+
 _SECTION = pcapng.PCAPNG_BT_SHB.to_bytes(4)
 _BLOCKS = {
     pcapng.PCAPNG_BT_SHB: (pcapng.SectionHeaderBlock, pcapng.SectionHeaderBlockLE),
@@ -28,18 +30,14 @@ class Frame(NamedTuple):
     """On the wire. A snapshot length may have cut `data` shorter."""
 
 
-class DamagedError(Exception):
-    """The rest of the file cannot be read."""
-
-
 def frames(content: bytes) -> Iterator[Frame]:
-    """Yield the frames of a capture, and raise DamagedError where it stops making sense."""
+    """Yield the frames of a capture, and raise UnreadableError where it stops making sense."""
     try:
         yield from (
             _pcapng_frames(content) if content.startswith(_SECTION) else _pcap_frames(content)
         )
     except (Error, struct.error, LookupError, ValueError):
-        raise DamagedError from None
+        raise UnreadableError("the capture is cut short or damaged from here on") from None
 
 
 def _pcap_frames(content: bytes) -> Iterator[Frame]:
@@ -79,12 +77,12 @@ def _blocks(content: bytes) -> Iterator[tuple[int, str, bytes]]:
         kind, size = struct.unpack_from(f"{order}II", content, offset)
         data = _slice(content, offset, size)
         if size < 12 or data[4:8] != data[-4:]:  # a block ends with its size again
-            raise DamagedError
+            raise ValueError("the two sizes of a block differ")
         yield kind, order, data
         offset += size
 
 
 def _slice(content: bytes, offset: int, size: int) -> bytes:
     if offset + size > len(content):
-        raise DamagedError
+        raise ValueError("the file ends early")
     return content[offset : offset + size]
