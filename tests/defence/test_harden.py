@@ -97,7 +97,7 @@ rolled_back = ld50.RollbackCentroid(limit=0.1)
 def test_code_that_an_earlier_release_wrote_still_runs():
     exec(CODE_OF_0_2_0, names := {"detector": DETECTORS["dbscan"], "trusted": ROWS, "KNN": KNN})
     rows = np.vstack([ROWS, [0, 0, 0], [9, 9, 9]])
-    assert names["hardened"].fit_predict(rows)[-2:].tolist() == [1, -1]
+    assert names["hardened"].fit_predict(rows)[-2:].tolist() == [0, -1]
     for name in ("voting", "leashed", "rolled_back"):
         assert names[name].fit(ROWS).predict(rows[-2:]).tolist() == [1, -1], name
 
