@@ -115,7 +115,8 @@ def nearest_slot(points: Floats, record: Floats) -> int:
     """Find the point nearest to the record; among equals, the first."""
     nearest, least = 0, np.inf
     for slot in range(len(points)):
-        if (squared := squared_distance(points, slot, record)) < least:
+        squared = squared_distance(points, slot, record)
+        if squared < least:
             nearest, least = slot, squared
     return nearest
 
