@@ -16,6 +16,7 @@ from ld50.cli.options.groups import group_of
 from ld50.cli.options.parsing import as_flag
 from ld50.core.base_models import Settings
 from ld50.core.source import HttpOptions, SeriesOptions
+from ld50.papers.dbscan import reproduce_dbscan
 
 PARAMETERS = [p for command in COMMANDS for p in group_of(command).parameters]
 
@@ -38,7 +39,7 @@ def options_in_mends(path):
 
 def test_every_option_in_a_mend_is_a_keyword_and_a_flag():
     named = set().union(*map(options_in_mends, Path(ld50.__file__).parent.rglob("*.py")))
-    takers = ld50.audit, ld50.harden, ld50.scan, ld50.verify, ld50.gate
+    takers = ld50.audit, ld50.harden, ld50.scan, ld50.verify, ld50.gate, reproduce_dbscan
     keywords = {name for function in takers for name in inspect.signature(function).parameters}
     for options in ld50.ReadOptions, ld50.Threat, ld50.Recipe, SeriesOptions, HttpOptions:
         keywords |= set(options.model_fields)

@@ -21,7 +21,7 @@ def files(tmp_path, monkeypatch):
     [
         ("a4.csv --period 24 --window 3 --scale standard --frozen", "time-series features"),
         ("normal.txt --targets odd.txt --ngram 2", "not requests"),
-        ("normal.txt --targets odd.txt --trim-outliers 0.02 --project 0.95", "without --project"),
+        ("normal.txt --targets odd.txt --trim-outliers 0.02 --project 0.95", "the projection."),
     ],
 )
 def test_an_audit_says_what_its_poison_is_and_verifies(arguments, note, capsys):
