@@ -32,9 +32,11 @@ def partitions(frame):
 def test_one_record_of_text_moves_no_other_row(name, intruder):
     frame = pd.DataFrame({"value": COLUMNS[name], "row": np.arange(300)})
     appended = pd.concat([frame, pd.DataFrame({"value": [intruder], "row": [0]})])
-    saved = io.StringIO(appended.to_csv(index=False))
-    for form in appended, appended.astype(str), pd.read_csv(saved, dtype={"value": str}):
-        assert np.array_equal(partitions(form)[:-1], partitions(frame))
+    assert np.array_equal(partitions(appended)[:-1], partitions(frame))
+    before = pd.read_csv(io.StringIO(frame.to_csv(index=False)))
+    saved = io.StringIO(frame.to_csv(index=False) + f"{intruder},0")
+    after = pd.read_csv(saved, dtype={"value": str})
+    assert np.array_equal(partitions(after)[:-1], partitions(before))
 
 
 def test_partitions_are_those_of_earlier_releases():

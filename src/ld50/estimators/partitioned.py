@@ -87,7 +87,7 @@ class Partitioned(Scorer):
         """Give each row's voter, or -1 for a trusted row, which every voter has once already.
 
         It depends on the row's values alone: not on other rows, nor on how the values are stored.
-        Text is read as the nearest float, as by `read_csv(float_precision="round_trip")`.
+        Text that spells a number counts as the number that `pandas.read_csv` would give.
         """
         hashes = _hashes(X)
         parts = (pd.util.hash_array(hashes) % np.uint64(self.partitions)).astype(np.int64)
@@ -178,4 +178,7 @@ def _as_number(cell: Any) -> float:
         return float(cell)
     if "_" in cell or not cell.isascii():  # Python alone reads 1_000, and digits of any script
         raise ValueError(cell)
-    return float({"false": "0", "true": "1"}.get(cell.lower(), cell))
+    text = {"false": "0", "true": "1"}.get(cell.lower(), cell.lower())
+    nearest = float(text)
+    # Older pandas reads a long fraction as another float than the nearest.
+    return float(pd.to_numeric(text)) if "." in text or "e" in text else nearest
