@@ -17,7 +17,7 @@ from ld50.families.dbscan.attack import paths
 from ld50.families.dbscan.attack.ball_weights import SearchArea, weights_near
 from ld50.families.dbscan.attack.chains import Sites, cheapest_chain, stack_sizes
 from ld50.families.dbscan.attack.coordinates import clean_rows, places_of, rows_at, staircases
-from ld50.families.dbscan.attack.paths import CandidatePath, path_along, spread_out
+from ld50.families.dbscan.attack.paths import CandidatePath, optimised, path_along, spread_out
 from ld50.families.dbscan.neighbourhood import LocalRows, TargetSpace
 
 _MOST_ROWS, _GOAL_SITES, _ANCHORS = 500, 40, 3
@@ -58,10 +58,8 @@ class Planner:
             return
         limit = limit if straight is None else len(straight) - 1
         candidates += [path_along(area, *way) for way in ways[1:]]
-        dense = [
-            paths.between_clumps(area, self._held, anchors),
-            *([] if hints is None else [hints]),
-        ]
+        dense = paths.between_clumps(area, self._held, anchors)
+        dense = dense if hints is None else np.vstack([dense, hints])
         before = np.inf
         for _ in range(_ROUNDS):
             cost = min(path.cost for path in candidates)
@@ -71,22 +69,16 @@ class Planner:
             before = cost
         yield self._records_near(sorted(candidates, key=_COST), limit)
 
-    def _improve(
-        self, known: list[CandidatePath], dense: list[Floats], cost: float
-    ) -> list[CandidatePath]:
+    def _improve(self, old: list[CandidatePath], dense: Floats, cost: float) -> list[CandidatePath]:
         """Lay new paths along the shortest way over all places so far, and refine the best."""
-        places = np.vstack([*dense, *(path.sites[1:-1] for path in known)])
+        places = np.vstack([dense, *(path.sites[1:-1] for path in old)])
         sites = self._sites(places, _GOAL_SITES)[0]
-        # The optimiser may yet save a little.
-        chain = cheapest_chain(
-            sites, self._reach, self._min_samples, True, int(cost) + self._min_samples // 4
-        )
+        limit = int(cost) + self._min_samples // 4  # the optimiser may yet save a little
+        chain = cheapest_chain(sites, self._reach, self._min_samples, leaps=True, limit=limit)
         extras = (None, 0, 1) if len(chain) else ()
         new = [path_along(self._area, sites.points[chain], extra) for extra in extras]
-        best = sorted(known + new, key=_COST)[:_OPTIMISED_AGAIN]
-        return new + [
-            paths.optimised(self._area, path.sites, path.spans, paths.FINE) for path in best
-        ]
+        best = sorted(old + new, key=_COST)[:_OPTIMISED_AGAIN]
+        return new + [optimised(self._area, path.sites, path.spans, paths.FINE) for path in best]
 
     def _records_near(self, candidates: list[CandidatePath], limit: int) -> Records | None:
         """Find the cheapest chain of valid records near the paths, which come best first."""
@@ -108,7 +100,7 @@ class Planner:
         """Find the cheapest chain over these raw rows and the clean ones."""
         space = self._space
         sites, sources = self._sites(places_of(space, rows), len(self._members))
-        chain = cheapest_chain(sites, self._reach, self._min_samples, False, limit)
+        chain = cheapest_chain(sites, self._reach, self._min_samples, leaps=False, limit=limit)
         path = sites.take(chain)
         sizes = stack_sizes(path, self._reach)
         if not len(chain) or sizes[0] < 0:
@@ -128,9 +120,8 @@ class Planner:
         goal[clean] = area.goal[members]
         stackable[clean] = self._stackable[members]
         deficit = np.zeros(len(points), np.int64)
-        deficit[~goal] = self._min_samples - np.concatenate(
-            [self._held, weights_near(area, places, self._reach)]
-        )
+        held = np.r_[self._held, weights_near(area, places, self._reach)]
+        deficit[~goal] = self._min_samples - held
         distance = np.linalg.norm(points, axis=1)
         # Next to another cluster's core point, only a core target is sure of its own cluster.
         contested = (deficit[clean & ~goal & (distance <= 1)][1:] <= 0).any()
@@ -160,9 +151,8 @@ class Planner:
         works = (np.linalg.norm([centres, stacks - centres], axis=2) <= self._reach).all(axis=0)
         if not works.any():
             return None
-        deficit = np.maximum(
-            self._min_samples - weights_near(self._area, centres[works], self._reach), 1
-        )
+        held = weights_near(self._area, centres[works], self._reach)
+        deficit = np.maximum(self._min_samples - held, 1)
         return self._valid.records(rows[works][[deficit.argmin()]], deficit.min())
 
 
