@@ -15,12 +15,14 @@ from sklearn.preprocessing import StandardScaler
 
 import ld50
 from ld50.core.records import Training
+from ld50.core.results.findings import Dose
 from ld50.data.split import prepare
 from ld50.defence.harden.changes import Variant
 from ld50.defence.harden.screening import screened_variants
 from ld50.defence.harden.tuning import Tuner
 from ld50.detectors.fingerprint import fingerprint
 from ld50.estimators.steps import split
+from ld50.render.harden.layout import needed
 
 RNG = np.random.default_rng(0)
 ROWS = RNG.normal(size=(240, 3))
@@ -76,6 +78,8 @@ def test_code_writes_numpy_parameters_as_plain_numbers():
 
 CODE_OF_0_2_0 = """
 import ld50
+from ld50.core.results.findings import Dose
+from ld50.render.harden.layout import needed
 from ld50 import LeashedCentroid, OnlineCentroid, RollbackCentroid
 from ld50.detectors.pipelines import split
 from sklearn.base import clone
@@ -198,3 +202,17 @@ def test_an_interrupted_search_keeps_what_it_finished():
 def test_bad_requests(arguments, settings, message):
     with pytest.raises(ld50.InputError, match=message):
         ld50.harden(*arguments, **settings)
+
+
+@pytest.mark.parametrize(
+    ("dose", "clause"),
+    [
+        (Dose(3, 3), "an attacker needs exactly 3 records"),
+        (Dose(1, 68), "the best attack found takes 68 records"),
+        (Dose(16, 1088), "at least 16 records, and the best attack found takes 1,088 records"),
+        (Dose(4, None, 256), "at least 4 records, and no attack is found within 256 records"),
+        (Dose(9, None, impossible=True), "no valid poison is enough"),
+    ],
+)
+def test_the_headline_says_each_bound_in_words(dose, clause):
+    assert needed(dose).endswith(clause)

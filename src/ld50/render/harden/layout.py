@@ -67,13 +67,25 @@ def _alerts(result: Hardening) -> Iterator[Alert]:
 
 
 def headline(result: Hardening) -> str:
-    """State the result in one sentence."""
-    before = dose_of(result.unchanged)
+    """State the LD50 now, and with the best option."""
+    now = f"For the median target, {needed(dose_of(result.unchanged))}."
     if result.best is not None:
-        return f"The best option raises the LD50 from {before} to {dose_of(result.best)}."
+        return f"{now} With the best option, {needed(dose_of(result.best))}."
     if any(map(result.helps, result.options)):
-        return f"Nothing helps within the limits. The LD50 stays {before}."
-    return f"None of the changes tried helps. The LD50 stays {before}."
+        return f"Nothing helps within the limits. {now}"
+    return f"None of the changes tried helps. {now}"
+
+
+def needed(dose: Dose) -> str:
+    """Write the bounds on a dose as a clause."""
+    if dose.impossible:
+        return "no valid poison is enough"
+    if dose.at_most == dose.at_least:
+        return f"an attacker needs exactly {counted(dose.at_least, 'record')}"
+    proved = f"an attacker needs at least {dose.at_least:,} records, and " * (dose.at_least > 1)
+    if dose.at_most is None:
+        return f"{proved}no attack is found within {counted(dose.covered, 'record')}"
+    return f"{proved}the best attack found takes {counted(dose.at_most, 'record')}"
 
 
 def _lead(result: Hardening) -> Iterator[str]:
@@ -81,7 +93,8 @@ def _lead(result: Hardening) -> Iterator[str]:
     if best is None:
         dear = next(filter(result.helps, result.options), None)
         if dear is not None:
-            yield f"Beyond the limits, {dear.name} gives {dose_of(dear)}. {_price(before, dear)}"
+            yield f"Beyond the limits is {dear.name}: {needed(dose_of(dear))}."
+            yield _price(before, dear)
         return
     yield f"It is: {best.name}. {_price(before, best)}"
     if best.weakest is not None:
