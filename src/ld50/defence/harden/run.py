@@ -19,7 +19,7 @@ from ld50.data.split import Inputs, prepare
 from ld50.defence.harden.changes import Variant
 from ld50.defence.harden.codegen import source_of
 from ld50.defence.harden.measuring import Measurer, OptionFigures
-from ld50.defence.harden.result import Hardening
+from ld50.defence.harden.result import Hardening, Option
 from ld50.defence.harden.screening import screened_variants
 from ld50.defence.harden.tuning import Tuner
 from ld50.engine.parallel.workers import Workers
@@ -104,19 +104,12 @@ def _harden(
         unchanged = measurer.option(Variant(), measurer.measure(Variant()), preamble)
     variants, outcomes = list[Variant](), dict[int, OptionFigures | str]()
     settings = threat.model_dump_json(), limits.model_dump_json(exclude={"extra_false_alarms"})
-    everything = (
-        own.estimator,
-        training.schema.model_dump_json(),
-        training.digest,
-        attacks,
-        settings,
-        outside_plugins(),
-    )
-    build_option = cache(
-        lambda place: measurer.option(
-            variants[place], cast(OptionFigures, outcomes[place]), preamble
-        )
-    )
+    data = training.schema.model_dump_json(), training.digest, attacks
+    everything = own.estimator, *data, settings, outside_plugins()
+
+    @cache
+    def build_option(place: int) -> Option:
+        return measurer.option(variants[place], cast(OptionFigures, outcomes[place]), preamble)
 
     def result(stopped: bool) -> Hardening:
         finished = sorted(outcomes.copy().items())
@@ -136,9 +129,7 @@ def _harden(
 
     with workers.on(training.schema, everything):
         tell("Screening changes", 0, 1)
-        variants = screened_variants(
-            tuner, lambda variant: measurer.recall_gain(variant) + lost_recall
-        )
+        variants = screened_variants(tuner, lambda v: measurer.recall_gain(v) + lost_recall)
         job, kind = partial(measurer.outcome, variants), OptionFigures | str
         then = (lambda: on_partial(result(True))) if on_partial else lambda: None
         workers.run("Attacking options", job, len(variants), kind, outcomes, then)
