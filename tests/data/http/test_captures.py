@@ -167,3 +167,13 @@ def test_too_many_packets_are_refused(monkeypatch):
     monkeypatch.setattr("ld50.data.http.messages.MOST_PIECES", 2)
     with pytest.raises(InputError, match="limit of 2 packets"):
         parsed(capture([FIRST] * 3))
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [b"Content-Length: 3\r\n\r\na=1", b"Transfer-Encoding: chunked\r\n\r\n3\r\na=1\r\n0\r\n\r\n"],
+)
+def test_a_request_that_offers_an_upgrade_keeps_its_body(rest):
+    offer = b"POST / HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n" + rest
+    first, second = parse_capture(capture([packet(offer + GET, 0)]), "capture")
+    assert (first.body, len(first.headers), second.payload(headers=True)) == (b"a=1", 3, GET)

@@ -20,6 +20,7 @@ NO_REQUEST = "a request should start here, or the last one's length is wrong"
 MOST_PIECES = 20_000_000
 """The most lines or packets in a file."""
 _HEADERS_END = re.compile(rb"\n(?:[ \t]*\r?\n|" + REQUEST_LINE.pattern + b")")
+_FRAMING = (b"content-length", b"transfer-encoding")
 _NOT_BLANK = re.compile(rb"\S")
 
 
@@ -110,6 +111,18 @@ class _Reader:
         line = REQUEST_LINE.match(self._stream.data, start)
         if line is None:
             raise UnreadableError(NO_REQUEST)
+        fields, end = self._header_lines(line.end())
+        try:
+            end = self._parse(fields, end)
+        except httptools.HttpParserUpgrade:  # llhttp skips the body after an Upgrade header
+            headers, self._headers, self._complete = self._headers, [], False
+            end = self._parse([b"%s: %s" % h for h in headers if h[0].lower() in _FRAMING], end)
+            self._headers = headers
+        place = self._stream.place(start)
+        return Request(place, line[1], tuple(self._headers), b"".join(self._body)), end
+
+    def _parse(self, fields: list[bytes], end: int) -> int:
+        """Parse the headers, and the body that starts at `end`. Return where that ends."""
         parser = httptools.HttpRequestParser(self)
         # A server must refuse these forms. A record of what was sent to it has to keep them.
         parser.set_dangerous_leniencies(
@@ -119,7 +132,6 @@ class _Reader:
             lenient_optional_cr_before_lf=True,
             lenient_spaces_after_chunk_size=True,
         )
-        fields, end = self._header_lines(line.end())
         try:
             parser.feed_data(b"\r\n".join([b"POST / HTTP/1.1", *fields, b"", b""]))
             while not self._complete:
@@ -128,10 +140,7 @@ class _Reader:
                 end += len(piece)
         except httptools.HttpParserError as error:
             raise UnreadableError(f"this request cannot be read ({error})") from None
-        except httptools.HttpParserUpgrade:
-            pass  # the request is complete, and what follows it is in another protocol
-        place = self._stream.place(start)
-        return Request(place, line[1], tuple(self._headers), b"".join(self._body)), end
+        return end
 
     def _header_lines(self, start: int) -> tuple[list[bytes], int]:
         data = self._stream.data
