@@ -17,6 +17,8 @@ CATEGORY_ORDER = "ld50.categories"
 
 It keeps their codes, and so the data's digest, the same however the rows are then split.
 """
+OTHER_TRAFFIC = "encrypted, in another protocol, or the end of a request that began earlier"
+"""Why a packet of a capture is passed over. That is counted, but is no error."""
 LONGEST_NGRAM = 7
 """The most bytes that fit a signed 64-bit number."""
 
@@ -164,6 +166,14 @@ class Source(Stored):
     """How many rows `skip_invalid` left out."""
     unselected: int = 0
     """How many rows `where` left out."""
+    other_packets: int = 0
+    """How many packets of a capture hold something else than HTTP requests and their responses."""
+
+    @property
+    def passed_over(self) -> str:
+        """The count of other packets in words, or nothing if there are none."""
+        count = self.other_packets
+        return f"packets passed over: {count:,} ({OTHER_TRAFFIC})" if count else ""
 
 
 def feature_notes(options: ReadOptions) -> tuple[str, ...]:

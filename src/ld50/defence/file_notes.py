@@ -21,4 +21,5 @@ def with_file_notes(result: Noted, data: FileTable, *others: FileTable | None) -
 
 def _skipped(table: FileTable) -> list[str]:
     count = len(table.skipped)
-    return [f"{table.source.path}: unreadable rows left out: {count:,}."] if count else []
+    notes = f"unreadable rows left out: {count:,}" if count else "", table.source.passed_over
+    return [f"{table.source.path}: {note}." for note in notes if note]

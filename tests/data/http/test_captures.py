@@ -7,6 +7,8 @@ import pytest
 from traffic_samples import GET, POST, capture, packet
 
 from ld50 import InputError, read_requests
+from ld50.cli import main
+from ld50.core.source import OTHER_TRAFFIC
 from ld50.data.http.captures import parse_capture
 from ld50.data.http.messages import Request
 
@@ -19,7 +21,8 @@ def parsed(content):
     """The requests, and the numbers of the unreadable packets."""
     found = parse_capture(content, "capture")
     requests = [item.payload(headers=True) for item in found if isinstance(item, Request)]
-    return requests, [item.place for item in found if not isinstance(item, Request)]
+    unread = [item for item in found if not isinstance(item, Request)]
+    return requests, [item.place for item in unread if item.cause != OTHER_TRAFFIC]
 
 
 def reply(data, sequence):
@@ -146,7 +149,7 @@ def test_a_request_in_an_unknown_tunnel_is_reported():
     assert parsed(capture([FIRST, dpkt.ip.IP(p=17, data=vxlan)])) == ([GET], [2])
 
 
-def test_traffic_that_holds_no_request_is_no_error():
+def test_traffic_that_holds_no_request_is_counted_and_is_no_error(tmp_path):
     discovery = dpkt.udp.UDP(dport=1900, data=b"M-SEARCH * HTTP/1.1\r\n\r\n")
     quoted = dpkt.icmp.ICMP(type=3, data=bytes(4) + bytes(packet(POST, 0, port=3))[:60])
     packets = [
@@ -160,7 +163,21 @@ def test_traffic_that_holds_no_request_is_no_error():
         dpkt.ip.IP(p=17, data=discovery),
         dpkt.ip.IP(p=1, data=quoted),
     ]
-    assert parsed(capture(packets)) == ([GET], [])
+    (tmp_path / "mixed").write_bytes(capture(packets))
+    with pytest.warns(UserWarning, match="packets passed over: 4 "):
+        assert len(read_requests(tmp_path / "mixed")) == 1
+
+
+@pytest.mark.parametrize("opening", [b"", b"CONNECT a:443 HTTP/1.1\r\n\r\n"])
+@pytest.mark.parametrize("command", ["audit {} -d centroid", "scan {0} --trusted {0}"])
+def test_the_result_counts_tunnels_and_the_ends_of_earlier_requests(
+    tmp_path, capsys, opening, command
+):
+    packets = [packet(b"GET /%d HTTP/1.1\r\n\r\n" % n**3, 0, port=n) for n in range(1, 60)]
+    packets += [packet(opening, 0), *(packet(b"?" * 9, len(opening) + 9 * n) for n in range(3))]
+    (tmp_path / "mixed").write_bytes(capture(packets))
+    main([*command.format(tmp_path / "mixed").split(), "--http"])
+    assert "packets passed over: 3 " in " ".join(capsys.readouterr().out.split())
 
 
 def test_too_many_packets_are_refused(monkeypatch):

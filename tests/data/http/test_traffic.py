@@ -136,6 +136,7 @@ def test_streams_survive_reordering_repeats_and_wrapping_numbers(read, seed):
     assert sorted(whole(read(capture(packets)))) == [GET, POST, POST]
 
 
+@pytest.mark.filterwarnings("ignore:.*packets passed over")
 def test_only_requests_are_taken_from_a_capture(read):
     tunnel = b"CONNECT shop.example:443 HTTP/1.1\r\n\r\n"
     packets = [
@@ -150,6 +151,7 @@ def test_only_requests_are_taken_from_a_capture(read):
     assert whole(read(capture(packets))) == [GET, tunnel, POST]
 
 
+@pytest.mark.filterwarnings("ignore:.*packets passed over")
 def test_a_lost_packet_is_never_papered_over(read):
     content = capture([packet(GET[:30], 0), packet(GET[40:], 40), packet(POST, len(GET))])
     with pytest.raises(InputError, match="packet 1: the request is cut short"):

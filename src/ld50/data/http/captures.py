@@ -1,12 +1,14 @@
 """Read plain HTTP requests from a pcap or pcapng capture, by reassembling its TCP streams."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from ld50.core.errors import InputError
+from ld50.core.source import OTHER_TRAFFIC
 from ld50.data.http.messages import (
     NO_REQUEST,
     REQUEST_LINE_END,
@@ -33,7 +35,7 @@ def is_capture(content: bytes) -> bool:
 
 
 def parse_capture(content: bytes, name: str) -> list[Request | Unreadable]:
-    """Find the requests of every TCP stream, and each place where one may have been lost."""
+    """Find the requests of every TCP stream, each loss, and the packets of other traffic."""
     if find_spec("dpkt") is None:
         raise InputError(f'{name} is a packet capture. To read it: pip install "ld50[pcap]".')
     from ld50.data.http.packets import segments
@@ -66,7 +68,7 @@ def _requests(
 ) -> list[Request | Unreadable]:
     """Parse what one side of a connection sent. Its losses count only if it is an HTTP client."""
     found: list[Request | Unreadable] = []
-    losses = 0
+    losses, unread = 0, set[int]()
     for part in _reassembled(sent):
         if isinstance(part, Unreadable):
             # A gap that cuts a request short is already counted.
@@ -81,8 +83,15 @@ def _requests(
             found.append(Unreadable(part.place(hidden.start()), cause))
         elif first and _REQUEST_START.match(part.data) and not is_server:
             found.append(Unreadable(part.place(0), "the request line is cut short or damaged"))
-        found += parse_stream(part, first)
-    return list(_until_upgrade(found)) if is_client or len(found) > losses else []
+        elif not is_server:
+            unread.update(part.places[: bisect_left(part.starts, first)])
+        parsed = list(parse_stream(part, first))
+        if parsed and isinstance(last := parsed[-1], Unreadable) and last.cause == NO_REQUEST:
+            unread.update(part.places[part.places.index(last.place) :])  # as in a tunnel
+        found += parsed
+    found = list(_until_upgrade(found)) if is_client or len(found) > losses else []
+    unread -= {item.place for item in found if isinstance(item, Unreadable)}
+    return found + [Unreadable(packet, OTHER_TRAFFIC) for packet in unread]
 
 
 def _until_upgrade(items: list[Request | Unreadable]) -> Iterator[Request | Unreadable]:

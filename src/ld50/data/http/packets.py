@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import dpkt
 from dpkt import ethernet
 
+from ld50.core.source import OTHER_TRAFFIC
 from ld50.data.http.messages import REQUEST_LINE, REQUEST_LINE_END, Unreadable, UnreadableError
 from ld50.data.http.pcap import Frame, frames
 
@@ -42,7 +43,7 @@ _DAMAGED = "this packet's headers are cut short or damaged"
 
 
 def segments(content: bytes) -> Iterator[Segment | Unreadable]:
-    """Yield the TCP segments, and each packet that may hold one but cannot be decoded."""
+    """Yield the TCP segments, and each packet that holds none or cannot be decoded."""
     fragments, packet = _Fragments(), 0
     try:
         for packet, frame in enumerate(frames(content), 1):
@@ -58,10 +59,8 @@ def segments(content: bytes) -> Iterator[Segment | Unreadable]:
 
 
 def _segment(packet: int, frame: Frame, fragments: "_Fragments") -> Segment | None:
-    """Decode a frame. Other protocols, a reset, and a fragment that awaits others give None."""
+    """Decode a frame. A reset, and a fragment that awaits others, give None."""
     ip = _ip_with_tcp(frame)
-    if ip is None:
-        return None
     payload = bytes(ip.data)
     # A sender that leaves segmentation to its network card states no length.
     length = _stated_length(ip) or len(payload) + max(frame.length - len(frame.data), 0)
@@ -92,7 +91,7 @@ def _ip_with_tcp(frame: Frame) -> Any:
     layer = _decoded(_LINKS[frame.link_type], frame.data)
     while isinstance(layer, dpkt.Packet):
         if isinstance(layer, dpkt.icmp.ICMP | dpkt.icmp6.ICMP6):
-            return None  # an error message only quotes a packet
+            raise UnreadableError(OTHER_TRAFFIC)  # an error message only quotes a packet
         if isinstance(layer, dpkt.ip.IP | dpkt.ip6.IP6) and getattr(layer, "p", None) == 6:
             return layer
         layer = _inner_layer(layer)
@@ -101,7 +100,7 @@ def _ip_with_tcp(frame: Frame) -> Any:
         isinstance(layer, bytes) and REQUEST_LINE.match(layer)
     ):
         raise UnreadableError("this packet holds a request in a tunnel that ld50 cannot decode")
-    return None
+    raise UnreadableError(OTHER_TRAFFIC)
 
 
 def _inner_layer(layer: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ld50.core.errors import InputError
 from ld50.core.files import FilePath
-from ld50.core.source import HttpOptions, ReadOptions, Source
+from ld50.core.source import OTHER_TRAFFIC, HttpOptions, ReadOptions, Source
 from ld50.data.files.formats import load
 from ld50.data.files.raw_table import InputFile, count_lines
 from ld50.data.http.captures import is_capture, parse_capture
@@ -42,7 +42,9 @@ def read_requests(
         skip_invalid: Leave out what cannot be read, with a warning, and do not stop at it.
     """
     options = ReadOptions(skip_invalid=skip_invalid, http=HttpOptions(log_format=log_format))
-    requests, _, skipped = read_traffic(path, options)
+    requests, source, skipped = read_traffic(path, options)
+    if source.passed_over:
+        warnings.warn(f"{path}: {source.passed_over}.", stacklevel=2)
     if skipped:
         warnings.warn(f"{path}: unreadable requests left out: {len(skipped):,}.", stacklevel=2)
     return requests
@@ -56,7 +58,8 @@ def read_traffic(path: FilePath, options: ReadOptions) -> Traffic:
     else:
         unit, found = "line", _parse_text(file)
     requests = [item for item in found if isinstance(item, Request)]
-    problems = [item for item in found if isinstance(item, Unreadable)]
+    unread = [item for item in found if isinstance(item, Unreadable)]
+    problems = [item for item in unread if item.cause != OTHER_TRAFFIC]
     if problems and not (options.skip_invalid and requests):
         place, cause = problems[0]
         others = f" {len(problems) - 1:,} more cannot be read." if problems[1:] else ""
@@ -67,7 +70,8 @@ def read_traffic(path: FilePath, options: ReadOptions) -> Traffic:
     if not requests:
         hint = " Encrypted traffic and HTTP/2 cannot be read." if unit == "packet" else ""
         raise InputError(f"{file.path} holds no HTTP requests.{hint}")
-    source = file.source.model_copy(update={"skipped": len(problems)})
+    counts = {"skipped": len(problems), "other_packets": len(unread) - len(problems)}
+    source = file.source.model_copy(update=counts)
     return Traffic(requests, source, tuple(problem.place for problem in problems))
 
 

@@ -67,6 +67,9 @@ def _coverage(report: Report, spelling: Spelling) -> Iterator[Fact]:
     yield f"Columns used ({len(data.features.columns):,})", tuple(_names(data.features.columns))
     if data.source and (notes := feature_notes(data.source.options)):
         yield "Features", " ".join(notes)
+    for source in filter(None, (data.source, data.targets_source)):
+        if source.passed_over:
+            yield "Capture", f"{source.path}: {source.passed_over}"
     if data.left_out:
         by_reason: dict[str, list[str]] = {}
         for name, reason in data.left_out.items():
