@@ -18,13 +18,17 @@ from ld50.core.base_models import Settings
 from ld50.core.source import HttpOptions, SeriesOptions
 from ld50.papers.dbscan import reproduce_dbscan
 
+# A field within an option's value is a detail, never an option.
+FIELD = re.compile(r"\{(\w+)(?::(?:[^{}]|\{[^}]*\})*)?")
 PARAMETERS = [p for command in COMMANDS for p in group_of(command).parameters]
 
 
 def mends(tree):
     """Each text that a module gives as a mend, directly or through a variable of that name."""
     for node in ast.walk(tree):
-        assigned = isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "mend"
+        assigned = isinstance(node, ast.Assign | ast.AugAssign) and re.match(
+            r"mend \+?=", ast.unparse(node)
+        )
         if assigned or (isinstance(node, ast.keyword) and node.arg == "mend"):
             yield from (n.value for n in ast.walk(node.value) if isinstance(n, ast.Constant))
 
@@ -34,7 +38,7 @@ def options_in_mends(path):
     calls = [node.keywords for node in ast.walk(tree) if isinstance(node, ast.Call)]
     details = {k.arg for keywords in calls if "mend" in [k.arg for k in keywords] for k in keywords}
     texts = (str(text).replace("{{", "") for text in mends(tree))
-    return {field for text in texts for field in re.findall(r"\{(\w+)", text)} - details
+    return {field for text in texts for field in FIELD.findall(text)} - details
 
 
 def test_every_option_in_a_mend_is_a_keyword_and_a_flag():
