@@ -62,3 +62,12 @@ def test_a_settings_file_asks_for_the_same_audit(settings, tmp_path, monkeypatch
     assert now.settings() == then.settings()
     assert (now.detector.recipe, now.data.sha256) == (then.detector.recipe, then.data.sha256)
     assert all(Path(name).exists() for name in ("ld50.html", "ld50.xml", "ld50.md", "poison.csv"))
+
+
+def test_another_release_may_word_why_a_column_was_left_out(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_files(tmp_path, "0.2.0")
+    stored = json.loads((FIXTURES / "0.2.0" / "file.json").read_bytes())
+    stored["data"]["left_out"] = {"note": "in other words"}
+    Path("report.json").write_text(json.dumps(stored))
+    assert ld50.verify("report.json", search=False).passed

@@ -12,8 +12,8 @@ from ld50.core.source import OTHER_TRAFFIC
 from ld50.data.http.messages import (
     NO_REQUEST,
     REQUEST_LINE_END,
+    ByteStream,
     Request,
-    Stream,
     Unreadable,
     check_pieces,
     parse_stream,
@@ -105,7 +105,7 @@ def _until_upgrade(items: list[Request | Unreadable]) -> Iterator[Request | Unre
             yield item
 
 
-def _reassembled(sent: list["Segment"]) -> Iterator[Stream | Unreadable]:
+def _reassembled(sent: list["Segment"]) -> Iterator[ByteStream | Unreadable]:
     """Put segments in order, without retransmissions. Yield each unbroken run, and each loss."""
     origin = sent[0].sequence - _SEQUENCE_NUMBERS // 2  # numbers wrap around
     ordered = sorted(((s.sequence - origin) % _SEQUENCE_NUMBERS, s) for s in sent)
@@ -116,7 +116,7 @@ def _reassembled(sent: list["Segment"]) -> Iterator[Stream | Unreadable]:
     for offset, segment in ordered:
         if segment.data and offset > end:
             if data:
-                yield Stream(bytes(data), starts, packets, whole=False)
+                yield ByteStream(bytes(data), starts, packets, whole=False)
             yield Unreadable(farthest if reached > end else segment.packet, _GAP)
             data, starts, packets, end = bytearray(), [], [], offset
         repeated = segment.data[: end - offset]
@@ -132,6 +132,6 @@ def _reassembled(sent: list["Segment"]) -> Iterator[Stream | Unreadable]:
         if (last := offset + (segment.length or -1)) > reached:
             reached, farthest = last, segment.packet
     if data:
-        yield Stream(bytes(data), starts, packets, whole=False)
+        yield ByteStream(bytes(data), starts, packets, whole=False)
     if reached > end:
         yield Unreadable(farthest, _GAP)

@@ -60,7 +60,7 @@ def check_pieces(name: str, count: int, unit: str) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Stream:
+class ByteStream:
     """Bytes that came in pieces: the lines of a file, or the packets of a connection."""
 
     data: bytes
@@ -80,7 +80,7 @@ class Stream:
         return next((at for at in later if REQUEST_LINE.match(self.data, at)), len(self.data))
 
 
-def parse_stream(stream: Stream, offset: int = 0) -> Iterator[Request | Unreadable]:
+def parse_stream(stream: ByteStream, offset: int = 0) -> Iterator[Request | Unreadable]:
     """Yield the requests from `offset` on. After an error, go on at the next request line."""
     while start := _NOT_BLANK.search(stream.data, offset):
         offset = start.start()
@@ -100,7 +100,7 @@ class UnreadableError(Exception):
 class _Reader:
     """Reads one request. llhttp calls the methods that start with "on"."""
 
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: ByteStream) -> None:
         self._stream = stream
         self._headers: list[tuple[bytes, bytes]] = []
         self._body: list[bytes] = []

@@ -12,7 +12,7 @@ from ld50.data.files import FileTable
 from ld50.data.from_memory import MOST_SPARSE_CELLS
 from ld50.data.http.ngrams import ByteNgrams
 from ld50.data.http.projection import TargetProjection, inliers
-from ld50.data.http.traffic import Traffic, read_traffic
+from ld50.data.http.traffic import RequestFile, read_traffic
 
 # The projection's eigenproblem grows with the cube of this.
 _LARGEST_PROJECTION = 10_000
@@ -57,20 +57,20 @@ def _check_options(options: ReadOptions, http: HttpOptions, targets: FilePath | 
         raise InputError(cause, mend="So {project} and {outliers} need {targets}.")
 
 
-def _read(path: FilePath, options: ReadOptions, http: HttpOptions) -> tuple[Traffic, Any, Any]:
+def _read(path: FilePath, options: ReadOptions, http: HttpOptions) -> tuple[RequestFile, Any, Any]:
     traffic = read_traffic(path, options)
     requests = traffic.requests[-(http.latest or 0) :]
     places = np.array([request.place for request in requests])
     return traffic, places, [request.payload(http.headers) for request in requests]
 
 
-def _too_many(traffic: Traffic, rows: Any) -> InputError:
+def _too_many(traffic: RequestFile, rows: Any) -> InputError:
     cause = f"{rows.shape[0]:,} requests by {rows.shape[1]:,} n-grams are too many."
     mend = "Use a smaller {ngram}, or fewer requests with {latest}."
     return InputError(cause, place=traffic.source.path, mend=mend)
 
 
-def _table(traffic: Traffic, rows: Any, places: Any, names: Any) -> FileTable:
+def _table(traffic: RequestFile, rows: Any, places: Any, names: Any) -> FileTable:
     if rows.shape[0] * rows.shape[1] > MOST_SPARSE_CELLS:
         raise _too_many(traffic, rows)
     cells = rows if isinstance(rows, np.ndarray) else rows.toarray()

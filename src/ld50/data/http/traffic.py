@@ -14,15 +14,15 @@ from ld50.data.http.captures import is_capture, parse_capture
 from ld50.data.http.logs import UNKNOWN_FORMAT, parse_log
 from ld50.data.http.messages import (
     REQUEST_LINE,
+    ByteStream,
     Request,
-    Stream,
     Unreadable,
     check_pieces,
     parse_stream,
 )
 
 
-class Traffic(NamedTuple):
+class RequestFile(NamedTuple):
     """The requests of one file, and what a report stores about it."""
 
     requests: list[Request]
@@ -50,7 +50,7 @@ def read_requests(
     return requests
 
 
-def read_traffic(path: FilePath, options: ReadOptions) -> Traffic:
+def read_traffic(path: FilePath, options: ReadOptions) -> RequestFile:
     """Read a file's requests. Stop at what cannot be read, unless `skip_invalid` is set."""
     file = load(path, options)
     if is_capture(file.data):
@@ -72,7 +72,7 @@ def read_traffic(path: FilePath, options: ReadOptions) -> Traffic:
         raise InputError(f"{file.path} holds no HTTP requests.{hint}")
     counts = {"skipped": len(problems), "other_packets": len(unread) - len(problems)}
     source = file.source.model_copy(update=counts)
-    return Traffic(requests, source, tuple(problem.place for problem in problems))
+    return RequestFile(requests, source, tuple(problem.place for problem in problems))
 
 
 def _parse_text(file: InputFile) -> list[Request | Unreadable]:
@@ -94,5 +94,5 @@ def _parse_text(file: InputFile) -> list[Request | Unreadable]:
     log_format = options.http.log_format if options.http else None
     if log_format is None and any(REQUEST_LINE.match(line.lstrip()) for line in lines[:100]):
         starts = list(accumulate(map(len, lines[:-1]), initial=0))
-        return list(parse_stream(Stream(data, starts, range(1, len(lines) + 1), whole=True)))
+        return list(parse_stream(ByteStream(data, starts, range(1, len(lines) + 1), whole=True)))
     return parse_log(enumerate(lines, 1), log_format)

@@ -126,7 +126,8 @@ class _Check:
         if not search:
             self._ignored |= {"detector.picked"}
         if not self._whole:
-            self._ignored |= {"detector.family"}  # another release may class it otherwise
+            # Another release may word these otherwise. The columns that were used are compared.
+            self._ignored |= {"detector.family", "data.left_out"}
 
     def changed_inputs(self, detector: Any) -> list[str]:
         """Compare the detector's fingerprint and each file's digest with the report's."""
