@@ -8,7 +8,7 @@ from sklearn.neighbors import LocalOutlierFactor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from ld50 import FrozenThreshold, Partitioned, Threat
+from ld50 import FrozenThreshold, Partitioned, RangeChecked, Threat
 
 pytestmark = pytest.mark.filterwarnings("error:The proof")
 
@@ -43,3 +43,11 @@ def test_aiming_keeps_to_whole_numbers_and_text(duplicates):
 def test_a_budget_too_small_for_the_vote_is_not_called_a_failure_of_the_attack():
     finding = found(Partitioned(FROZEN_KNN, 7, ROWS), threat=Threat(budget=10))
     assert (finding.status, finding.at_least) == ("not_found", 11)
+
+
+def test_in_range_means_the_whole_datas_range_for_a_voter_with_a_range_check():
+    rows = np.vstack([ROWS, [60.0, 0]])
+    knn = FrozenThreshold(KNN(n_neighbors=3), -1.0)
+    detector = Partitioned(RangeChecked(knn, {0: (-100, 100)}), 3)
+    finding = found(detector, rows, [20.0, 0], threat=Threat(in_range=True))
+    assert finding.at_least == finding.at_most == 6

@@ -118,7 +118,7 @@ class Problem:
     def narrowed(self, **limits: Any) -> "Problem":
         """Give the problem with these fields of its threat changed."""
         threat = self.threat.model_copy(update=limits)
-        return replace(self, threat=threat, valid=ValidRecords(self.data, threat, self.target))
+        return replace(self, threat=threat, valid=self.valid.under(threat))
 
     def rng(self) -> np.random.Generator:
         """Give a fresh generator, so that no answer depends on which others were asked."""

@@ -53,6 +53,13 @@ class ValidRecords:
                 "Widen its range."
             )
 
+    def under(self, threat: Threat) -> "ValidRecords":
+        """Give the records that another threat allows.
+
+        "In range" keeps its meaning, also for a detector inside a defence that learns fewer rows.
+        """
+        return ValidRecords(self._training, threat, self._target)
+
     def snap(self, rows: Floats) -> Floats:
         """Give the nearest valid record to each row, with any invalid category or gap replaced."""
         missing = np.isnan(rows)

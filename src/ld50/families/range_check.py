@@ -19,7 +19,6 @@ from ld50.core.records import Records, Target, Training
 from ld50.core.results.findings import Bound, Remarks
 from ld50.core.results.picture import Scene
 from ld50.core.threat import Threat
-from ld50.core.valid import ValidRecords
 from ld50.detectors.adapters.defences import Defence, has_every_category
 from ld50.estimators.range_checked import RangeChecked
 from ld50.estimators.steps import split
@@ -140,7 +139,7 @@ def _inner_problem(problem: Problem) -> Problem | str:
         return "the target is out of range, and so always flagged"
     threat = detector.narrowed(problem.threat)
     try:
-        valid = ValidRecords(problem.data, threat, problem.target)
+        valid = problem.valid.under(threat)
     except InputError:
         if not detector.check.optional():
             return "the threat allows no record that is in range"

@@ -7,7 +7,6 @@ import numpy as np
 from ld50.core.arrays import Floats, Ints
 from ld50.core.problem import Problem
 from ld50.core.records import Records
-from ld50.core.valid import ValidRecords
 
 _MOST_TRIES = 16
 """Times the partitions, for each record: so many all miss once in 9 million times."""
@@ -19,8 +18,7 @@ class HashTargeting:
     def __init__(
         self, problem: Problem, partition_of: Callable[[Floats], Ints], partitions: int
     ) -> None:
-        distinct = problem.threat.model_copy(update={"duplicates": False})
-        self._distinct = ValidRecords(problem.data, distinct, problem.target)
+        self._distinct = problem.narrowed(duplicates=False).valid
         self._may_repeat = problem.threat.duplicates
         self._partition_of, self._partitions = partition_of, partitions
         self._known: dict[tuple[bytes, int], tuple[Floats, Ints]] = {}
