@@ -7,6 +7,8 @@ from refitting import after_retrains, blob, is_flagged
 from sklearn.base import clone
 from sklearn.cluster import DBSCAN
 from sklearn.neighbors import LocalOutlierFactor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import ld50
 
@@ -54,3 +56,25 @@ def test_no_retraining_lets_a_target_out_of_range_pass():
     finding = finding_of(checked, 2 * TARGET, threat=ld50.Threat(budget=8))
     assert finding.proof.impossible
     assert finding.at_most is None
+
+
+@pytest.mark.parametrize(
+    ("defend", "detector"),
+    [
+        (lambda inner: ld50.FrozenThreshold(inner, -1.0), KNN()),
+        (lambda inner: ld50.VettedClusters(inner, 9), DBSCAN(0.8, min_samples=4)),
+    ],
+)
+def test_a_defence_means_the_same_on_either_side_of_retrained(defend, detector):
+    around = finding_of(defend(ld50.Retrained(detector, window=len(DATA))))
+    inside = finding_of(ld50.Retrained(defend(detector), window=len(DATA)))
+    assert around.at_most
+    assert around.runs == inside.runs
+
+
+@pytest.mark.parametrize(
+    "wrap", [ld50.Partitioned, ld50.Retrained, lambda inner: make_pipeline(StandardScaler(), inner)]
+)
+def test_retraining_a_part_of_the_detector_is_refused_with_the_mend(wrap):
+    with pytest.raises(ld50.InputError, match="outermost"):
+        finding_of(wrap(ld50.Retrained(KNN())))

@@ -14,9 +14,13 @@ from ld50.core.errors import InputError
 from ld50.core.records import Records, Target, Training
 from ld50.core.results.report import Mode
 from ld50.detectors.schedules.traffic import Traffic
+from ld50.estimators.frozen_threshold import FrozenThreshold
 from ld50.estimators.parameters import check_count
 from ld50.estimators.range_checked import RangeChecked
 from ld50.estimators.retrained import Retrained
+from ld50.estimators.steps import split
+from ld50.estimators.vetted_clusters import VettedClusters
+from ld50.estimators.wrappers import Wrapper
 
 _PADDED = (
     " The dose counts the attacker's records that only fill a batch. One who waits for other "
@@ -28,16 +32,32 @@ def schedule_of(estimator: Any) -> tuple[Any, Schedule | None]:
     """Split the user's object into the estimator to fit, and the schedule that it states."""
     if isinstance(estimator, Retrained):
         check_count(estimator, "every")
+        detector, every = _without_schedule(estimator.detector), int(estimator.every)
         if estimator.window is None:
-            return estimator.detector, Retraining(int(estimator.every))
+            return detector, Retraining(every)
         check_count(estimator, "window")
-        return estimator.detector, SlidingWindow(int(estimator.every), window=int(estimator.window))
-    if type(estimator) is RangeChecked:
-        # A record out of range is flagged and never learned, wherever the check is written.
+        return detector, SlidingWindow(every, window=int(estimator.window))
+    if type(estimator) in (RangeChecked, FrozenThreshold, VettedClusters):
+        # These have the last word on what is flagged and never learned, wherever they are written.
         inner, schedule = schedule_of(estimator.detector)
         if schedule is not None:
-            return RangeChecked(inner, estimator.ranges), schedule
-    return estimator, None
+            outer = copy(estimator)
+            outer.detector = inner
+            return outer, schedule
+    return _without_schedule(estimator), None
+
+
+def _without_schedule(estimator: Any) -> Any:
+    """Give the estimator. Refuse one of which only a part would be retrained."""
+    last = split(estimator)[1]
+    if isinstance(last, Retrained):
+        raise InputError(
+            "Retrained says how the whole detector is trained, with its steps and its voters. "
+            "Write it once, outermost: Retrained(Partitioned(make_pipeline(...)))."
+        )
+    if isinstance(last, Wrapper):
+        _without_schedule(last.detector)
+    return estimator
 
 
 class LiveStream:
