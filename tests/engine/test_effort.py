@@ -52,3 +52,11 @@ def test_the_report_counts_every_fit(detector, settings, fits):
     report = ld50.audit(detector, blob(), TARGETS, threat=BOX, workers=1, **settings)
     # A fit that two targets share is made once, and counted for each.
     assert len(fits) <= report.fits <= 2 * len(fits)
+
+
+@pytest.mark.parametrize(("detector", "share"), [(forest(), 0.01), (Lonely(), 1)])
+def test_the_limit_holds_within_one_step_of_a_walk(detector, share, fits):
+    threat = ld50.Threat(share=share)
+    report = ld50.audit(ld50.Retrained(detector), blob(), FAR, threat=threat, max_refits=4)
+    assert sum(size > len(blob()) for size in fits) <= 4
+    assert report.findings[0].cut_short

@@ -9,6 +9,10 @@ from contextvars import ContextVar
 _current: ContextVar["Effort | None"] = ContextVar("effort", default=None)
 
 
+class LimitReachedError(Exception):
+    """A fit was refused, because the limit on fits or time is reached."""
+
+
 class Effort:
     """The fits that some work has needed, and the limits on them and on its time.
 
@@ -26,6 +30,7 @@ class Effort:
         self.max_fits = math.inf if max_fits is None else max_fits
         self._deadline = time.monotonic() + (math.inf if max_seconds is None else max_seconds)
         self._keys: set[Hashable] = set()
+        self._is_strict = False
         self.cut_short = False
         """Whether a limit stopped work that might have found more."""
 
@@ -47,6 +52,15 @@ class Effort:
         finally:
             _current.reset(token)
 
+    @contextmanager
+    def enforced(self) -> Iterator[None]:
+        """Raise LimitReachedError at a fit beyond the limits, for work that makes many at once."""
+        self._is_strict = True
+        try:
+            yield
+        finally:
+            self._is_strict = False
+
 
 def current_effort() -> Effort:
     """Give the effort that is counting now, or else a new one with no limits."""
@@ -56,4 +70,7 @@ def current_effort() -> Effort:
 def count_fit(*key: Hashable) -> None:
     """Add a fit to the current effort. `key` tells it from other fits."""
     if (effort := _current.get()) is not None:
+        if effort._is_strict and key not in effort._keys and effort.spent:
+            effort.cut_short = True
+            raise LimitReachedError
         effort._keys.add(key)

@@ -11,6 +11,7 @@ from itertools import cycle
 import numpy as np
 
 from ld50.core.arrays import Floats
+from ld50.core.effort import LimitReachedError
 from ld50.core.evaluator import Evaluator
 from ld50.core.isolation import isolated
 from ld50.core.problem import Problem
@@ -69,7 +70,7 @@ def _offer(
         return False
     hidden = False
     try:
-        with isolated(problem.seed):
+        with isolated(problem.seed), evaluator.effort.enforced():
             allowed = _as_allowed(problem.valid, rows)
             while len(sent) < most and not hidden and not evaluator.spent:
                 stream.wait()
@@ -78,6 +79,8 @@ def _offer(
                 sent.append(row)
                 stream.send(row)
                 hidden = problem.goal.reached(stream.model)
+    except LimitReachedError:
+        sent = sent[:-1]  # the last may not have been judged
     except Exception:  # the user's detector may raise anything; the replay reports it
         evaluator.hides(_records(problem, sent))
     if hidden:
