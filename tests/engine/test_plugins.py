@@ -11,6 +11,7 @@ from refitting import blob
 
 import ld50
 from ld50.engine import registry
+from ld50.engine.prepare import plan_audit
 
 EXAMPLE = ROOT / "examples" / "plugin"
 TARGET = np.array([[5.0, 0.0, 0.0]])
@@ -83,3 +84,22 @@ def test_an_attack_that_does_not_work_is_not_believed():
     finding = ld50.audit("knn", blob(), TARGET).findings[0]
     assert finding.at_most > 1
     assert {route.name: route.count for route in finding.routes}["boast"] is None
+
+
+def test_a_plugin_that_lacks_a_method_is_refused_at_once():
+    class Unfinished(ld50.Proof):
+        def applies(self, problem):
+            return True
+
+    with pytest.raises(ld50.InputError, match="Unfinished to have bound"):
+        ld50.register(Unfinished)
+
+
+def test_a_study_in_a_worker_keeps_the_registered_plugins():
+    @ld50.register
+    class Unused(ld50.Proof):
+        applies = bound = lambda *_: None
+
+    plan = plan_audit("knn", blob(), TARGET)
+    registry._registered.clear()
+    assert isinstance(plan.solver_on(plan.data).deployment.detector.plugins.proofs[0], Unused)

@@ -74,7 +74,9 @@ class AuditPlan:
 
     def solver_on(self, data: Training) -> Solver:
         """Make a solver for the audited detector, trained on other rows."""
-        return self.solver_for(deploy(self.estimator, data, self.report.seed), self.report.goal)
+        plugins = self.solver.deployment.detector.plugins
+        deployment = deploy(self.estimator, data, self.report.seed, plugins)
+        return self.solver_for(deployment, self.report.goal)
 
 
 def plan_audit(

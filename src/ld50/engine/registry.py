@@ -68,10 +68,13 @@ def outside_plugins() -> tuple[Plugin, ...]:
     return (*_registered, *_installed())
 
 
-def deploy(estimator: Any, data: Training, seed: int) -> Deployment:
-    """Adapt the user's estimator, and put it on the schedule that it states or usually has."""
+def deploy(estimator: Any, data: Training, seed: int, plugins: Plugins | None = None) -> Deployment:
+    """Adapt the user's estimator, and put it on the schedule that it states or usually has.
+
+    Give the `plugins` in a worker, where nothing was registered.
+    """
     classes: list[Any] = [*outside_plugins(), *BUILT_IN]
-    plugins = Plugins(
+    plugins = plugins or Plugins(
         adapters=tuple(kind for kind in classes if issubclass(kind, Detector)),
         attacks=tuple(kind() for kind in classes if issubclass(kind, Attack)),
         proofs=tuple(kind() for kind in classes if issubclass(kind, Proof)),
@@ -99,4 +102,6 @@ def _installed() -> tuple[Plugin, ...]:
 def _checked(plugin: Any, source: str) -> Plugin:
     if not (isinstance(plugin, type) and issubclass(plugin, Detector | Attack | Proof)):
         raise InputError(f"{source} needs a subclass of Detector, Attack or Proof, not {plugin!r}.")
+    if missing := sorted(plugin.__abstractmethods__):
+        raise InputError(f"{source} needs {plugin.__name__} to have {' and '.join(missing)}.")
     return plugin
