@@ -196,3 +196,11 @@ def test_arff_has_its_declared_types_and_quoting(tmp_path):
     assert table.left_out == {"day": "a timestamp"}
     assert 'line 11, column "a word": the value is missing' in refusal(tmp_path, ARFF)
     assert "line 3: an attribute" in refusal(tmp_path, ARFF.replace("integer", "relational"))
+
+
+@pytest.mark.parametrize("gap", [", ", "\t", " ", "   "])
+def test_arff_values_may_stand_between_tabs_or_spaces(tmp_path, gap):
+    head = "@relation r\n@attribute word string\n@attribute size real\n@data\n% a, b\n"
+    (tmp_path / "rows").write_text(f"{head}'a, b'{gap}1\nc{gap}2\n")
+    found = read_table(tmp_path / "rows").frame.to_dict("list")
+    assert found == {"word": ["a, b", "c"], "size": [1.0, 2.0]}

@@ -133,7 +133,10 @@ def read_arff(file: InputFile) -> RawTable:
     rows = "\n" * (len(lines) - 1) + re.sub(_NOT_CSV, _as_csv, whole[marker.end() :])
     if re.match(r"\s*\{", rows):
         raise InputError(f"{path} is sparse ARFF. Save it as dense ARFF or as CSV.")
-    text = DelimitedText(path, rows.encode(), ",")
+    # Weka also takes tabs or spaces between values.
+    first = re.sub('"[^"]*"', "x", rows.lstrip().partition("\n")[0]).strip()
+    delimiter = next((mark for mark in ",\t " if mark in first and len(names) > 1), ",")
+    text = DelimitedText(path, rows.encode(), delimiter)
     table = _read_rows(text, header.layout_under(file, (len(lines), names), text.head()))
     for mark in filter(rows.__contains__, _LINE_BREAKS):
         table.columns = [pc.replace_substring(c, mark, _LINE_BREAKS[mark]) for c in table.columns]
