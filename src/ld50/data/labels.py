@@ -64,5 +64,5 @@ def _same(value: Cell, wanted: Cell) -> bool:
         return float(value) == float(wanted)
     except ValueError:
         return str(value) == str(wanted) or (
-            isinstance(value, bool) and str(value).lower() == str(wanted).lower()
+            str(value).lower() == str(wanted).lower() in ("true", "false")
         )

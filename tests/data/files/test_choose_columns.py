@@ -81,3 +81,9 @@ def test_normal_labels_by_pattern_unless_one_is_spelt_so(normal, found):
     assert tuple(labels[is_normal]) == names == found
     with pytest.raises(InputError, match="No row has the label"):
         normal_rows(labels, "label", ["Benign*"])
+
+
+def test_rows_are_chosen_by_a_boolean_however_it_is_spelled(tmp_path):
+    text = '{"alerted": true, "v": 1}\n{"alerted": false, "v": 2}\n'
+    table = read(tmp_path, text, where={"alerted": False})
+    assert table.frame["v"].tolist() == [2]
