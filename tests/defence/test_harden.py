@@ -159,6 +159,7 @@ def test_it_says_when_nothing_helps():
     assert useless.best is dear.best is None
     assert "None of the changes tried helps" in str(useless)
     assert "Nothing helps within the limits" in str(dear)
+    assert "No change has been tried yet" in str(replace(result, options=(), complete=False))
 
 
 def test_every_view_names_the_best_option(tmp_path):

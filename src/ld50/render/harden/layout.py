@@ -73,6 +73,8 @@ def headline(result: Hardening) -> str:
         return f"{now} With the best option, {needed(dose_of(result.best))}."
     if any(map(result.helps, result.options)):
         return f"Nothing helps within the limits. {now}"
+    if not result.options and not result.complete:
+        return f"No change has been tried yet. {now}"
     return f"None of the changes tried helps. {now}"
 
 
