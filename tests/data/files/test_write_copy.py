@@ -1,5 +1,6 @@
 import gzip
 
+import pandas as pd
 import pytest
 from table_files import CSV, assert_same, clean, read, save
 
@@ -43,3 +44,17 @@ def test_nothing_is_written_over_the_source_or_from_a_changed_one(tmp_path):
     with pytest.raises(InputError, match="has changed"):
         write_without(table, [1], tmp_path / "copy.csv")
     assert [path.name for path in tmp_path.iterdir()] == ["table.csv"]
+
+
+def test_a_copy_of_parquet_keeps_its_types_nesting_and_index(tmp_path):
+    cells = {"count": pd.array([1, 2, 3], "Int64"), "flow": [{"bytes": n} for n in range(3)]}
+    frame = pd.DataFrame(cells, index=pd.Index([5, 9, 7], name="key"))
+    frame.to_parquet(tmp_path / "batch")
+    write_without(read_table(tmp_path / "batch"), [2], tmp_path / "copy.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "copy.parquet"), frame.drop(9))
+
+
+def test_a_copy_of_json_lines_may_be_named_json(tmp_path):
+    (tmp_path / "eve.json").write_text('{"a": 1}\n{"a": 2}\n')
+    write_without(read_table(tmp_path / "eve.json"), [1], tmp_path / "copy.json")
+    assert (tmp_path / "copy.json").read_text() == '{"a": 2}\n'

@@ -95,6 +95,8 @@ def _expanded_bytes(array: Any) -> int:
     """Measure an array as if each row held its own copy of its text."""
     if pa.types.is_struct(array.type):
         return sum(map(_expanded_bytes, array.flatten()))
+    if pa.types.is_nested(array.type) and hasattr(array, "values"):  # a list or a map
+        return len(array) + _expanded_bytes(array.values)
     if array.type == pa.string_view():
         return int(np.frombuffer(array.buffers()[1], "<u4")[::4].sum())
     if pa.types.is_dictionary(array.type) and not pa.types.is_primitive(array.type.value_type):

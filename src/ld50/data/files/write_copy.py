@@ -6,10 +6,12 @@ import re
 from collections.abc import Iterable
 from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pyarrow import parquet
 
 from ld50.core.arrays import Mask
 from ld50.core.errors import InputError
@@ -32,17 +34,19 @@ def write_without(table: FileTable, rows: Iterable[int], path: FilePath) -> None
     if destination.exists() and Path(source.path).exists() and destination.samefile(source.path):
         raise InputError(f"{path} is the file that was read. Give the copy another name.")
     suffix = Path(destination.name.lower().removesuffix(".gz")).suffix
-    if re.fullmatch(_OTHER_FORMATS, suffix):
-        raise InputError(f"Cannot write {suffix} files. Name the copy .csv or .parquet.")
     file = load(source.path, source.options.model_copy(update={"where": {}}), table.expected)
     if file.source.sha256 != source.sha256:
         raise InputError(f"{source.path} has changed since it was read. Read it again.")
     raw = read_raw(file)
     keep = ~np.isin(np.arange(1, len(raw.starts) + 1), list(rows))
+    if re.fullmatch(_OTHER_FORMATS, suffix) and (raw.unit, suffix) != ("line", ".json"):
+        raise InputError(f"Cannot write {suffix} files. Name the copy .csv or .parquet.")
     if raw.unit == "line" and suffix == ".parquet":
         raise InputError(f"{source.path} is text, and is copied as text. Do not name it .parquet.")
     if raw.unit == "line":
         copy = _kept_lines(file.data, source.options.encoding, raw, keep)
+    elif suffix == ".parquet" and file.data.startswith(b"PAR1"):
+        copy = _kept_parquet(file.data, keep)
     else:
         copy = _kept_cells(raw, keep, suffix)
     packed = destination.suffix.lower() == ".gz"
@@ -60,8 +64,6 @@ def _kept_lines(data: bytes, encoding: str, raw: RawTable, keep: Mask) -> bytes:
 
 def _kept_cells(raw: RawTable, keep: Mask, suffix: str) -> bytes:
     """Write the kept rows as Parquet, TSV or CSV."""
-    from pyarrow import parquet
-
     names = unique_names(raw.names, len(raw.columns))
     # Parquet's plain text was read as dictionaries, which pandas would take for categories.
     columns = [
@@ -70,10 +72,22 @@ def _kept_cells(raw: RawTable, keep: Mask, suffix: str) -> bytes:
         else cells
         for place, cells in enumerate(raw.columns)
     ]
-    table, sink = pa.table(columns, names).filter(keep), io.BytesIO()
+    table = pa.table(columns, names).filter(keep)
     if suffix == ".parquet":
-        parquet.write_table(table, sink)
-        return sink.getvalue()
+        return _as_parquet(table)
     # Arrow would write the float 1.0 as 1, which reads back as an integer.
     frame = table.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
     return str(frame.to_csv(index=False, sep="\t" if suffix == ".tsv" else ",")).encode()
+
+
+def _kept_parquet(data: bytes, keep: Mask) -> bytes:
+    """Copy the kept rows in the stored schema, with its nesting and pandas' types and index."""
+    table = parquet.read_table(pa.BufferReader(data))
+    runs = np.flatnonzero(np.diff(np.r_[False, keep, False])).reshape(-1, 2)
+    # Arrow can slice every type, but cannot filter some.
+    return _as_parquet(pa.concat_tables([table[:0], *(table[start:end] for start, end in runs)]))
+
+
+def _as_parquet(table: Any) -> bytes:
+    parquet.write_table(table, sink := io.BytesIO())
+    return sink.getvalue()
