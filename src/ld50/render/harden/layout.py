@@ -100,7 +100,7 @@ def _lead(result: Hardening) -> Iterator[str]:
         return
     yield f"It is: {best.name}. {_price(before, best)}"
     if best.weakest is not None:
-        yield f"Its weakest target needs {counted(best.weakest, 'record')}."
+        yield f"Its weakest target falls to {counted(best.weakest, 'record')}."
 
 
 def _price(before: Option, after: Option) -> str:
