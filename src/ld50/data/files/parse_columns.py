@@ -163,7 +163,7 @@ def why_invalid(
         return f"{shown} is not a date like {quoted(time_format)}.", ""
     if stored == "M":
         what = "can be read as more than one date" if row == parsed.unskippable else "is not a date"
-        example = 'such as "%d/%m/%Y %H:%M", or write dates like 2024-01-31 13:00:00.'
+        example = 'such as "%d/%m/%y %H:%M" for 31/01/24 13:00, or write dates like 2024-01-31.'
         return f"{shown} {what}.", "Give the form with {time_format}, " + example
     if stored == "b" or not looks(cell, patterns.NUMERIC):
         what = "neither true nor false" if stored == "b" else "not a number, in a column of numbers"
