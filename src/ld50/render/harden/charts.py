@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _CAPTION = "Each line runs from the proved LD50 (blue) to the one found (red). Numbers are ranks."
+_LABEL_SIZE = (0.1, 0.06)
+"""As shares of the chart's width and height."""
 
 
 def dose_against(measure: str, result: Hardening) -> Chart:
@@ -23,7 +25,7 @@ def _draw(result: Hardening, measure: str, axes: "Axes") -> None:
     start = getattr(result.unchanged, measure)
     limit = start + (-result.lost_recall if measure == "recall" else result.extra_false_alarms)
     axes.axvline(limit, color=INK, lw=1, ls=":", label="Limit")
-    ranks: dict[tuple[float, int], list[str]] = {}
+    spots = []
     for rank, option in enumerate((result.unchanged, *result.options)):
         x = getattr(option, measure)
         proved, found = max(option.ld50_at_least, 1), max(option.dose, 1)
@@ -32,9 +34,7 @@ def _draw(result: Hardening, measure: str, axes: "Axes") -> None:
         shape = "*" if option is result.best else "s" if not rank else "o" if option.ld50 else "^"
         colour, size = ATTACK if rank else INK, 13 if option is result.best else 6
         axes.plot(x, found, shape, color=colour, ms=size, zorder=4)
-        ranks.setdefault((round(x, 3), found), []).append(str(rank) if rank else "now")
-    for spot, names in ranks.items():
-        axes.annotate(", ".join(names), spot, (7, 4), textcoords="offset points", color=INK)
+        spots.append((x, found))
     axes.set(
         yscale="log", ylabel="LD50", xlabel="Recall" if measure == "recall" else "False alarms"
     )
@@ -42,3 +42,20 @@ def _draw(result: Hardening, measure: str, axes: "Axes") -> None:
     axes.minorticks_off()
     axes.xaxis.set_major_formatter(lambda value, _: percent(value))
     axes.yaxis.set_major_formatter(lambda value, _: quantity(value))
+    _label(axes, spots)
+
+
+def _label(axes: "Axes", spots: list[tuple[float, int]]) -> None:
+    """Write each option's rank beside it. Those that lie close together share one label."""
+    axes.autoscale_view()
+    places = (axes.transScale + axes.transLimits).transform(spots)  # from 0 to 1
+    groups: dict[int, list[str]] = {}
+    for rank, place in enumerate(places):
+        near = (first for first in groups if (abs(places[first] - place) < _LABEL_SIZE).all())
+        groups.setdefault(next(near, rank), []).append(str(rank) if rank else "now")
+    for first, names in groups.items():
+        side, offset = ("right", (-7, 4)) if places[first][0] > 0.7 else ("left", (7, 4))
+        text = ", ".join(names)
+        axes.annotate(
+            text, spots[first], offset, textcoords="offset points", ha=side, color=INK, zorder=5
+        )
