@@ -112,3 +112,9 @@ def test_normal_rows_are_trained_on(labels, normal, rows):
 def test_bad_input(arguments, message):
     with pytest.raises(ld50.InputError, match=message):
         prepare(*arguments)
+
+
+def test_column_names_with_several_levels_are_refused_with_the_mend():
+    totals = FRAME.groupby("text")[["float"]].agg(["sum", "max"])
+    with pytest.raises(ld50.InputError, match="several levels"):
+        ld50.audit("dbscan", totals)

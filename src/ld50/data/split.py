@@ -111,6 +111,8 @@ def _check_shape(table: Any, what: str) -> None:
 
 
 def _check_names(table: Any, what: str) -> None:
+    if isinstance(getattr(table, "columns", None), pd.MultiIndex):
+        raise InputError(f"The column names of the {what} have several levels. Join them into one.")
     if isinstance(table, pd.DataFrame) and (twice := table.columns.astype(str).duplicated()).any():
         raise InputError(
             f'Two columns of the {what} are called "{table.columns[twice][0]}". Rename one.'
