@@ -61,3 +61,21 @@ def test_the_search_in_range_shares_the_limit_on_refits():
     whole = ld50.audit(Lonely(), blob(40), FAR).findings[0]
     cut = ld50.audit(Lonely(), blob(40), FAR, max_refits=whole.refits - 5).findings[0]
     assert (cut.refits, cut.cut_short, whole.cut_short) == (whole.refits - 5, True, False)
+
+
+class Trimmed:
+    """Flags beyond three standard deviations, of the rows that lie within 8 of the median."""
+
+    def fit(self, rows):
+        kept = rows[(np.abs(rows - np.median(rows, axis=0)) < 8).all(axis=1)]
+        self.mean, self.spread = kept.mean(axis=0), kept.std(axis=0)
+
+    def flags(self, rows):
+        return (np.abs(rows - self.mean) > 3 * self.spread).any(axis=1)
+
+
+def test_an_attacker_who_may_go_far_need_not_where_far_records_are_dropped():
+    rng = np.random.default_rng(1)
+    rows, target = rng.normal(size=(150, 3)), rng.normal(size=(1, 3))
+    given = Trimmed(), rows, 7 * target / np.linalg.norm(target)
+    assert doses(*given) <= doses(*given, ranges=dict.fromkeys(range(3), (-7.5, 7.5))) == 11

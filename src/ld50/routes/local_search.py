@@ -15,6 +15,9 @@ from ld50.core.records import Records
 from ld50.routes.column_statistics import statistics_of
 from ld50.routes.count_search import cycling, most_records, search
 
+OUTWARD_FACTORS = (3, 2, 1.5, 1.2, 1.1)
+_FARTHER = "moved farther out"
+
 
 def offer_tuned(evaluator: Evaluator, decoys: Floats, patience: int) -> None:
     """Shrink the best attack one record at a time, until `patience` moves gain nothing."""
@@ -32,6 +35,24 @@ def offer_tuned(evaluator: Evaluator, decoys: Floats, patience: int) -> None:
             return
         evaluator.offer("tuned", found)
         search(evaluator, "tuned", cycling(evaluator.problem, found.expanded()))
+
+
+def offer_farther(evaluator: Evaluator) -> None:
+    """Move the best attack away from the middle of the data, for as long as that saves records.
+
+    A detector that drops or clips far records is hurt most by those just inside its limit.
+    """
+    problem, stats = evaluator.problem, statistics_of(evaluator.problem.data)
+    for factor in OUTWARD_FACTORS:
+        while (best := evaluator.best) is not None and not evaluator.spent:
+            if not 0 < evaluator.limit == most_records(evaluator):
+                return
+            rows = best.expanded()
+            poison_of = cycling(problem, stats.moved(rows, (factor - 1) * (rows - stats.middle)))
+            if not evaluator.hides(poison := poison_of(evaluator.limit)):
+                break
+            evaluator.offer("tuned", poison, _FARTHER)
+            search(evaluator, "tuned", poison_of, _FARTHER)
 
 
 class _Moves:

@@ -31,7 +31,7 @@ from ld50.routes.few_columns import (
     offer_one_column,
     with_values,
 )
-from ld50.routes.local_search import offer_tuned
+from ld50.routes.local_search import offer_farther, offer_tuned
 from ld50.routes.near_target import bridge, cloud, copies, offer_copies, offer_copies_beyond
 from ld50.routes.pruning import offer_pruned
 from ld50.routes.stretch import (
@@ -122,6 +122,7 @@ class RefitSearch(GeneralSearch):
         detector = evaluator.problem.detector
         if isinstance(detector, InductiveDetector) and detector.why_in_batch:
             yield partial(offer_copies_beyond, evaluator)
+        yield partial(offer_farther, evaluator)
 
     def _whole_records(self, evaluator: Evaluator, anchor: Floats) -> Steps:
         """Try the routes that change every column."""
