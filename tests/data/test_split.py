@@ -1,6 +1,9 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from polars.testing import assert_frame_equal
 from scipy import sparse
@@ -118,3 +121,13 @@ def test_column_names_with_several_levels_are_refused_with_the_mend():
     totals = FRAME.groupby("text")[["float"]].agg(["sum", "max"])
     with pytest.raises(ld50.InputError, match="several levels"):
         ld50.audit("dbscan", totals)
+
+
+def test_decimals_are_numbers_and_stay_objects():
+    prices = pd.DataFrame({"price": [Decimal("1.25"), Decimal("2.5"), None]})
+    training = prepare(prices, prices[:1], None, ()).training
+    assert training.schema.columns[0].kind == "float"
+    assert training.decoded().price.tolist() == prices.price.tolist()
+    assert ld50.ranges_of(prices, margin=0) == {"price": (1.25, 2.5, "or missing")}
+    in_arrow = prices.astype(pd.ArrowDtype(pa.decimal128(9, 2)))
+    assert prepare(in_arrow, in_arrow[:1], None, ()).training.schema.columns[0].kind == "float"

@@ -70,11 +70,14 @@ def _encode_column(
     name = name if isinstance(name, str) else plain(name)
     if not isinstance(name, str | int):
         raise InputError(f"The column name {name!r} is neither text nor a whole number. Rename it.")
+    if isinstance(cells.dtype, pd.ArrowDtype) and infer_dtype(cells.dropna()) == "decimal":
+        cells = cells.astype(float)
     own = number_dtype(cells.dtype)
     if cells.dtype == object:
         # If all its values are missing, only the targets can say what the column holds.
         present = (cells if cells.notna().any() else others).dropna()
-        own = number_dtype(present.infer_objects().dtype)
+        is_decimal = infer_dtype(present) == "decimal"  # as databases give their NUMERIC columns
+        own = np.dtype(float) if is_decimal else number_dtype(present.infer_objects().dtype)
     if own is None:
         return _encode_categories(name, cells, others, original, called)
     values = cells.to_numpy(np.float64, na_value=np.nan)

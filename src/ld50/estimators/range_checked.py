@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
+from pandas.api.types import infer_dtype
 from sklearn.utils.metaestimators import available_if
 
 from ld50.core.arrays import Floats, Ints, Mask
@@ -154,5 +155,5 @@ def _numeric_columns(X: Any) -> dict[Any, Floats]:
     return {
         name: cells.to_numpy(np.float64, na_value=np.nan)
         for name, cells in table.items()
-        if cells.dropna().infer_objects().dtype.kind in "biuf"
+        if cells.dropna().infer_objects().dtype.kind in "biuf" or infer_dtype(cells) == "decimal"
     }
