@@ -60,3 +60,10 @@ def test_the_limit_holds_within_one_step_of_a_walk(detector, share, fits):
     report = ld50.audit(ld50.Retrained(detector), blob(), FAR, threat=threat, max_refits=4)
     assert sum(size > len(blob()) for size in fits) <= 4
     assert report.findings[0].cut_short
+
+
+@pytest.mark.parametrize("limit", [1, 2])
+def test_the_replay_that_tests_a_proof_is_within_the_limit(limit):
+    finding = ld50.audit("knn", blob(), FAR, max_refits=limit).findings[0]
+    assert finding.at_least > 1
+    assert finding.refits == limit

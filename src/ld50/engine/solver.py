@@ -134,6 +134,8 @@ class _Search:
         evaluator = self._evaluator
         if self._baseline != "flagged":
             return
+        if self._effort.max_fits < math.inf:
+            self._test_proof()  # now, so that its fit is not made after the limit is reached
         evaluator.attack()
         self.adopt(earlier)
         self._test_proof()
