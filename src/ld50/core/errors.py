@@ -74,7 +74,7 @@ class _Option:
 def first_line(error: BaseException) -> str:
     """Give an error's type and the first line of its message.
 
-    >>> first_line(ValueError("Input contains NaN.\nSee the manual."))
+    >>> first_line(ValueError("Input contains NaN.\\nSee the manual."))
     'ValueError: Input contains NaN.'
     """
     return ": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]])[:200]

@@ -27,7 +27,7 @@ def test_one_record_defeats_a_centroid_unless_its_scaler_is_frozen(kind):
     report = ld50.audit(detector, DATA, FAR)
     any_value, in_range = report.findings[0].brackets
     assert (report.detector.scaling, any_value.at_most, in_range.proof) == ("refitted", 1, None)
-    assert any("--frozen" in note for note in report.notes)
+    assert any("declare it frozen" in note for note in report.notes)
     for bracket in (any_value, in_range):
         assert not is_flagged(detector, stacked(DATA, bracket.poison), FAR)
     frozen = make_pipeline(FrozenEstimator(StandardScaler().fit(DATA)), kind(radius=3.0))

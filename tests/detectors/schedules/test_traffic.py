@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ld50.detectors.schedules.streams import traffic as module
+from ld50.detectors.schedules import traffic as module
 from ld50.detectors.schedules.traffic import Traffic, offer_benign
 from ld50.kernels.centroid import Window, offer
 

@@ -26,7 +26,8 @@ from ld50.estimators.steps import split
 
 _FREEZE = (
     "The preprocessing was not declared frozen, so it is fitted again on the data and all that "
-    "arrives. If you fit it only once, declare it frozen, as with FrozenEstimator."
+    "arrives. If you fit it only once, declare it frozen: with FrozenEstimator, or with the "
+    "option frozen of a built-in."
 )
 _EITHER = "Poison counts if it works with the preprocessing refitted or as it was before the refit."
 

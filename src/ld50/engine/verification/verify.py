@@ -144,6 +144,8 @@ class _Check:
                 problems.append(f"{table.source.path} has {table.source.skipped} invalid rows.")
             elif (unselected := table.source.unselected) != source.unselected:
                 problems.append(f"{table.source.path} has {unselected:,} unselected rows.")
+            elif self._whole and (others := table.source.other_packets) != source.other_packets:
+                problems.append(f"{table.source.path} has {others:,} packets with no plain HTTP.")
         return problems
 
     def audit_again(
