@@ -1,16 +1,17 @@
 """`ld50.gate`, for CI: fail if any target falls to fewer records than the user accepts."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Literal
 
-from ld50.core.errors import InputError
+from ld50.core.errors import InputError, as_keyword
 from ld50.core.results.base import Result
 from ld50.core.results.findings import Dose, Finding, needs_poison
 from ld50.core.results.report import Report
 from ld50.core.source import DropCause
 from ld50.core.threat import Threat
+from ld50.engine.gate_reasons import explained
 
 Outcome = Literal["failed", "incomplete", "not_found", "proved"]
 """Worst first. The last two pass."""
@@ -22,9 +23,13 @@ class GateCheck:
 
     outcome: Outcome
     cause: str
-    """Why, as a key such as "attacked". The views of the `Gate` put it into words."""
+    """Why, as a key such as "attacked"."""
     finding: Finding | None = None
     dropped_by: DropCause | None = None
+    name: str = ""
+    """The target, or what was checked."""
+    reason: str = ""
+    """The cause in words."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,7 +94,15 @@ def gate(report: Report, fail_under: int, *, allow_missed: bool = False) -> Gate
     if report.alerts and fail_under > 1:
         others.append(GateCheck("failed", "alert"))
     targets = tuple(GateCheck(*judge(f, fail_under), f) for f in report.worst_first)
-    return Gate(report, int(fail_under), targets, (*others, *_omissions(report)))
+    judged = Gate(report, int(fail_under), targets, (*others, *_omissions(report)))
+
+    def worded(check: GateCheck) -> GateCheck:
+        name, reason = explained(check, judged, as_keyword)
+        return replace(check, name=name, reason=reason)
+
+    return replace(
+        judged, targets=tuple(map(worded, targets)), others=tuple(map(worded, judged.others))
+    )
 
 
 def judge(finding: Finding, fail_under: int) -> tuple[Outcome, str]:

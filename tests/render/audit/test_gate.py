@@ -1,10 +1,13 @@
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_reports import bracket, finding, full_report, report_of, report_with
+from sklearn.cluster import DBSCAN
 
+import ld50
 from ld50 import InputError
 from ld50.cli.options.parsing import as_flag
 from ld50.core.results.findings import Route
@@ -120,3 +123,11 @@ def test_a_search_whose_poison_crashed_the_detector_needs_a_proof(at_least, outc
 def test_the_verdict_names_a_narrowed_threat():
     report = report_with((9, 9), threat=Threat(in_range=True))
     assert str(gate(report, 5)).endswith("Threat: in range.")
+
+
+def test_each_check_has_a_name_and_a_reason():
+    data = np.random.default_rng(0).normal(size=(200, 2))
+    report = ld50.audit(DBSCAN(0.8, min_samples=5), data, [[9.0, 9.0]], compare=False)
+    (check,) = ld50.gate(report, 10).checks
+    assert (check.name, check.outcome) == (report.findings[0].name, "failed")
+    assert check.reason == "Dose: 4 (exact). Target hidden with fewer than 10 records."

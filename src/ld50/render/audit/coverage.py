@@ -7,10 +7,11 @@ from ld50.core.errors import Spelling, with_options
 from ld50.core.formatting import capitalised, counted, listed, percent, sentence
 from ld50.core.results.findings import Bracket, Dose, needs_poison
 from ld50.core.results.report import Report, Selection
+from ld50.core.results.wording import DROPPED
 from ld50.core.schema import Column
 from ld50.core.source import Source, feature_notes
 from ld50.core.threat import Threat
-from ld50.render.audit.wording import DROPPED, cheapest, goal_and_threat, most_targets
+from ld50.render.audit.wording import cheapest, goal_and_threat, most_targets
 from ld50.render.document import Bullets, Fact, Facts, Section
 
 _MOST_LEFT_OUT = 100

@@ -1,49 +1,19 @@
-"""What the gate says: its verdict, and the reason for each check."""
+"""What the gate says: its verdict, above its checks."""
 
 from collections import Counter
 from typing import get_args
 
-from ld50.core.errors import Spelling, as_keyword, with_options
+from ld50.core.errors import Spelling, as_keyword
 from ld50.core.formatting import counted, printable
-from ld50.core.source import DropCause
 from ld50.core.threat import Threat
-from ld50.engine.gate import Gate, GateCheck, Outcome
-from ld50.render.audit.wording import DROPPED, REACHED, dose_cell, target_name
+from ld50.engine.gate import Gate, Outcome
+from ld50.engine.gate_reasons import TARGET_PHRASES, explained, filled
 from ld50.render.document import Document, Facts, Section
-
-# By the cause of a check. Fields are filled by `_filled`, or else name options.
-_TARGET_PHRASES = {
-    "already_missed": "missed with no poison",
-    "unstable": "flagged on some seeds or row orders only",
-    "attacked": "{reached} with fewer than {records}",
-    "proved": "proved to need at least {limit:,}",
-    "search_cut_short": "with a search cut short (see {max_refits} and {max_seconds})",
-    "budget_too_small": "not searched that far (see {budget})",
-    "crashed": "with poison that crashed the detector "
-    "(refuse such records before training, and say so with {ranges} or {in_range:True})",
-    "not_found": "with no attack found under {limit:,}, but no proof",
-}
-_NAMES_AND_REASONS = {
-    "labelled_rows_missed": (
-        "labelled rows are flagged",
-        "{missed} missed with no poison (see {allow_missed}).",
-    ),
-    "alert": ("the doses hold", "An alert undoes the doses."),
-    "audit_cut_short": ("the audit is complete", "The audit was cut short."),
-    "no_targets": ("the audit has targets", "No target was audited. Give some with {targets}."),
-    "unaudited": ("every candidate is audited", "{unaudited}. Audit with {max_targets:None}."),
-}
-_MENDS: dict[DropCause, str] = {
-    "invalid": "Mend those rows, or give only valid ones with {targets}.",
-    "latest": "Raise {latest}, or split the file of targets.",
-    "no_history": "Start the series earlier, or lower {window} and {differences}.",
-    "where": "Take those rows out of the file of targets.",
-}
 
 
 def document_of(gate: Gate) -> Document:
     """Lay out the verdict, with every check below it."""
-    checks = Facts([explained(check, gate, as_keyword) for check in gate.checks])
+    checks = Facts([(check.name, check.reason) for check in gate.checks])
     sections = [Section("Checks", [checks], brief=False)]
     return Document("Gate", "", verdict_of(gate, as_keyword), sections=sections)
 
@@ -54,49 +24,9 @@ def verdict_of(gate: Gate, spelling: Spelling) -> str:
     sentences = [f"Gate at {counted(gate.fail_under, 'record')} {verdict}."]
     sentences += [explained(check, gate, spelling)[1] for check in gate.others]
     ordered = sorted(gate.targets, key=lambda check: get_args(Outcome).index(check.outcome))
-    if tally := Counter(_TARGET_PHRASES[check.cause] for check in ordered):
+    if tally := Counter(TARGET_PHRASES[check.cause] for check in ordered):
         parts = [f"{counted(count, 'target')} {phrase}" for phrase, count in tally.items()]
-        sentences.append(_filled(f"{'; '.join(parts)}.", gate, spelling))
+        sentences.append(filled(f"{'; '.join(parts)}.", gate, spelling))
     if (threat := gate.threat.describe()) != Threat().describe():
         sentences.append(f"Threat: {printable(threat)}.")
     return " ".join(sentences)
-
-
-def explained(check: GateCheck, gate: Gate, spelling: Spelling) -> tuple[str, str]:
-    """Return the name of a check, and the reason for its outcome."""
-    if check.finding is not None:
-        phrase = _filled(_TARGET_PHRASES[check.cause], gate, spelling)
-        reason = f"Dose: {dose_cell(check.finding).text}. Target {phrase}."
-        return target_name(check.finding), reason
-    if check.dropped_by is None:
-        name, reason = _NAMES_AND_REASONS[check.cause]
-    else:
-        name, reason = _dropped(check.dropped_by, gate.report.selection.dropped)
-    return _filled(name, gate, spelling), _filled(reason, gate, spelling)
-
-
-def _dropped(cause: DropCause, counts: dict[DropCause, int] | None) -> tuple[str, str]:
-    fate = DROPPED[cause]
-    reason = (
-        f"Targets may have been {fate}: this report does not count them. Run the audit again."
-        if counts is None
-        else f"{counted(counts[cause], 'possible target')} {fate}. {_MENDS[cause]}"
-    )
-    return f"no target is {fate}", reason
-
-
-def _filled(template: str, gate: Gate, spelling: Spelling) -> str:
-    selection = gate.report.selection
-    unaudited = {
-        f"{counted(selection.left_out, 'flagged row')} not audited": selection.left_out,
-        f"{counted(selection.unexamined, 'labelled row')} not examined": selection.unexamined,
-    }
-    return with_options(
-        template,
-        spelling,
-        limit=gate.fail_under,
-        records=counted(gate.fail_under, "record"),
-        reached=REACHED[gate.report.goal],
-        missed=counted(selection.already_missed, "labelled row"),
-        unaudited=" and ".join(text for text, count in unaudited.items() if count),
-    )

@@ -5,7 +5,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from ld50.core.errors import Spelling, as_keyword
 from ld50.core.formatting import printable
 from ld50.engine.gate import Gate
-from ld50.render.audit.gate import explained, verdict_of
+from ld50.engine.gate_reasons import explained
+from ld50.render.audit.gate import verdict_of
 
 _TAGS = {"failed": "failure", "incomplete": "error"}
 

@@ -9,11 +9,12 @@ from ld50.core.results.findings import Finding, needs_poison
 from ld50.core.results.picture import Picture
 from ld50.core.results.redaction import without_values
 from ld50.core.results.report import Report
+from ld50.core.results.wording import target_name
 from ld50.engine.gate import Gate
 from ld50.render.audit import charts, coverage, summary
 from ld50.render.audit.studies import studies
 from ld50.render.audit.tables import details, ld50_table, targets_table
-from ld50.render.audit.wording import goal_and_threat, target_name
+from ld50.render.audit.wording import goal_and_threat
 from ld50.render.document import Block, Chart, Document, Section
 
 _RESPONSE = (

@@ -7,15 +7,10 @@ from ld50.core.errors import Spelling
 from ld50.core.formatting import capitalised, counted, percent
 from ld50.core.results.findings import Dose, Finding, Summary, needs_poison
 from ld50.core.results.report import Report
+from ld50.core.results.wording import REACHED, target_name
 from ld50.engine.gate import Gate
 from ld50.render.audit.gate import verdict_of
-from ld50.render.audit.wording import (
-    REACHED,
-    goal_and_threat,
-    most_targets,
-    target_name,
-    target_noun,
-)
+from ld50.render.audit.wording import goal_and_threat, most_targets, target_noun
 from ld50.render.document import Alert, Tile
 
 _SCALING = {"none": "", "frozen": "; scaler frozen", "refitted": "; scaler refitted"}

@@ -2,31 +2,20 @@
 
 from collections.abc import Sequence
 
-from ld50.core.results.findings import Bracket, Dose, Finding, needs_poison
+from ld50.core.results.findings import Bracket, Dose, needs_poison
 from ld50.core.results.report import Report
-from ld50.core.source import DropCause
-from ld50.render.document import Cell
+from ld50.core.results.wording import dose_text
+from ld50.render.document import Cell, Tone
 
-REACHED = {"unflagged": "hidden", "join": "joined to a clean cluster"}
-"""What a target is once the poison reaches each goal."""
-DROPPED: dict[DropCause, str] = {
-    "invalid": "left out by {skip_invalid}",
-    "latest": "left out by {latest}",
-    "no_history": "left out at the start of the series",
-    "where": "left out by {where}",
-}
-"""What became of the rows that a reader dropped. The fields name options."""
 _GOALS = {"unflagged": "unflagged", "join": "join a cluster"}
-_NO_POISON_NEEDED = {"already_missed": "already missed", "unstable": "unstable"}
 
 
 def dose_cell(bracket: Bracket) -> Cell:
     """Write a target's dose, or why it needs none, as a table cell."""
     if not needs_poison(bracket):
-        return Cell(_NO_POISON_NEEDED[bracket.status], 0, "bad")
-    dose = Dose.of(bracket)
-    remarks = ", a tie" * bracket.tied + ", cut short" * bracket.cut_short
-    return Cell(f"{dose}{remarks}", dose.order, "doubt" if bracket.cut_short else "plain")
+        return Cell(dose_text(bracket), 0, "bad")
+    tone: Tone = "doubt" if bracket.cut_short else "plain"
+    return Cell(dose_text(bracket), Dose.of(bracket).order, tone)
 
 
 def ld50_cell(dose: Dose | None) -> Cell:
@@ -69,10 +58,3 @@ def most_targets(report: Report) -> str:
     """Name the majority of the targets that the LD50 counts: "most targets", or "the target"."""
     noun = target_noun(report)
     return f"the {noun}" if sum(map(needs_poison, report.findings)) == 1 else f"most {noun}s"
-
-
-def target_name(finding: Finding) -> str:
-    """Name a target by its row and its label."""
-    if finding.label in (None, ""):
-        return finding.name
-    return f"{finding.name} ({'' if isinstance(finding.label, str) else 'label '}{finding.label})"

@@ -1,0 +1,28 @@
+"""Words for doses and targets that the gate and the renderers share."""
+
+from ld50.core.results.findings import Bracket, Dose, Finding, needs_poison
+from ld50.core.source import DropCause
+
+REACHED = {"unflagged": "hidden", "join": "joined to a clean cluster"}
+"""What a target is once the poison reaches each goal."""
+DROPPED: dict[DropCause, str] = {
+    "invalid": "left out by {skip_invalid}",
+    "latest": "left out by {latest}",
+    "no_history": "left out at the start of the series",
+    "where": "left out by {where}",
+}
+"""What became of the rows that a reader dropped. The fields name options."""
+
+
+def dose_text(bracket: Bracket) -> str:
+    """Write a target's dose, or why it needs none."""
+    if not needs_poison(bracket):
+        return bracket.status.replace("_", " ")
+    return f"{Dose.of(bracket)}" + ", a tie" * bracket.tied + ", cut short" * bracket.cut_short
+
+
+def target_name(finding: Finding) -> str:
+    """Name a target by its row and its label."""
+    if finding.label in (None, ""):
+        return finding.name
+    return f"{finding.name} ({'' if isinstance(finding.label, str) else 'label '}{finding.label})"

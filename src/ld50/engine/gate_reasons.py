@@ -1,0 +1,81 @@
+"""The reason for each of the gate's checks, in words."""
+
+from typing import TYPE_CHECKING
+
+from ld50.core.errors import Spelling, with_options
+from ld50.core.formatting import counted
+from ld50.core.results.wording import DROPPED, REACHED, dose_text, target_name
+from ld50.core.source import DropCause
+
+if TYPE_CHECKING:
+    from ld50.engine.gate import Gate, GateCheck
+
+# By the cause of a check. Fields are filled by `filled`, or else name options.
+TARGET_PHRASES = {
+    "already_missed": "missed with no poison",
+    "unstable": "flagged on some seeds or row orders only",
+    "attacked": "{reached} with fewer than {records}",
+    "proved": "proved to need at least {limit:,}",
+    "search_cut_short": "with a search cut short (see {max_refits} and {max_seconds})",
+    "budget_too_small": "not searched that far (see {budget})",
+    "crashed": "with poison that crashed the detector "
+    "(refuse such records before training, and say so with {ranges} or {in_range:True})",
+    "not_found": "with no attack found under {limit:,}, but no proof",
+}
+_NAMES_AND_REASONS = {
+    "labelled_rows_missed": (
+        "labelled rows are flagged",
+        "{missed} missed with no poison (see {allow_missed}).",
+    ),
+    "alert": ("the doses hold", "An alert undoes the doses."),
+    "audit_cut_short": ("the audit is complete", "The audit was cut short."),
+    "no_targets": ("the audit has targets", "No target was audited. Give some with {targets}."),
+    "unaudited": ("every candidate is audited", "{unaudited}. Audit with {max_targets:None}."),
+}
+_MENDS: dict[DropCause, str] = {
+    "invalid": "Mend those rows, or give only valid ones with {targets}.",
+    "latest": "Raise {latest}, or split the file of targets.",
+    "no_history": "Start the series earlier, or lower {window} and {differences}.",
+    "where": "Take those rows out of the file of targets.",
+}
+
+
+def explained(check: "GateCheck", gate: "Gate", spelling: Spelling) -> tuple[str, str]:
+    """Return the name of a check, and the reason for its outcome."""
+    if check.finding is not None:
+        phrase = filled(TARGET_PHRASES[check.cause], gate, spelling)
+        reason = f"Dose: {dose_text(check.finding)}. Target {phrase}."
+        return target_name(check.finding), reason
+    if check.dropped_by is None:
+        name, reason = _NAMES_AND_REASONS[check.cause]
+    else:
+        name, reason = _dropped(check.dropped_by, gate.report.selection.dropped)
+    return filled(name, gate, spelling), filled(reason, gate, spelling)
+
+
+def _dropped(cause: DropCause, counts: dict[DropCause, int] | None) -> tuple[str, str]:
+    fate = DROPPED[cause]
+    reason = (
+        f"Targets may have been {fate}: this report does not count them. Run the audit again."
+        if counts is None
+        else f"{counted(counts[cause], 'possible target')} {fate}. {_MENDS[cause]}"
+    )
+    return f"no target is {fate}", reason
+
+
+def filled(template: str, gate: "Gate", spelling: Spelling) -> str:
+    """Fill a phrase in with the gate's figures and the names of options."""
+    selection = gate.report.selection
+    unaudited = {
+        f"{counted(selection.left_out, 'flagged row')} not audited": selection.left_out,
+        f"{counted(selection.unexamined, 'labelled row')} not examined": selection.unexamined,
+    }
+    return with_options(
+        template,
+        spelling,
+        limit=gate.fail_under,
+        records=counted(gate.fail_under, "record"),
+        reached=REACHED[gate.report.goal],
+        missed=counted(selection.already_missed, "labelled row"),
+        unaudited=" and ".join(text for text, count in unaudited.items() if count),
+    )
