@@ -1,8 +1,12 @@
 import logging
 import math
+import signal
 import uuid
 
 import pytest
+
+# A shell starts a background job with Ctrl-C ignored, and the tests of interrupts need it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
