@@ -117,7 +117,8 @@ def _share_against_dose(axes: "Axes", share: str) -> None:
     first, last = axes.get_xlim()
     steps = (1, 2, 5) if last < 1000 * first else (1,)
     ticks = [step * 10**power for power in range(9) for step in steps]
-    axes.set_xticks([tick for tick in ticks if first <= tick <= last])
+    # A label at the very edge would be cut off.
+    axes.set_xticks([tick for tick in ticks if first <= tick <= last / 1.2])
     axes.xaxis.set_major_formatter(lambda value, _: quantity(value))
     axes.minorticks_off()
     axes.yaxis.set_major_formatter(lambda value, _: percent(value))
