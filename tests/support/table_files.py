@@ -1,5 +1,8 @@
 """A small table, and ways to save and read it."""
 
+import io
+import zipfile
+
 import pandas as pd
 import pytest
 
@@ -52,3 +55,11 @@ def refusal(folder, content, **options):
 
 def assert_same(frame, expected):
     pd.testing.assert_frame_equal(frame, expected, check_exact=True)
+
+
+def zipped(members):
+    sink = io.BytesIO()
+    with zipfile.ZipFile(sink, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return sink.getvalue()

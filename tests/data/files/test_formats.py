@@ -3,7 +3,6 @@ import gzip
 import io
 import json
 import lzma
-import zipfile
 from decimal import Decimal
 
 import numpy as np
@@ -14,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 from scipy import sparse
 from scipy.io import savemat
-from table_files import CSV, assert_same, clean, read, refusal, save
+from table_files import CSV, assert_same, clean, read, refusal, save, zipped
 
 from ld50.core.errors import InputError
 from ld50.data.files import formats as contents
@@ -51,14 +50,6 @@ X = np.arange(12).reshape(4, 3) / 8
 def written(write, *arguments, **keywords):
     sink = io.BytesIO()
     write(sink, *arguments, **keywords)
-    return sink.getvalue()
-
-
-def zipped(members):
-    sink = io.BytesIO()
-    with zipfile.ZipFile(sink, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
     return sink.getvalue()
 
 

@@ -12,7 +12,7 @@ import pytest
 from pyarrow import feather
 from scipy import sparse
 from scipy.io import savemat
-from table_files import read, refusal
+from table_files import read, refusal, zipped
 
 from ld50.data.files import json_records
 from ld50.data.files import raw_table as raw
@@ -24,14 +24,6 @@ REPEATED = pa.DictionaryArray.from_arrays(np.zeros(ROWS, "int8"), ["y" * 100_000
 def written(write, table, **keywords):
     sink = io.BytesIO()
     write(table, sink, **keywords)
-    return sink.getvalue()
-
-
-def zipped(members):
-    sink = io.BytesIO()
-    with zipfile.ZipFile(sink, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
     return sink.getvalue()
 
 
