@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_serializer, model_validator
 
 from ld50.core.base_models import Stored
+from ld50.core.results.reliability import Reliability
 from ld50.core.results.stored_records import StoredRecords
 from ld50.core.schema import Cell
 from ld50.core.threat import GoalName, Threat
@@ -87,7 +88,13 @@ class Bracket(Stored):
     cut_short: bool = False
     """The search reached `max_refits` or `max_seconds`, and this is the best that it had."""
     repeat_rate: float | None = None
-    """For a random detector: the share of other seeds on which the poison works too."""
+    """For a random detector: the share of fresh retrains on which the poison works too."""
+    reliability: Reliability | None = None
+    """For a random detector: those retrains, and the chance of success against the dose."""
+    miss_rate: float | None = None
+    """For a random detector: the share of fresh retrains that miss the target with no poison."""
+    own_seed_poison: StoredRecords | None = None
+    """A smaller attack that works on the user's own seed, but on too few fresh retrains."""
     tied: bool = False
     """The poison only brings the target's score level with the threshold."""
     figures: dict[str, Figure] = Field(default_factory=dict)

@@ -6,6 +6,7 @@ from pydantic import model_validator
 
 from ld50.core.base_models import Stored
 from ld50.core.recipe import Recipe
+from ld50.core.results.reliability import Chance
 from ld50.core.results.stored_records import StoredRecords
 from ld50.core.source import Source
 from ld50.core.threat import GoalName
@@ -20,14 +21,9 @@ class Study(Stored):
     """The fits that it needed, beyond those of the findings."""
 
 
-class Chance(Stored):
-    """How often an attacker with at most `dose` records succeeds."""
+class UninformedChance(Chance):
+    """How often an attacker with other rows and at most `dose` records succeeds."""
 
-    dose: int
-    chance: float
-    low: float
-    high: float
-    """The ends of a 95% interval."""
     informed: float
     """The same chance for an attacker who knows the real training data."""
 
@@ -41,7 +37,7 @@ class Knowledge(Study):
     defender_rows: int
     targets: int
     trials: int
-    chances: tuple[Chance, ...]
+    chances: tuple[UninformedChance, ...]
     source: Source | None = None
     """The file that held a given sample."""
 

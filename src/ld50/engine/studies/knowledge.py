@@ -12,7 +12,7 @@ from ld50.core.problem import Problem
 from ld50.core.recent import Recent
 from ld50.core.records import Records, Target, Training
 from ld50.core.results.findings import Finding, fits_of, needs_poison
-from ld50.core.results.studies import Chance, Knowledge
+from ld50.core.results.studies import Knowledge, UninformedChance
 from ld50.core.threat import REFIT_BUDGET
 from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditPlan
@@ -186,7 +186,7 @@ def _doses(attempts: list[_Attempt]) -> list[int]:
     return [int(dose) for dose in np.unique(np.round(grid))]
 
 
-def _chance(attempts: list[_Attempt], dose: int) -> Chance:
+def _chance(attempts: list[_Attempt], dose: int) -> UninformedChance:
     """Measure the chance of success at one dose, beside that of an attacker with the data."""
     chance = float(np.mean([attempt.succeeds(dose) for attempt in attempts]))
     # Attempts on one target are not independent, so the interval counts each target once.
@@ -194,4 +194,6 @@ def _chance(attempts: list[_Attempt], dose: int) -> Chance:
     informed = [
         (attempt.real.at_most or np.inf) <= dose or attempt.succeeds(dose) for attempt in attempts
     ]
-    return Chance(dose=dose, chance=chance, low=low, high=high, informed=float(np.mean(informed)))
+    return UninformedChance(
+        dose=dose, chance=chance, low=low, high=high, informed=float(np.mean(informed))
+    )

@@ -10,7 +10,7 @@ import numpy as np
 from ld50.core.formatting import percent, printable, quantity
 from ld50.core.results.findings import Bracket, Curve, Dose, Summary
 from ld50.core.results.picture import GRID_COLUMNS, GRID_ROWS, Picture
-from ld50.core.results.studies import Chance
+from ld50.core.results.studies import UninformedChance
 from ld50.render.audit.tables import PAPER, paper_estimates
 from ld50.render.document import ATTACK, GREY, INK, PROOF
 
@@ -60,7 +60,7 @@ def response(
     _share_against_dose(axes, "Targets hidden")
 
 
-def chances(points: Sequence[Chance], axes: "Axes") -> None:
+def chances(points: Sequence[UninformedChance], axes: "Axes") -> None:
     """Draw the success of an attacker without the training data against the dose."""
     dose, chance, low, high, informed = np.array(
         [(p.dose, p.chance, p.low, p.high, p.informed) for p in points], float

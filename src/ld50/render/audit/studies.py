@@ -7,12 +7,12 @@ from ld50.core.formatting import counted, listed, percent
 from ld50.core.results.findings import Dose
 from ld50.core.results.report import Report
 from ld50.core.results.studies import (
-    Chance,
     Collusion,
     ComparedDetector,
     Knowledge,
     Transfer,
     TransferCount,
+    UninformedChance,
 )
 from ld50.render.audit import charts
 from ld50.render.audit.wording import ld50_cell
@@ -67,7 +67,7 @@ def _knowledge(study: Knowledge) -> Section:
         f"{' (the data, split in halves)' * (study.sample == 'halves')}. {result} "
         f"That rests on {counted(study.trials, 'trial')} over {counted(study.targets, 'target')}."
     )
-    columns: Columns[Chance] = {
+    columns: Columns[UninformedChance] = {
         "Fake records": lambda point: count_cell(point.dose),
         "Success": lambda point: share_cell(point.chance),
         "95% interval": lambda p: Cell(f"{percent(p.low)} to {percent(p.high)}", p.low),

@@ -10,7 +10,7 @@ _CHECK_COLUMNS: Columns[Check] = {
     "Check": lambda check: Cell(check.name),
     "Alarm": lambda check: Cell("yes", 0, "bad") if check.alarm else Cell("no", 1),
     "Found": lambda check: Cell(check.summary),
-    "Chance if clean": lambda c: Cell("") if c.chance is None else share_cell(c.chance),
+    "UninformedChance if clean": lambda c: Cell("") if c.chance is None else share_cell(c.chance),
 }
 
 
