@@ -98,6 +98,8 @@ class Schedule(ABC):
 
     has_traffic: ClassVar[bool] = False
     """Whether benign records can arrive among the poison, so that a threat's share applies."""
+    timed_limits: tuple[str, ...] = ()
+    """Those of a threat's `silent`, `per_period` and `per_source` that it enforces."""
 
     @abstractmethod
     def train(

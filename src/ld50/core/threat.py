@@ -34,6 +34,12 @@ class Threat(Settings):
     """Whether a poison record may repeat another, the target or a training row."""
     share: float = Field(default=1.0, gt=0, le=1)
     """The attacker's share of a stream. The rest is drawn from the training data."""
+    silent: bool = False
+    """Over time: poison raises no alarm that the clean history does not raise."""
+    per_period: int | None = Field(default=None, ge=1)
+    """Over time: the most records in one period."""
+    per_source: int | None = Field(default=None, ge=1)
+    """Over time: the most records from one source."""
     budget: int | None = Field(default=None, ge=1)
     """The most records to try. By default 100,000 for planned routes and 256 by refit."""
 
@@ -85,6 +91,9 @@ class Threat(Settings):
             parts.append("no duplicates")
         if self.share < 1:
             parts.append(f"{100 * self.share:.3g}% of the traffic")
+        parts += ["silent"] * self.silent
+        caps = {"period": self.per_period, "source": self.per_source}
+        parts += [f"{cap:,} a {name}" for name, cap in caps.items() if cap]
         return ", ".join(parts)
 
 

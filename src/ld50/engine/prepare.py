@@ -178,6 +178,12 @@ def check_request(
             "A share of the traffic applies to detectors that learn along a stream.",
             mend="Leave {share} out, or wrap the detector in ld50.Retrained.",
         )
+    for limit in ("silent", "per_period", "per_source"):
+        if getattr(threat, limit) and limit not in deployment.schedule.timed_limits:
+            raise InputError(
+                "This limit applies to poison that is sent over time.",
+                mend=f"Leave {{{limit}}} out, or give a schedule.",
+            )
     if cluster is not None and cluster >= (clusters := deployment.clean.clusters):
         known = f"the clean data has {clusters}, from 0" if clusters else f"{name} has no clusters"
         raise InputError(f"There is no cluster {cluster}: {known}.")
