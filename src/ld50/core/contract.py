@@ -16,6 +16,7 @@ import numpy as np
 from ld50.core.arrays import Floats, Mask
 from ld50.core.effort import count_fit
 from ld50.core.errors import InputError, deciding_name, on_clean_data
+from ld50.core.groups import Group
 from ld50.core.isolation import isolated
 from ld50.core.recent import Recent
 from ld50.core.records import Records, Target, Training
@@ -67,6 +68,17 @@ class Model(ABC):
         """Give the target's margin."""
         margins = self.margins(target.row[None])
         return None if margins is None else float(margins[0])
+
+    def group_flags(self, group: Group) -> Mask:
+        """Say which of a group's judged rows are flagged when the whole group strikes."""
+        return self.flags(group.rows)
+
+    def group_margins(self, group: Group) -> Floats | None:
+        """Give those rows' margins."""
+        if not group.asked_apart:
+            return self.margins(group.rows)
+        margins = [self.margin(Target(row)) for row in group.rows]
+        return None if None in margins else np.array(margins, float)
 
     def false_alarms(self, data: Training, target: Target | None = None) -> Mask:
         """Say which of the clean rows that it learned are flagged, when `target` strikes."""
@@ -237,6 +249,8 @@ class Attack(ABC):
 
     schedules: ClassVar[tuple[type[Schedule], ...]] = (Once,)
     """It is tried only under these."""
+    serves_groups: ClassVar[bool] = False
+    """Whether it is also tried on a group. If not, it is run on single rows of the group."""
     is_final: ClassVar[bool] = False
     """Whether it knows the detector so well that the general searches after it are skipped."""
 
@@ -262,6 +276,8 @@ class Proof(ABC):
 
     schedules: ClassVar[tuple[type[Schedule], ...]] = (Once,)
     """Its argument holds only under these."""
+    serves_groups: ClassVar[bool] = False
+    """Whether its argument holds for a group. If not, it bounds the group's rows one by one."""
 
     @abstractmethod
     def applies(self, problem: "Problem") -> bool:

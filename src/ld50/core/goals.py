@@ -4,9 +4,17 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
+
+from ld50.core.arrays import Mask
 from ld50.core.contract import Model
+from ld50.core.groups import Group
 from ld50.core.records import Target
 from ld50.core.threat import GoalName
+
+_FIRST_ASKED = 64
+_SCORED, _SCORED_APART = 4096, 8
+"""A group's margin rests on at most so many of its rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,3 +53,70 @@ class Join(Goal):
 
     def reached(self, model: Model) -> bool:
         return model.joins(self.target, self.cluster)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupUnflagged(Goal):
+    """A share of a group's rows is no longer flagged."""
+
+    name: ClassVar[GoalName] = "unflagged"
+    target: Group
+
+    def reached(self, model: Model) -> bool:
+        """Ask about the rows with the highest scores first, and stop once the answer is sure."""
+        group = self.target
+        to_hide, spare, start = group.needed, group.size - group.needed, 0
+        block = max(_FIRST_ASKED, 2 * int(np.searchsorted(np.cumsum(group.counts), spare + 1)))
+        while to_hide > 0 and spare >= 0:
+            part = group.part(slice(start, start + (1 if self.asks_apart else block)))
+            hidden = int(part.counts[self.hidden(model, part)].sum())
+            to_hide, spare = to_hide - hidden, spare - (part.size - hidden)
+            start, block = start + len(part.judged), len(group.judged)
+        return to_hide <= 0
+
+    def margin(self, model: Model) -> float | None:
+        """Give the margin of the row that decides: the last that must be hidden."""
+        group, most = self.target, _SCORED_APART if self.target.asked_apart else _SCORED
+        counts = group.counts
+        if len(group.judged) > most:
+            places, counts = np.unique(group.spread(most), return_counts=True)
+            group = group.part(places)
+        if not group.size or (margins := model.group_margins(group)) is None:
+            return None
+        order = np.argsort(margins)
+        shares = np.cumsum(counts[order]) / counts.sum()
+        return float(margins[order[np.searchsorted(shares, group.hide * (1 - 1e-12))]])
+
+    @property
+    def asks_apart(self) -> bool:
+        """Whether each row costs a question of its own."""
+        return self.target.asked_apart
+
+    def hidden(self, model: Model, part: Group) -> Mask:
+        """Say which judged rows of some part of the group are as the attacker wants them."""
+        return ~model.group_flags(part)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupJoin(GroupUnflagged):
+    """A share of a group's rows shares a cluster with the core points of a clean cluster."""
+
+    name = "join"
+    cluster: int | None = None
+
+    @property
+    def asks_apart(self) -> bool:
+        return True
+
+    def hidden(self, model: Model, part: Group) -> Mask:
+        rows = (part.part(slice(place, place + 1)) for place in range(len(part.judged)))
+        return np.array([model.joins(row, self.cluster) for row in rows], bool)
+
+
+def goal_for(target: Target, name: GoalName = "unflagged", cluster: int | None = None) -> Goal:
+    """Make the goal of this name for a record or a group. A group of one row is that record."""
+    if isinstance(target, Group) and not len(target.all_rows) == target.size == 1:
+        return GroupJoin(target, cluster) if name == "join" else GroupUnflagged(target)
+    record = Target(target.row, target.name, target.position, target.label, target.in_training)
+    record = record if isinstance(target, Group) else target
+    return Join(record, cluster) if name == "join" else Unflagged(record)

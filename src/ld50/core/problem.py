@@ -9,7 +9,7 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Attack, Detector, Model, Proof, Schedule, Shared
-from ld50.core.goals import Goal, Join, Unflagged
+from ld50.core.goals import Goal, GroupJoin, GroupUnflagged, Join, goal_for
 from ld50.core.records import Records, Target, Training
 from ld50.core.results.findings import Bound, Remarks
 from ld50.core.results.picture import Scene
@@ -73,8 +73,8 @@ class Deployment:
         cluster: int | None = None,
     ) -> "Problem":
         """Pose the problem of hiding one target under one threat."""
-        wanted = Join(target, cluster) if goal == "join" else Unflagged(target)
-        return Problem(self, wanted, threat, ValidRecords(self.data, threat, target.row))
+        valid = ValidRecords(self.data, threat, target.rows if len(target.rows) else target.row)
+        return Problem(self, goal_for(target, goal, cluster), threat, valid)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,13 +107,13 @@ class Problem:
 
     @property
     def target(self) -> Floats:
-        """The target's row."""
+        """The target's row, or a typical row of a group."""
         return self.goal.target.row
 
     @property
     def cluster(self) -> int | None:
         """The one clean cluster to join, if the goal names one."""
-        return self.goal.cluster if isinstance(self.goal, Join) else None
+        return self.goal.cluster if isinstance(self.goal, Join | GroupJoin) else None
 
     def narrowed(self, **limits: Any) -> "Problem":
         """Give the problem with these fields of its threat changed."""
@@ -169,4 +169,6 @@ class Problem:
         return next(filter(None, (attack.scene(self, poison) for attack in self.attacks)), None)
 
     def _suits(self, plugin: Attack | Proof) -> bool:
+        if isinstance(self.goal, GroupUnflagged) and not plugin.serves_groups:
+            return False
         return isinstance(self.schedule, plugin.schedules) and plugin.applies(self)

@@ -178,6 +178,16 @@ class Target:
     in_training: bool = False
     """Whether that table is the training data. A fit with the target then never adds it again."""
 
+    @property
+    def rows(self) -> Floats:
+        """The rows that the attacker plans on: this one, or a group's."""
+        return self.row[None]
+
+    @property
+    def in_turn(self) -> Floats:
+        """Those rows, in the order in which to send copies of them."""
+        return self.rows
+
     def added(self, schema: Schema) -> Records:
         """Give what the target adds to a fit: itself, unless it is a training row."""
         return Records.of(schema, self.row, int(not self.in_training))

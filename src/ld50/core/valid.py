@@ -18,10 +18,12 @@ class ValidRecords:
 
     A category is valid if the training data holds it or, with no range check, the target does.
     So is a missing value: it is valid in the `gaps` columns, and the only one in `only_gaps`.
+    `target` is one row, or a group's rows. A fixed column then keeps within the group's values.
     """
 
     def __init__(self, training: Training, threat: Threat, target: Floats) -> None:
         schema = self.schema = training.schema
+        target = np.atleast_2d(target)
         self._training, self._target, self.duplicates = training, target, threat.duplicates
         low, high = (training.low, training.high) if threat.in_range else schema.limits
         low, high, self.whole = low.copy(), high.copy(), schema.whole.copy()
@@ -34,19 +36,20 @@ class ValidRecords:
             high[column] = min(high[column], np.inf if greatest is None else greatest)
         self.low, self.high = self._inward(low, 1), self._inward(high, -1)
         self.categories = {
-            column: seen if threat.in_range else np.union1d(seen, target[column])
+            column: seen if threat.in_range else np.union1d(seen, target[:, column])
             for column, seen in training.seen_categories.items()
         }
         missing = np.isnan(target)
-        self.gaps = (training.missing_share > 0) | (missing & (not threat.in_range))
+        self.gaps = (training.missing_share > 0) | (missing.any(axis=0) & (not threat.in_range))
         self.only_gaps = (training.missing_share == 1) & threat.in_range
         for column in map(schema.position, threat.fixed):
-            value = training.low[column] if missing[column] else target[column]
-            self.low[column] = self.high[column] = value
-            self.gaps[column] = self.only_gaps[column] = missing[column]
+            absent = missing[:, column]
+            values = training.low[[column]] if absent.all() else target[~absent, column]
+            self.low[column], self.high[column] = values.min(), values.max()
+            self.gaps[column], self.only_gaps[column] = absent.any(), absent.all()
             self.whole[column] = schema.whole[column]
             if column in self.categories:
-                self.categories[column] = target[[column]]
+                self.categories[column] = np.unique(target[:, column])
         for column in np.flatnonzero(self.low > self.high).tolist():
             raise InputError(
                 f'The threat leaves column "{schema.columns[column].name}" no valid value. '
@@ -88,7 +91,7 @@ class ValidRecords:
         poison = Records.of(self.schema, self.snap(rows), counts)
         if self.duplicates:
             return poison
-        taken = {(self._target + 0.0).tobytes()}
+        taken = {row.tobytes() for row in self._target + 0.0}
         variants: list[Floats] = []
         sources: dict[bytes, Iterator[Floats]] = {}
         for row, copies in zip(poison.rows, poison.counts, strict=True):

@@ -44,8 +44,8 @@ def along(problem: Problem, anchor: Floats, shares: Floats) -> Floats:
 
 
 def copies(problem: Problem) -> PoisonOfSize:
-    """Make copies of the target or, if that is not valid, of the nearest valid record."""
-    return cycling(problem, problem.target[None])
+    """Make copies of the target, or of a group's rows in turn; or of the nearest valid records."""
+    return cycling(problem, problem.goal.target.in_turn)
 
 
 def offer_copies(evaluator: Evaluator) -> bool:

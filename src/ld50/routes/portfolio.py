@@ -12,7 +12,6 @@ import numpy as np
 from ld50.core.arrays import Floats
 from ld50.core.contract import Attack, Once
 from ld50.core.evaluator import Evaluator
-from ld50.core.goals import Join
 from ld50.core.problem import Problem
 from ld50.core.records import Records
 from ld50.core.results.findings import Figure, Remarks
@@ -54,6 +53,8 @@ _ODD_COLUMNS = "odd columns"
 
 class GeneralSearch(Attack):
     """Runs routes in rounds, and refines each round's best, until a proof or a limit ends it."""
+
+    serves_groups = True
 
     def applies(self, problem: Problem) -> bool:
         return True
@@ -182,7 +183,7 @@ class StreamSearch(GeneralSearch):
         problem = evaluator.problem
         if stream_of(problem).learns_from_rejected:
             yield partial(offer_stretch, evaluator)
-            yield partial(offer_in_turn, evaluator, "copies", problem.target[None])
+            yield partial(offer_in_turn, evaluator, "copies", problem.goal.target.in_turn)
             yield partial(offer_in_turn, evaluator, "decoys", _decoys(problem))
             yield partial(offer_overflow, evaluator)
         yield partial(offer_walk, evaluator, anchor)
@@ -233,7 +234,7 @@ def _decoys(problem: Problem) -> Floats:
 def _normal_rows(problem: Problem) -> Floats:
     """Give the clean rows that the target should come to resemble."""
     rows, detector = problem.data.rows, problem.detector
-    if isinstance(problem.goal, Join) and isinstance(detector, TransductiveDetector):
+    if problem.goal.name == "join" and isinstance(detector, TransductiveDetector):
         return rows[detector.core_rows(problem.cluster)]
     flagged = detector.false_alarms
     return rows if flagged.all() else rows[~flagged]

@@ -15,6 +15,7 @@ from sklearn.neighbors import NearestNeighbors
 from ld50.core.arrays import Floats, Ints, Mask, dense
 from ld50.core.contract import Detector
 from ld50.core.distinct import distinct_rows
+from ld50.core.groups import Group
 from ld50.core.problem import Problem
 from ld50.core.records import Records, Training
 from ld50.core.results.report import Mode
@@ -74,6 +75,8 @@ class NeighbourSurrogate:
 
     def failure(self, problem: Problem, poison: Records) -> float | None:
         """Give the target's margin if it clearly stays flagged, and otherwise None."""
+        if isinstance(problem.goal.target, Group):
+            return None
         margin, error = self.margin(problem, poison)
         return margin if margin > error * (1 + margin) else None
 

@@ -9,6 +9,7 @@ from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.contract import CACHED_CELLS, Model
 from ld50.core.effort import count_fit
 from ld50.core.errors import deciding_name
+from ld50.core.groups import Group
 from ld50.core.isolation import isolated
 from ld50.core.recent import Recent
 from ld50.core.records import Records, Target, Training
@@ -61,6 +62,13 @@ class TransductiveModel(Model):
     def margin(self, target: Target) -> float | None:
         margins = self.labelling(target).margins
         return None if margins is None else float(margins[target.place_in_fit])
+
+    def group_flags(self, group: Group) -> Mask:
+        return self.labelling(group).labels[group.places_in_fit] < 0
+
+    def group_margins(self, group: Group) -> Floats | None:
+        margins = self.labelling(group).margins
+        return None if margins is None else margins[group.places_in_fit]
 
     def false_alarms(self, data: Training, target: Target | None = None) -> Mask:
         return self.labelling(target).labels[: len(self.data)] < 0

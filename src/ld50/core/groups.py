@@ -1,0 +1,84 @@
+"""A group of records that the attacker wants hidden together: an incident, or a class."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from ld50.core.arrays import Floats, Ints
+from ld50.core.records import Records, Target
+from ld50.core.schema import Schema
+
+_MOST_IN_TURN = 2048
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Group(Target):
+    """Records of which the attacker wants a share hidden. `row` is a typical one.
+
+    Only the `judged` rows count, and the attacker plans on those. A detector that is fitted on its
+    targets gets all the rows, since they arrive together.
+    """
+
+    all_rows: Floats
+    positions: Ints
+    """Of all the rows, in the table that they came from."""
+    judged: Ints
+    """Places among all the rows: usually the distinct flagged ones, the highest score first."""
+    counts: Ints
+    """How many rows each judged one stands for."""
+    hide: float
+    """The share of the judged rows to hide."""
+    asked_apart: bool = False
+    """Whether each row costs a question of its own, so that few should be asked."""
+    known_attacks: tuple[tuple[str, Records], ...] = ()
+    """Poison that is worth trying first, each with the name of its route."""
+
+    @cached_property
+    def rows(self) -> Floats:
+        """The judged rows."""
+        return self.all_rows[self.judged]
+
+    @property
+    def size(self) -> int:
+        """How many rows the judged ones stand for."""
+        return int(self.counts.sum())
+
+    @property
+    def needed(self) -> int:
+        """How many of them must be hidden."""
+        return math.ceil(self.hide * self.size * (1 - 1e-12))
+
+    def added(self, schema: Schema) -> Records:
+        return Records.of(schema, self.all_rows, int(not self.in_training))
+
+    @property
+    def places_in_fit(self) -> Ints:
+        """The judged rows' indices among the rows of the data, the poison and what it adds."""
+        return self.positions[self.judged] if self.in_training else self.judged - len(self.all_rows)
+
+    @property
+    def place_in_fit(self) -> int:
+        return int(self.places_in_fit[0])
+
+    def part(self, places: Ints | slice) -> Self:
+        """Give the group with only these of its judged rows."""
+        judged = self.judged[places]
+        row = self.all_rows[judged[0]] if len(judged) == 1 else self.row
+        return replace(self, row=row, judged=judged, counts=self.counts[places])
+
+    def spread(self, most: int) -> Ints:
+        """Draw up to so many judged rows' places, evenly from the highest score to the lowest."""
+        count = min(most, self.size)
+        ranks = (np.arange(count) + 0.5) * self.size / max(count, 1)
+        return np.searchsorted(np.cumsum(self.counts), ranks)
+
+    @cached_property
+    def in_turn(self) -> Floats:
+        """The judged rows, so ordered that the first few always resemble the whole."""
+        places = self.spread(_MOST_IN_TURN)
+        ranks = (0.5 + _GOLDEN_RATIO * np.arange(len(places))) % 1
+        return self.rows[places[np.argsort(np.argsort(ranks))] if len(self.rows) > 1 else [0]]
