@@ -44,7 +44,7 @@ def audit(
     """
     began, rivals = time.perf_counter(), detector.rivals(versus)
     code = [one.source_file for one in (detector, *rivals.values())]
-    outputs.check([*data.inputs, *code, attacker_data, config])
+    outputs.check([*data.inputs, *code, threat.valid and threat.valid.file, attacker_data, config])
     with ExitStack() as run:
         with progress(outputs.quiet, partial=True) as advance:
             model, others = detector.load(), {name: one.load() for name, one in rivals.items()}

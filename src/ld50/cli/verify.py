@@ -8,6 +8,7 @@ from ld50.cli.audit import AttackerData
 from ld50.cli.console import DONE, FAILED, INCOMPLETE, emit, importing, progress
 from ld50.cli.options.detector import DetectorOptions, Parameters, Versus
 from ld50.cli.options.groups import option
+from ld50.cli.options.python_file import validity_function
 from ld50.cli.report import SavedReport
 from ld50.core.errors import InputError
 from ld50.core.formatting import printable
@@ -35,6 +36,10 @@ def verify(
     param: Parameters = None,
     attacker_data: AttackerData = None,
     versus: Versus = None,
+    valid: Annotated[
+        str | None,
+        option("Threat", "The validity function, as it was audited.", metavar="FILE.py:FUNCTION"),
+    ] = None,
     search: Annotated[
         bool,
         option(
@@ -58,6 +63,7 @@ def verify(
             detector=given.load() if detector else None,
             attacker_data=attacker_data,
             versus={name: rival.load() for name, rival in given.rivals(versus).items()},
+            valid=validity_function(valid).function if valid else None,
             search=search,
             progress=advance,
         )

@@ -30,7 +30,7 @@ class Options(Settings):
     max_targets: int | None = Field(default=50, ge=1)
     """How many flagged candidates to audit."""
     compare: bool = True
-    """Whether to answer the other goal and the in-range threat too."""
+    """Whether to answer the narrower attackers and the other goal too."""
     max_refits: MaxRefits = None
     max_seconds: MaxSeconds = None
     knowledge: int = Field(default=0, ge=0)

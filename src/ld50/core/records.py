@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from ld50.core.arrays import Floats, Ints, Mask, thinned
 from ld50.core.distinct import distinct_rows, row_hashes
+from ld50.core.recent import Recent
+from ld50.core.row_pool import RowPool
 from ld50.core.schema import Cell, Schema
 
 _PLAIN_RUNS, _PLAIN_CELLS = 16, 50_000
@@ -97,6 +99,8 @@ class Training:
     schema: Schema
     rows: Floats
     first_gaps: tuple[Gap, ...] = ()
+    other_rows: Floats | None = None
+    """Rows that were recorded too, but are not learned: those of other labels, and the targets."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -152,6 +156,11 @@ class Training:
         """Tell which rows are training rows. Any other passes with a chance of about 1 in 2**64."""
         known, hashes = self._sorted_hashes, row_hashes(rows)
         return np.asarray(known[np.searchsorted(known, hashes) % len(known)] == hashes)
+
+    @cached_property
+    def pools(self) -> Recent[RowPool]:
+        """The pools of recorded rows that were used last, which most targets share."""
+        return Recent(4)
 
     @cached_property
     def no_poison(self) -> Records:

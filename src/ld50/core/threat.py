@@ -5,8 +5,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from ld50.core.base_models import Settings
+from ld50.core.validity_function import ValidityFunction
 
 GoalName = Literal["unflagged", "join"]
+Attacker = Literal["recorded", "in_range", "any_value"]
+"""The three attackers that an audit compares, narrowest first."""
 ColumnName = Annotated[str, BeforeValidator(str)]
 
 PLANNED_BUDGET = 100_000
@@ -22,6 +25,8 @@ class Threat(Settings):
     'in range, fixed port, no duplicates'
     """
 
+    recorded: bool = False
+    """Poison only repeats rows of the data, of any label, or the targets."""
     in_range: bool = False
     """Poison stays within each column's range in the training data."""
     ranges: dict[ColumnName, tuple[float | None, float | None]] = Field(default_factory=dict)
@@ -30,6 +35,8 @@ class Threat(Settings):
     """Float columns that take whole numbers only."""
     fixed: tuple[ColumnName, ...] = ()
     """Columns in which poison has the target's own value."""
+    valid: ValidityFunction | None = None
+    """Your function for rules across columns. Given a table, it says which rows are valid."""
     duplicates: bool = True
     """Whether a poison record may repeat another, the target or a training row."""
     share: float = Field(default=1.0, gt=0, le=1)
@@ -76,9 +83,26 @@ class Threat(Settings):
         """The most records that a search by refits tries."""
         return self.budget or REFIT_BUDGET
 
+    @property
+    def attacker(self) -> Attacker:
+        """Which of the three attackers this is."""
+        return "recorded" if self.recorded else "in_range" if self.in_range else "any_value"
+
+    def narrower(self) -> list[Self]:
+        """List the narrower attackers, each with this one's other limits, narrowest first.
+
+        All that they may send, this one may too. A recorded row can be out of range, so that
+        does not hold between them.
+
+        >>> [threat.describe() for threat in Threat(fixed=["port"]).narrower()]
+        ['recorded, fixed port', 'in range, fixed port']
+        """
+        limits = {"recorded": [], "in_range": ["recorded"], "any_value": ["recorded", "in_range"]}
+        return [self.model_copy(update={limit: True}) for limit in limits[self.attacker]]
+
     def describe(self) -> str:
         """Sum up the limits in a few words."""
-        parts = ["in range" if self.in_range else "any value"]
+        parts = ["recorded"] * self.recorded + ["in range"] * self.in_range or ["any value"]
         for title, names in (
             ("bounded", self.ranges),
             ("whole", self.integers),
@@ -87,6 +111,8 @@ class Threat(Settings):
             if names:
                 listed = " ".join(names) if len(names) <= 4 else f"{len(names)} columns"
                 parts.append(f"{title} {listed}")
+        if self.valid:
+            parts.append(f"valid by {self.valid.name}")
         if not self.duplicates:
             parts.append("no duplicates")
         if self.share < 1:

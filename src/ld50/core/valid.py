@@ -2,15 +2,24 @@
 
 from collections import deque
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import islice, product
 
 import numpy as np
 
-from ld50.core.arrays import Floats
+from ld50.core.arrays import Floats, Mask, thinned
 from ld50.core.distinct import distinct_rows
-from ld50.core.errors import InputError
+from ld50.core.errors import InputError, first_line
+from ld50.core.isolation import isolated
 from ld50.core.records import Records, Training
+from ld50.core.repair import Repair
+from ld50.core.row_pool import RowPool, equal_rows
 from ld50.core.threat import Threat
+
+_REPAIR_ROWS = 4096
+"""So many recorded rows are put to a validity function, to find valid ones to repair from."""
+_REMEMBERED_CELLS = 2**21
+_MOST_FRUITLESS_STEPS = 200
 
 
 class ValidRecords:
@@ -18,6 +27,9 @@ class ValidRecords:
 
     A category is valid if the training data holds it or, with no range check, the target does.
     So is a missing value: it is valid in the `gaps` columns, and the only one in `only_gaps`.
+
+    A threat that is `recorded`, or has a validity function, allows only some records of the box.
+    The box still encloses all that are valid, so a proof about it holds.
     `target` is one row, or a group's rows. A fixed column then keeps within the group's values.
     """
 
@@ -55,6 +67,22 @@ class ValidRecords:
                 f'The threat leaves column "{schema.columns[column].name}" no valid value. '
                 "Widen its range."
             )
+        self._function, self._snapped = threat.valid, dict[bytes, Floats]()
+        self._pool = self._allowed_pool() if threat.recorded else None
+        if self._pool:
+            low, high = self._pool.limits
+            self.low, self.high = np.fmax(self.low, low), np.fmin(self.high, high)
+            self.categories = self._pool.categories
+
+    @property
+    def recorded(self) -> Floats | None:
+        """The distinct recorded rows that are valid; None unless the threat is `recorded`."""
+        return None if self._pool is None else self._pool.rows
+
+    @property
+    def is_box(self) -> bool:
+        """Whether every record of the box is valid."""
+        return self._pool is None and self._function is None
 
     def under(self, threat: Threat) -> "ValidRecords":
         """Give the records that another threat allows.
@@ -63,8 +91,8 @@ class ValidRecords:
         """
         return ValidRecords(self._training, threat, self._target)
 
-    def snap(self, rows: Floats) -> Floats:
-        """Give the nearest valid record to each row, with any invalid category or gap replaced."""
+    def clip(self, rows: Floats) -> Floats:
+        """Give the box's nearest record to each row, with any invalid category or gap replaced."""
         missing = np.isnan(rows)
         filled = np.where(missing, self._training.filling, rows) if missing.any() else rows
         snapped = np.clip(filled, self.low, self.high)
@@ -77,18 +105,46 @@ class ValidRecords:
             snapped[(missing & self.gaps) | self.only_gaps] = np.nan
         return snapped
 
+    def snap(self, rows: Floats) -> Floats:
+        """Give each row if it is valid, and otherwise a valid record near it, if there is any."""
+        clipped = self.clip(rows)
+        if self.is_box or not clipped.size:
+            return clipped
+        flat, known = clipped.reshape(-1, clipped.shape[-1]), self._snapped
+        if len(known) * flat.shape[1] > _REMEMBERED_CELLS:
+            known.clear()
+        keys = [row.tobytes() for row in flat]
+        if new := {key: place for place, key in enumerate(keys) if key not in known}:
+            known.update(zip(new, self._made_valid(flat[list(new.values())]), strict=True))
+        return np.array([known[key] for key in keys]).reshape(clipped.shape)
+
+    def admits(self, rows: Floats) -> Mask:
+        """Say which rows are valid, each taken alone."""
+        if self._pool is not None:
+            return self._pool.places_of(rows) >= 0
+        return self._within_limits(rows)
+
     def allows(self, poison: Records) -> bool:
         """Say whether the attacker may send this poison."""
-        if not np.array_equal(self.snap(poison.rows), poison.rows, equal_nan=True):
+        if not self.admits(poison.rows).all():
             return False
         return self.duplicates or not len(poison) or not self._has_duplicates(poison)
 
     def records(self, rows: Floats, counts: np.ndarray | int = 1) -> Records | None:
         """Make valid poison as near as can be to `counts` copies of `rows`. None if there is none.
 
-        Where duplicates are banned, each copy becomes a different, barely changed record.
+        Where duplicates are banned, each copy becomes a different, barely changed record, or
+        the next nearest recorded one.
         """
-        poison = Records.of(self.schema, self.snap(rows), counts)
+        wanted = Records.of(self.schema, rows, counts)
+        if self._pool is not None and not self.duplicates:
+            if len(wanted) > len(self._pool):
+                return None
+            distinct = self._pool.nearest_distinct(self.clip(wanted.rows), wanted.counts)
+            return Records.of(self.schema, distinct)
+        poison = Records(self.schema, self.snap(wanted.rows), wanted.counts)
+        if not (self.is_box or self.admits(poison.rows).all()):
+            return None
         if self.duplicates:
             return poison
         taken = {row.tobytes() for row in self._target + 0.0}
@@ -98,6 +154,75 @@ class ValidRecords:
             source = sources.setdefault(row.tobytes(), self._unused_variants(row, taken))
             variants.extend(islice(source, int(copies)))
         return Records.of(self.schema, variants) if len(variants) == len(poison) else None
+
+    def _within_limits(self, rows: Floats) -> Mask:
+        """Say which rows lie in the box and pass the validity function."""
+        within = equal_rows(self.clip(rows), rows)
+        if self._function:
+            within[within] = self._passes(rows[within])
+        return within
+
+    def _passes(self, rows: Floats) -> Mask:
+        """Put rows to the user's validity function, as a table of the user's own type."""
+        assert self._function
+        name, function = self._function.name, self._function.function
+        if function is None:
+            cause = f'"{name}" is only the name of a validity function.'
+            raise InputError(cause, mend="Give the function itself with {valid}.")
+        if not len(rows):
+            return np.zeros(0, bool)
+        try:
+            with isolated(0):
+                answers = np.asarray(function(self.schema.decode(rows)))
+        except Exception as error:  # the user's function may raise anything
+            raise InputError(
+                f'The validity function "{name}" raised {first_line(error)}. It must answer for '
+                "any values of the columns' types, with False for a row that it cannot take."
+            ) from error
+        if answers.shape not in ((len(rows),), (len(rows), 1)) or answers.dtype != bool:
+            raise InputError(
+                f'The validity function "{name}" must give one True or False a row. For a table '
+                f"of {len(rows):,} it gave the shape {answers.shape} and the type {answers.dtype}."
+            )
+        return answers.ravel()
+
+    def _made_valid(self, rows: Floats) -> Floats:
+        """Replace each record of the box that is not valid by a valid one near it."""
+        if self._pool is not None:
+            return self._pool.nearest(rows) if self._pool else rows
+        if (refused := ~self._passes(rows)).any():
+            rows[refused] = self._repair(rows[refused])
+        return rows
+
+    @cached_property
+    def _repair(self) -> Repair:
+        sample = thinned(self._all_recorded().rows, _REPAIR_ROWS)
+        rows = self.clip(np.vstack([self._target, sample]))
+        return Repair(self.schema, rows[self._passes(rows)], self._passes, self.clip)
+
+    def _all_recorded(self) -> RowPool:
+        """Give the rows of the data, of any label, and the targets."""
+        data = self._training
+        parts = [data.rows] if data.other_rows is None else [data.rows, data.other_rows]
+        return data.pools.get("all", lambda: RowPool(self.schema, np.vstack(parts)))
+
+    def _allowed_pool(self) -> RowPool:
+        """Give the recorded rows that the rest of the threat allows."""
+        every, target = self._all_recorded(), self._target
+        is_known = (every.places_of(target) >= 0).all()
+
+        def allowed() -> RowPool:
+            pool = every if is_known else RowPool(self.schema, np.vstack([every.rows, target]))
+            kept = self._within_limits(pool.rows)
+            if not self.duplicates:
+                kept &= ~self._training.may_contain(pool.rows)
+                kept[pool.places_of(target)] = False
+            return pool.where(kept)
+
+        limits = self.low, self.high, self.whole, self.gaps, self.only_gaps
+        key = tuple(limit.tobytes() for limit in (*limits, *self.categories.values()))
+        own = b"" if is_known and self.duplicates else target.tobytes()
+        return self._training.pools.get((key, own, self.duplicates, self._function), allowed)
 
     def _has_duplicates(self, poison: Records) -> bool:
         rows = np.vstack([poison.rows, self._target])
@@ -111,15 +236,17 @@ class ValidRecords:
         """Give valid records that nobody has sent yet, nearest to `row` first."""
         moves = self._smallest_moves(row)
         start = (0,) * len(moves)
-        queue, seen = deque([start]), {start}
-        while queue:
+        queue, seen, fruitless = deque([start]), {start}, 0
+        # A validity function may refuse all of an endless box.
+        while queue and (self.is_box or fruitless < _MOST_FRUITLESS_STEPS):
             steps = queue.popleft()
             moved = row + np.array(steps) @ moves
             if (moved < self.low).any() or (moved > self.high).any():
                 continue
-            variant = self.snap(moved)
+            variant, fruitless = self.snap(moved), fruitless + 1
             if variant.tobytes() not in taken and not self._training.may_contain(variant[None])[0]:
                 taken.add(variant.tobytes())
+                fruitless = 0
                 yield variant
             for place, change in product(range(len(moves)), (1, -1)):
                 further = (*steps[:place], steps[place] + change, *steps[place + 1 :])
@@ -138,6 +265,10 @@ class ValidRecords:
         spacing = np.spacing(np.abs(row)) * np.select(precision, [2.0**42, 2.0**29], 1)
         steps = np.where(self.whole, np.maximum(2 * spacing, 1.0).round(), fine)
         free = np.flatnonzero((self.high > self.low) & ~self.schema.categorical & ~np.isnan(row))
+        if self._function:  # a step that is repaired away, in both directions, is no use
+            moves = np.diag(steps)[free]
+            stay = [equal_rows(self.snap(row + sign * moves), row) for sign in (1, -1)]
+            free = free[~(stay[0] & stay[1])]
         harm = steps[free] / np.maximum(spread[free], steps[free] * ~self.whole[free] + 1e-300)
         by_harm = np.argsort(harm, kind="stable")
         columns = free[by_harm[harm[by_harm] <= 8 * harm.min(initial=np.inf)][:4]]

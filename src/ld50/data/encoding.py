@@ -63,6 +63,24 @@ def encode(
     return Training(schema, rows, first_gaps), extra
 
 
+def encode_under(schema: Schema, table: Any) -> Floats:
+    """Encode more rows of the data's own table, leaving out those that the schema cannot hold."""
+    if not isinstance(table, pd.DataFrame):
+        rows = np.asarray(table, np.float64)
+        return np.asarray(rows[~(np.abs(rows) > LARGEST_VALUE).any(axis=1)])
+    rows, held = np.empty((len(table), len(schema.columns))), np.ones(len(table), bool)
+    for place, column in enumerate(schema.columns):
+        cells = table.iloc[:, place] if place < table.shape[1] else pd.Series([None] * len(table))
+        if column.kind == "category":
+            rows[:, place] = column.codes(cells)
+            held &= rows[:, place] >= 0
+        else:
+            numbers = pd.to_numeric(cells, errors="coerce")
+            rows[:, place] = numbers.to_numpy(np.float64, na_value=np.nan)
+            held &= cells.isna().to_numpy() | (np.abs(rows[:, place]) <= LARGEST_VALUE)
+    return np.asarray(rows[held])
+
+
 def _encode_column(
     name: Any, cells: Any, others: Any, original: Any, called: TableNames
 ) -> tuple[Column, Any, Any]:

@@ -1,7 +1,7 @@
 """The user's tables, split into training rows and candidates for the audit."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -12,7 +12,7 @@ from ld50.core.arrays import Floats, Ints
 from ld50.core.errors import InputError
 from ld50.core.records import Training
 from ld50.core.schema import Cell, Container
-from ld50.data.encoding import TableNames, encode
+from ld50.data.encoding import TableNames, encode, encode_under
 from ld50.data.from_memory import as_table
 from ld50.data.labels import normal_rows
 
@@ -70,6 +70,7 @@ def prepare(
         table, others, labels = table[is_normal], table[~is_normal], np.asarray(labels)[~is_normal]
         origin, positions = "label", positions[~is_normal]
         _check_shape(table, called.data)
+    labelled = others if label is not None else None
     if targets is not None:
         others = _target_table(targets, container, called.others)
         if container == "dicts" and isinstance(others, pd.DataFrame):
@@ -80,6 +81,10 @@ def prepare(
         names = others.index if isinstance(others, pd.DataFrame) else range(len(others))
         origin, positions = "given", np.arange(len(others))
     training, extra = encode(table, others, container, data, called)
+    recorded = extra
+    if targets is not None and labelled is not None:
+        recorded = np.vstack([encode_under(training.schema, labelled), extra])
+    training = replace(training, other_rows=recorded)
     rows = training.rows if origin == "flagged" else extra
     return Inputs(training, Candidates(origin, rows, positions, names, labels), tuple(normal))
 

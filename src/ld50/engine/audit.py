@@ -72,7 +72,7 @@ def audit(
         label: The column of `data` that holds labels. Only normal rows are trained on.
         normal: The labels of normal rows. Not needed for 0 and 1, "normal" or "benign".
         max_targets: How many flagged candidates to audit when `targets` is not given.
-        compare: Also answer the other goal and, against a refitted scaler, the in-range threat.
+        compare: Also answer the narrower attackers, recorded and in range, and the other goal.
         max_refits: Stop searching for a target after this many fits, and keep the best so far.
         max_seconds: The same, after this much time. Either limit, if reached, makes the report
             incomplete.
@@ -172,6 +172,8 @@ def _journal_key(plan: AuditPlan) -> Any:
     return (
         plan.report.model_dump_json(),
         plan.estimator,
+        plan.report.threat.valid,
+        plan.data.other_rows,
         plan.targets,
         rivals,
         sample,

@@ -105,7 +105,7 @@ def plan_audit(
     tell("Fitting the clean data", 0, 1)
     inputs = prepare(data, targets, label, normal)
     training = inputs.training
-    ValidRecords(training, threat, training.rows[0])  # a bad threat fails before any work
+    check_threat(training, threat)
     sample = attacker_rows(attacker_data, training, label, inputs.normal)
     with (setup := Effort()).counting():
         own = audited_detector(detector, training, seed)
@@ -161,6 +161,18 @@ def checked_threat(threat: Threat | None) -> Threat:
         cause = f"A share of {threat.share:g} makes the stream too long to replay."
         raise InputError(cause, mend="Use at least {share:{least}}.", least=LEAST_SHARE)
     return threat or Threat()
+
+
+def check_threat(training: Training, threat: Threat) -> None:
+    """Raise an InputError, before any work, for a threat that does not fit the data."""
+    ValidRecords(training, threat, training.rows[0])
+    if threat.valid:
+        by_function = ValidRecords(training, Threat(valid=threat.valid), training.rows[0])
+        if not by_function.admits(training.rows).any():
+            raise InputError(
+                f'The validity function "{threat.valid.name}" refuses every training row. '
+                "It must give True for a valid row."
+            )
 
 
 def check_request(
@@ -258,10 +270,12 @@ def _asked(
 ) -> tuple[tuple[GoalName, Threat], ...]:
     """List the requested goal and threat, then those to compare them with."""
     goals = [goal, *(other for other in own.deployment.goals if other != goal)]
-    threats, in_range = [threat], threat.model_copy(update={"in_range": True})
-    if own.info.scaling == "refitted" and not threat.in_range and _is_possible(training, in_range):
-        threats.append(in_range)
-    return tuple((g, t) for g in goals for t in threats)
+    narrower = [other for other in threat.narrower()[::-1] if _is_possible(training, other)]
+    # Against a refitted scaler only the in-range attacker has proofs, so it gets every goal.
+    is_refitted = own.info.scaling == "refitted"
+    for_all = [other for other in narrower if is_refitted and other.attacker == "in_range"]
+    pairs = [(g, t) for g in goals for t in (threat, *for_all)]
+    return (*pairs, *((goal, other) for other in narrower if other not in for_all))
 
 
 def _is_possible(training: Training, threat: Threat) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from typing import get_args
 
 from ld50.core.effort import Effort
 from ld50.core.errors import InputError
@@ -15,7 +16,7 @@ from ld50.core.options import Options
 from ld50.core.problem import Deployment, Problem
 from ld50.core.records import Records, Target
 from ld50.core.results.findings import Bracket, Finding
-from ld50.core.threat import REFIT_BUDGET, GoalName, Threat
+from ld50.core.threat import REFIT_BUDGET, Attacker, GoalName, Threat
 from ld50.detectors.adapters.probing import why_blind
 from ld50.engine.refuted_proofs import refutation
 from ld50.routes.near_target import copies
@@ -82,10 +83,10 @@ class Solver:
             brackets=brackets,
         )
 
-    def _ease(self, place: int) -> tuple[bool, bool]:
+    def _ease(self, place: int) -> tuple[int, bool]:
         """Order the problems from the hardest for the attacker to the easiest."""
         goal, threat = self.asked[place]
-        return not threat.in_range, goal == "unflagged"
+        return get_args(Attacker).index(threat.attacker), goal == "unflagged"
 
     def _share(self, done: Collection["_Search"], started: float) -> Effort:
         """Give the next problem an even share of the fits and the time that the target has left."""
@@ -98,19 +99,10 @@ class Solver:
 
     def _narrower(self, problem: Problem) -> Iterator[Problem]:
         """Pose the problem under each narrower threat that the report does not ask itself."""
-        for threat in narrower_threats(problem.threat):
+        for threat in problem.threat.narrower():
             if (problem.goal.name, threat) not in self.asked:
                 with suppress(InputError):  # the threat's own ranges lie outside the data's
                     yield self.problem(problem.goal.target, problem.goal.name, threat)
-
-
-def narrower_threats(threat: Threat) -> list[Threat]:
-    """List the threats that are searched too, so that this one never needs more records than they.
-
-    >>> [narrower.describe() for narrower in narrower_threats(Threat(fixed=["port"]))]
-    ['in range, fixed port']
-    """
-    return [] if threat.in_range else [threat.model_copy(update={"in_range": True})]
 
 
 class _Search:

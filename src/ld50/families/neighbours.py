@@ -126,7 +126,7 @@ class _CleanKnn:
             return 0.0
         inside = np.clip(problem.target, problem.valid.low, problem.valid.high)
         if self._data.schema.whole.any() or self._data.schema.single_precision.any():
-            inside = problem.valid.snap(inside)
+            inside = problem.valid.clip(inside)
         offset = self._features(inside[None]) - target
         metric = self._knn.neigh_.effective_metric_
         orders: Any = {"euclidean": 2, "l2": 2, "chebyshev": np.inf, "minkowski": self._knn.p}

@@ -29,11 +29,12 @@ class Decoys:
     def rows(self, problem: Problem) -> Floats:
         """Give valid records, each odd and far from those before it."""
         valid, stats, reach = problem.valid, self._stats, 10 * span_of(problem)
-        low = valid.snap(np.maximum(stats.middle - reach, stats.floor))
-        high = valid.snap(stats.middle + reach)
+        low = valid.clip(np.maximum(stats.middle - reach, stats.floor))
+        high = valid.clip(stats.middle + reach)
         categories = (allowed.tobytes() for allowed in valid.categories.values())
         key = low.tobytes(), high.tobytes(), valid.whole.tobytes(), problem.seed, *categories
-        return self._made.get(key, lambda: self._make(problem, low, high))
+        threat = problem.threat.model_dump_json()
+        return self._made.get((key, threat), lambda: self._make(problem, low, high))
 
     def _make(self, problem: Problem, low: Floats, high: Floats) -> Floats:
         """Draw records between the limits, and sort them by how odd the detector finds them."""

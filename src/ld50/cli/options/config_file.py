@@ -98,6 +98,6 @@ def _as_typed(key: str, value: Any, parameter: Any, path: Path) -> Any:
 
 
 def _placed(key: str, text: str, parameter: Any, folder: Path) -> str:
-    is_code = key in ("detector", "versus") and ".py" in text.partition("=")[0]
+    is_code = key in ("detector", "versus", "valid") and ".py" in text.partition("=")[0]
     is_path = is_code or parameter.metavar in ("FILE", "FOLDER", "DATA", "BATCH")
     return str(folder / text) if is_path and text != "-" else text

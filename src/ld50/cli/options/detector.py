@@ -2,9 +2,6 @@
 
 import ast
 import re
-import runpy
-import sys
-import traceback
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,7 +9,8 @@ from typing import Annotated, Any
 from ld50.cli.options.groups import option
 from ld50.cli.options.library import DETECTOR, STUDIES, RecipeFlags
 from ld50.cli.options.parsing import after_settings, pairs
-from ld50.core.errors import InputError, first_line
+from ld50.cli.options.python_file import defined_in_file, errors_by_line
+from ld50.core.errors import InputError
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
@@ -105,23 +103,9 @@ def _parameters(texts: list[str] | None, plain: bool) -> dict[str, Any]:
 
 def _from_file(detector: str, keywords: dict[str, Any]) -> Any:
     """Run the file of "file.py:name", and give that object or what calling it returns."""
-    file, _, name = detector.rpartition(":")
-    if not file.endswith(".py") or not name.isidentifier():
-        raise InputError(
-            f'-d {detector}: name a Python file and its function, as in "my.py:build".'
-        )
-    if not Path(file).is_file():
-        raise InputError(f"-d {detector}: there is no file {file}.")
-    sys.path.insert(0, str(Path(file).resolve().parent))  # as when Python runs the file
-    try:
-        found = runpy.run_path(file, run_name=Path(file).stem).get(name)
+    found = defined_in_file("-d", detector)
+    with errors_by_line(detector.rpartition(":")[0]):
         made = found(**keywords) if callable(found) else found
-    except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [f", line {frame.lineno}" for frame in frames if frame.filename == file]
-        raise InputError(f"{file}{''.join(lines[-1:])}: {first_line(error)}") from None
-    if found is None:
-        raise InputError(f'{file} defines no "{name}".')
     if made is None:
         raise InputError(f"{detector} returned None. Make it return the detector.")
     if keywords and not callable(found):

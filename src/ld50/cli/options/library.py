@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from ld50.cli.options import parsing
 from ld50.cli.options.from_fields import Flag, flags_of
 from ld50.cli.options.groups import Group
+from ld50.cli.options.python_file import validity_function
 
 if TYPE_CHECKING:
     from ld50.core.options import AuditOptions, HardenOptions, RunOptions, ScanOptions
@@ -74,6 +75,7 @@ def _threat() -> Group:
         ranges=Flag("NAME=LOW:HIGH", parsing.ranges, merges=True),
         integers=_COLUMNS,
         fixed=_COLUMNS,
+        valid=Flag("FILE.py:FUNCTION", validity_function),
     )
 
 

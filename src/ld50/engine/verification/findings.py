@@ -22,8 +22,8 @@ def false_claims(finding: Finding, target: Target, solver: Solver) -> Iterator[s
     for field, value in finding.brackets[0]:
         if getattr(finding, field) != value:
             yield f"{finding.name}: {field} differs from that of its first bracket."
-    for bracket in finding.brackets:
-        problem = solver.problem(target, bracket.goal, bracket.threat)
+    for bracket, asked in zip(finding.brackets, solver.asked, strict=True):
+        problem = solver.problem(target, *asked)
         for fault in _bracket_faults(bracket, Evaluator(problem), solver.other_seeds):
             yield f"{place_of(finding, bracket)}: {fault}."
 
@@ -43,9 +43,9 @@ def overstated(stated: Finding, found: Finding) -> Iterator[str]:
 
 def unreported(stated: Finding, found: Finding) -> Iterator[tuple[Bracket, int]]:
     """List the brackets with no attack for which a search with other effort found a dose."""
-    doses = {(new.goal, new.threat.in_range): new.at_most for new in found.brackets}
+    doses = {(new.goal, new.threat.attacker): new.at_most for new in found.brackets}
     for bracket in stated.brackets:
-        dose = doses[bracket.goal, bracket.threat.in_range]
+        dose = doses[bracket.goal, bracket.threat.attacker]
         if dose and bracket.status == "not_found":
             yield bracket, dose
 

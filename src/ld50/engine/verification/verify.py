@@ -24,6 +24,7 @@ from ld50.core.files import FilePath
 from ld50.core.progress import Progress, silent
 from ld50.core.results.findings import Bracket, Finding
 from ld50.core.results.report import Report, load_report
+from ld50.core.threat import Threat
 from ld50.detectors.fingerprint import describe, fingerprint
 from ld50.engine.audit import run_audit
 from ld50.engine.input_files import InputFiles, read_again, sources_of
@@ -72,6 +73,7 @@ def verify(
     detector: Any = None,
     attacker_data: Any = None,
     versus: Mapping[str, Any] | None = None,
+    valid: Callable[[Any], Any] | None = None,
     search: bool = True,
     progress: Progress | None = None,
 ) -> Verification:
@@ -84,6 +86,7 @@ def verify(
         detector: Needed unless the detector is a built-in. It must have the report's fingerprint.
         attacker_data: The same as `data`, for the study of limited knowledge.
         versus: The compared detectors that are not built-ins, by their names in the report.
+        valid: Needed if the threat has a validity function, of which a report holds only the name.
         search: If False, do not repeat the whole audit: search again only for the doses that no
             proof settles, and leave the studies and other figures unchecked. That is quicker.
         progress: As for `audit`.
@@ -93,6 +96,7 @@ def verify(
     """
     beside = Path() if isinstance(report, Report) else Path(report).parent
     stated = report if isinstance(report, Report) else load_report(report)
+    stated = _with_function(stated, valid)
     given = {"data": data, "targets": targets, "attacker_data": attacker_data}
     tables, files = read_again(stated, given, beside)
     check = _Check(stated, files, search and stated.complete, progress or silent)
@@ -106,6 +110,22 @@ def verify(
         notes=tuple(check.notes),
         settings=tuple(settings_of(stated)),
     )
+
+
+def _with_function(report: Report, valid: Callable[[Any], Any] | None) -> Report:
+    """Give the report with its threat's validity function, which only the user can supply."""
+    stated = report.threat.valid
+    if stated is None:
+        if valid is not None:
+            raise InputError("The report has no validity function.", mend="Leave {valid} out.")
+        return report
+    given = stated if valid is None else Threat(valid=valid).valid
+    if given != stated or given.function is None:
+        raise InputError(
+            f'A report holds no code, and this one\'s validity function is "{stated.name}".',
+            mend="Give that function again with {valid}.",
+        )
+    return report.model_copy(update={"threat": report.threat.model_copy(update={"valid": given})})
 
 
 class _Check:
@@ -162,6 +182,10 @@ class _Check:
         doses_only = settings | _DOSES_ONLY
         prepare = partial(plan_audit, self._detector(detector), progress=self._tell)
         audit = prepare(**self._with_studies(settings, versus) if self._whole else doses_only)
+        if stated.format_version == 1 and stated.findings:
+            # It compares fewer attackers, and those that it has come first.
+            asked = audit.solver.asked[: len(stated.findings[0].brackets)]
+            audit = replace(audit, solver=replace(audit.solver, asked=asked))
         problems = self._compared(audit.report, _INPUTS) or self._evidence(audit)
         if audit.report.alerts and not stated.alerts:
             problems += [f"It lacks this alert: {alert}" for alert in audit.report.alerts]

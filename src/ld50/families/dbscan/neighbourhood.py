@@ -91,8 +91,8 @@ class TargetSpace:
 
     @cached_property
     def snapped_target(self) -> Floats:
-        """The point of the valid record that is most like the target."""
-        record = self.problem.valid.snap(self.problem.target[None])
+        """The point of the record of the valid box that is most like the target."""
+        record = self.problem.valid.clip(self.problem.target[None])
         return np.asarray(self.geometry.embed(record)[0])
 
     @cached_property

@@ -1,0 +1,125 @@
+"""Turning rows that a user's validity function refuses into valid rows near them.
+
+The function only says yes or no. So a refused row is rebuilt from the nearest row that is known to
+be valid, which takes on as many of its values as the function allows.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ld50.core.arrays import Floats, Ints, Mask
+from ld50.core.row_pool import RowPool
+from ld50.core.schema import Schema
+
+_EXACT = 1e-7
+"""A column is derived from others if they leave this share of its spread unexplained."""
+# The tiny shares reach out towards a row that is many orders of magnitude away.
+_SHARES = np.r_[10.0 ** -np.array([140, 60, 30, 15, 10, 6, 4, 2]), np.arange(1, 9) / 9]
+_LINE_SEARCHES = 2
+
+
+class Repair:
+    """Repairs rows, given some `valid` ones. `clip` applies every limit but the function's."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        valid: Floats,
+        passes: Callable[[Floats], Mask],
+        clip: Callable[[Floats], Floats],
+    ) -> None:
+        self._anchors, self._passes, self._clip = RowPool(schema, valid), passes, clip
+        self._categorical = schema.categorical
+        rows = self._anchors.rows
+        # Whole numbers come first, since a fraction can be derived from them but not the reverse.
+        numeric = np.argsort(~schema.whole, kind="stable")
+        numeric = numeric[~schema.categorical[numeric] & ~np.isnan(rows).any(axis=0)[numeric]]
+        positive = numeric[(rows[:, numeric] > 0).all(axis=0)]
+        self._derived = _derived(rows, numeric, False), _derived(rows, positive, True)
+
+    def __call__(self, wanted: Floats) -> Floats:
+        """Give a valid row near each refused one. With no valid row to start from, give it back."""
+        if not len(self._anchors):
+            return wanted
+        rows = self._anchors.nearest(wanted)
+        short = self._take(rows, wanted, np.arange(len(rows)), np.arange(rows.shape[1]))
+        for _ in range(_LINE_SEARCHES if len(short) else 0):
+            rows[short] = self._advanced(rows[short], wanted[short])
+        return rows
+
+    def _take(self, rows: Floats, wanted: Floats, places: Ints, columns: Ints) -> Ints:
+        """Give the rows in these places the wanted values, of all the columns or else of some.
+
+        Returns the places of those that could not take all.
+        """
+        trial = rows[places]
+        trial[:, columns] = wanted[places][:, columns]
+        trial = self._completed(trial)
+        passes = self._passes(trial)
+        rows[places[passes]] = trial[passes]
+        refused = places[~passes]
+        if len(refused) and len(columns) > 1:
+            for half in np.array_split(columns, 2):
+                self._take(rows, wanted, refused, half)
+        return np.asarray(refused)
+
+    def _advanced(self, rows: Floats, wanted: Floats) -> Floats:
+        """Move each valid row along the line to the wanted one, as far as it stays valid."""
+        steps = np.where(self._categorical, 0, np.nan_to_num(wanted - rows))
+        line = self._completed((rows + _SHARES[:, None, None] * steps).reshape(-1, rows.shape[1]))
+        passes = self._passes(line).reshape(len(_SHARES), len(rows))
+        furthest = len(_SHARES) - 1 - passes[::-1].argmax(axis=0)
+        moved = line[furthest * len(rows) + np.arange(len(rows))]
+        return np.where(passes.any(axis=0)[:, None], moved, rows)
+
+    def _completed(self, rows: Floats) -> Floats:
+        """Work out the derived columns anew, since no line leads to where an equation holds."""
+        for derived in filter(None, self._derived):
+            rows = derived.applied(self._clip(rows))
+        return self._clip(rows)
+
+
+@dataclass(frozen=True, eq=False)
+class _Derived:
+    """Columns that are weighted sums of others or, if `by_product`, products of their powers."""
+
+    columns: Ints
+    sources: Ints
+    weights: Floats
+    """A row for each source, and a last one for the constant."""
+    by_product: bool
+
+    def applied(self, rows: Floats) -> Floats:
+        """Overwrite the derived columns, where their sources give a number."""
+        sources, weights, constant = rows[:, self.sources], self.weights[:-1], self.weights[-1]
+        with np.errstate(all="ignore"):
+            if self.by_product:
+                powers = [np.prod(sources**each, axis=1) for each in weights.T]
+                values = np.exp(constant) * np.column_stack(powers)
+            else:
+                values = sources @ weights + constant
+        rows[:, self.columns] = np.where(np.isfinite(values), values, rows[:, self.columns])
+        return rows
+
+
+def _derived(rows: Floats, columns: Ints, by_product: bool) -> _Derived | None:
+    """Find the columns that, in all these rows, follow from those before them."""
+    if len(rows) <= 2 * len(columns):
+        return None
+    columns = columns[np.ptp(rows[:, columns], axis=0) > 0]
+    values = np.log(rows[:, columns]) if by_product else rows[:, columns]
+    middle = values.mean(axis=0)
+    sizes = np.linalg.norm(values - middle, axis=0) + np.finfo(float).tiny
+    scaled = (values - middle) / sizes
+    follows = np.abs(np.linalg.qr(scaled, "r").diagonal()) < _EXACT
+    if not follows.any():
+        return None
+    weights = np.linalg.lstsq(scaled[:, ~follows], scaled[:, follows])[0]
+    weights = weights * (np.abs(weights) > _EXACT) * sizes[follows] / sizes[~follows, None]
+    # Round weights reproduce a sum or a ratio to its last digit.
+    weights = np.where(np.isclose(weights, weights.round(4), 1e-6, 0), weights.round(4), weights)
+    constant = middle[follows] - middle[~follows] @ weights
+    constant[np.abs(constant) < _EXACT * scaled.std(axis=0)[follows] * sizes[follows]] = 0
+    return _Derived(columns[follows], columns[~follows], np.vstack([weights, constant]), by_product)
