@@ -45,6 +45,7 @@ def audit(
     began, rivals = time.perf_counter(), detector.rivals(versus)
     code = [one.source_file for one in (detector, *rivals.values())]
     outputs.check([*data.inputs, *code, threat.valid and threat.valid.file, attacker_data, config])
+    outputs.check_attacker(threat, options.compare)
     with ExitStack() as run:
         with progress(outputs.quiet, partial=True) as advance:
             model, others = detector.load(), {name: one.load() for name, one in rivals.items()}
@@ -94,4 +95,4 @@ def _gate_needs_all(report: "ld50.Report", outputs: AuditOutputs) -> bool:
     """Tell whether a gate must judge the other candidates, since this sample does not fail it."""
     if outputs.fail_under is None or not report.selection.unaudited:
         return False
-    return not ld50.gate(report, outputs.fail_under, allow_missed=outputs.allow_missed).failed
+    return not outputs.gate(report).failed

@@ -15,6 +15,7 @@ from ld50.core.results.studies import Collusion, Knowledge, Study, Transfer
 from ld50.core.schema import Cell
 from ld50.core.threat import GoalName, Threat
 from ld50.engine.attack_picture import picture_of
+from ld50.engine.explain import explained
 from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditPlan, plan_audit
 from ld50.engine.refuted_proofs import without_refuted_bounds
@@ -125,7 +126,7 @@ def run_audit(
     with workers.on(plan.data.schema, _journal_key(plan)):
         findings = workers.run(
             "Auditing targets",
-            lambda place: plan.solver.finding(plan.targets[place]),
+            partial(_finding, plan),
             len(plan.targets),
             Finding,
             finished,
@@ -143,6 +144,11 @@ def run_audit(
     if workers.interrupted:
         raise AuditInterrupted(report)
     return report
+
+
+def _finding(plan: AuditPlan, place: int) -> Finding:
+    target = plan.targets[place]
+    return explained(plan.solver.finding(target), plan.solver.deployment, target.row)
 
 
 def stopped_with(report: Report, finished: Mapping[int, Finding]) -> Report:

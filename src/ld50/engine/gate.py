@@ -10,7 +10,7 @@ from ld50.core.results.base import Result
 from ld50.core.results.findings import Dose, Finding, needs_poison
 from ld50.core.results.report import Report
 from ld50.core.source import DropCause
-from ld50.core.threat import Threat
+from ld50.core.threat import Attacker, Threat
 from ld50.engine.gate_reasons import explained
 
 Outcome = Literal["failed", "incomplete", "not_found", "proved"]
@@ -74,7 +74,9 @@ class Gate(Result):
         }
 
 
-def gate(report: Report, fail_under: int, *, allow_missed: bool = False) -> Gate:
+def gate(
+    report: Report, fail_under: int, *, allow_missed: bool = False, attacker: Attacker | None = None
+) -> Gate:
     """Judge a report, for its requested goal and threat. The result is true if it passes.
 
     It passes only if every candidate was audited: call `audit` with `max_targets=None`, or give
@@ -85,10 +87,11 @@ def gate(report: Report, fail_under: int, *, allow_missed: bool = False) -> Gate
         fail_under: A target that fewer records hide, or that needs none, fails the gate.
         allow_missed: Overlook rows that the label marks as anomalies and that the detector misses
             with no poison. Targets that were given are never overlooked.
+        attacker: Judge a narrower attacker than the audit's own: "recorded" or "in_range".
     """
     if not isinstance(fail_under, Integral) or fail_under < 1:
         raise InputError(f"fail_under must be a whole number of at least 1, not {fail_under!r}.")
-    others = []
+    report, others = report.under(attacker or report.threat.attacker), []
     if report.selection.already_missed and not allow_missed:
         others.append(GateCheck("failed", "labelled_rows_missed"))
     if report.alerts and fail_under > 1:

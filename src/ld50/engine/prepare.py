@@ -137,7 +137,8 @@ def plan_audit(
         seed=seed,
         options=options,
         false_alarm_rate=float(deployment.false_alarms.mean()),
-        alerts=deployment.detector.alerts(threat),
+        alerts=(alerts := deployment.detector.alerts(threat)),
+        any_value_alerts=_any_value_alerts(alerts, deployment.detector, asked),
         notes=notes,
         fits=setup.fits,
         versions=_versions(deployment.detector),
@@ -285,6 +286,16 @@ def _is_possible(training: Training, threat: Threat) -> bool:
     except InputError:
         return False
     return True
+
+
+def _any_value_alerts(
+    alerts: tuple[str, ...], detector: Detector, asked: tuple[tuple[GoalName, Threat], ...]
+) -> tuple[str, ...]:
+    """Pick the alerts that no narrower attacker of the audit raises."""
+    narrower = [threat for _, threat in asked if threat != asked[0][1]]
+    return tuple(
+        a for a in alerts if narrower and all(a not in detector.alerts(t) for t in narrower)
+    )
 
 
 def _notes(deployment: Deployment, threat: Threat) -> tuple[str, ...]:

@@ -134,6 +134,24 @@ class Tile:
 
 
 @dataclass(frozen=True)
+class Answer:
+    """The answer in one of a few cases, which the page sets side by side.
+
+    >>> str(Answer("If it rains", "3 buckets", "are needed.", ["Two may do."]))
+    'If it rains, 3 buckets are needed. Two may do.'
+    """
+
+    case: str
+    value: str
+    """The subject of the sentence, which the page sets large."""
+    rest: str
+    remarks: Sequence[str] = ()
+
+    def __str__(self) -> str:
+        return " ".join([f"{self.case}, {self.value} {self.rest}", *self.remarks])
+
+
+@dataclass(frozen=True)
 class Document:
     """All that one result says: the answer first, then the sections."""
 
@@ -147,6 +165,10 @@ class Document:
     tiles: Sequence[Tile] = ()
     sections: Sequence[Section] = ()
     footer: str = ""
+    answers: Sequence[Answer] = ()
+    """They follow the headline, before the lead."""
+    advice: str = ""
+    """What the page's first screen repeats of the advice in the sections."""
 
     def charts(self) -> Iterator[Chart]:
         """Yield the charts of all sections."""

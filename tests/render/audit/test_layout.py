@@ -42,11 +42,11 @@ def test_headline(doses, headline):
 @pytest.mark.parametrize(
     ("dose", "certainty"),
     [
-        ((29, 29), "4.1% of the training data, and is proved exact"),
+        ((29, 29), "4.1% of the training traffic, and is proved exact"),
         ((12, 29), "as few as 12, but no fewer"),
-        ((1, 29), "may need fewer: no proof rules that out"),
-        ((1, None), "nothing proves that the detector is safe"),
-        ((40, None), "proved to be at least 40"),
+        ((1, 29), "No proof rules out fewer"),
+        ((1, None), "Nothing proves that the detector is safe"),
+        ((40, None), "proved to take at least 40"),
     ],
 )
 def test_only_a_proof_is_called_one(dose, certainty):
@@ -60,9 +60,11 @@ def test_an_impossible_attack_is_not_given_a_number():
     never = [finding(row, bracket(100_001, None, proof=proof)) for row in (0, 1)]
     assert "no poison that the threat allows works" in told(report_of(never))
     mostly = told(report_of([*never, finding(2, bracket(3, 3))]))
-    assert "There is no LD50" in mostly
+    assert "no attack can work on most targets" in mostly
     assert "100,001" not in mostly
-    assert "The LD50 of 3 is" in told(report_of([never[0], finding(2, bracket(3, 3))]))
+    assert "3 records hide the median target" in told(
+        report_of([never[0], finding(2, bracket(3, 3))])
+    )
 
 
 def test_worst_news_comes_first():
@@ -78,7 +80,7 @@ def test_any_value_and_in_range_stand_side_by_side():
     report = report_of([finding(0, bracket(1, 1), in_range)])
     assert "unflagged any value 1 (exact) 1 1 of 1 unflagged in range 29 (exact)" in told(report)
     assert "outside the clean data's ranges: the LD50 would be 29 (exact)" in told(report)
-    assert [tile.value for tile in document_of(report).tiles[:2]] == ["1", "29"]
+    assert [answer.value for answer in document_of(report).answers] == ["29 records", "1 record"]
 
 
 def test_a_defence_is_advised_only_for_what_it_gains():

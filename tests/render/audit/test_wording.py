@@ -95,21 +95,20 @@ def test_the_summary_agrees_with_the_counts(size, unfinished):
         elif hidden and flagged > 1:
             assert headline.startswith(f"{hidden} of")
         assert ("It is proved" in headline) == (count["impossible"] == flagged)
-        assert ("There is no LD50" in text) == (2 * count["impossible"] > flagged)
-        assert "most " not in " ".join(document.lead) or flagged > 1
+        assert ("no attack can work" in text) == (2 * count["impossible"] > flagged)
+        (answer,) = map(str, document.answers)
+        assert "most " not in answer or flagged > 1
         # What counts only some of the targets must not speak of them all.
-        tile = next(tile for tile in document.tiles if tile.label.endswith("hidden"))
-        assert tile.value == f"{hidden} of {flagged}"
-        assert ("replayed attack" in tile.remark) == bool(hidden)
+        tally = f"All {flagged} were" if hidden == flagged else f"{hidden} of the {flagged} w"
+        assert (tally in answer) == (hidden > 0 and flagged > 1), count
         whole = flagged == size + unfinished
-        assert (tile.label == "Targets hidden") == whole
         assert whole or not re.search(r"most targets|The weakest,|[Tt]he (\d+ )?targets? can", text)
 
 
 def test_a_target_that_joins_a_cluster_is_not_called_hidden():
     report = report_of([finding(0, bracket(1, 3, goal="join"))], goal="join")
     document = document_of(report, gate(report, LIMIT))
-    said = [document.headline, document.alerts[0].text, document.tiles[-2].label]
+    said = [document.headline, document.alerts[0].text, str(document.answers[0])]
     assert all("joined to a clean cluster" in text and "hidden" not in text for text in said)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import ld50
 from ld50.cli.console import DONE, FAILED, INCOMPLETE
@@ -44,6 +44,14 @@ class AuditOutputs(Outputs):
     allow_missed: Annotated[
         bool, option(_GATE, "Overlook labelled rows that the detector misses with no poison.")
     ] = False
+    attacker: Annotated[
+        Literal["recorded", "in_range", "any_value"] | None,
+        option(
+            _GATE,
+            "Judge this attacker: recorded, in_range or any_value. By default the widest.",
+            metavar="WHICH",
+        ),
+    ] = None
     junit: Annotated[Path | None, option(_GATE, "Write the gate as JUnit XML.", metavar="FILE")] = (
         None
     )
@@ -53,9 +61,29 @@ class AuditOutputs(Outputs):
             raise InputError(f"--fail-under must be at least 1, not {self.fail_under}.")
         if self.junit and self.fail_under is None:
             raise InputError("--junit reports the gate. Set one with --fail-under.")
+        if self.attacker and self.fail_under is None:
+            raise InputError("--attacker is for the gate. Set one with --fail-under.")
         if self.poison_for is not None and not self.poison:
             raise InputError("--poison-for needs a file. Name one with --poison.")
         super().check(inputs)
+
+    def check_attacker(self, threat: "ld50.Threat", compare: bool) -> None:
+        """Refuse, before any work, a gate on an attacker that the audit will not answer."""
+        answered = [threat, *(threat.narrower() if compare else ())]
+        if self.attacker and self.attacker not in (other.attacker for other in answered):
+            mend = (
+                "Leave --no-compare out"
+                if threat.narrower() and not compare
+                else "Widen the threat"
+            )
+            raise InputError(f"The audit would not answer --attacker {self.attacker}. {mend}.")
+
+    def gate(self, report: "ld50.Report") -> "ld50.Gate":
+        """Judge the report by the gate that was set."""
+        assert self.fail_under is not None
+        return ld50.gate(
+            report, self.fail_under, allow_missed=self.allow_missed, attacker=self.attacker
+        )
 
     def conclude(self, report: "ld50.Report") -> int:
         """Deliver the report, and give the exit code."""
@@ -73,7 +101,7 @@ class AuditOutputs(Outputs):
         }
         code, line, gate = DONE if report.complete else INCOMPLETE, headline(report), None
         if self.fail_under is not None:
-            gate = ld50.gate(report, self.fail_under, allow_missed=self.allow_missed)
+            gate = self.gate(report)
             contents["junit"] = lambda: junit_of(gate, subject(without_values(report)), as_flag)
             code = DONE if gate.passed else FAILED if gate.failed else INCOMPLETE
             line += f" {verdict_of(gate, as_flag)}"

@@ -11,7 +11,7 @@ from ld50.core.base_models import Stored
 from ld50.core.results.reliability import Reliability
 from ld50.core.results.stored_records import StoredRecords
 from ld50.core.schema import Cell
-from ld50.core.threat import GoalName, Threat
+from ld50.core.threat import Attacker, GoalName, Threat
 
 Status = Literal["evadable", "already_missed", "unstable", "not_found"]
 
@@ -95,6 +95,11 @@ class Bracket(Stored):
     """For a random detector: the share of fresh retrains that miss the target with no poison."""
     own_seed_poison: StoredRecords | None = None
     """A smaller attack that works on the user's own seed, but on too few fresh retrains."""
+    out_of_range: dict[str, float | None] | None = None
+    """By column, farthest first: how many widths of the training range the poison lies beyond it.
+
+    A column has None for a new category or gap, or if it is constant in the data.
+    """
     tied: bool = False
     """The poison only brings the target's score level with the threshold."""
     figures: dict[str, Figure] = Field(default_factory=dict)
@@ -119,6 +124,17 @@ class Bracket(Stored):
         return self.status == "evadable" and self.at_least == self.at_most
 
 
+class Giveaway(Stored):
+    """The columns that give a target away, the most telling first."""
+
+    columns: tuple[str, ...]
+    checked: bool
+    """Whether the detector was seen to pass the target once these columns had ordinary values.
+
+    Otherwise asking would have taken refits, and they are those in which it stands out most.
+    """
+
+
 class Finding(Bracket):
     """All that was found for one target.
 
@@ -130,7 +146,14 @@ class Finding(Bracket):
     """Counted from 0, in the table that the target came from."""
     label: Cell | None = None
     target: StoredRecords
+    giveaway: Giveaway | None = None
     brackets: tuple[Bracket, ...]
+
+    def under(self, attacker: Attacker) -> Self:
+        """Give the finding with only this attacker's bracket for the requested goal."""
+        same_goal = (bracket for bracket in self.brackets if bracket.goal == self.goal)
+        own = next(bracket for bracket in same_goal if bracket.threat.attacker == attacker)
+        return self.model_copy(update={**dict(own), "brackets": (own,)})
 
     @field_serializer("brackets")
     def _write_poison_once(self, brackets: tuple[Bracket, ...]) -> tuple[Bracket, ...]:

@@ -16,7 +16,7 @@ from ld50.core.results.picture import Picture
 from ld50.core.results.studies import Collusion, Knowledge, Transfer
 from ld50.core.schema import Cell, Schema
 from ld50.core.source import DropCause, Source
-from ld50.core.threat import GoalName, Threat
+from ld50.core.threat import Attacker, GoalName, Threat
 
 FORMAT_VERSION = 2
 """Version 2 only adds to version 1, so one model reads both."""
@@ -107,6 +107,8 @@ class Report(Result, Stored):
     transfer: Transfer | None = None
     alerts: tuple[str, ...] = ()
     """Weaknesses outside the threat that would undo its doses."""
+    any_value_alerts: tuple[str, ...] = ()
+    """Those of the alerts that do not concern the narrower attackers."""
     notes: tuple[str, ...] = ()
     fits: int | None = None
     """All that the audit needed: on the clean data, for the findings and for the studies."""
@@ -149,6 +151,28 @@ class Report(Result, Stored):
     def worst_first(self) -> list[Finding]:
         """The findings that need no poison, then the others by dose."""
         return sorted(self.findings, key=lambda f: (needs_poison(f), Dose.of(f).order, f.at_least))
+
+    def under(self, attacker: Attacker) -> Self:
+        """Give the report's findings for one of the attackers that it compares.
+
+        Raises:
+            InputError: If it does not answer that attacker.
+        """
+        if attacker == self.threat.attacker:
+            return self
+        answered = [b[0].threat for b in self.by_goal_and_threat] or self.threat.narrower()
+        if not (threats := [threat for threat in answered if threat.attacker == attacker]):
+            known = " or ".join(dict.fromkeys(t.attacker for t in (self.threat, *answered)))
+            cause = f'The report does not answer the attacker "{attacker}".'
+            raise InputError(cause, mend="Give {attacker} as {known}.", known=known)
+        update = {
+            "threat": threats[0],
+            "findings": tuple(finding.under(attacker) for finding in self.findings),
+            "alerts": tuple(a for a in self.alerts if a not in self.any_value_alerts),
+            **dict.fromkeys(["picture", "false_alarm_rate_after", "knowledge"]),
+            **dict.fromkeys(["collusion", "transfer"]),
+        }
+        return self.model_copy(update=update)
 
     def settings(self) -> dict[str, Any]:
         """Return the keywords with which `audit` repeats this report.

@@ -1,16 +1,18 @@
 """The charts of an audit. Matplotlib is loaded only when one is drawn."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from math import dist
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ld50.core.formatting import percent, printable, quantity
+from ld50.core.formatting import capitalised, percent, printable, quantity
 from ld50.core.results.findings import Bracket, Curve, Dose, Summary
 from ld50.core.results.picture import GRID_COLUMNS, GRID_ROWS, Picture
+from ld50.core.results.reliability import Chance
 from ld50.core.results.studies import UninformedChance
+from ld50.core.threat import Attacker
 from ld50.render.audit.tables import PAPER, paper_estimates
 from ld50.render.document import ATTACK, GREY, INK, PROOF
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _FARTHEST_SHOWN = 10**7
+_COLOURS: dict[Attacker, str] = {"recorded": INK, "in_range": PROOF, "any_value": ATTACK}
 
 
 def widest_dose(brackets: Sequence[Bracket]) -> float:
@@ -69,6 +72,26 @@ def chances(points: Sequence[UninformedChance], axes: "Axes") -> None:
     axes.fill_between(dose, low, high, color=ATTACK, alpha=0.12, lw=0, label="95% interval")
     axes.plot(dose, informed, "--", color=GREY, lw=1.2, label="Knowing it")
     _share_against_dose(axes, "Success")
+
+
+def retrains(curves: Mapping[Attacker, Sequence[Chance]], axes: "Axes") -> None:
+    """Draw each attacker's chance of success on a fresh retrain against the dose."""
+    for attacker, points in curves.items():
+        if points:
+            dose, chance, low, high = np.array(
+                [(p.dose, p.chance, p.low, p.high) for p in points]
+            ).T
+            colour, label = _COLOURS[attacker], capitalised(attacker.replace("_", " "))
+            axes.plot(dose, chance, color=colour, lw=2, label=label)
+            if len(points) > 1:
+                axes.fill_between(dose, low, high, color=colour, alpha=0.12, lw=0)
+            else:
+                axes.errorbar(dose, chance, [chance - low, high - chance], fmt="o", color=colour)
+    axes.axhline(0.5, color=GREY, lw=1, ls=":")
+    axes.set_xscale("log")
+    first, last = axes.get_xlim()
+    axes.set_xlim(max(first / 1.5, 0.8), last * 1.5)
+    _share_against_dose(axes, "Retrains on which it works")
 
 
 def attack(picture: Picture, axes: "Axes") -> None:

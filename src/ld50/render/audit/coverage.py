@@ -5,12 +5,13 @@ from itertools import groupby
 
 from ld50.core.errors import Spelling, with_options
 from ld50.core.formatting import capitalised, counted, listed, percent, sentence
-from ld50.core.results.findings import Bracket, Dose, needs_poison
+from ld50.core.results.findings import Bracket, Dose, Summary, needs_poison
 from ld50.core.results.report import Report, Selection
 from ld50.core.results.wording import DROPPED
 from ld50.core.schema import Column
 from ld50.core.source import Source, feature_notes
 from ld50.core.threat import Threat
+from ld50.render.audit.attackers import by_attacker
 from ld50.render.audit.wording import cheapest, goal_and_threat, most_targets
 from ld50.render.document import Bullets, Fact, Facts, Section
 
@@ -20,6 +21,11 @@ _MODES = {
     "inductive": "The detector is fitted on the data and the poison, then asked about the target.",
     "stream": "The detector learns the data, is offered the poison one record at a time, and is "
     "then asked about the target.",
+}
+_NARROWER = {
+    "recorded": "The same, but only sends again rows of the data, of any label, or the targets. "
+    "Real traffic may hold other rows that do better.",
+    "in_range": "The same, but each value lies within its column's range in the training data.",
 }
 _GOALS = {
     "unflagged": "The detector's own rule no longer flags the target.",
@@ -38,6 +44,7 @@ def assumptions(report: Report) -> Section:
     facts: list[Fact] = [
         ("Goal", _GOALS[report.goal] + cluster * (report.goal == "join")),
         ("Attacker", " ".join(_attacker(report.threat))),
+        *_narrower_attackers(report),
         ("Retraining", f"{_MODES[report.detector.mode]} Each target is attacked alone."),
         (
             "Upper bounds",
@@ -132,9 +139,11 @@ def _selection(selection: Selection, source: Source | None, spelling: Spelling) 
 def _attacker(threat: Threat) -> Iterator[str]:
     """Describe a threat, a sentence for each limit."""
     yield "Knows the data and the detector, and can only add training records."
+    if threat.recorded:
+        yield "Each record repeats a row of the data, of any label, or a target."
     if threat.in_range:
         yield "Each value lies within its column's range in the training data."
-    else:
+    elif not threat.recorded:
         yield "No range check is assumed: a value need only have its column's type."
     for name, (low, high) in threat.ranges.items():
         sides = [
@@ -145,12 +154,21 @@ def _attacker(threat: Threat) -> Iterator[str]:
         yield f"Whole numbers only: {listed(threat.integers)}."
     if threat.fixed:
         yield f"Fixed at the target's own value: {listed(threat.fixed)}."
+    if threat.valid:
+        yield f"Each record passes the function {threat.valid.name}."
     if not threat.duplicates:
         yield "No record may repeat another."
     if threat.share < 1:
         yield f"The poison is {percent(threat.share)} of the traffic."
     if threat.budget is not None:
         yield f"The search stops at {counted(threat.budget, 'record')}."
+
+
+def _narrower_attackers(report: Report) -> Iterator[Fact]:
+    """Describe the attackers that the requested one is compared with."""
+    for attacker in by_attacker(report):
+        if attacker != report.threat.attacker:
+            yield f"{capitalised(attacker.replace('_', ' '))} attacker", _NARROWER[attacker]
 
 
 def _proofs(report: Report) -> Iterator[Fact]:
@@ -170,23 +188,37 @@ def _proofs(report: Report) -> Iterator[Fact]:
         yield "No proof", f"A better attack may exist for: {'; '.join(unproved)}."
 
 
-def _steps(report: Report, spelling: Spelling) -> Iterator[str]:
-    """Suggest what to do about the findings."""
+def main_steps(report: Report) -> Iterator[str]:
+    """Say what to do first, and what a check on the training records would gain."""
     statuses = {finding.status for finding in report.findings}
     if report.selection.already_missed or "already_missed" in statuses:
         yield "Look first at what the detector misses with no poison."
     if "unstable" in statuses:
         yield "Look at what the detector flags on some seeds or row orders only."
-    if not report.findings:
-        if report.complete:
-            step = "Give the attacks that matter with {targets}, or tighten the detector."
-            yield with_options(step, spelling)
+    if report.weakest is None:
         return
-    for brackets in report.by_goal_and_threat[1:]:
-        other, gain = brackets[0], _gain(report, brackets)
-        if gain and other.goal == report.goal and other.threat.in_range:
+    attackers = by_attacker(report)
+    if report.threat.attacker == "any_value" and (in_range := attackers.get("in_range")):
+        if gain := _gain(report, in_range):
             yield f"Refuse training records outside the clean data's ranges: {gain}."
-        elif gain and other.goal == "join" and other.threat == report.threat:
+        else:
+            yield "A range check on the training records would not help."
+    if (real := attackers.get("recorded")) and (ld50 := Summary.of(real).ld50):
+        yield (
+            "Real rows pass any check that records are well formed, so if an outsider can add "
+            f"{ld50:,}, limit who can add training data and how much."
+        )
+
+
+def _steps(report: Report, spelling: Spelling) -> Iterator[str]:
+    """Suggest what to do about the findings."""
+    yield from main_steps(report)
+    if not report.findings and report.complete:
+        step = "Give the attacks that matter with {targets}, or tighten the detector."
+        yield with_options(step, spelling)
+    for brackets in report.by_goal_and_threat[1:]:
+        is_harder = brackets[0].goal == "join" and brackets[0].threat == report.threat
+        if is_harder and (gain := _gain(report, brackets)):
             yield f"Also flag clusters that hold no trusted rows: {gain}."
     if report.weakest is not None:
         yield "Compare defences with ld50 harden, and check new training data with ld50 scan."

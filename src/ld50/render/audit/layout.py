@@ -5,15 +5,16 @@ from functools import partial
 
 from ld50.core.errors import Spelling, as_keyword
 from ld50.core.formatting import capitalised, counted, percent
-from ld50.core.results.findings import Finding, needs_poison
+from ld50.core.results.findings import Dose, Finding, needs_poison
 from ld50.core.results.picture import Picture
 from ld50.core.results.redaction import without_values
 from ld50.core.results.report import Report
 from ld50.core.results.wording import target_name
 from ld50.engine.gate import Gate
 from ld50.render.audit import charts, coverage, summary
+from ld50.render.audit.attackers import answers, by_attacker
 from ld50.render.audit.studies import studies
-from ld50.render.audit.tables import details, ld50_table, targets_table
+from ld50.render.audit.tables import details, ld50_table, paper_table, targets_table
 from ld50.render.audit.wording import goal_and_threat
 from ld50.render.document import Block, Chart, Document, Section
 
@@ -21,6 +22,11 @@ _RESPONSE = (
     "The share of the flagged targets that each fall to so many records. The truth lies in the "
     "band, and the LD50 is where it crosses 50%."
 )
+_RETRAINS = (
+    "How often each attacker's best route hides the median target when the detector is trained "
+    "afresh, with a 95% interval. The dose is where it works at least half of the time."
+)
+_PUBLISHED = "A paper's formula for the dose, for comparison. It promises nothing."
 
 
 def document_of(
@@ -35,7 +41,8 @@ def document_of(
         headline=summary.headline(report),
         lead=list(summary.lead(report)),
         alerts=list(summary.alerts(report, gate, spelling)),
-        tiles=list(summary.tiles(report)),
+        answers=list(answers(report, gate and gate.threat.attacker)),
+        advice=" ".join(coverage.main_steps(report)),
         sections=list(_sections(report, gate, spelling)),
         footer=f"Seed {report.seed}; {versions}; training rows' SHA-256 {report.data.sha256}.",
     )
@@ -43,11 +50,16 @@ def document_of(
 
 def _sections(report: Report, gate: Gate | None, spelling: Spelling) -> Iterator[Section]:
     if report.findings:
-        yield Section("Dose and response", [ld50_table(report), *_responses(report, gate)])
+        # The answers have said all that the table does, unless there is another goal.
+        brief = any(bracket.goal != report.goal for bracket in report.findings[0].brackets)
+        drawn = *_responses(report, gate), *_retrains(report)
+        yield Section("Dose and response", [ld50_table(report), *drawn], brief)
         yield Section("Targets, weakest first", [targets_table(report, gate)])
         yield _cheapest_attack(report)
     yield from studies(report)
     yield Section("False alarms", [_false_alarms(report)], brief=False)
+    if (table := paper_table(report)) is not None:
+        yield Section("Published estimates", [_PUBLISHED, table], brief=False)
     yield coverage.coverage(report, spelling)
     yield coverage.assumptions(report)
     yield from coverage.advice(report, spelling)
@@ -63,10 +75,28 @@ def _responses(report: Report, gate: Gate | None) -> Iterator[Chart]:
         if not brackets:
             continue
         name, draw = goal_and_threat(brackets[0]), partial(charts.response, brackets, widest)
-        if place:
-            yield Chart(f"dose-response: {name}", capitalised(name), "", partial(draw, None))
-        else:
-            yield Chart("dose-response", capitalised(name), _RESPONSE, partial(draw, fail_under))
+        is_judged = gate and (brackets[0].goal, brackets[0].threat) == (report.goal, gate.threat)
+        key, caption = (f"dose-response: {name}", "") if place else ("dose-response", _RESPONSE)
+        yield Chart(
+            key, capitalised(name), caption, partial(draw, fail_under if is_judged else None)
+        )
+
+
+def _retrains(report: Report) -> Iterator[Chart]:
+    """Draw the chance of success on a fresh retrain against the dose, for the median target."""
+    known = {a: [b.reliability for b in brackets] for a, brackets in by_attacker(report).items()}
+    charted = [
+        (finding, place)
+        for place, finding in enumerate(report.findings)
+        if any((tried := own[place]) and tried.chances for own in known.values())
+    ]
+    if charted:
+        # By the narrowest attacker's dose, since the widest's is often 1 for all.
+        charted.sort(key=lambda pair: Dose.of(pair[0].under(next(iter(known)))).order)
+        finding, place = charted[(len(charted) - 1) // 2]
+        curves = {a: tried.chances for a, own in known.items() if (tried := own[place])}
+        title = f"Success on fresh retrains: {target_name(finding)}"
+        yield Chart("retrains", title, _RETRAINS, partial(charts.retrains, curves))
 
 
 def _cheapest_attack(report: Report) -> Section:

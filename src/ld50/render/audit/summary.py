@@ -1,18 +1,20 @@
-"""The top of an audit's report: what was audited, the headline, the alerts and the key figures."""
+"""The top of an audit's report: what was audited, the headline, the alerts and the lead."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ld50.core.errors import Spelling
-from ld50.core.formatting import capitalised, counted, percent
-from ld50.core.results.findings import Dose, Finding, Summary, needs_poison
+from ld50.core.formatting import counted, listed, percent
+from ld50.core.results.findings import Dose, Finding, Giveaway, Summary, needs_poison
 from ld50.core.results.report import Report
 from ld50.core.results.wording import REACHED, target_name
 from ld50.engine.gate import Gate
+from ld50.render.audit.attackers import by_attacker
 from ld50.render.audit.gate import verdict_of
-from ld50.render.audit.wording import goal_and_threat, most_targets, target_noun
-from ld50.render.document import Alert, Tile
+from ld50.render.audit.wording import dose_noun, target_noun
+from ld50.render.document import Alert
 
+_NAMED_COLUMNS = 3
 _SCALING = {"none": "", "frozen": "; scaler frozen", "refitted": "; scaler refitted"}
 
 
@@ -40,55 +42,62 @@ def headline(report: Report) -> str:
     everyone, reach = f"the {counted(summary.flagged, noun)}", f"be {REACHED[report.goal]}"
     if ld50.at_most is not None:
         who = f"Half of {everyone} can each" if summary.flagged > 1 else f"The {noun} can"
-        return f"{who} {reach} with {counted(ld50.at_most, 'fake record')}."
+        dose = dose_noun(report, ld50.at_most, fake=True)
+        return f"{who} {reach} with {dose}{_with_recorded(report, ld50)}."
     if summary.hidden:
         most = max(finding.at_most or 0 for finding in report.findings)
         each = "each " * (summary.hidden > 1)
         return (
             f"{summary.hidden:,} of {everyone} can {each}{reach} "
-            f"with at most {counted(most, 'fake record')}."
+            f"with at most {dose_noun(report, most, fake=True)}."
         )
     who = f"any of {everyone}" if summary.flagged > 1 else f"the {noun}"
     if all(Dose.of(finding).impossible for finding in report.findings if needs_poison(finding)):
         return f"It is proved that no poison that the threat allows works on {who}."
-    within = f" of up to {counted(ld50.searched, 'fake record')}" if ld50.searched else ""
+    within = f" of up to {dose_noun(report, ld50.searched, fake=True)}" if ld50.searched else ""
     return f"No attack{within} was found on {who}."
 
 
+def _with_recorded(report: Report, ld50: Dose) -> str:
+    """Add what real traffic alone takes, where that is more: the dose that no check can raise."""
+    recorded = Dose.median(brackets) if (brackets := by_attacker(report).get("recorded")) else None
+    if recorded is None or recorded.at_most in (None, ld50.at_most):
+        return ""
+    return f", or with {dose_noun(report, recorded.at_most or 0)} of real traffic sent again"
+
+
 def lead(report: Report) -> Iterator[str]:
-    """Name the weakest target, and say how certain the LD50 is."""
-    if not report.findings or (ld50 := Dose.median(report.findings)) is None:
-        return
+    """Name the weakest target and what gives the targets away, and say which need no attack."""
+    flagged = list(filter(needs_poison, report.findings))
     if (weakest := report.weakest) is not None:
         yield _weakest(weakest, report)
-    yield _certainty(ld50, report)
+    if giveaways := [finding.giveaway for finding in flagged if finding.giveaway]:
+        yield _giveaways(giveaways, report)
+    if rates := [finding.miss_rate for finding in flagged if finding.miss_rate]:
+        whom, up_to = _share(len(rates), report), "up to " * (min(rates) < max(rates))
+        yield f"With no poison, {up_to}{percent(max(rates))} of fresh retrains miss {whom}."
 
 
 def _weakest(weakest: Finding, report: Report) -> str:
     route = f' by the route "{weakest.routes[0].name}"' if weakest.routes else ""
     if Summary.of(report.findings).flagged == 1:
-        return f"It is {target_name(weakest)}, and it falls{route}."
-    dose = counted(weakest.at_most or 0, "record")
+        return f"The target is {target_name(weakest)}, and it falls{route}."
+    dose = dose_noun(report, weakest.at_most or 0)
     among = "" if (noun := target_noun(report)) == "target" else f" {noun}"
     return f"The weakest{among}, {target_name(weakest)}, falls to {dose}{route}."
 
 
-def _certainty(ld50: Dose, report: Report) -> str:
-    """Say what is proved of the LD50, and what share of the data it is."""
-    if ld50.impossible:
-        who = most_targets(report)
-        return f"There is no LD50: {who} cannot be {REACHED[report.goal]} under this threat."
-    rows = report.data.rows
-    if ld50.at_most is None:
-        if ld50.at_least > 1:
-            return f"The LD50 is proved to be at least {ld50.at_least:,}."
-        return "The LD50 was not found, and nothing proves that the detector is safe."
-    size = f"The LD50 of {ld50.at_most:,} is {percent(ld50.at_most / rows)} of the training data"
-    if ld50.at_least == ld50.at_most:
-        return f"{size}, and is proved exact."
-    if ld50.at_least > 1:
-        return f"{size}. A better attacker may need as few as {ld50.at_least:,}, but no fewer."
-    return f"{size}. A better attacker may need fewer: no proof rules that out."
+def _giveaways(giveaways: Sequence[Giveaway], report: Report) -> str:
+    """Name the columns that give the most targets away."""
+    checked, noun = all(each.checked for each in giveaways), target_noun(report)
+    if Summary.of(report.findings).flagged == 1:
+        columns = listed(giveaways[0].columns, _NAMED_COLUMNS)
+        return f"It {'is given away by' if checked else 'stands out most in'} {columns}."
+    tally = Counter(column for each in giveaways for column in each.columns)
+    (first, count), *others = tally.most_common(_NAMED_COLUMNS)
+    parts = [f"{first} ({count:,} of them)", *(f"{column} ({n:,})" for column, n in others)]
+    verb = "are most often given away by" if checked else "stand out most in"
+    return f"The {noun}s {verb} {listed(parts)}."
 
 
 def alerts(report: Report, gate: Gate | None, spelling: Spelling) -> Iterator[Alert]:
@@ -144,25 +153,3 @@ def crashes(report: Report) -> Iterator[Alert]:
         targets = counted(sum(map(bool, by_target)), "target")
         examples = [f"{name}: {crash.rstrip('.')}" for name, crash in by_route.items()]
         yield Alert(f"Poison for {targets} crashed the detector ({'; '.join(examples)}).", "bad")
-
-
-def tiles(report: Report) -> Iterator[Tile]:
-    """List the key figures for the top of the page."""
-    noun = target_noun(report)
-    for brackets in report.by_goal_and_threat:
-        dose, first = Dose.median(brackets), brackets[0]
-        if dose is not None and (first.goal == report.goal or first.threat == report.threat):
-            value, _, rest = str(dose).removesuffix(" (exact)").partition("; ")
-            remarks = [
-                capitalised(goal_and_threat(first)),
-                rest,
-                "exact" * (dose.at_least == dose.at_most),
-            ]
-            yield Tile("LD50", value, "; ".join(filter(None, remarks)))
-    if (weakest := report.weakest) is not None and len(report.findings) > 1:
-        yield Tile(f"Weakest {noun}", f"{weakest.at_most:,}", capitalised(target_name(weakest)))
-    if report.findings and (summary := Summary.of(report.findings)).flagged:
-        hidden = f"{summary.hidden:,} of {summary.flagged:,}"
-        how = "Each by a replayed attack" if summary.hidden else "No attack was found"
-        yield Tile(f"{capitalised(noun)}s {REACHED[report.goal]}", hidden, how)
-    yield Tile("False alarms", percent(report.false_alarm_rate), "On the clean training rows")

@@ -1,13 +1,14 @@
 """The tables of an audit. They show any family's routes, proofs, figures and notes alike."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import inf
 from statistics import median_low
 
-from ld50.core.formatting import capitalised, counted, percent, quantity, sentence
+from ld50.core.formatting import capitalised, counted, listed, percent, quantity, sentence
 from ld50.core.results.findings import Bracket, Dose, Finding, Route, Summary, needs_poison
 from ld50.core.results.report import Report
 from ld50.engine.gate import Gate, Outcome, judge
+from ld50.render.audit.attackers import by_attacker, range_text
 from ld50.render.audit.wording import (
     cheapest,
     contrast,
@@ -20,6 +21,7 @@ from ld50.render.document import (
     Bullets,
     Cell,
     Columns,
+    Fact,
     Facts,
     Table,
     count_cell,
@@ -45,31 +47,56 @@ def ld50_table(report: Report) -> Table:
         "LD50": lambda brackets: ld50_cell(Dose.median(brackets)),
         "Weakest": lambda brackets: count_cell(n) if (n := cheapest(brackets)) else _BLANK,
         "Hidden": _hidden,
-        PAPER: _paper,
     }
     return table_of(columns, report.by_goal_and_threat, "question")
 
 
+def paper_table(report: Report) -> Table | None:
+    """Tabulate the published estimates beside the LD50s, if a family gives any."""
+    columns: Columns[tuple[Bracket, ...]] = {
+        "Goal": lambda brackets: Cell(goal_name(brackets[0])),
+        "Poison": lambda brackets: Cell(brackets[0].threat.describe()),
+        "LD50": lambda brackets: ld50_cell(Dose.median(brackets)),
+        PAPER: _paper,
+    }
+    estimated = list(filter(paper_estimates, report.by_goal_and_threat))
+    return table_of(columns, estimated, "question") if estimated else None
+
+
 def targets_table(report: Report, gate: Gate | None) -> Table:
-    """Tabulate each target's doses, weakest first."""
-    asked, *others = report.findings[0].brackets
+    """Tabulate each target's doses, weakest first, and the narrowest attacker's first."""
+    asked, brackets = report.findings[0].brackets[0], list(enumerate(report.findings[0].brackets))
+    places = {b.threat.attacker: place for place, b in brackets if b.goal == asked.goal}
     columns: Columns[Finding] = {
         "Target": lambda finding: Cell(finding.name, finding.position),
         "Label": lambda finding: Cell("" if finding.label is None else str(finding.label)),
-        "Gate": lambda f: _BLANK if gate is None else _OUTCOMES[judge(f, gate.fail_under)[0]],
-        "Dose": dose_cell,
-        "Cheapest route": lambda f: Cell(f.routes[0].name if f.at_most and f.routes else ""),
-        "Repeat rate": lambda f: _BLANK if f.repeat_rate is None else share_cell(f.repeat_rate),
+        "Gate": lambda finding: _outcome(finding, gate),
     }
-    for place, other in enumerate(others, 1):
-        columns[capitalised(contrast(other, asked))] = _dose_of(place)
-    columns[PAPER] = lambda f: _paper([b for b in f.brackets if "paper" in b.figures][:1])
+    for attacker in by_attacker(report):
+        heading = capitalised(attacker.replace("_", " ")) if len(places) > 1 else "Dose"
+        columns[heading] = _dose_of(places[attacker])
+    columns["Missed with no poison"] = lambda f: share_cell(f.miss_rate) if f.miss_rate else _BLANK
+    columns["Own seed alone"] = _own_seed
+    columns["Repeat rate"] = lambda f: (
+        _BLANK if f.repeat_rate is None else share_cell(f.repeat_rate)
+    )
+    for place, other in brackets:
+        if other.goal != asked.goal:
+            columns[capitalised(contrast(other, asked))] = _dose_of(place)
+    columns["Cheapest route"] = lambda f: Cell(f.routes[0].name if f.at_most and f.routes else "")
+    columns["Given away by"] = lambda f: Cell(listed(f.giveaway.columns, 1) if f.giveaway else "")
     return table_of(columns, report.worst_first, "target", details)
 
 
 def details(finding: Finding) -> Facts:
-    """List all that is known of a target, for each goal and threat."""
-    return Facts([(capitalised(goal_and_threat(b)), _describe(b)) for b in finding.brackets])
+    """List all that is known of a target: what gives it away, and each goal and threat."""
+    facts: list[Fact] = [(capitalised(goal_and_threat(b)), _describe(b)) for b in finding.brackets]
+    if finding.giveaway is not None:
+        label = (
+            "Passes with ordinary values in" if finding.giveaway.checked else "Stands out most in"
+        )
+        facts.insert(0, (label, finding.giveaway.columns))
+    return Facts(facts)
 
 
 def paper_estimates(brackets: Sequence[Bracket]) -> list[float]:
@@ -79,6 +106,18 @@ def paper_estimates(brackets: Sequence[Bracket]) -> list[float]:
 
 def _dose_of(place: int) -> Callable[[Finding], Cell]:
     return lambda finding: dose_cell(finding.brackets[place])
+
+
+def _outcome(finding: Finding, gate: Gate | None) -> Cell:
+    if gate is None:
+        return _BLANK
+    return _OUTCOMES[judge(finding.under(gate.threat.attacker), gate.fail_under)[0]]
+
+
+def _own_seed(finding: Finding) -> Cell:
+    """Give the least that hides the target on the user's own seed alone, for any attacker."""
+    sizes = [len(b.own_seed_poison) for b in finding.brackets if b.own_seed_poison]
+    return count_cell(min(sizes)) if sizes else _BLANK
 
 
 def _hidden(brackets: Sequence[Bracket]) -> Cell:
@@ -102,8 +141,9 @@ def _describe(bracket: Bracket) -> Bullets:
     lines = [dose]
     if bracket.routes:
         lines.append(f"Routes: {'; '.join(map(_route, bracket.routes))}")
-    if bracket.repeat_rate is not None:
-        lines.append(f"The attack works on {percent(bracket.repeat_rate)} of other seeds")
+    if text := range_text(bracket):
+        lines.append(f"The attack is {text}")
+    lines += _on_other_fits(bracket)
     if bracket.tied:
         lines.append("It only brings the target's score level with the threshold")
     if bracket.cut_short:
@@ -111,6 +151,22 @@ def _describe(bracket: Bracket) -> Bullets:
     figures = bracket.figures.values()
     lines.append(". ".join(f"{capitalised(f.label)}: {quantity(f.value, f.unit)}" for f in figures))
     return Bullets([sentence(line) for line in [*lines, *bracket.notes] if line])
+
+
+def _on_other_fits(bracket: Bracket) -> Iterator[str]:
+    """Say how a random detector's verdicts change when it is trained afresh."""
+    if (tried := bracket.reliability) is not None:
+        retrains = counted(tried.retrains, "fresh retrain")
+        yield f"The attack works on {tried.successes:,} of {retrains}"
+        if tried.nine_in_ten:
+            yield f"To work on nine in ten it takes about {tried.nine_in_ten:,}"
+    elif bracket.repeat_rate is not None:
+        yield f"The attack works on {percent(bracket.repeat_rate)} of other seeds"
+    if bracket.miss_rate:
+        yield f"With no poison, {percent(bracket.miss_rate)} of fresh retrains miss the target"
+    if bracket.own_seed_poison:
+        size = len(bracket.own_seed_poison)
+        yield f"An attack of {size:,} works on your own seed, but on too few fresh retrains"
 
 
 def _route(route: Route) -> str:

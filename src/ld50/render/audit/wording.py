@@ -2,12 +2,18 @@
 
 from collections.abc import Sequence
 
+from ld50.core.formatting import counted
 from ld50.core.results.findings import Bracket, Dose, needs_poison
 from ld50.core.results.report import Report
 from ld50.core.results.wording import dose_text
 from ld50.render.document import Cell, Tone
 
 _GOALS = {"unflagged": "unflagged", "join": "join a cluster"}
+
+
+def dose_noun(report: Report, count: int, fake: bool = False) -> str:
+    """Write a dose with its unit. `fake` adds the word that a reader's first sentence needs."""
+    return counted(count, "fake record" if fake else "record")
 
 
 def dose_cell(bracket: Bracket) -> Cell:

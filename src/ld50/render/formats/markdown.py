@@ -17,7 +17,9 @@ def markdown_of(document: Document) -> str:
         f"## {_escape(document.title)}",
         _escape(document.subject),
         *(f"> {_escape(alert.text)}" for alert in document.alerts),
-        " ".join([f"**{_escape(document.headline)}**", *map(_escape, document.lead)]),
+        f"**{_escape(document.headline)}**",
+        "\n".join(f"- {_escape(str(answer))}" for answer in document.answers),
+        " ".join(map(_escape, document.lead)),
     ]
     for section in document.sections:
         if blocks := [part for block in section.blocks for part in _block(block)]:

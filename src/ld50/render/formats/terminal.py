@@ -38,6 +38,13 @@ def _parts(document: Document, verbose: bool, width: int, see: str) -> Iterator[
         yield from (_text(document.subject), _text(""))
     yield from (_text(alert.text, _STYLES[alert.tone]) for alert in document.alerts)
     yield _text(document.headline, "bold")
+    for answer in document.answers:
+        text = _text(str(answer))
+        start = len(printable(answer.case)) + 2
+        text.stylize("bold", start, start + len(answer.value))
+        yield from (_text(""), text)
+    if document.answers and document.lead:
+        yield _text("")
     yield from map(_text, document.lead)
     for section in document.sections:
         if section.brief or verbose:
