@@ -14,4 +14,5 @@ def _apart_from_the_machine(tmp_path_factory, monkeypatch):
     """No journal in the real home, and no test that depends on the load or on Numba's cache."""
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / uuid.uuid4().hex))
     monkeypatch.setattr("ld50.engine.parallel.workers.SECONDS_A_PROCESS", math.inf)
+    monkeypatch.setattr("ld50.cli.console.LONG_SECONDS", math.inf)
     monkeypatch.setattr(logging.getLogger("ld50.kernels.compiling"), "disabled", True)

@@ -4,7 +4,7 @@ import gc
 import os
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 from typing import TYPE_CHECKING
 
@@ -16,10 +16,13 @@ from ld50.core.progress import Progress, silent
 from ld50.core.stopping import interrupted
 
 if TYPE_CHECKING:
+    from ld50 import Estimate
     from ld50.render.document import Document
 
 DONE, FAILED, BAD_INPUT, INCOMPLETE = range(4)
 SECONDS_BETWEEN_LOG_LINES = 15
+LONG_SECONDS = 30
+"""Of work that should take less, no estimate is given."""
 
 
 def say(message: str) -> None:
@@ -125,7 +128,8 @@ def _bar() -> Iterator[Progress]:
         bars.TextColumn("{task.fields[steps]}"),
         bars.TimeElapsedColumn(),
     )
-    with bars.Progress(*columns, console=Console(stderr=True), transient=True) as display:
+    console = Console(file=sys.stderr)  # this very stream, which a muted fit replaces meanwhile
+    with bars.Progress(*columns, console=console, transient=True) as display:
         task = display.add_task("Loading", total=None, steps="")
 
         def advance(name: str, done: int, total: int) -> None:
@@ -134,6 +138,21 @@ def _bar() -> Iterator[Progress]:
             display.update(task, description=name, completed=done, total=total + 0.01, steps=steps)
 
         yield advance
+
+
+def announcing() -> Callable[["Estimate"], None]:
+    """Make a callback that says how long a long stage will take, and again if that changes much."""
+    ends: dict[str, float] = {}
+
+    def announce(estimate: "Estimate") -> None:
+        now, said = time.monotonic(), ends.get(estimate.stage)
+        promised = 0 if said is None else max(said - now, 0)
+        shorter, longer = sorted([promised, estimate.seconds])
+        if longer - shorter >= max(LONG_SECONDS, longer / 3):
+            ends[estimate.stage] = now + estimate.seconds
+            say(str(estimate))
+
+    return announce
 
 
 def _log() -> Progress:

@@ -16,6 +16,7 @@ from ld50.core.schema import Cell
 from ld50.core.threat import GoalName, Threat
 from ld50.engine.attack_picture import picture_of
 from ld50.engine.explain import explained
+from ld50.engine.parallel.estimate import Estimate
 from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditPlan, plan_audit
 from ld50.engine.refuted_proofs import without_refuted_bounds
@@ -23,6 +24,7 @@ from ld50.engine.registry import outside_plugins
 from ld50.engine.studies.collusion import study_collusion
 from ld50.engine.studies.knowledge import study_knowledge
 from ld50.engine.studies.transfer import study_transfer
+from ld50.engine.target_time import seconds_a_target
 
 
 class AuditInterrupted(KeyboardInterrupt):
@@ -57,6 +59,7 @@ def audit(
     time_limit: float | None = None,
     journal: FilePath | None = None,
     progress: Progress | None = None,
+    on_estimate: Callable[[Estimate], None] | None = None,
     on_start: Callable[[Report], None] | None = None,
     on_finding: Callable[[int, Finding], None] | None = None,
 ) -> Report:
@@ -90,6 +93,8 @@ def audit(
         journal: A folder that keeps the finished work of a run that stops. The same call resumes,
             unless a detector holds your own code.
         progress: Called with a stage's name, the steps done and the steps in all.
+        on_estimate: Called with how long the work should still take: before the first attack, and
+            again as targets are finished.
         on_start: Called before the first attack, with a report that has no findings yet.
         on_finding: Called, from any thread, with each finished target's place and finding.
 
@@ -131,6 +136,7 @@ def run_audit(
             Finding,
             finished,
             on_result=on_finding,
+            expected=partial(seconds_a_target, plan),
         )
         complete = not any(b.cut_short for finding in findings for b in finding.brackets)
         report = _with(report, fits_of(findings), findings=tuple(findings), complete=complete)

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
-from ld50.cli.console import importing, say
+from ld50.cli.console import announcing, importing, say
 from ld50.cli.options.groups import option
 from ld50.cli.options.library import RUNNING, RunFlags
-from ld50.core.progress import Progress
+from ld50.core.progress import Progress, silent
 
 if TYPE_CHECKING:
     from ld50 import Workers
@@ -31,7 +31,8 @@ class WorkerOptions:
 
         journal = (self.running.journal or state_folder()) if self.resume else None
         running = dict(self.running, journal=journal)
-        with Workers(advance, time.perf_counter() - began, **running) as workers:
+        on_estimate = None if advance is silent else announcing()
+        with Workers(advance, time.perf_counter() - began, on_estimate, **running) as workers:
             yield workers
         if workers.stopped:
             cause = "Interrupted." if workers.interrupted else "The time limit was reached."

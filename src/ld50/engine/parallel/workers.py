@@ -21,6 +21,7 @@ from ld50.core.progress import Progress, silent
 from ld50.core.schema import Schema
 from ld50.core.stopping import stop_if_due, stop_if_interrupted, stopping_at
 from ld50.engine.parallel.cluster import Cluster
+from ld50.engine.parallel.estimate import WARM_UP_SECONDS, Estimate, Forecast
 from ld50.engine.parallel.journal import Journal, NotResumableError
 from ld50.engine.parallel.pickling import Answer, PackedJob
 from ld50.engine.parallel.pool import worker_pool
@@ -31,8 +32,6 @@ Result = TypeVar("Result")
 
 SECONDS_A_PROCESS = 1.5
 """A worker takes about this long to start, so each process must have as much to do."""
-WARM_UP_SECONDS = 1.0
-"""The first job also loads libraries and kernels."""
 _POLL_SECONDS = 0.004
 
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
@@ -47,11 +46,19 @@ class Workers:
     Args:
         progress: As for `audit`.
         spent: Seconds of the time limit that are already gone.
+        on_estimate: As for `audit`.
         running: `workers`, `scheduler`, `time_limit` and `journal`, as for `audit`.
     """
 
-    def __init__(self, progress: Progress | None = None, spent: float = 0, **running: Any) -> None:
+    def __init__(
+        self,
+        progress: Progress | None = None,
+        spent: float = 0,
+        on_estimate: Callable[[Estimate], None] | None = None,
+        **running: Any,
+    ) -> None:
         self.tell, self._running = progress or silent, RunOptions(**running)
+        self._on_estimate = on_estimate
         if self._running.journal:
             check_folder(self._running.journal, private=True)
         self.journal: Journal | None = None
@@ -65,7 +72,8 @@ class Workers:
     @classmethod
     def for_call(cls, keywords: Mapping[str, Any]) -> AbstractContextManager["Workers"]:
         """Give the open workers among a public function's keywords, or else new ones."""
-        running = keywords_for(RunOptions, keywords) | {"progress": keywords["progress"]}
+        hooks = {name: keywords.get(name) for name in ("progress", "on_estimate")}
+        running = keywords_for(RunOptions, keywords) | hooks
         if not isinstance(workers := running["workers"], Workers):
             return cls(**running)
         for name, value in running.items():
@@ -127,13 +135,17 @@ class Workers:
         results: dict[int, Result] | None = None,
         then: Callable[[], None] = lambda: None,
         on_result: Callable[[int, Result], None] | None = None,
+        expected: Callable[[], float] | None = None,
     ) -> list[Result]:
         """Return `job(0)` to `job(count - 1)`, of the type `kind`, which pydantic must know.
 
         `name` must be unique in the run. `results` is filled as jobs end, and so outlasts a stop.
         `then` is called in this thread when it has grown, and `on_result` in any thread with each.
+        `expected` gives the seconds that one job should take, for the first estimate.
         """
         jobs = _Jobs(self, name, job, count, kind, results, then, on_result)
+        if self._on_estimate:
+            jobs.forecast = Forecast(name, count, self._cores, expected, self._on_estimate)
         jobs.show()
         if self._cluster and count > 1 and jobs.missing():
             self._run_on_cluster(self._cluster, jobs)
@@ -214,6 +226,7 @@ class _Jobs(Generic[Result]):
         self._on_result, self._lock = on_result, threading.Lock()
         self.count, self.results = count, {} if results is None else results
         self._then, self._shown = then, -1
+        self.forecast: Forecast | None = None
         self.warnings: list[tuple[str, type[Warning]]] = []
         for number, stored in (workers.journal.take(name) if workers.journal else {}).items():
             with suppress(ValueError):  # a damaged line's job is done again
@@ -248,6 +261,8 @@ class _Jobs(Generic[Result]):
         before, self._shown = self._shown, len(self.results)
         if self._shown != before:
             self._then()
+            if self.forecast:
+                self.forecast.update(self._shown)
         self._workers.tell(self._name, self._shown, self.count)
 
     def wait(self) -> None:

@@ -1,0 +1,78 @@
+"""How long the jobs of a stage should still take. No result depends on it."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ld50.core.formatting import counted
+from ld50.kernels.compiling import compilations
+
+WARM_UP_SECONDS = 1.0
+"""The first job also loads libraries and kernels."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """How long a stage of the work should still take.
+
+    >>> print(Estimate("Auditing targets", seconds=400, done=0, total=50))
+    Auditing targets: about 7 minutes for 50, going by the time of one fit.
+    >>> print(Estimate("Auditing targets", seconds=9000, done=2, total=50, measured=True))
+    Auditing targets: about 2.5 hours for the other 48.
+    """
+
+    stage: str
+    seconds: float
+    done: int
+    total: int
+    """The stage's jobs, such as targets."""
+    measured: bool = False
+    """Whether it goes by finished jobs, and not by the time of one fit."""
+
+    def __str__(self) -> str:
+        jobs = f"{'the other ' * bool(self.done)}{self.total - self.done:,}"
+        basis = "" if self.measured else ", going by the time of one fit"
+        return f"{self.stage}: about {_duration(self.seconds)} for {jobs}{basis}."
+
+
+class Forecast:
+    """Gives a stage's first estimate from the expected time of a job, then by its real pace."""
+
+    def __init__(
+        self,
+        stage: str,
+        total: int,
+        cores: int,
+        expected: Callable[[], float] | None,
+        tell: Callable[[Estimate], None],
+    ) -> None:
+        self._stage, self._total, self._cores = stage, total, cores
+        self._expected, self._tell = expected, tell
+        self._since: float | None = None
+        self._done_before = self._compiled = 0
+
+    def update(self, done: int) -> None:
+        """Tell the estimate now that so many jobs are done. The first call precedes the work."""
+        if not (left := self._total - done):
+            return
+        rounds = math.ceil(left / self._cores)
+        if self._since is None and self._expected:
+            self._tell(Estimate(self._stage, rounds * self._expected(), done, self._total))
+        # Neither resumed jobs nor those that compiled a kernel say how long the others take.
+        if self._since is None or compilations.count != self._compiled:
+            self._since, self._done_before = time.perf_counter(), done
+            self._compiled = compilations.count
+            return
+        spent = max(time.perf_counter() - self._since - WARM_UP_SECONDS, 0)
+        a_round = spent / max((done - self._done_before) / self._cores, 1)
+        self._tell(Estimate(self._stage, rounds * a_round, done, self._total, measured=True))
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in ("days", 86_400), ("hours", 3600):
+        if seconds >= 2 * size:
+            return f"{round(seconds / size, 1):,g} {unit}"
+    if seconds >= 90:
+        return counted(round(seconds / 60), "minute")
+    return counted(round(seconds) if seconds < 20 else 10 * round(seconds / 10), "second")
