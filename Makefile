@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 MINIMUM := .venv-minimum
+# The release that the tests run on. It is not in the dev extra, so test-minimum goes without.
+TORCH := torch==2.13.0
 
 .PHONY: demo test test-minimum lint
 
@@ -29,7 +31,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev-installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[dev,torch]' $(TORCH)
 	touch $@ .venv/.installed
 
 $(MINIMUM)/.installed: pyproject.toml scripts/minimum_versions.py

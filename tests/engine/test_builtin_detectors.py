@@ -8,6 +8,7 @@ from ld50.engine.prepare import plan_audit
 
 SMALL = {
     "iforest": {"n_estimators": 10},
+    "autoencoder": {"epoch_num": 1},
     "optics": {"min_samples": 10},
     "hst": {"n_trees": 3, "height": 4, "window_size": 10},
 }
@@ -15,6 +16,8 @@ SMALL = {
 
 @pytest.mark.parametrize("name", BUILDERS)
 def test_the_stored_recipe_rebuilds_the_detector(name):
+    if name == "autoencoder":
+        pytest.importorskip("torch")
     recipe = ld50.Recipe(name=name, parameters=SMALL.get(name, {}), false_alarms=0.1)
     first = plan_audit(recipe, blob(), FAR).report
     again = plan_audit(first.detector.recipe, blob(), FAR, seed=1).report

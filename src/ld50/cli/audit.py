@@ -43,7 +43,7 @@ def audit(
     ld50 audit train.parquet -d detector.py:build --fail-under 25
     """
     began, rivals = time.perf_counter(), detector.rivals(versus)
-    code = [one.source_file for one in (detector, *rivals.values())]
+    code = [path for one in (detector, *rivals.values()) for path in one.inputs]
     outputs.check([*data.inputs, *code, threat.valid and threat.valid.file, attacker_data, config])
     outputs.check_attacker(threat, options.compare)
     with ExitStack() as run:

@@ -55,7 +55,7 @@ def scan(
     ld50 scan today.csv --trusted last_month.csv --targets attacks.csv -d detector.py:build
     """
     inputs = [files.batch, files.trusted, files.targets, reading.of_series.labels]
-    inputs += [detector.source_file, config]
+    inputs += [*detector.inputs, config]
     outputs.check([*inputs, files.cleaned])
     if files.cleaned is not None:
         check_outputs({"--cleaned": files.cleaned}, map(Path, filter(None, inputs)))

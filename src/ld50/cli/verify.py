@@ -8,6 +8,7 @@ from ld50.cli.audit import AttackerData
 from ld50.cli.console import DONE, FAILED, INCOMPLETE, emit, importing, progress
 from ld50.cli.options.detector import DetectorOptions, Parameters, Versus
 from ld50.cli.options.groups import option
+from ld50.cli.options.program import ProgramOptions
 from ld50.cli.options.python_file import validity_function
 from ld50.cli.report import SavedReport
 from ld50.core.errors import InputError
@@ -15,6 +16,7 @@ from ld50.core.formatting import printable
 
 
 def verify(
+    *,
     saved: SavedReport,
     data: Annotated[
         Path | None,
@@ -27,13 +29,18 @@ def verify(
         str | None,
         option(
             "Detector",
-            "Your own detector, as it was audited. A built-in is in the report.",
+            "Your own file.py:function or saved model, as audited. A built-in is in the report.",
             "--detector",
             "-d",
-            metavar="FILE.py:FUNCTION",
+            metavar="NAME",
         ),
     ] = None,
     param: Parameters = None,
+    false_alarms: Annotated[
+        float | None,
+        option("Detector", "As audited, for your own model or program.", metavar="SHARE"),
+    ] = None,
+    program: ProgramOptions,
     attacker_data: AttackerData = None,
     versus: Versus = None,
     valid: Annotated[
@@ -50,9 +57,14 @@ def verify(
     ] = True,
 ) -> int:
     """Check every attack, proof and figure of a saved report."""
-    given = DetectorOptions(detector=detector or "", param=param, built_in=ld50.Recipe(name=""))
-    if (detector or param) and not given.source_file:
-        raise InputError("-d and -p are for your own file.py:function. A built-in needs neither.")
+    rate = {} if false_alarms is None else {"false_alarms": false_alarms}
+    recipe = ld50.Recipe(name="", **rate)
+    given = DetectorOptions(detector=detector, param=param, built_in=recipe, program=program)
+    is_own = bool(given.source_file or program)
+    if (detector or param or (rate and not versus)) and not is_own:
+        raise InputError(
+            "-d, -p and --false-alarms are for your own detector. A built-in needs none of them."
+        )
     with progress() as advance:
         with importing():
             run_verify = ld50.verify
@@ -60,7 +72,7 @@ def verify(
             saved,
             data,
             targets,
-            detector=given.load() if detector else None,
+            detector=given.load() if is_own else None,
             attacker_data=attacker_data,
             versus={name: rival.load() for name, rival in given.rivals(versus).items()},
             valid=validity_function(valid).function if valid else None,

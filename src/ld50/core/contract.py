@@ -15,7 +15,7 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Mask
 from ld50.core.effort import count_fit
-from ld50.core.errors import InputError, deciding_name, on_clean_data
+from ld50.core.errors import GIVE_A_RULE, InputError, deciding_name, on_clean_data
 from ld50.core.groups import Group
 from ld50.core.isolation import isolated
 from ld50.core.recent import Recent
@@ -308,6 +308,6 @@ class Plugins:
                 return adapter(estimator, data, seed, self)
         raise InputError(
             f"{deciding_name(estimator)} is not a detector that ld50 can run. It needs fit and "
-            "flags, fit_flags, or learn_one and flags_one; or to come from scikit-learn, PyOD or "
-            "River."
+            "flags, fit_flags, or learn_one and flags_one; or to be a detector from scikit-learn, "
+            f"PyOD or River. {GIVE_A_RULE}"
         )

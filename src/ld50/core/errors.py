@@ -9,6 +9,11 @@ from typing import Any
 Spelling = Callable[[str, str], str]
 """Writes an option, given its name and its value, which may be empty."""
 
+GIVE_A_RULE = (
+    "If it has a score but no rule for outliers, wrap it in ld50.Thresholded (in the command, give "
+    "--false-alarms). Or write a class with fit(rows), and flags(rows) that is True for outliers."
+)
+
 
 def as_keyword(option: str, value: str) -> str:
     """Write an option as a Python keyword.

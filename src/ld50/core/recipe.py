@@ -26,7 +26,7 @@ class Recipe(Settings):
     frozen: bool = False
     """The scaler is fitted once, not again on the poisoned data."""
     false_alarms: float = Field(default=0.02, gt=0, lt=1)
-    """Pick a built-in's missing parameters for this share of false alarms."""
+    """Pick a built-in's missing parameters, or a score's threshold, for this share of alarms."""
 
 
 def check_parameter_names(detector: str, given: Iterable[str], known: Collection[str]) -> None:

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 
+from ld50.estimators.quota import QuotaScorer
 from ld50.estimators.retrained import Retrained
 from ld50.estimators.steps import split
 
@@ -33,7 +34,7 @@ def describe(detector: Any) -> str:
 
 def _short_name(last: Any) -> str:
     """Name an estimator with only the parameters that were set."""
-    if isinstance(last, BaseEstimator):
+    if isinstance(last, BaseEstimator) and not isinstance(last, QuotaScorer):
         return str(BaseEstimator.__repr__(last))
     return str(last) if type(last).__module__.startswith("river.") else repr(last)
 
@@ -72,7 +73,9 @@ def _plain(value: Any, learned: bool) -> Any:
     if isinstance(value, FrozenEstimator):
         return ["frozen", _plain(value.estimator, learned=True)]
     state = getattr(value, "__dict__", {})
-    if hasattr(value, "get_params") and not learned:
+    if isinstance(value, QuotaScorer) and not learned:
+        state = value.identity()
+    elif hasattr(value, "get_params") and not learned:
         state = value.get_params(deep=False)
         if isinstance(value, Retrained) and value.window is None:
             del state["window"]  # reports of format 1 were hashed without it

@@ -10,9 +10,10 @@ import numpy as np
 
 from ld50.core.arrays import Floats
 from ld50.core.errors import InputError, on_clean_data
-from ld50.core.isolation import isolated
+from ld50.core.isolation import isolated, muted
 from ld50.core.recipe import Parameter, check_parameter_names
 from ld50.estimators.online_centroid import OnlineCentroid
+from ld50.estimators.thresholded import Thresholded
 from ld50.families.dbscan.parameters import build_dbscan
 
 Parameters = dict[str, Parameter]
@@ -23,6 +24,7 @@ last step, and the parameters that were picked for it."""
 CLUSTER_SIZES = (5, 10, 20, 40, 80)
 TRIED_ROWS = 5000
 """A clusterer's parameter is picked on at most this many rows."""
+_AUTOENCODER = "pyod.models.auto_encoder:AutoEncoder"
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class LibraryBuilder:
         if self.rate:
             wanted[self.rate] = false_alarms
         picked = {name: v for name, v in wanted.items() if name in known and name not in given}
-        with on_clean_data(kind()), isolated(seed):
+        with isolated(seed), on_clean_data(kind()):
             if self.size and self.size not in given:
                 picked[self.size] = _nearest_size(
                     lambda size: kind(**given, **picked, **{str(self.size): size}),
@@ -54,6 +56,25 @@ class LibraryBuilder:
                     false_alarms,
                 )
             return kind(**given, **picked), picked
+
+
+@dataclass(frozen=True)
+class ThresholdedBuilder:
+    """Builds a class from scikit-learn that has only a score, inside `Thresholded`."""
+
+    model: str
+    defaults: Callable[[int], Parameters]
+    """Given the number of features."""
+
+    def __call__(
+        self, given: Mapping[str, Parameter], features: Floats, false_alarms: float, seed: int
+    ) -> tuple[Any, Parameters]:
+        rule: dict[str, Any] = {"contamination": given.get("contamination", false_alarms)}
+        defaults = tuple(self.defaults(features.shape[1]).items())
+        own = {name: value for name, value in given.items() if name not in rule}
+        builder = LibraryBuilder(self.model, rate=None, defaults=defaults)
+        model, picked = builder(own, features, false_alarms, seed)
+        return Thresholded(model, **rule), picked | ({} if "contamination" in given else rule)
 
 
 def build_centroid(
@@ -91,9 +112,11 @@ def build_half_space_trees(
 
 def _imported(path: str) -> Any:
     try:
-        return resolve_name(path)
+        with muted():  # without torch, PyOD prints a line before it raises
+            return resolve_name(path)
     except ModuleNotFoundError:
-        raise InputError(f"{path.split(':')[1]} comes from PyOD. Install ld50[pyod].") from None
+        extras = "pyod,torch" if path == _AUTOENCODER else "pyod"
+        raise InputError(f"{path.split(':')[1]} comes from PyOD. Install ld50[{extras}].") from None
 
 
 def _nearest_size(make: Callable[[int], Any], features: Floats, false_alarms: float) -> int:
@@ -119,6 +142,13 @@ BUILDERS: dict[str, Builder] = {
     "ecod": LibraryBuilder("pyod.models.ecod:ECOD"),
     "copod": LibraryBuilder("pyod.models.copod:COPOD"),
     "pca": LibraryBuilder("pyod.models.pca:PCA"),
+    "autoencoder": LibraryBuilder(_AUTOENCODER, defaults=(("device", "cpu"),)),
+    "gmm": ThresholdedBuilder("sklearn.mixture:GaussianMixture", lambda _: {"n_components": 4}),
+    "kde": ThresholdedBuilder("sklearn.neighbors:KernelDensity", lambda _: {"bandwidth": "scott"}),
+    "kmeans": ThresholdedBuilder("sklearn.cluster:KMeans", lambda _: {"n_clusters": 8}),
+    "reconstruction": ThresholdedBuilder(
+        "sklearn.decomposition:PCA", lambda features: {"n_components": max(features // 2, 1)}
+    ),
     "hst": build_half_space_trees,
 }
 
@@ -127,5 +157,8 @@ def builder_for(name: str) -> Builder:
     """Look a built-in up by name."""
     if name not in BUILDERS:
         known = ", ".join(BUILDERS)
-        raise InputError(f'There is no detector "{name}". Use one of {known}, or file.py:function.')
+        raise InputError(
+            f'There is no detector "{name}". Use one of {known}; or, with the command\'s -d, '
+            "file.py:function or a .joblib or .skops file."
+        )
     return BUILDERS[name]

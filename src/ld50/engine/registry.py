@@ -10,6 +10,7 @@ from ld50.core.problem import Deployment
 from ld50.core.records import Training
 from ld50.detectors.adapters.inductive import InductiveDetector
 from ld50.detectors.adapters.online import OnlineDetector
+from ld50.detectors.adapters.program import ProgramDetector
 from ld50.detectors.adapters.transductive import TransductiveDetector
 from ld50.detectors.schedules.refitted_steps import RefittedCentroid, RefittedOnline
 from ld50.detectors.schedules.streams import schedule_of
@@ -46,6 +47,7 @@ BUILT_IN: tuple[Plugin, ...] = (
     *(RollbackDetector, RollbackAttack, RollbackProof),
     *(AnyDbscanDetector, AnyDbscanAttack),
     *(NeighboursProof, HistogramsProof, RetrainingProof),
+    ProgramDetector,
     *(RefittedCentroid, RefittedOnline, OnlineDetector, InductiveDetector, TransductiveDetector),
     *(RefitSearch, StreamSearch),
 )

@@ -4,8 +4,10 @@ scikit-learn flags with -1 and scores normal rows high. PyOD flags with 1 and sc
 high. In-house code says what it means through `flags` or `fit_flags`.
 """
 
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from inspect import isfunction
 from numbers import Real
 from typing import Any
 
@@ -14,7 +16,7 @@ from sklearn.base import BaseEstimator, ClusterMixin, clone
 from sklearn.frozen import FrozenEstimator
 
 from ld50.core.arrays import Floats, Ints, Mask
-from ld50.core.errors import InputError
+from ld50.core.errors import GIVE_A_RULE, InputError
 from ld50.core.isolation import isolated
 from ld50.core.recent import Recent
 from ld50.data.from_memory import count_of
@@ -87,21 +89,40 @@ def is_transductive(model: Any) -> bool:
 def fresh_copy(detector: Any, seed: int, reseed: bool) -> Any:
     """Make an unfitted copy. Seeds that the user left open are set; with `reseed`, all are."""
     copy = clone(detector, safe=False)
-    for owner, name in seed_attributes(copy):
-        if reseed or getattr(owner, name) is None:
-            setattr(owner, name, seed)
+    # Outside scikit-learn a constructor may use its seed, as PyOD's networks do, so it runs again.
+    if any(_may_seed_when_built(owner) for owner in _set_seeds(copy, seed, reseed)):
+        copy = clone(copy, safe=False)
+        _set_seeds(copy, seed, reseed)
     return copy
 
 
-def seed_attributes(value: Any) -> Iterator[tuple[Any, str]]:
-    """Yield each object in a detector that has a seed, and the seed's name. Skip frozen steps."""
+def _set_seeds(detector: Any, seed: int, reseed: bool) -> list[Any]:
+    """Set the open seeds, or all, and list the objects that were changed."""
+    changed = [(o, n) for o, n in seed_attributes(detector) if reseed or getattr(o, n) is None]
+    for owner, name in changed:
+        setattr(owner, name, seed)
+    return [owner for owner, _ in changed]
+
+
+def _may_seed_when_built(owner: Any) -> bool:
+    only_stores = type(owner).__module__.startswith(("sklearn.", "ld50."))
+    return hasattr(owner, "get_params") and not only_stores
+
+
+def parts_of(value: Any) -> Iterator[Any]:
+    """Yield a detector and each object among its parameters, at any depth. Skip frozen steps."""
     if isinstance(value, list | tuple):
         for item in value:
-            yield from seed_attributes(item)
+            yield from parts_of(item)
     elif hasattr(value, "__dict__") and not isinstance(value, FrozenEstimator | type):
-        yield from ((value, name) for name in _SEED_NAMES if name in vars(value))
+        yield value
         if hasattr(value, "get_params"):
-            yield from seed_attributes(list(value.get_params(deep=False).values()))
+            yield from parts_of(list(value.get_params(deep=False).values()))
+
+
+def seed_attributes(value: Any) -> Iterator[tuple[Any, str]]:
+    """Yield each object in a detector that has a seed, and the seed's name."""
+    return ((part, name) for part in parts_of(value) for name in _SEED_NAMES if name in vars(part))
 
 
 def seeds_of(value: Any) -> list[Any]:
@@ -119,8 +140,7 @@ def predicted_flags(model: Any, features: Any) -> Mask:
     if not np.isin(labels, (-1, 1)).all():
         raise InputError(
             f"{type(model).__name__}.predict gives values other than -1 and 1, so ld50 cannot tell "
-            "which mean flagged. If the model has no rule for outliers, write one: a class with "
-            "fit(rows), and flags(rows) that is True for outliers."
+            f"which mean flagged. {GIVE_A_RULE}"
         )
     return np.asarray(labels == -1)
 
@@ -186,4 +206,16 @@ def _checked_flags(model: Any, method: str, features: Any) -> Mask:
 
 def libraries_of(model: Any) -> tuple[str, ...]:
     """Name the packages beyond scikit-learn that a detector's last step comes from."""
-    return tuple(name for name in ("pyod", "river") if comes_from(name, deciding_step(model)))
+    names = [name for name in ("pyod", "river") if comes_from(name, deciding_step(model))]
+    return (*names, *["torch"] * uses_torch(model))
+
+
+def uses_torch(detector: Any) -> bool:
+    """Say whether a part of the detector is a torch module, or is fitted by code that has torch."""
+
+    def has_torch(part: Any) -> bool:
+        fit: Any = getattr(type(part), "fit", None)
+        names = (*fit.__globals__, *fit.__code__.co_names) if isfunction(fit) else ()
+        return "torch" in names or comes_from("torch", part)
+
+    return "torch" in sys.modules and any(map(has_torch, parts_of(detector)))

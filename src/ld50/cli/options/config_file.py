@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+from ld50.cli.options.detector import split_rival
+from ld50.cli.options.saved_model import is_saved_model
 from ld50.core.errors import InputError
 from ld50.core.files import read_limited
 
@@ -28,6 +30,8 @@ def _load(ctx: typer.Context, path: Path | None) -> Path | None:
         _check_keys(table, set(takers[name]), f"{path}, [{name}]")
     known = _parameters(ctx.command)
     chosen = {_key(k): v for k, v in (settings | tables.get(ctx.command.name or "", {})).items()}
+    if "train-command" in chosen:  # like a path, a command starts from the file's folder
+        chosen.setdefault("command-folder", ".")
     ctx.default_map = {
         known[key].name: _as_typed(key, value, known[key], path)
         for key, value in chosen.items()
@@ -99,5 +103,6 @@ def _as_typed(key: str, value: Any, parameter: Any, path: Path) -> Any:
 
 def _placed(key: str, text: str, parameter: Any, folder: Path) -> str:
     is_code = key in ("detector", "versus", "valid") and ".py" in text.partition("=")[0]
+    is_code |= key in ("detector", "versus") and is_saved_model(split_rival(text)[0])
     is_path = is_code or parameter.metavar in ("FILE", "FOLDER", "DATA", "BATCH")
     return str(folder / text) if is_path and text != "-" else text

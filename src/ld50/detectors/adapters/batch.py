@@ -1,5 +1,6 @@
 """What the adapters of batch detectors share: the fitted pipeline, and what poison moves in it."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -9,12 +10,12 @@ from sklearn.pipeline import Pipeline
 from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Detector, Model
 from ld50.core.errors import InputError
-from ld50.core.isolation import isolated
+from ld50.core.isolation import isolated, muted, run_isolated, seed_globally
 from ld50.core.problem import Problem
 from ld50.core.records import Training
 from ld50.core.schema import Schema
 from ld50.detectors.pipelines import Traits, traits
-from ld50.estimators.conventions import fresh_copy, libraries_of, predicted_margins
+from ld50.estimators.conventions import fresh_copy, libraries_of, predicted_margins, uses_torch
 from ld50.estimators.steps import SplitPipeline, split
 
 
@@ -29,9 +30,16 @@ class PipelineModel(Model):
     @classmethod
     def fit(cls, estimator: Any, data: Training, seed: int, reseed: bool = False) -> Self:
         """Fit a copy. Seeds that the user left open are set; with `reseed`, all are."""
-        with isolated(seed):
+
+        def fitted() -> SplitPipeline:
             pipeline = SplitPipeline(*split(fresh_copy(estimator, seed, reseed)))
-            return cls(pipeline.fit(data.decoded()), data.schema, seed)
+            if reseed:
+                seed_globally(seed)  # a constructor may have set a seed of its own
+            return pipeline.fit(data.decoded())
+
+        # Networks print every epoch of every fit.
+        with muted() if uses_torch(estimator) else nullcontext():
+            return cls(run_isolated(fitted, seed), data.schema, seed)
 
     @property
     def steps(self) -> Pipeline | None:

@@ -19,7 +19,7 @@ from sklearn.neighbors import BallTree, KDTree
 
 from ld50.core.arrays import Floats, Mask, thinned
 from ld50.core.contract import Detector, Model
-from ld50.core.errors import InputError
+from ld50.core.errors import GIVE_A_RULE, InputError
 from ld50.core.records import Training
 
 Value = TypeVar("Value")
@@ -27,10 +27,7 @@ Value = TypeVar("Value")
 BATCH_ROWS = 2000
 PROBED_ROWS = 200
 ON_COPIES = " Asking changes the detector, so each question goes to a fresh copy of it."
-_FLAGS_NOTHING = (
-    "The detector flags no row of the data, nor rows far outside it. If it has no rule for "
-    "outliers, as k-means has none, write one: a class with fit(rows) and flags(rows)."
-)
+_FLAGS_NOTHING = f"The detector flags no row of the data, nor rows far outside it. {GIVE_A_RULE}"
 _ORDINARY_ROWS, _FLAGGED_ROWS = 24, 8
 # Rows near a threshold may change sides without making the question meaningless.
 _ORDINARY_CHANGES, _FLAGGED_CHANGES = 0.25, 0.75

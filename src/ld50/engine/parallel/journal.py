@@ -25,7 +25,10 @@ _KNOWN_PACKAGES = frozenset(
     {"ld50", "numpy", "pandas", "pyarrow", "pyod", "river", "scipy", "sklearn"}
     | {"builtins", "collections", "copyreg", "datetime", "functools", "math", "operator", "random"}
 )
-_READ_OTHER_INPUTS = ("pyod.models.embedding", "pyod.utils.encoders", "pandas.io", "scipy.io")
+_READ_OTHER_INPUTS = (
+    *("ld50.estimators.program", "pyod.models.embedding", "pyod.utils.encoders"),
+    *("pandas.io", "scipy.io"),
+)
 
 
 class NotResumableError(Exception):

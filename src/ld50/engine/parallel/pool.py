@@ -5,7 +5,6 @@ The workers are spawned, never forked, and do not import the user's script.
 
 import os
 import signal
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -18,8 +17,8 @@ from typing import Any
 
 import joblib
 from joblib.externals.loky import ProcessPoolExecutor
-from joblib.externals.loky.backend import resource_tracker as loky_tracker
 
+from ld50.core.scratch import keep_folders_in, private_folder
 from ld50.engine.parallel.pickling import Answer, PackedJob
 
 _ONE_THREAD = dict.fromkeys(
@@ -53,7 +52,7 @@ def worker_pool(
             errors.append(error)
 
     with ExitStack() as undo:
-        file = Path(undo.enter_context(_private_folder()), "job")
+        file = undo.enter_context(private_folder("ld50-job-")) / "job"
         joblib.dump(job, file)
         parent_alive, _ = map(undo.enter_context, Pipe(duplex=False))
         pool = ProcessPoolExecutor(
@@ -65,17 +64,6 @@ def worker_pool(
             for spared in [0] * workers + [4 * workers] * workers:
                 pool.submit(_ready).add_done_callback(partial(take_next, spared))
         yield errors
-
-
-@contextmanager
-def _private_folder() -> Iterator[str]:
-    """Make a temporary folder that loky removes even if this process is killed."""
-    with tempfile.TemporaryDirectory(prefix="ld50-job-", ignore_cleanup_errors=True) as folder:
-        loky_tracker.register(folder, "folder")
-        try:
-            yield folder
-        finally:
-            loky_tracker.unregister(folder, "folder")
 
 
 @contextmanager
@@ -94,6 +82,7 @@ def _start_worker(file: Path, parent_alive: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
     os.dup2(2, 1)  # what a detector prints is no result
     threading.Thread(target=_exit_with_parent, args=[parent_alive], daemon=True).start()
+    keep_folders_in(file.parent)
     _job = joblib.load(file, mmap_mode="c")
 
 

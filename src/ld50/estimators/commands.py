@@ -1,0 +1,151 @@
+"""Running another program: with no shell, within a time limit, and leaving no process behind."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Self
+
+from ld50.core.errors import InputError
+from ld50.core.files import FilePath
+from ld50.core.formatting import printable, sentence
+
+Words = str | Sequence[FilePath]
+"""A command as it is typed, or as its words."""
+
+MOST_OUTPUT_BYTES = 2**29
+_WATCH_SECONDS = 0.05
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*+\"""", re.DOTALL)
+_FIELD = re.compile(r"\{(\w+)\}")
+
+
+@dataclass(frozen=True)
+class Command:
+    """A program and its arguments, in which fields such as `{data}` are yet to be filled."""
+
+    name: str
+    """What messages call it."""
+    words: tuple[str, ...]
+    folder: Path
+    """Where it runs."""
+
+    @classmethod
+    def of(cls, name: str, given: Words, folder: FilePath | None) -> Self:
+        """Split a command as a shell would, and refuse what only a shell could run.
+
+        >>> Command.of("The command", "awk -F, '{ print $1 > 3 }' {data}", None).words
+        ('awk', '-F,', '{ print $1 > 3 }', '{data}')
+        """
+        try:
+            words = shlex.split(given) if isinstance(given, str) else list(map(os.fspath, given))
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{name} cannot be split into words: {error}.") from None
+        if not words:
+            raise InputError(f"{name} is empty.")
+        if isinstance(given, str) and (mark := re.search("[|<>;&`]", _QUOTED.sub("", given))):
+            raise InputError(
+                f'{name} is run without a shell, so "{mark[0]}" would not work. Put it in a '
+                "script, or quote it if it is part of an argument."
+            )
+        return cls(name, tuple(words), Path(folder or ""))
+
+    @property
+    def fields(self) -> set[str]:
+        """The names between braces in its words."""
+        return {field for word in self.words for field in _FIELD.findall(word)}
+
+    @property
+    def files(self) -> dict[str, Path]:
+        """The files that it names, such as its script, by the word that names each."""
+        paths = {word: self.folder / re.sub(r"^-[\w-]+=", "", word) for word in self.words}
+        # Unlike Path.is_file, this does not raise on a word that is too long for a name.
+        return {word: path for word, path in paths.items() if os.path.isfile(path)}  # noqa: PTH113
+
+    def run(self, values: Mapping[str, object], stdin: Path, scratch: Path, limit: float) -> bytes:
+        """Run it with the fields filled, and give its standard output.
+
+        Its temporary files go in `scratch`. It is ended after `limit` seconds, and whatever it
+        started is ended with it.
+        """
+        words = [_FIELD.sub(lambda m: str(values.get(m[1], m[0])), word) for word in self.words]
+        environment = os.environ | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(scratch))
+        environment |= {f"LD50_{name.upper()}": str(value) for name, value in values.items()}
+        with (
+            stdin.open("rb") as rows,
+            TemporaryFile(dir=scratch) as output,
+            TemporaryFile(dir=scratch) as errors,
+        ):
+            try:
+                process = subprocess.Popen(
+                    words,
+                    stdin=rows,
+                    stdout=output,
+                    stderr=errors,
+                    cwd=self.folder,
+                    env=environment,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                cause = f"{printable(str(error.filename or words[0]))}: {error.strerror}"
+                raise InputError(f"{self.name} cannot be started. {cause}.") from None
+            if fault := _finish(process, limit, (output, errors)):
+                raise InputError(f"{self.name} {fault}")
+            if process.returncode:
+                said = _last_line(errors).replace(str(scratch), "")
+                raise InputError(sentence(f"{self.name} {_ending(process.returncode)}{said:.300}"))
+            output.seek(0)
+            return output.read()
+
+
+def _finish(process: subprocess.Popen[bytes], limit: float, outputs: Sequence[IO[bytes]]) -> str:
+    """Wait for the process, and end its group. If it passed a limit, say which."""
+    ended, deadline, fault = threading.Event(), time.monotonic() + limit, ""
+
+    def watch() -> None:
+        nonlocal fault
+        while not fault and not ended.wait(_WATCH_SECONDS):
+            if time.monotonic() > deadline:
+                fault = f"was ended after {limit:g} s. If it needs longer, raise its timeout."
+            elif any(os.fstat(file.fileno()).st_size > MOST_OUTPUT_BYTES for file in outputs):
+                fault = f"was ended after it printed more than {MOST_OUTPUT_BYTES:,} bytes."
+        if fault:
+            _end_group(process)
+
+    # A wait with a timeout would poll, and so add up to half to the time of a quick program.
+    watcher = threading.Thread(target=watch, daemon=True)
+    try:
+        watcher.start()
+        process.wait()
+    finally:
+        ended.set()
+        _end_group(process)
+        process.wait()
+    watcher.join()
+    return fault
+
+
+def _end_group(process: subprocess.Popen[bytes]) -> None:
+    with suppress(ProcessLookupError, PermissionError):  # nothing of it is left
+        if os.name == "posix":
+            os.killpg(process.pid, signal.SIGKILL)
+        else:
+            process.kill()
+
+
+def _ending(code: int) -> str:
+    return f"ended with exit code {code}" if code > 0 else f"was ended by signal {-code}"
+
+
+def _last_line(errors: IO[bytes]) -> str:
+    """Give a colon and the last line that a program wrote to standard error, if it wrote any."""
+    errors.seek(max(errors.seek(0, os.SEEK_END) - 4096, 0))
+    lines = errors.read().decode(errors="replace").strip().splitlines()
+    return f": {printable(lines[-1].strip())}" if lines else ""
