@@ -8,7 +8,7 @@ from sklearn.cluster import DBSCAN
 from sklearn.neighbors import LocalOutlierFactor
 
 import ld50
-from ld50.engine.studies.knowledge import wilson_interval
+from ld50.core.intervals import wilson_interval
 
 RING = 4.5 * np.array([[np.cos(turn), np.sin(turn), 0] for turn in np.arange(6)])
 BOX = ld50.Threat(ranges=dict.fromkeys(range(3), (-6, 6)))

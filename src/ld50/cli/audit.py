@@ -57,6 +57,7 @@ def audit(
                 model,
                 label=files.data.label,
                 normal=data.reading.normal or (),
+                groups=files.groups,
                 threat=threat,
                 versus=others,
                 workers=workers,

@@ -66,6 +66,7 @@ def harden(
                 files.targets and files.targets.frame,
                 label=files.data.label,
                 normal=data.reading.normal or (),
+                groups=files.groups,
                 threat=threat,
                 workers=workers,
                 on_partial=back_up,

@@ -22,13 +22,26 @@ MaxSeconds = Annotated[
     float | None,
     Field(gt=0, description="Or after this many seconds. A search so stopped is incomplete."),
 ]
+Hide = Annotated[
+    float | None,
+    Field(gt=0, le=1, description="The share of each group's flagged rows to hide."),
+]
+USUAL_HIDE = 0.9
+
+
+def share_to_hide(hide: float | None, groups: Any) -> float | None:
+    """Give the share of each group to hide, or None if there are no groups."""
+    if groups is None and hide is not None:
+        raise InputError("A share to hide needs groups of rows.", mend="Give them with {groups}.")
+    return None if groups is None else hide or USUAL_HIDE
 
 
 class Options(Settings):
     """The options of `audit` that a report stores under `options`."""
 
     max_targets: int | None = Field(default=50, ge=1)
-    """How many flagged candidates to audit."""
+    """How many flagged candidates, or groups, to audit."""
+    hide: Hide = None
     compare: bool = True
     """Whether to answer the narrower attackers and the other goal too."""
     max_refits: MaxRefits = None
@@ -57,7 +70,8 @@ class HardenOptions(Settings):
     lost_recall: float = Field(default=0.05, ge=0, le=1)
     """How far recall may fall."""
     max_targets: int | None = Field(default=5, ge=1)
-    """On how many targets each option is attacked."""
+    """On how many targets, or groups, each option is attacked."""
+    hide: Hide = None
     max_refits: MaxRefits = None
     max_seconds: MaxSeconds = None
     seed: Seed = 0

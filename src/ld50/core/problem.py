@@ -10,6 +10,7 @@ import numpy as np
 from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Attack, Detector, Model, Proof, Schedule, Shared
 from ld50.core.goals import Goal, GroupJoin, GroupUnflagged, Join, goal_for
+from ld50.core.groups import Group
 from ld50.core.records import Records, Target, Training
 from ld50.core.results.findings import Bound, Remarks
 from ld50.core.results.picture import Scene
@@ -56,6 +57,11 @@ class Deployment:
         """The goals that make sense for this detector."""
         return ("unflagged", "join") if self.clean.clusters else ("unflagged",)
 
+    @property
+    def asks_apart(self) -> bool:
+        """Whether each row of a group costs a question of its own."""
+        return not self.detector.flags_cheaply and self.mode != "transductive"
+
     def flags(self, rows: Floats) -> Mask:
         """Say which new rows are flagged with no poison."""
         with self.detector.asking():
@@ -73,7 +79,8 @@ class Deployment:
         cluster: int | None = None,
     ) -> "Problem":
         """Pose the problem of hiding one target under one threat."""
-        valid = ValidRecords(self.data, threat, target.rows if len(target.rows) else target.row)
+        data = (target.known_data if isinstance(target, Group) else None) or self.data
+        valid = ValidRecords(data, threat, target.rows if len(target.rows) else target.row)
         return Problem(self, goal_for(target, goal, cluster), threat, valid)
 
 

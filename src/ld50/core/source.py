@@ -68,6 +68,8 @@ class ReadOptions(Settings):
 
     label: ColumnKey | None = None
     """The column of labels: a name, or a position from 1."""
+    groups: ColumnKey | None = None
+    """The column that names each target's incident or class. Each group gets one finding."""
     features: tuple[ColumnKey, ...] = ()
     """Use only these columns."""
     drop: tuple[ColumnKey, ...] = ()

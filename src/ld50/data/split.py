@@ -14,6 +14,7 @@ from ld50.core.records import Training
 from ld50.core.schema import Cell, Container
 from ld50.data.encoding import TableNames, encode, encode_under
 from ld50.data.from_memory import as_table
+from ld50.data.groups import group_names, is_column, split_off_groups
 from ld50.data.labels import normal_rows
 
 _IN_AUDITS = TableNames("data", "targets")
@@ -30,6 +31,8 @@ class Candidates:
     names: Sequence[Any]
     """The index of that whole table."""
     labels: np.ndarray[Any, Any] | None
+    groups: np.ndarray[Any, Any] | None = None
+    """Each row's group, or None for a row that has none."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +50,7 @@ def prepare(
     label: int | str | None = None,
     normal: Cell | Sequence[Cell] = (),
     called: TableNames = _IN_AUDITS,
+    groups: Any = None,
 ) -> Inputs:
     """Split the user's data into training rows and candidates for targets, and encode both.
 
@@ -54,6 +58,9 @@ def prepare(
     the rows that are not normal, or else the training rows, for the detector to flag.
     """
     table, container = as_table(data, called.data)
+    _check_shape(table, called.data)
+    table, column = split_off_groups(table, groups, label, container)
+    by_label, holder = is_column(groups) and groups == label, (len(table), called.data)
     _check_shape(table, called.data)
     normal = [normal] if isinstance(normal, str | int | float | np.generic) else list(normal)
     if normal and label is None:
@@ -67,12 +74,14 @@ def prepare(
         if container == "array" and isinstance(table, pd.DataFrame):
             table = as_table(table.to_numpy(), called.data)[0]  # the label may be the only text
         is_normal, normal = normal_rows(labels, label, normal)
+        column = labels if by_label else column
         table, others, labels = table[is_normal], table[~is_normal], np.asarray(labels)[~is_normal]
         origin, positions = "label", positions[~is_normal]
         _check_shape(table, called.data)
     labelled = others if label is not None else None
     if targets is not None:
         others = _target_table(targets, container, called.others)
+        others, column = split_off_groups(others, groups, label, "pandas")
         if container == "dicts" and isinstance(others, pd.DataFrame):
             keys = table.columns.union(others.columns.difference([label]), sort=False)
             table = table.reindex(columns=keys).astype(object)
@@ -80,13 +89,16 @@ def prepare(
         others, labels = _aligned(others, table, label, whole_width, called)
         names = others.index if isinstance(others, pd.DataFrame) else range(len(others))
         origin, positions = "given", np.arange(len(others))
+        column, holder = labels if by_label else column, (len(others), called.others)
+    members = None if groups is None else group_names(groups, column, *holder)[positions]
     training, extra = encode(table, others, container, data, called)
     recorded = extra
     if targets is not None and labelled is not None:
         recorded = np.vstack([encode_under(training.schema, labelled), extra])
     training = replace(training, other_rows=recorded)
     rows = training.rows if origin == "flagged" else extra
-    return Inputs(training, Candidates(origin, rows, positions, names, labels), tuple(normal))
+    candidates = Candidates(origin, rows, positions, names, labels, members)
+    return Inputs(training, candidates, tuple(normal))
 
 
 def _target_table(targets: Any, container: Container, what: str) -> Any:

@@ -16,6 +16,7 @@ from ld50.core.schema import Cell
 from ld50.core.threat import GoalName, Threat
 from ld50.engine.attack_picture import picture_of
 from ld50.engine.explain import explained
+from ld50.engine.groups.finding import finding_of
 from ld50.engine.parallel.estimate import Estimate
 from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditPlan, plan_audit
@@ -45,6 +46,8 @@ def audit(
     threat: Threat | None = None,
     label: int | str | None = None,
     normal: Cell | Sequence[Cell] = (),
+    groups: Any = None,
+    hide: float | None = None,
     max_targets: int | None = 50,
     compare: bool = True,
     max_refits: int | None = None,
@@ -75,7 +78,10 @@ def audit(
         threat: What the attacker may send. By default, any value of each column's type.
         label: The column of `data` that holds labels. Only normal rows are trained on.
         normal: The labels of normal rows. Not needed for 0 and 1, "normal" or "benign".
-        max_targets: How many flagged candidates to audit when `targets` is not given.
+        groups: Each target's incident or class, for one finding a group: a column, which is then
+            no feature, or one value for each row of `targets` or else of `data`.
+        hide: The share of each group's flagged rows that the poison must hide. By default 0.9.
+        max_targets: How many flagged candidates, or groups, to audit when `targets` is not given.
         compare: Also answer the narrower attackers, recorded and in range, and the other goal.
         max_refits: Stop searching for a target after this many fits, and keep the best so far.
         max_seconds: The same, after this much time. Either limit, if reached, makes the report
@@ -111,6 +117,7 @@ def audit(
             threat=threat,
             label=label,
             normal=normal,
+            groups=groups,
             attacker_data=attacker_data,
             versus=versus,
             progress=running.tell,
@@ -153,8 +160,9 @@ def run_audit(
 
 
 def _finding(plan: AuditPlan, place: int) -> Finding:
-    target = plan.targets[place]
-    return explained(plan.solver.finding(target), plan.solver.deployment, target.row)
+    target, given = plan.targets[place], plan.report.selection.origin == "given"
+    finding = finding_of(plan.solver, target, given, plan.recall_curves)
+    return explained(finding, plan.solver.deployment, target.row)
 
 
 def stopped_with(report: Report, finished: Mapping[int, Finding]) -> Report:

@@ -96,7 +96,11 @@ def gate(
         others.append(GateCheck("failed", "labelled_rows_missed"))
     if report.alerts and fail_under > 1:
         others.append(GateCheck("failed", "alert"))
-    targets = tuple(GateCheck(*judge(f, fail_under), f) for f in report.worst_first)
+    findings = report.worst_first
+    if allow_missed and report.selection.origin == "label" and report.options.hide:
+        findings = [finding for finding in findings if finding.status != "already_missed"]
+        others += [GateCheck("incomplete", "no_targets")] * (bool(report.findings) and not findings)
+    targets = tuple(GateCheck(*judge(f, fail_under), f) for f in findings)
     judged = Gate(report, int(fail_under), targets, (*others, *_omissions(report)))
 
     def worded(check: GateCheck) -> GateCheck:

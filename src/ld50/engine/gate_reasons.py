@@ -66,9 +66,10 @@ def _dropped(cause: DropCause, counts: dict[DropCause, int] | None) -> tuple[str
 def filled(template: str, gate: "Gate", spelling: Spelling) -> str:
     """Fill a phrase in with the gate's figures and the names of options."""
     selection = gate.report.selection
+    nouns = ("group", "row") if gate.report.options.hide else ("flagged row", "labelled row")
     unaudited = {
-        f"{counted(selection.left_out, 'flagged row')} not audited": selection.left_out,
-        f"{counted(selection.unexamined, 'labelled row')} not examined": selection.unexamined,
+        f"{counted(selection.left_out, nouns[0])} not audited": selection.left_out,
+        f"{counted(selection.unexamined, nouns[1])} not examined": selection.unexamined,
     }
     return with_options(
         template,

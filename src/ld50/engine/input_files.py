@@ -27,9 +27,14 @@ class InputFiles:
     def read(cls, options: ReadOptions, data: Any, targets: Any, attacker_data: Any) -> Self:
         """Read the data, and the other files in its columns. Those may be None."""
         from ld50.data.files import read_beside
+        from ld50.data.files.cell_patterns import listed, quoted
         from ld50.data.from_files import read_inputs
 
         table, others = read_inputs(data, targets, options)
+        if options.groups is not None and (holder := others or table).groups is None:
+            columns = listed(holder.columns)
+            cause = f"{holder.source.path} has no column {quoted(options.groups)}."
+            raise InputError(f"{cause} The columns begin {columns}.", mend="Check {groups}.")
         return cls(table, others, attacker_data and read_beside(attacker_data, table))
 
     @property
@@ -37,13 +42,21 @@ class InputFiles:
         """The tables, as keywords of `audit`."""
         return {name: table and table.frame for name, table in vars(self).items()}
 
+    @property
+    def groups(self) -> Any:
+        """The group of each row of the targets, or else of the data; or None."""
+        holder = self.targets or self.data
+        return None if holder.groups is None else holder.groups[holder.frame.index]
+
     def noted_in(self, report: Report) -> Report:
         """Add each file's path, digest and reader options to the report, and what was left out."""
-        read = {
+        read: dict[str, Any] = {
             "source": self.data.source,
             "targets_source": self.targets and self.targets.source,
             "left_out": report.data.left_out | self.data.left_out,
         }
+        if self.groups is not None:
+            read["groups"] = self.groups.name
         sample = {"source": self.attacker_data and self.attacker_data.source}
         return report.model_copy(
             update={
@@ -94,9 +107,10 @@ def read_again(
     if not all(path is None or _is_path(path) for path in paths.values()):
         raise InputError("Give all the tables as files, or all in memory.")
     files = InputFiles.read(_options(report), **paths)
+    tables = files.frames
     if report.data.features.container in ("array", "sparse"):
-        return {n: f if f is None else np.asarray(f) for n, f in files.frames.items()}, files
-    return files.frames, files
+        tables = {name: f if f is None else np.asarray(f) for name, f in tables.items()}
+    return tables | ({} if files.groups is None else {"groups": files.groups}), files
 
 
 def _options(report: Report) -> ReadOptions:
@@ -108,8 +122,11 @@ def _options(report: Report) -> ReadOptions:
     if report.data.features.container in ("array", "sparse"):
         return ReadOptions()
     names = tuple(str(column.name) for column in report.data.features.columns)
+    label, groups = report.data.label, report.data.groups
     return ReadOptions(
-        features=names, label=None if (label := report.data.label) is None else str(label)
+        features=names,
+        label=None if label is None else str(label),
+        groups=None if isinstance(groups, tuple | None) else str(groups),
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from ld50.core.contract import Detector
 from ld50.core.effort import Effort
 from ld50.core.errors import InputError
-from ld50.core.options import AuditOptions, Options, keywords_for
+from ld50.core.options import AuditOptions, Options, keywords_for, share_to_hide
 from ld50.core.problem import Deployment
 from ld50.core.progress import Progress, silent
 from ld50.core.recipe import Recipe
@@ -18,11 +18,13 @@ from ld50.core.results.report import DataInfo, DetectorInfo, Report
 from ld50.core.schema import Cell
 from ld50.core.threat import GoalName, Threat
 from ld50.core.valid import ValidRecords
+from ld50.data.groups import is_column, stated
 from ld50.data.split import prepare
 from ld50.detectors.adapters.probing import why_blind
 from ld50.detectors.fingerprint import describe, fingerprint
 from ld50.detectors.pipelines import check_text_input, scaling_of
 from ld50.engine.builtin_pipelines import build, recipe_of
+from ld50.engine.groups.choosing import choose_groups
 from ld50.engine.missing_values import fitted_with_gaps
 from ld50.engine.registry import deploy, outside_plugins
 from ld50.engine.selection import choose
@@ -62,6 +64,8 @@ class AuditPlan:
     rivals: dict[str, AuditedDetector]
     sample: Training | None
     """The attacker's own rows, if they were given."""
+    recall_curves: bool = True
+    """Whether a group gets them, which takes a second search."""
 
     @property
     def data(self) -> Training:
@@ -87,6 +91,7 @@ def plan_audit(
     threat: Threat | None = None,
     label: int | str | None = None,
     normal: Cell | Sequence[Cell] = (),
+    groups: Any = None,
     attacker_data: Any = None,
     versus: Any = (),
     progress: Progress | None = None,
@@ -97,13 +102,15 @@ def plan_audit(
     if attacker_data is not None:
         keywords["knowledge"] = keywords.get("knowledge") or 1
     given = AuditOptions(**keywords)
+    given = given.model_copy(update={"hide": (hide := share_to_hide(given.hide, groups))})
     goal, cluster, seed = given.goal, given.cluster, given.seed
     options = Options(**keywords_for(Options, dict(given)))
     if cluster is not None and (options.knowledge or options.collusion or others):
         cause = "Clusters are numbered anew in each fit of a study."
         raise InputError(cause, mend="Leave {cluster} out.")
     tell("Fitting the clean data", 0, 1)
-    inputs = prepare(data, targets, label, normal)
+    inputs = prepare(data, targets, label, normal, groups=groups)
+    _check_studies(options, inputs.candidates.origin)
     training = inputs.training
     check_threat(training, threat)
     sample = attacker_rows(attacker_data, training, label, inputs.normal)
@@ -117,8 +124,14 @@ def plan_audit(
         for rival in rivals.values():
             check_request(rival, threat)
         tell("Choosing targets", 0, 1)
-        chosen, selection = choose(inputs.candidates, deployment, options.max_targets, seed)
+        candidates, most = inputs.candidates, options.max_targets
+        if hide is None:
+            chosen, selection = choose(candidates, deployment, most, seed)
+        else:
+            chosen, selection = choose_groups(candidates, deployment, hide, most, seed)
         asked = _asked(own, training, goal, threat) if options.compare else ((goal, threat),)
+        if hide is not None:  # to join, each row of a group would need a replay of its own
+            asked = tuple(pair for pair in asked if pair[0] in (goal, "unflagged"))
         solver, notes = Solver(deployment, asked, cluster, options), _notes(deployment, threat)
     report = Report(
         detector=own.info,
@@ -126,9 +139,11 @@ def plan_audit(
             rows=len(training),
             sha256=training.digest,
             features=training.schema,
-            left_out={} if label is None else {str(label): "the label"},
+            left_out=({str(groups): "the groups"} if is_column(groups) else {})
+            | ({} if label is None else {str(label): "the label"}),
             label=label,
             normal=inputs.normal,
+            groups=stated(groups),
         ),
         selection=selection,
         goal=goal,
@@ -200,6 +215,16 @@ def check_request(
     if cluster is not None and cluster >= (clusters := deployment.clean.clusters):
         known = f"the clean data has {clusters}, from 0" if clusters else f"{name} has no clusters"
         raise InputError(f"There is no cluster {cluster}: {known}.")
+
+
+def _check_studies(options: Options, origin: str) -> None:
+    """Refuse the studies that an audit of groups cannot have."""
+    if options.hide and options.collusion:
+        cause = "A group's rows collude already."
+        raise InputError(cause, mend="Leave {collusion} out, or put all the rows in one group.")
+    if options.hide and options.knowledge and origin == "flagged":
+        cause = "An attacker who lacks the data has no groups of its rows."
+        raise InputError(cause, mend="Give {targets} or {label}, or leave {knowledge} out.")
 
 
 def _check_sample(detector: Any, training: Training, sample: Training | None, seed: int) -> None:

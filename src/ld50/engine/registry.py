@@ -24,12 +24,15 @@ from ld50.families.dbscan.attack.routes import DbscanAttack
 from ld50.families.dbscan.detector import DbscanDetector
 from ld50.families.dbscan.proof.bound import DbscanProof
 from ld50.families.dbscan.vetted import VettedAttack, VettedDetector, VettedProof
+from ld50.families.groups.attacks import CopiesRowByRow, KnownAttacks, PlanRowByRow, PushPastGroup
+from ld50.families.groups.proof import GroupProof
 from ld50.families.histograms import HistogramsProof
 from ld50.families.neighbours import NeighboursProof
 from ld50.families.range_check import RangeCheckedDetector, RangeCheckProof, WithinRanges
 from ld50.families.retraining import RetrainingProof
 from ld50.families.votes.attack import TurnVoters
 from ld50.families.votes.detector import VoteDetector
+from ld50.families.votes.groups import AimGroup
 from ld50.families.votes.proof import VoteProof
 from ld50.routes.portfolio import RefitSearch, StreamSearch
 
@@ -49,7 +52,8 @@ BUILT_IN: tuple[Plugin, ...] = (
     *(NeighboursProof, HistogramsProof, RetrainingProof),
     ProgramDetector,
     *(RefittedCentroid, RefittedOnline, OnlineDetector, InductiveDetector, TransductiveDetector),
-    *(RefitSearch, StreamSearch),
+    *(KnownAttacks, AimGroup, PushPastGroup, PlanRowByRow, GroupProof),
+    *(RefitSearch, StreamSearch, CopiesRowByRow),
 )
 
 _registered: list[Plugin] = []

@@ -10,10 +10,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import Attack, Model, Proof
 from ld50.core.errors import InputError
 from ld50.core.evaluator import Evaluator
+from ld50.core.groups import Group
 from ld50.core.problem import Deployment, Problem
 from ld50.core.records import Records, Target, Training
 from ld50.core.results.findings import Bound, Remarks
@@ -107,6 +110,20 @@ class RangeCheckedModel(Model):
     def margin(self, target: Target) -> float | None:
         return self.inner.margin(self.renumbered(target))
 
+    def group_flags(self, group: Group) -> Mask:
+        flagged = ~self.inside(group.rows)
+        if not flagged.all():
+            flagged[~flagged] = self.inner.group_flags(self.admitted(group))
+        return flagged
+
+    def group_margins(self, group: Group) -> Floats | None:
+        inside, margins = self.inside(group.rows), np.full(len(group.rows), np.inf)
+        if inside.any():
+            if (own := self.inner.group_margins(self.admitted(group))) is None:
+                return None
+            margins[inside] = own
+        return margins
+
     def false_alarms(self, data: Training, target: Target | None = None) -> Mask:
         flagged = ~self.kept
         target = target and self.renumbered(target)
@@ -121,11 +138,30 @@ class RangeCheckedModel(Model):
         return self.inner.why_missed(self.inner_data, self.renumbered(target))
 
     def admits(self, target: Target) -> bool:
-        """Say whether the target is in range."""
+        """Say whether the target is in range, or as many rows of a group as must be hidden."""
+        if isinstance(target, Group):
+            return bool(target.counts[self.inside(target.rows)].sum() >= target.needed)
         return bool(self.inside(target.row[None])[0])
+
+    def admitted(self, group: Group) -> Group:
+        """Give the rows of a group that are in range. As many as before must be hidden."""
+        inside = self.inside(group.all_rows)
+        places, kept = np.cumsum(inside) - 1, group.part(np.flatnonzero(inside[group.judged]))
+        positions = group.positions[inside]
+        return replace(
+            kept,
+            row=kept.row if self.inside(kept.row[None])[0] or not kept.size else kept.rows[-1],
+            all_rows=group.all_rows[inside],
+            positions=(np.cumsum(self.kept) - 1)[positions] if group.in_training else positions,
+            examined=places[group.examined[inside[group.examined]]],
+            judged=places[kept.judged],
+            hide=min(group.needed / max(kept.size, 1), 1),
+        )
 
     def renumbered(self, target: Target) -> Target:
         """Give the target with its position among the rows that were kept."""
+        if isinstance(target, Group):
+            return self.admitted(target)
         if not target.in_training:
             return target
         return replace(target, position=int(self.kept[: target.position].sum()))
@@ -151,7 +187,7 @@ def _inner_problem(problem: Problem) -> Problem | str:
 class WithinRanges(Attack):
     """Runs the attacks of the detector inside, with poison that passes the check."""
 
-    is_final = True
+    serves_groups = is_final = True
 
     def applies(self, problem: Problem) -> bool:
         return isinstance(problem.detector, RangeCheckedDetector)

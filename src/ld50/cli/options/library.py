@@ -22,6 +22,7 @@ SERIES = "Time series (any of these implies --series)"
 HTTP = "HTTP requests (any of these implies --http)"
 RUNNING = "Running (none of these changes a finished result)"
 _COLUMNS = Flag("COLUMNS", parsing.names, note="[a,b,c]")
+_HIDE = Flag(section=DATA, note="[default: 0.9]")
 
 
 def _table() -> Group:
@@ -33,6 +34,7 @@ def _table() -> Group:
         DATA,
         {"keep_times": False, "series": None, "http": None},
         label=Flag("COLUMN"),
+        groups=Flag("COLUMN"),
         features=_COLUMNS,
         drop=_COLUMNS,
         types=Flag("NAME=TYPE", partial(parsing.pairs, "--type", "port=text"), merges=True),
@@ -89,6 +91,7 @@ def _audit() -> Group:
         max_targets=Flag("N", lambda text: None if text == "all" else text, note=note),
         max_seconds=Flag("N"),
         goal=Flag("GOAL"),
+        hide=_HIDE,
         **dict.fromkeys(["knowledge", "collusion"], Flag(section=STUDIES)),
     )
 
@@ -98,7 +101,12 @@ def _harden() -> Group:
 
     limit = Flag(section="Limits for the best option")
     return flags_of(
-        HardenOptions, SEARCH, extra_false_alarms=limit, lost_recall=limit, max_seconds=Flag("N")
+        HardenOptions,
+        SEARCH,
+        extra_false_alarms=limit,
+        lost_recall=limit,
+        max_seconds=Flag("N"),
+        hide=_HIDE,
     )
 
 

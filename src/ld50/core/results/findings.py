@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_serializer, model_validator
 
 from ld50.core.base_models import Stored
+from ld50.core.results.groups import GroupInfo, RecallCurve
 from ld50.core.results.reliability import Reliability
 from ld50.core.results.stored_records import StoredRecords
 from ld50.core.schema import Cell
@@ -100,6 +101,8 @@ class Bracket(Stored):
 
     A column has None for a new category or gap, or if it is constant in the data.
     """
+    recall: RecallCurve | None = None
+    """For a group: recall against poison, on rows that an attack was not planned on."""
     tied: bool = False
     """The poison only brings the target's score level with the threshold."""
     figures: dict[str, Figure] = Field(default_factory=dict)
@@ -146,7 +149,9 @@ class Finding(Bracket):
     """Counted from 0, in the table that the target came from."""
     label: Cell | None = None
     target: StoredRecords
+    """The record, or a typical one of a group."""
     giveaway: Giveaway | None = None
+    group: GroupInfo | None = None
     brackets: tuple[Bracket, ...]
 
     def under(self, attacker: Attacker) -> Self:

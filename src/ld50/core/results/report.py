@@ -53,12 +53,17 @@ class DataInfo(Stored):
     """Columns that are not features, each with the reason."""
     label: Cell | None = None
     normal: tuple[Cell, ...] = ()
+    groups: Cell | tuple[Cell | None, ...] | None = None
+    """The column of groups, or each row's group as it was given."""
     source: Source | None = None
     targets_source: Source | None = None
 
 
 class Selection(Stored):
-    """How the targets were chosen. Given targets are all audited."""
+    """How the targets were chosen. Given targets are all audited.
+
+    In an audit of groups it counts groups, but `unexamined` and `dropped` count rows.
+    """
 
     origin: Literal["given", "label", "flagged"]
     candidates: int
@@ -187,6 +192,7 @@ class Report(Result, Stored):
             "threat": self.threat,
             "label": self.data.label,
             "normal": self.data.normal,
+            "groups": self.data.groups,
             "seed": self.seed,
             "versus": {other.name: other.recipe for other in others if other.recipe},
         }

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any
@@ -43,6 +44,8 @@ class FileTable:
     """The data's features, if this file was read beside the data."""
     dropped: dict[DropCause, list[Any]] = field(default_factory=dict)
     """The label of each row that was left out, or None where it has none, by cause."""
+    groups: Any = None
+    """The column that `groups` names, if the file has it. It is no part of the frame."""
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -68,7 +71,13 @@ def read_table(path: FilePath, options: ReadOptions | None = None) -> FileTable:
             mend = f"Choose between {{{one}}} and {{{other}}}."
             raise InputError(f"Column {quoted(both.pop())} is named twice.", mend=mend)
     left_out = {}
+    if (groups := file.add_groups()) in features:
+        mend = "Choose between {groups} and {features}."
+        raise InputError(f"Column {quoted(groups)} is named twice.", mend=mend)
     for place, name in enumerate(file.names):
+        if name == groups != label:
+            left_out[name] = "the groups"
+            continue
         column = file.column(name)
         reason = "dropped as asked" if name in drop else None
         if not reason and name not in (label, *features, *time):
@@ -111,6 +120,7 @@ def read_beside(path: FilePath, data: FileTable) -> FileTable:
     """
     options = data.source.options
     file = TableReader(path, options.model_copy(update={"sheet": options.targets_sheet}), data)
+    file.add_groups()
     for name, like in data.frame.items():
         if name == file.label:
             file.add(file.column(name), "optional label")
@@ -137,6 +147,7 @@ class TableReader:
         self.index = pd.RangeIndex(1, len(self.raw.starts) + 1)
         self.parsed: dict[str, parse.ParsedColumn] = {}
         self.dtypes: dict[str, Any] = {}
+        self.groups: Any = None
         self.problems: dict[str, tuple[str, str]] = {}  # of each column's first invalid cell
         if len(self.raw.broken) == len(self.index):
             raise self._refusal(0, len(self.index))
@@ -154,6 +165,29 @@ class TableReader:
         names = self.data.columns if self.data else self.names
         given = (key for key in keys if key is not None)
         return {names[choose.locate(self.path, names, key, option)]: key for key in given}
+
+    def add_groups(self) -> str | None:
+        """Read the column of groups and give its name, if the file has it. A blank is no group."""
+        if (key := self.options.groups) is None:
+            return None
+        names, place = self.data.columns if self.data else self.names, None
+        with suppress(InputError):  # only the file that holds the targets needs the column
+            place = self.places.get(names[choose.locate(self.path, names, key, "groups")])
+        if place is None and self.data:
+            with suppress(InputError):
+                place = choose.locate(self.path, self.names, key, "groups")
+            if place in [self.places[name] for name in self.expected]:
+                place = None
+        if place is None:
+            return None
+        column = RawColumn(self.names[place], self.raw.columns[place], self.raw.decimal)
+        if column.kind == "nested":
+            raise InputError("lists and binary values cannot name groups.", **self._at(column.name))
+        parsed = parse.as_labels(column)
+        cells = np.array(parsed.values, dtype=object)
+        cells[parsed.invalid] = None
+        self.groups = pd.Series(cells, self.index, object, column.name)
+        return column.name
 
     def column(self, name: str) -> RawColumn:
         """Hand a column over, so that its text is freed once it is parsed."""
@@ -265,7 +299,9 @@ class TableReader:
         skipped, names = tuple(self.index[invalid]), tuple(self.names)
         source = self.source.model_copy(update={"skipped": len(skipped)})
         dropped: dict[DropCause, list[Any]] = {"invalid": labels.tolist()}
-        return FileTable(frame, source, label, left_out, skipped, names, self.expected, dropped)
+        return FileTable(
+            frame, source, label, left_out, skipped, names, self.expected, dropped, self.groups
+        )
 
     def _choose_rows(self) -> None:
         """Keep the rows that `where` asks for. A file beside the data may lack its columns."""

@@ -46,6 +46,8 @@ def http_tables(
 def _check_options(options: ReadOptions, http: HttpOptions, targets: FilePath | None) -> None:
     if options.where or options.fill:
         raise InputError("Requests have no columns.", mend="Leave out {where} and {fill}.")
+    if options.groups is not None:
+        raise InputError("Requests have no columns.", mend="Leave {groups} out.")
     if options.label is not None or options.features or options.drop or options.types:
         raise InputError(
             "Requests have no columns.",

@@ -1,7 +1,7 @@
 """Measuring a variant of the detector: its false alarms, its recall, and its dose by an audit."""
 
 import warnings
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BeforeValidator
@@ -14,6 +14,7 @@ from ld50.core.results.report import Report, report_from
 from ld50.core.threat import Threat
 from ld50.defence.harden.changes import Variant
 from ld50.defence.harden.codegen import with_preamble, without_categories
+from ld50.defence.harden.groups import AttackedGroups
 from ld50.defence.harden.result import Option
 from ld50.defence.harden.tuning import Tuner
 from ld50.engine.audit import audit
@@ -31,8 +32,14 @@ class Measurer:
     """Measures variants on half of the known attacks, and screens them on the other half."""
 
     def __init__(
-        self, tuner: Tuner, attacks: Floats, threat: Threat, limits: HardenOptions
+        self,
+        tuner: Tuner,
+        attacks: Floats,
+        threat: Threat,
+        limits: HardenOptions,
+        groups: AttackedGroups | None = None,
     ) -> None:
+        self._groups = groups
         self._tuner, self._threat, self._limits = tuner, threat, limits
         flagged = tuner.flags(tuner.detector, attacks)
         if not flagged.any():
@@ -66,17 +73,7 @@ class Measurer:
         false_alarm_rate = tuner.false_alarm_rate(variant)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The detector came fitted")
-            report = audit(
-                detector,
-                tuner.training.decoded(),
-                tuner.training.schema.decode(self._attacked),
-                threat=self._threat,
-                compare=False,
-                max_refits=self._limits.max_refits,
-                max_seconds=self._limits.max_seconds,
-                seed=tuner.seed,
-                workers=1,
-            )
+            report = self._audit(detector)
         recall = float(tuner.flags(detector, self.held_out).mean())
         return OptionFigures(false_alarm_rate=false_alarm_rate, recall=recall, report=report)
 
@@ -92,3 +89,17 @@ class Measurer:
             cautions=variant.cautions,
             **dict(figures),
         )
+
+    def _audit(self, detector: Any) -> Report:
+        training = self._tuner.training
+        settings: dict[str, Any] = {
+            "threat": self._threat,
+            "compare": False,
+            "max_refits": self._limits.max_refits,
+            "max_seconds": self._limits.max_seconds,
+            "seed": self._tuner.seed,
+        }
+        if self._groups is not None:
+            return self._groups.audit(detector, training, **settings)
+        targets = training.schema.decode(self._attacked)
+        return audit(detector, training.decoded(), targets, workers=1, **settings)

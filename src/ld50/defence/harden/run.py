@@ -10,7 +10,8 @@ from ld50.core.arrays import Floats
 from ld50.core.distinct import distinct_rows
 from ld50.core.errors import InputError, on_clean_data
 from ld50.core.files import FilePath
-from ld50.core.options import HardenOptions, keywords_for
+from ld50.core.formatting import percent
+from ld50.core.options import HardenOptions, keywords_for, share_to_hide
 from ld50.core.progress import Progress
 from ld50.core.records import Training
 from ld50.core.schema import Cell
@@ -18,6 +19,7 @@ from ld50.core.threat import Threat
 from ld50.data.split import Inputs, prepare
 from ld50.defence.harden.changes import Variant
 from ld50.defence.harden.codegen import source_of
+from ld50.defence.harden.groups import AttackedGroups
 from ld50.defence.harden.measuring import Measurer, OptionFigures
 from ld50.defence.harden.result import Hardening, Option
 from ld50.defence.harden.screening import screened_variants
@@ -44,6 +46,8 @@ def harden(
     threat: Threat | None = None,
     label: int | str | None = None,
     normal: Cell | Sequence[Cell] = (),
+    groups: Any = None,
+    hide: float | None = None,
     max_targets: int = 5,
     max_refits: int | None = None,
     max_seconds: float | None = None,
@@ -65,8 +69,9 @@ def harden(
         extra_false_alarms: How far the best option's false-alarm rate may exceed the detector's.
         lost_recall: How far its recall may fall short.
         threat, label, normal, max_refits, max_seconds, seed, progress: As for `audit`.
+        groups, hide: As for `audit`. Each option is then ranked by its doses for whole groups.
         workers, scheduler, time_limit, journal: As for `audit`. Each option is a job.
-        max_targets: On how many targets each option is attacked.
+        max_targets: On how many targets, or groups, each option is attacked.
         on_partial: Called with the incomplete result whenever it grows.
 
     Returns:
@@ -77,8 +82,9 @@ def harden(
     """
     keywords = dict(locals())
     limits = HardenOptions(**keywords_for(HardenOptions, keywords))
+    limits = limits.model_copy(update={"hide": share_to_hide(limits.hide, groups)})
     with Workers.for_call(keywords) as running:
-        inputs = prepare(data, targets, label, normal)
+        inputs = prepare(data, targets, label, normal, groups=groups)
         return _harden(running, detector, inputs, checked_threat(threat), limits, on_partial)
 
 
@@ -99,12 +105,19 @@ def _harden(
     is_centroid = isinstance(split(own.estimator)[1], OnlineCentroid)
     tuner = Tuner(own.estimator, training, "stream" if is_centroid else own.info.mode, seed)
     preamble = "" if own.estimator is detector else source_of(own.estimator)
-    measurer = Measurer(tuner, attacks, threat, limits)
+    groups = None
+    if limits.hide is not None:
+        groups = AttackedGroups(inputs.candidates, own, limits.hide, limits.max_targets, seed)
+        notes.append(
+            f"Each target is a group. It counts as hidden when no more of its rows stay flagged "
+            f"than {percent(1 - limits.hide)} of those that the unchanged detector flags."
+        )
+    measurer = Measurer(tuner, attacks, threat, limits, groups)
     with on_clean_data(own.estimator):
         unchanged = measurer.option(Variant(), measurer.measure(Variant()), preamble)
     variants, outcomes = list[Variant](), dict[int, OptionFigures | str]()
     settings = threat.model_dump_json(), limits.model_dump_json(exclude={"extra_false_alarms"})
-    data = training.schema.model_dump_json(), training.digest, attacks
+    data = training.schema.model_dump_json(), training.digest, attacks, groups
     everything = own.estimator, *data, settings, outside_plugins()
 
     @cache

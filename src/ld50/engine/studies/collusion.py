@@ -1,25 +1,24 @@
-"""Collusion: one set of poison that hides many targets together."""
+"""Collusion: one set of poison that hides many targets together, which makes them one group."""
 
-from collections.abc import Iterator
+from dataclasses import replace
+from functools import reduce
+from operator import add
 
 import numpy as np
 
-from ld50.core.evaluator import Evaluator
-from ld50.core.progress import Progress
+from ld50.core.arrays import Ints, thinned
+from ld50.core.groups import Group
 from ld50.core.records import Records
-from ld50.core.results.findings import Finding
+from ld50.core.results.findings import Finding, fits_of
 from ld50.core.results.studies import Collusion
+from ld50.engine.groups.choosing import highest_first
 from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditPlan
-from ld50.routes.pruning import pruned
+from ld50.families.groups.members import hidden_after
+from ld50.routes.count_search import bisected
 
 SINGLES_TRIED = 8
 """How many single targets' attacks are tried on the whole group."""
-WIDEST = 2
-"""Those that hide the most are built on, beside the cheapest and the dearest."""
-
-_Joint = tuple[Records, tuple[int, ...]]
-"""Poison, and the places of the targets that it hides."""
 
 
 def study_collusion(plan: AuditPlan, findings: list[Finding], workers: Workers) -> Collusion | None:
@@ -27,91 +26,48 @@ def study_collusion(plan: AuditPlan, findings: list[Finding], workers: Workers) 
     singles = {p: f.runs for p, f in enumerate(findings) if f.status == "evadable" and f.runs}
     if len(singles) < 2:
         return None
-    group = _Group(plan, singles)
-    unaided = group.nothing, group.hidden(group.nothing)
-    poison, hidden = group.trimmed(min([unaided, *group.candidates(workers.tell)], key=_rank))
-    separately = sum(len(singles[place]) for place in hidden)
+    tried = thinned(np.array(sorted(singles, key=lambda p: len(singles[p]))), SINGLES_TRIED + 1)
+    known = [(findings[place].routes[0].name, singles[place]) for place in tried]
+    known.append(("each alone", reduce(add, singles.values())))
+    group = replace(_as_group(plan, list(singles)), known_attacks=tuple(known))
+    solver = plan.solver_for(plan.solver.deployment, plan.report.goal)
+    problem, searches = solver.problem(group), list[Finding]()
+    places = np.array(list(singles))[group.judged]
+
+    def outcome(poison: Records) -> tuple[Records, Ints]:
+        hidden = hidden_after(problem, poison, group)
+        return poison, places[:0] if hidden is None else np.sort(places[hidden])
+
+    attacks = [outcome(poison) for poison in (plan.data.no_poison, *(p for _, p in known[:-1]))]
+
+    def fails(count: int) -> bool:
+        workers.tell("Attacking in collusion", len(searches), len(searches) + 1)
+        searches.append(found := solver.finding(replace(group, hide=count / group.size)))
+        if found.runs is not None:
+            attacks.append(outcome(found.runs))
+        return found.runs is None
+
+    if fails(group.size):
+        bisected(fails, max(len(hidden) for _, hidden in attacks), group.size)
+    poison, hidden = min(attacks, key=lambda attack: (-len(attack[1]), len(attack[0])))
     return Collusion(
-        cut_short=group.cut_short,
-        fits=group.fits,
+        cut_short=any(found.cut_short for found in searches),
+        fits=fits_of(searches),
         targets=len(singles),
-        hidden=hidden,
-        separately=separately,
+        hidden=tuple(hidden.tolist()),
+        separately=sum(len(singles[place]) for place in hidden),
         poison=poison,
     )
 
 
-def _rank(attack: _Joint) -> tuple[int, int]:
-    """Order attacks by most targets hidden, then by fewest records."""
-    return -len(attack[1]), len(attack[0])
-
-
-class _Group:
-    """The colluding targets, by their places among the findings."""
-
-    def __init__(self, plan: AuditPlan, singles: dict[int, Records]) -> None:
-        self._plan, self._singles = plan, singles
-        self._evaluators = {p: Evaluator(plan.solver.problem(plan.targets[p])) for p in singles}
-        self._last_failed, self.cut_short, self.fits = -1, False, 0
-        self.nothing = plan.data.no_poison
-
-    def hidden(self, poison: Records) -> tuple[int, ...]:
-        """List the targets that the poison hides."""
-        return tuple(place for place in self._singles if self._hides(poison, place))
-
-    def hides_all(self, poison: Records, places: tuple[int, ...]) -> bool:
-        """Say whether the poison hides these targets. The last one to fail is tried first."""
-        for place in sorted(places, key=lambda place: place != self._last_failed):
-            if not self._hides(poison, place):
-                self._last_failed = place
-                return False
-        return True
-
-    def candidates(self, tell: Progress) -> Iterator[_Joint]:
-        """Propose joint attacks: single targets' poison, then some of it grown for the rest."""
-        by_dose = sorted(self._singles, key=lambda place: len(self._singles[place]))
-        ranks = np.unique(np.linspace(0, len(by_dose) - 1, SINGLES_TRIED).round().astype(int))
-        singles = (self._singles[by_dose[rank]] for rank in ranks)
-        starts = [(poison, self.hidden(poison)) for poison in singles]
-        yield from starts
-        if len(starts[0][1]) == len(by_dose):
-            return
-        widest = sorted(range(len(starts)), key=lambda i: _rank(starts[i]))[:WIDEST]
-        chosen = sorted({0, len(starts) - 1, *widest})
-        for number, start in enumerate(chosen):
-            tell("Attacking in collusion", number, len(chosen))
-            yield self.trimmed(self._grown(starts[start], by_dose[:: -1 if start else 1]))
-
-    def trimmed(self, attack: _Joint) -> _Joint:
-        """Drop the records that the attack can do without."""
-        fewer = pruned(attack[0], lambda poison: self.hides_all(poison, attack[1]))
-        return fewer, self.hidden(fewer)
-
-    def _grown(self, start: _Joint, order: list[int]) -> _Joint:
-        """Add poison for each target that is left, where that hides more of them."""
-        poison, hidden = start
-        for place in order:
-            if place not in hidden:
-                longer = poison + self._addition(poison, place)
-                if len(reached := self.hidden(longer)) > len(hidden):
-                    poison, hidden = longer, reached
-        return poison, hidden
-
-    def _addition(self, poison: Records, place: int) -> Records:
-        """Plan an attack on one more target, as if the poison so far were clean data."""
-        poisoned = self._plan.data.plus(poison)
-        try:
-            found = self._plan.solver_on(poisoned).finding(self._plan.targets[place])
-            planned, self.cut_short = found.runs, self.cut_short or found.cut_short
-            self.fits += found.refits
-        except ValueError:  # such poison, as clean data, may be more than an adapter accepts
-            planned = None
-        own = self._singles[place] if self._plan.report.threat.duplicates else self.nothing
-        return planned or own
-
-    def _hides(self, poison: Records, place: int) -> bool:
-        """Replay the poison. A detector that is fitted on its target gets the whole group."""
-        if self._plan.solver.deployment.mode == "transductive":
-            others = (self._plan.targets[p] for p in self._singles if p != place)
-            poison += Records.of(poison.schema, [t.row for t in others if not t.in_training])
-        return bool(self._evaluators[place].reaches(poison))
+def _as_group(plan: AuditPlan, places: list[int]) -> Group:
+    """Make the targets at these places one group, all of which is to be hidden."""
+    targets, deployment = [plan.targets[place] for place in places], plan.solver.deployment
+    group = Group.of(
+        np.array([target.row for target in targets]),
+        np.array([target.position for target in targets]),
+        hide=1.0,
+        in_training=targets[0].in_training,
+        asked_apart=deployment.asks_apart,
+    )
+    return highest_first(group, deployment)

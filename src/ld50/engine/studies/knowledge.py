@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.stats import norm
 
 from ld50.core.arrays import Floats, Ints
 from ld50.core.evaluator import Evaluator
+from ld50.core.intervals import wilson_interval
 from ld50.core.problem import Problem
 from ld50.core.recent import Recent
 from ld50.core.records import Records, Target, Training
 from ld50.core.results.findings import Finding, fits_of, needs_poison
 from ld50.core.results.studies import Knowledge, UninformedChance
 from ld50.core.threat import REFIT_BUDGET
+from ld50.engine.groups.choosing import on_deployment
 from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditPlan
 from ld50.engine.solver import Solver
@@ -93,18 +94,6 @@ def study_knowledge(plan: AuditPlan, findings: list[Finding], workers: Workers) 
     )
 
 
-def wilson_interval(share: float, trials: int) -> tuple[float, float]:
-    """Give Wilson's 95% confidence interval for a share of successes.
-
-    >>> [round(end, 3) for end in wilson_interval(0.8, 10)]
-    [0.49, 0.943]
-    """
-    pull = float(norm.ppf(0.975)) ** 2 / trials
-    half_width = (pull * share * (1 - share) + pull**2 / 4) ** 0.5
-    low, high = ((share + pull / 2 + sign * half_width) / (1 + pull) for sign in (-1, 1))
-    return max(0.0, min(low, share)), min(1.0, max(high, share))
-
-
 def _halves(plan: AuditPlan, real: _Side, workers: Workers) -> Iterator[tuple[_Side, _Side]]:
     """Pair attackers with defenders: in each round, each half of the data attacks the other."""
     rows, rounds = plan.data.rows, plan.report.options.knowledge
@@ -148,7 +137,8 @@ def _party(plan: AuditPlan, rows: Floats, targets: list[Target]) -> tuple[Solver
     if targets[0].in_training:
         targets = [replace(t, position=len(rows) + i) for i, t in enumerate(targets)]
         rows = np.vstack([rows, *(target.row for target in targets)])
-    return plan.solver_on(Training(plan.data.schema, rows)), targets
+    solver = plan.solver_on(Training(plan.data.schema, rows))
+    return solver, on_deployment(targets, solver.deployment)
 
 
 def _attempts(attacker: _Side, defender: _Side) -> Iterator[_Attempt]:

@@ -7,6 +7,7 @@ from ld50.core.records import Target
 from ld50.core.results.findings import Finding, Summary, fits_of, needs_poison
 from ld50.core.results.report import DetectorInfo
 from ld50.core.results.studies import ComparedDetector, Transfer, TransferCount
+from ld50.engine.groups.choosing import on_deployment
 from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditedDetector, AuditPlan, short_name
 from ld50.engine.solver import Solver
@@ -15,6 +16,7 @@ from ld50.engine.solver import Solver
 @dataclass(frozen=True, eq=False)
 class _Attacked:
     solver: Solver
+    targets: list[Target]
     findings: list[Finding]
 
 
@@ -34,15 +36,16 @@ def study_transfer(plan: AuditPlan, findings: list[Finding], workers: Workers) -
     for name, audited in detectors.items():
         solver = plan.solver_for(audited.deployment, goal)
         known = audited is own and shared
-        found = findings if known else _findings(name, solver, plan.targets, workers)
-        attacked[name] = _Attacked(solver, found)
+        targets = plan.targets if known else on_deployment(plan.targets, audited.deployment)
+        found = findings if known else _findings(name, solver, targets, workers)
+        attacked[name] = _Attacked(solver, targets, found)
     return Transfer(
         cut_short=any(f.cut_short for one in attacked.values() for f in one.findings),
         fits=sum(fits_of(a.findings) for a in attacked.values() if a.findings is not findings),
         goal=goal,
         detectors=tuple(_contender(n, detectors[n].info, attacked[n]) for n in detectors),
         matrix=tuple(
-            tuple(_crossing(source, victim, plan.targets) for victim in attacked.values())
+            tuple(_crossing(source, victim) for victim in attacked.values())
             for source in attacked.values()
         ),
     )
@@ -66,10 +69,10 @@ def _contender(name: str, info: DetectorInfo, attacked: _Attacked) -> ComparedDe
     )
 
 
-def _crossing(source: _Attacked, victim: _Attacked, targets: list[Target]) -> TransferCount:
+def _crossing(source: _Attacked, victim: _Attacked) -> TransferCount:
     verdicts = [
         _verdict(victim.solver, target, made)
-        for target, made, met in zip(targets, source.findings, victim.findings, strict=True)
+        for target, made, met in zip(victim.targets, source.findings, victim.findings, strict=True)
         if made.status == "evadable" and needs_poison(met)
     ]
     return TransferCount(

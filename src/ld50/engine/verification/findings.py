@@ -4,9 +4,11 @@ import math
 from collections.abc import Iterator
 
 from ld50.core.evaluator import Evaluator
+from ld50.core.groups import Group
 from ld50.core.problem import Problem
 from ld50.core.records import Records, Target
 from ld50.core.results.findings import Bracket, Finding, needs_poison
+from ld50.engine.groups.finding import info_of
 from ld50.engine.solver import Solver
 
 
@@ -15,6 +17,11 @@ def false_claims(finding: Finding, target: Target, solver: Solver) -> Iterator[s
     own = Records.of(solver.deployment.data.schema, target.row)
     if (finding.position, finding.target) != (target.position, own):
         yield f"{finding.name}: the target in its place should be {target.name}, as in the data."
+        return
+    given = finding.group is not None and finding.group.records is not None
+    group = info_of(target, solver.deployment.data, given) if isinstance(target, Group) else None
+    if finding.group != group:
+        yield f"{finding.name}: its group's rows, or the counts of them, differ from the data's."
         return
     if tuple((bracket.goal, bracket.threat) for bracket in finding.brackets) != solver.asked:
         yield f"{finding.name}: it answers other goals or threats than the report asks."

@@ -67,6 +67,9 @@ def settings_of(report: Report) -> Iterator[str]:
     if unaudited := selection.unaudited + sum((selection.dropped or {}).values()):
         targets += f"; {unaudited:,} more not audited, so no gate passes"
     yield f"- Targets: {targets}"
+    if report.options.hide is not None:
+        source = "as the report lists them" if isinstance(data.groups, tuple) else repr(data.groups)
+        yield f"- Groups: {source}; hide={report.options.hide}"
     yield f"- Goal: {report.goal}" + f", cluster {report.cluster}" * (report.cluster is not None)
     threat = report.threat.model_dump(exclude_defaults=True)
     yield f"- Threat: {_as_keywords(threat) or 'any value'}"

@@ -61,6 +61,7 @@ _NOT_COMPARED = {
     "knowledge.source",
     # Each attack is replayed. Its packed text differs with the last digits, and by zlib's version.
     "findings.poison.packed",
+    "findings.group.records.packed",
     "findings.brackets.poison.packed",
 }
 
@@ -126,6 +127,21 @@ def _with_function(report: Report, valid: Callable[[Any], Any] | None) -> Report
             mend="Give that function again with {valid}.",
         )
     return report.model_copy(update={"threat": report.threat.model_copy(update={"valid": given})})
+
+
+def _own_groups(stated: Report) -> Any:
+    """Put the targets together from the rows that a report's groups hold."""
+    groups = [finding.group for finding in stated.findings if finding.group is not None]
+    rows = [group.records.rows for group in groups if group.records is not None]
+    positions = [position for group in groups for position in group.positions]
+    if not positions or sum(map(len, rows)) != len(positions):
+        raise InputError("The report lacks some of its targets.", mend="Give them with {targets}.")
+    order, schema, column = np.argsort(positions), stated.data.features, stated.data.groups
+    if isinstance(column, tuple | None):
+        return schema.decode(np.vstack(rows)[order])
+    table = schema.to_pandas(np.vstack(rows)[order])
+    table[column] = np.array([g.name for g in groups for _ in g.positions], object)[order]
+    return table
 
 
 class _Check:
@@ -259,6 +275,8 @@ class _Check:
             )
         self._ignored |= {"findings.name", "findings.label"}
         self.notes.append("The targets are the report's own. Give yours to check that they match.")
+        if stated.options.hide is not None:
+            return _own_groups(stated)
         return stated.data.features.decode(np.vstack([f.target.rows for f in stated.findings]))
 
     def _detector(self, given: Any) -> Any:

@@ -13,6 +13,7 @@ from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.contract import Detector, Model
 from ld50.core.effort import count_fit
 from ld50.core.errors import InputError
+from ld50.core.groups import Group
 from ld50.core.recent import Recent
 from ld50.core.records import Records, Target, Training
 from ld50.core.threat import Threat
@@ -147,6 +148,14 @@ class DbscanModel(Model):
                 flagged[place] = self._replay(Target(rows[place]), None).orders() == "none"
         return flagged
 
+    def group_flags(self, group: Group) -> Mask:
+        count_fit(self.fit, self._poison.key)
+        schema, poison = self._poison.schema, self._poison
+        replay = Replay(
+            self.geometries, Records.of(schema, group.rows), group.added(schema) + poison, None
+        )
+        return replay.flagged(clear_of_ties=bool(poison))
+
     def false_alarms(self, data: Training, target: Target | None = None) -> Mask:
         flagged = self.fit.labels < 0
         if added := self._poison if target is None else target.added(data.schema) + self._poison:
@@ -180,7 +189,8 @@ class DbscanModel(Model):
         count_fit(self.fit, self._poison.key)
         if not self._poison:
             # The same target is asked about under several threats in a row.
-            key = target.row.tobytes(), target.place_in_fit, id(goal)
+            added = target.added(self._poison.schema)
+            key = target.row.tobytes(), target.place_in_fit, added.key, id(goal)
             orders = self._baselines.get(key, lambda: self._orders_without_poison(target, goal))
             return orders in self._orders_needed
         replay = self._replay(target, goal)

@@ -16,6 +16,7 @@ from ld50.kernels.dbscan.queries import PointSet, noise, point_of
 from ld50.kernels.dbscan.tree import build_tree
 
 _BLURRED = 0.99
+_TARGETS_AT_ONCE = 256
 
 RowOrders = Literal["every", "some", "none"]
 
@@ -30,7 +31,8 @@ def point_set_of(geometry: Geometry, added: Records) -> PointSet:
 class Replay:
     """One fit of the real DBSCAN, on the data plus `added`, as far as it concerns the target.
 
-    `goal` marks the distinct rows whose cluster to join. With None, any cluster will do.
+    `goal` marks the distinct rows whose cluster to join. With None, any cluster will do. Of
+    several rows in `target`, only `flagged` is about more than the first.
     """
 
     def __init__(
@@ -40,11 +42,12 @@ class Replay:
         # A weightless copy stands for the target, wherever its real row is.
         rows = np.vstack([target.rows, added.rows])
         first, groups = distinct_rows(rows)
-        weights = np.bincount(groups, np.r_[0, added.counts]).astype(np.int64)
+        weights = np.bincount(groups, np.r_[0 * target.counts, added.counts]).astype(np.int64)
         self._added = Records(added.schema, rows[first], weights)
         self._points = point_set_of(self._geometry, self._added)
         self._split = len(self._geometry.tree.points)
-        place = int(self._points.added.order.argmin())
+        self._places = np.argsort(self._points.added.order)[groups[: len(target.rows)]]
+        place = int(self._places[0])
         self._target = self._split + place
         self._point = self._points.added.points[[place]]
         inner, outer = self._geometry.radii(self._point)
@@ -56,14 +59,33 @@ class Replay:
 
     def reaches(self, clear_of_ties: bool) -> bool:
         """Say by geometry alone, with or without the help of ties, if the goal is reached."""
-        geometry, rows = self._geometry, self._added.rows
-        exact = geometry.whole_radius is not None and np.array_equal(rows, rows.round())
-        # Far out, rounding blurs all of eps, and only the real detector can tell.
-        clear_of_ties &= not exact and self._inner > _BLURRED * geometry.eps
+        clear_of_ties &= bool(self._can_avoid_ties(self._inner))
         if self._goal is not None:
             return any(len(chain) and (sure or not clear_of_ties) for chain, sure in self._chains)
         radius = np.array([self._inner if clear_of_ties else self._outer])
         return not noise(self._points, self._point, radius)[0]
+
+    def flagged(self, clear_of_ties: bool) -> Mask:
+        """Say which of the targets the real DBSCAN leaves as noise, or clusters by a tie only."""
+        points = self._points.added.points[self._places]
+        inner, outer = self._geometry.radii(points)
+        radii = np.where(clear_of_ties & self._can_avoid_ties(inner), inner, outer)
+        flagged = noise(self._points, points, radii)
+        passing = np.flatnonzero(~flagged)
+        # Few at a time, since scikit-learn lists every pair of neighbours.
+        for start in range(0, len(passing), _TARGETS_AT_ONCE):
+            some = passing[start : start + _TARGETS_AT_ONCE]
+            targets, reach = (
+                self._split + self._places[some],
+                (inner[some].min(), outer[some].max()),
+            )
+            members, is_core = support(self._points, targets, *reach)
+            if not is_core.all():
+                around = np.unique(support(self._points, targets[~is_core], *reach)[0])
+                members = np.r_[members, support(self._points, around, *reach)[0]]
+            members = np.unique(members)
+            flagged[some] = self._fit(members, False).labels_[np.searchsorted(members, targets)] < 0
+        return flagged
 
     def orders(self, lenient: bool = False) -> RowOrders:
         """Say in which row orders the real DBSCAN lets the target reach the goal.
@@ -98,6 +120,13 @@ class Replay:
         if labels[target] < 0 or not joined[rivals].any():
             return "none"
         return "every" if joined[rivals].all() else "some"
+
+    def _can_avoid_ties(self, inner: Any) -> Any:
+        """Say whether a tie is a matter of rounding that geometry can steer clear of."""
+        geometry, rows = self._geometry, self._added.rows
+        exact = geometry.whole_radius is not None and np.array_equal(rows, rows.round())
+        # Far out, rounding blurs all of eps, and only the real detector can tell.
+        return (not exact) & (inner > _BLURRED * geometry.eps)
 
     def _support(self, members: Ints) -> tuple[Ints, Mask]:
         rows, core = support(self._points, members, self._inner, self._outer)

@@ -21,6 +21,7 @@ from ld50.core.contract import Attack, Detector, Model, Proof
 from ld50.core.effort import Effort
 from ld50.core.evaluator import Evaluator
 from ld50.core.goals import Goal, Join
+from ld50.core.groups import Group
 from ld50.core.problem import Deployment, Problem
 from ld50.core.records import Records, Target, Training
 from ld50.core.results.findings import Bound
@@ -53,6 +54,10 @@ class VettedModel(Model):
 
     def passes(self, target: Target) -> bool:
         return self.plain.passes(target) and self.real.passes(target)
+
+    def group_flags(self, group: Group) -> Mask:
+        flagged = self.plain.group_flags(group)
+        return flagged if flagged.all() else flagged | self.real.group_flags(group)
 
     def false_alarms(self, data: Training, target: Target | None = None) -> Mask:
         return self.real.false_alarms(data, target)

@@ -6,11 +6,12 @@ from itertools import groupby
 from ld50.core.errors import Spelling, with_options
 from ld50.core.formatting import capitalised, counted, listed, percent, sentence
 from ld50.core.results.findings import Bracket, Dose, Summary, needs_poison
-from ld50.core.results.report import Report, Selection
+from ld50.core.results.report import Report
 from ld50.core.results.wording import DROPPED
 from ld50.core.schema import Column
 from ld50.core.source import Source, feature_notes
 from ld50.core.threat import Threat
+from ld50.render.audit import groups
 from ld50.render.audit.attackers import by_attacker
 from ld50.render.audit.wording import cheapest, goal_and_threat, most_targets
 from ld50.render.document import Bullets, Fact, Facts, Section
@@ -71,7 +72,7 @@ def _coverage(report: Report, spelling: Spelling) -> Iterator[Fact]:
         yield "Picked", f"{listed(picked)}, for {percent(recipe.false_alarms)} false alarms"
     normal = f" labelled {' or '.join(map(str, data.normal))}" if data.normal else ""
     yield "Training data", f"{counted(data.rows, 'row')}{normal}{_origin(data.source)}"
-    yield "Targets", _selection(report.selection, data.targets_source, spelling)
+    yield "Targets", _selection(report, spelling)
     yield f"Columns used ({len(data.features.columns):,})", tuple(_names(data.features.columns))
     if data.source and (notes := feature_notes(data.source.options)):
         yield "Features", " ".join(notes)
@@ -112,14 +113,17 @@ def _origin(source: Source | None) -> str:
     return f" in {source.path}{where}{fill}{skipped}"
 
 
-def _selection(selection: Selection, source: Source | None, spelling: Spelling) -> str:
+def _selection(report: Report, spelling: Spelling) -> str:
     """Account for every candidate for a target."""
+    selection, source = report.selection, report.data.targets_source
     # Older reports count only the invalid rows, with their file.
     origin = f" in {source.path}" if source and selection.dropped else _origin(source)
     dropped = [
         f"{count:,} more {with_options(DROPPED[cause], spelling)}"
         for cause, count in (selection.dropped or {}).items()
     ]
+    if report.options.hide:
+        return "; ".join([groups.chosen(report, spelling) + origin, *dropped])
     if selection.origin == "given":
         return "; ".join([f"{counted(selection.chosen, 'row')} given{origin}", *dropped])
     pool = "row with another label" if selection.origin == "label" else "flagged training row"

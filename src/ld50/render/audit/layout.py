@@ -11,7 +11,7 @@ from ld50.core.results.redaction import without_values
 from ld50.core.results.report import Report
 from ld50.core.results.wording import target_name
 from ld50.engine.gate import Gate
-from ld50.render.audit import charts, coverage, summary
+from ld50.render.audit import charts, coverage, groups, summary
 from ld50.render.audit.attackers import answers, by_attacker
 from ld50.render.audit.studies import studies
 from ld50.render.audit.tables import details, ld50_table, paper_table, targets_table
@@ -39,7 +39,7 @@ def document_of(
         title="Poisoning audit",
         subject=summary.subject(report),
         headline=summary.headline(report),
-        lead=list(summary.lead(report)),
+        lead=[*groups.meaning(report), *summary.lead(report)],
         alerts=list(summary.alerts(report, gate, spelling)),
         answers=list(answers(report, gate and gate.threat.attacker)),
         advice=" ".join(coverage.main_steps(report)),
@@ -55,6 +55,7 @@ def _sections(report: Report, gate: Gate | None, spelling: Spelling) -> Iterator
         drawn = *_responses(report, gate), *_retrains(report)
         yield Section("Dose and response", [ld50_table(report), *drawn], brief)
         yield Section("Targets, weakest first", [targets_table(report, gate)])
+        yield from groups.recall(report)
         yield _cheapest_attack(report)
     yield from studies(report)
     yield Section("False alarms", [_false_alarms(report)], brief=False)
@@ -67,11 +68,11 @@ def _sections(report: Report, gate: Gate | None, spelling: Spelling) -> Iterator
 
 def _responses(report: Report, gate: Gate | None) -> Iterator[Chart]:
     """Draw a dose-response curve for each goal and threat."""
-    groups = [list(filter(needs_poison, brackets)) for brackets in report.by_goal_and_threat]
+    flagged = [list(filter(needs_poison, brackets)) for brackets in report.by_goal_and_threat]
     fail_under = None if gate is None else gate.fail_under
     # One axis for all, so that the curves can be compared at a glance.
-    widest = max(charts.widest_dose([b for group in groups for b in group]), fail_under or 1)
-    for place, brackets in enumerate(groups):
+    widest = max(charts.widest_dose([b for some in flagged for b in some]), fail_under or 1)
+    for place, brackets in enumerate(flagged):
         if not brackets:
             continue
         name, draw = goal_and_threat(brackets[0]), partial(charts.response, brackets, widest)

@@ -95,9 +95,9 @@ def _named(report: Report, name: str) -> list[Finding]:
     if name == "weakest":
         return [] if report.weakest is None else [report.weakest]
     for finding in report.findings:
-        if finding.name in (name, f"row {name}"):
+        if finding.name in (name, f"row {name}", f"group {name}"):
             return [finding]
-    raise InputError(f'No target is called "{name}". Give its row, or "weakest".')
+    raise InputError(f'No target is called "{name}". Give its row or group, or "weakest".')
 
 
 def _line(cells: Iterable[Cell | None], changed: set[str]) -> str:

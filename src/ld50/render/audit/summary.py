@@ -137,7 +137,8 @@ def alerts(report: Report, gate: Gate | None, spelling: Spelling) -> Iterator[Al
 
 def _share(count: int, report: Report) -> str:
     """Write a count of targets as a part of all: "3 of the 50 targets"."""
-    noun = "audited target" if len(report.findings) < report.selection.chosen else "target"
+    noun = "group" if report.options.hide else "target"
+    noun = f"audited {noun}" if len(report.findings) < report.selection.chosen else noun
     if len(report.findings) == 1:
         return f"the {noun}"
     return f"{count:,} of the {counted(len(report.findings), noun)}"

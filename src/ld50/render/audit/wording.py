@@ -55,9 +55,10 @@ def contrast(bracket: Bracket, asked: Bracket) -> str:
 
 def target_noun(report: Report) -> str:
     """Name the kind of target that the LD50 counts, where that is not every target."""
+    noun = "group" if report.options.hide else "target"
     if not all(map(needs_poison, report.findings)):
-        return "flagged target"
-    return "audited target" if len(report.findings) < report.selection.chosen else "target"
+        return f"flagged {noun}"
+    return f"audited {noun}" if len(report.findings) < report.selection.chosen else noun
 
 
 def most_targets(report: Report) -> str:

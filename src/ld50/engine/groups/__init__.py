@@ -1,0 +1,1 @@
+"""Audits of groups of records: choosing them, and their findings."""

@@ -1,0 +1,1 @@
+"""Attacks and the proof for a group, built on those for single rows."""

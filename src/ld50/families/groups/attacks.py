@@ -1,0 +1,213 @@
+"""The attacks on a group that go beyond the general searches, which serve it as they are."""
+
+from contextlib import suppress
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from ld50.core.arrays import Floats, Ints, thinned
+from ld50.core.contract import Attack, Schedule
+from ld50.core.errors import InputError
+from ld50.core.evaluator import Evaluator
+from ld50.core.problem import Problem
+from ld50.core.records import Records
+from ld50.detectors.schedules.streams import Stream
+from ld50.families.groups.members import (
+    Members,
+    for_row,
+    group_of,
+    hidden_after,
+    is_for_group,
+    own_attacks,
+)
+from ld50.routes.column_statistics import statistics_of
+from ld50.routes.count_search import bisected, cycling, offer_not_found, search
+from ld50.routes.pruning import pruned
+
+_ROUTE = "row by row"
+_ROUNDS, _PLANNED_ROUNDS = 48, 16
+_TALLEST_STACK = 128
+"""A row that needs more copies is hidden by moving the threshold, which other routes do better."""
+_NEIGHBOURS, _COMPARED = 4, 256
+_BEYOND = (1.0, 1.1, 1.3, 1.6, 2.0)
+"""Times the way from the data's middle to a group's: where a centroid is sent for."""
+
+
+class GroupAttack(Attack):
+    """An attack that is tried on groups only."""
+
+    serves_groups = True
+
+    def applies(self, problem: Problem) -> bool:
+        return is_for_group(problem)
+
+
+class KnownAttacks(GroupAttack):
+    """Tries the poison that an earlier search found, for some of the rows."""
+
+    schedules = (Schedule,)
+
+    def run(self, evaluator: Evaluator) -> None:
+        for route, poison in sorted(group_of(evaluator.problem).known_attacks, key=_size):
+            if len(poison) <= evaluator.limit and not evaluator.spent and evaluator.hides(poison):
+                evaluator.offer(route, poison, "planned on some of the rows")
+
+
+class PushPastGroup(GroupAttack):
+    """Runs a stream's own attack toward a point in or beyond the group, and stops it early."""
+
+    schedules = (Stream,)
+    is_final = True
+
+    def applies(self, problem: Problem) -> bool:
+        return is_for_group(problem) and bool(own_attacks(for_row(problem, problem.target)))
+
+    def run(self, evaluator: Evaluator) -> None:
+        problem, group = evaluator.problem, group_of(evaluator.problem)
+        easiest = group.easiest()
+        mean = np.average(easiest.rows, axis=0, weights=easiest.counts)
+        stats = statistics_of(problem.data)
+        mean = np.where(stats.numeric & ~np.isnan(mean), mean, problem.target)
+        self._offer_towards(evaluator, easiest.rows[0])
+        for middle in (mean, problem.target) if len(group.rows) > 1 else ():
+            outward = np.nan_to_num(middle - stats.middle)
+            aims = (stats.moved(middle, (share - 1) * outward) for share in _BEYOND)
+            if any(self._offer_towards(evaluator, aim) for aim in aims):
+                break
+        if evaluator.best is None and not evaluator.spent:
+            offer_not_found(evaluator, "push", evaluator.limit)
+
+    def _offer_towards(self, evaluator: Evaluator, aim: Floats) -> bool:
+        """Offer the shortest start of the attack on this point that hides the group, if any."""
+        if evaluator.limit < evaluator.problem.at_least or evaluator.spent:
+            return False
+        planner = _planned(evaluator, for_row(evaluator.problem, aim), None)
+        if (poison := planner.best) is None or not evaluator.hides(poison):
+            return False
+        count = bisected(lambda count: evaluator.hides(poison.first(count)), 0, len(poison))
+        return evaluator.offer(planner.routes[0].name, poison.first(count), "toward the group")
+
+
+class PlanRowByRow(GroupAttack):
+    """Runs a family's own attack on one row of the group after another."""
+
+    def applies(self, problem: Problem) -> bool:
+        return is_for_group(problem) and bool(own_attacks(for_row(problem, problem.target)))
+
+    def run(self, evaluator: Evaluator) -> None:
+        problem = evaluator.problem
+        if problem.deployment.mode == "transductive":
+            for crowded_first in (True, False):
+                _Growth(evaluator, crowded_first, _PLANNED_ROUNDS).offer()
+        elif not evaluator.spent:
+            planner = _planned(evaluator, for_row(problem, problem.target), evaluator.limit)
+            if planner.best is not None:
+                poison_of = cycling(problem, planner.best.expanded())
+                search(evaluator, planner.routes[0].name, poison_of, "for one row", climb=True)
+
+
+class CopiesRowByRow(GroupAttack):
+    """Sends copies where they are needed, for a detector that judges rows by their neighbours."""
+
+    def applies(self, problem: Problem) -> bool:
+        return is_for_group(problem) and problem.goal.name == "unflagged"
+
+    def run(self, evaluator: Evaluator) -> None:
+        problem, group = evaluator.problem, group_of(evaluator.problem)
+        if len(group.rows) < 2 or evaluator.limit < problem.at_least:
+            return
+        if len((easiest := group.easiest()).rows) < len(group.rows):
+            poison_of = cycling(problem, easiest.in_turn)
+            search(evaluator, "copies", poison_of, "of the rows with the lowest scores")
+        # For a random detector, which rows a few copies hide is the luck of one seed.
+        if not problem.detector.is_random and not group.asked_apart:
+            for crowded_first in (True, False):
+                _Growth(evaluator, crowded_first, 0).offer()
+
+
+class _Growth:
+    """Builds poison a row at a time, each time for one that is still flagged."""
+
+    def __init__(self, evaluator: Evaluator, crowded_first: bool, planned_rounds: int) -> None:
+        self._evaluator, self._problem = evaluator, evaluator.problem
+        self._group, self._poison = group_of(self._problem), self._problem.data.no_poison
+        self._crowded_first, self._planned_rounds = crowded_first, planned_rounds
+        self._stack = 0
+
+    def offer(self) -> None:
+        """Grow the poison until it reaches the goal, and offer it less its needless records."""
+        evaluator, group = self._evaluator, self._group
+        for done in range(_ROUNDS + 1):
+            if evaluator.limit < self._problem.at_least or evaluator.spent:
+                return
+            if (hidden := hidden_after(self._problem, self._poison, group)) is None:
+                return
+            if (lacking := group.needed - int(group.counts[hidden].sum())) <= 0:
+                break
+            # Pruning may yet take some records off, so the best so far may be overshot a little.
+            if done == _ROUNDS or len(self._poison) > 1.25 * evaluator.limit:
+                return
+            left = self._in_order(np.flatnonzero(~hidden))
+            if done < self._planned_rounds:
+                more = self._plan(int(left[0]))
+            else:
+                rows = min(lacking, len(left))
+                more = self._copies(left[: -(-rows // (_ROUNDS - done)) if self._stack else 1])
+            if more is None:
+                return
+            self._poison += more
+        poison = self._problem.valid.records(self._poison.rows, self._poison.counts)
+        if poison is not None and evaluator.hides(poison):
+            fewer = pruned(poison, lambda less: not evaluator.spent and evaluator.hides(less))
+            evaluator.offer(_ROUTE, fewer, "planned" if self._planned_rounds else "copies")
+
+    def _in_order(self, places: Ints) -> Ints:
+        """Sort judged rows: by how near their neighbours among them are, or lowest score first."""
+        places = places[::-1]
+        if not self._crowded_first:
+            return places
+        rows = np.nan_to_num(self._group.rows[places] / statistics_of(self._problem.data).spread)
+        gaps = np.sort(cdist(rows, thinned(rows, _COMPARED)), axis=1)[:, : _NEIGHBOURS + 1]
+        return places[np.argsort(gaps.sum(axis=1) / self._group.counts[places], kind="stable")]
+
+    def _plan(self, place: int) -> Records | None:
+        """Plan for one more row, as if the poison so far were clean data."""
+        # Rows that make a cluster of their own would pass for one that is worth joining.
+        alone = self._problem.goal.name == "join"
+        with suppress(InputError):  # such poison, as clean data, may be more than an adapter takes
+            member = Members(self._problem, self._poison, alone).problem(place)
+            if member.goal.name in member.deployment.goals:
+                return _planned(self._evaluator, member, self._evaluator.limit).best
+        return None
+
+    def _copies(self, places: Ints) -> Records | None:
+        """Give as many copies of each of these rows as hide them all."""
+        part, valid = self._group.part(places), self._problem.valid
+
+        def works(count: int) -> bool:
+            more = None if self._evaluator.spent else valid.records(part.rows, count)
+            if more is None:
+                return False
+            hidden = hidden_after(self._problem, self._poison + more, part)
+            return hidden is not None and bool(hidden.all())
+
+        most = min(_TALLEST_STACK, self._evaluator.limit)
+        fails, enough = 0, self._stack
+        if not (enough and works(enough)):
+            if not works(most):
+                return None
+            fails, enough = enough, most
+        self._stack = enough = bisected(works, fails, enough) if enough == most else enough
+        return valid.records(part.rows, enough)
+
+
+def _planned(evaluator: Evaluator, problem: Problem, budget: int | None) -> Evaluator:
+    """Run a family's own attacks on one row, at the cost of the group's search."""
+    planner = Evaluator(problem, evaluator.effort, budget)
+    for attack in own_attacks(problem):
+        attack.run(planner)
+    return planner
+
+
+def _size(attack: tuple[str, Records]) -> int:
+    return len(attack[1])
