@@ -1,6 +1,7 @@
 """One detector for each adapter, schedule and defence, with a replay free of ld50 code."""
 
 import numpy as np
+from programs import from_mean
 from pyod.models.ecod import ECOD
 from pyod.models.hbos import HBOS
 from pyod.models.knn import KNN
@@ -19,6 +20,7 @@ from sklearn.base import clone
 from sklearn.cluster import DBSCAN, HDBSCAN, OPTICS
 from sklearn.covariance import EllipticEnvelope
 from sklearn.ensemble import IsolationForest
+from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import LocalOutlierFactor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -57,6 +59,8 @@ DETECTORS = {
     "vetted": ld50.VettedClusters(DBSCAN(0.8, min_samples=6), min_size=12),
     "leashed": ld50.LeashedCentroid(slowness=2, radius=3.0, window=20),
     "roll-back": ld50.RollbackCentroid(radius=3.0),
+    "thresholded": ld50.Thresholded(GaussianMixture(1), contamination=0.05),
+    "program": from_mean(),
     "in-house inductive": Sigmas(),
     "in-house transductive": Lonely(),
     "in-house stream": Follower(),

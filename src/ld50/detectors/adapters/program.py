@@ -27,6 +27,8 @@ class ProgramDetector(InductiveDetector):
 
     def examine(self) -> None:
         super().examine()
+        if not hasattr(self.clean_fit.estimator, "score_samples") and not self._verdicts_vary():
+            self.is_random, self.is_seeded = False, True
         if self.is_random and not self._is_repeatable():
             self.notes += (_UNREPEATABLE,)
         if self.flags_cheaply:  # so no row's score depends on those that it is sent with
@@ -34,16 +36,14 @@ class ProgramDetector(InductiveDetector):
             deferred = DeferredProgram(**program.get_params(deep=False))
             self.estimator = deferred if steps is None else make_pipeline(*steps, deferred)
 
-    def _varies_with_seed(self, own: Floats | None) -> bool:
-        """Where it prints only verdicts, which may agree by chance, compare the models too."""
-        if own is not None:
-            return super()._varies_with_seed(own)
-        other: Any = self.fitted(self.data, self.data.no_poison, *self.other_seeds(1))
-        program = self.clean_fit.estimator
+    def _verdicts_vary(self) -> bool:
+        """Say whether a retrain may give other verdicts. Two fits' own may agree by chance."""
+        program, (seed,) = self.clean_fit.estimator, self.other_seeds(1)
+        retrained = self.fitted(self.data, self.data.no_poison, seed)
         return (
             "seed" in program.commands[1].fields
-            or other.fitted.estimator.files_ != program.files_
-            or not np.array_equal(other.false_alarms(self.data), self.false_alarms)
+            or self.fit(self.data, seed).fitted.estimator.files_ != program.files_
+            or not np.array_equal(retrained.false_alarms(self.data), self.false_alarms)
         )
 
     def _is_repeatable(self) -> bool:
