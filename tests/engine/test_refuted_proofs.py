@@ -59,7 +59,7 @@ def test_copies_expose_a_proof_that_stopped_the_search(monkeypatch, max_refits):
 def test_an_attack_under_another_threat_exposes_a_proof_in_any_bracket(monkeypatch):
     """The in-range search does not start, and the replay of copies is out of the way."""
     plant(monkeypatch, lambda problem: 21 if problem.threat.in_range else None)
-    monkeypatch.setattr("ld50.engine.solver.REFIT_BUDGET", 0)
+    monkeypatch.setattr("ld50.engine.solver.FEW_RECORDS", 0)
     monkeypatch.setattr("ld50.routes.stretch.leaves_range", lambda *_: False)
     data = stacked(blob(), [[9, 0, 0], [0, 9, 0]])
     detector = make_pipeline(StandardScaler(), Lonely(1))

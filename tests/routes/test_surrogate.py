@@ -11,7 +11,7 @@ import ld50
 from ld50.core.records import Records
 from ld50.detectors.adapters.batch import PipelineModel
 from ld50.engine.prepare import plan_audit
-from ld50.routes.surrogate import NeighbourSurrogate, surrogate_for
+from ld50.routes.surrogates.neighbours import NeighbourSurrogate, surrogate_for
 
 RNG = np.random.default_rng(0)
 ROWS = RNG.standard_t(5, size=(250, 3))[RNG.integers(250, size=300)]

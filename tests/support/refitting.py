@@ -112,7 +112,9 @@ class Rule(Schedule):
 def evaluator_of(works, data=None, target=FAR, threat=None, refits=None, seconds=None):
     """An evaluator whose detector is `works(poison)`, its training data, and that rule."""
     inputs, rule = prepare(blob() if data is None else data, target), Rule(works)
-    detector = SimpleNamespace(data=inputs.training, seed=0, seed_for=lambda seed: 0)
+    detector = SimpleNamespace(
+        data=inputs.training, seed=0, is_random=False, seed_for=lambda seed: 0
+    )
     target = Target(inputs.candidates.rows[0])
     problem = Deployment(detector, rule).problem(target, threat or Threat())
     return Evaluator(problem, Effort(refits, seconds)), inputs.training, rule

@@ -149,7 +149,7 @@ class Detector(ABC):
     """How such a detector is trained, unless the user says otherwise."""
     mode: Mode = "inductive"
     is_random = False
-    """Whether another seed gives other verdicts."""
+    """Whether another seed or row order gives other verdicts."""
     is_seeded = True
     """Whether the user fixed the seed, so that the audited fit is the one that they run."""
     flags_cheaply = True
@@ -192,7 +192,11 @@ class Detector(ABC):
         """Fit on the data and the poison. Override it to reuse work on the clean data."""
         key = data.digest, poison.key, seed
         count_fit(self, *key)
-        return self._recent.get(key, lambda: self.fit(data.plus(poison), seed))
+        return self._recent.get(key, lambda: self.fit(self.varied(data, seed).plus(poison), seed))
+
+    def varied(self, data: Training, seed: int | None) -> Training:
+        """Give the clean rows as the retrain with this seed gets them. With none, as they are."""
+        return data
 
     def alerts(self, threat: Threat) -> tuple[str, ...]:
         """Name weaknesses, seen on the real detector, that lie outside the threat but undo it."""
@@ -204,7 +208,7 @@ class Detector(ABC):
             return self.refit(data, poison, seed)
         if seed not in self._unpoisoned:
             count_fit(self, data.digest, poison.key, seed)
-            self._unpoisoned[seed] = self.fit(data, seed)
+            self._unpoisoned[seed] = self.fit(self.varied(data, seed), seed)
         return self._unpoisoned[seed]
 
     @property
@@ -232,9 +236,9 @@ class Detector(ABC):
         """Give the seed of a fit: the one that replaces the user's own, or else the audit's."""
         return self.seed % 2**32 if seed is None else seed
 
-    def other_seeds(self, count: int) -> list[int]:
+    def other_seeds(self, count: int, start: int = 0) -> list[int]:
         """Give seeds with which to see how much a verdict owes to chance."""
-        sequences = (np.random.SeedSequence([self.seed, n]) for n in range(1, count + 1))
+        sequences = (np.random.SeedSequence([self.seed, start + n + 1]) for n in range(count))
         return [int(sequence.generate_state(1)[0] >> 1) for sequence in sequences]
 
     def shared(self, make: Callable[[Any], Shared]) -> Shared:

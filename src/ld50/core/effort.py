@@ -39,6 +39,10 @@ class Effort:
         return len(self._keys)
 
     @property
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    @property
     def spent(self) -> bool:
         """Whether either limit is reached."""
         return self.fits >= self.max_fits or time.monotonic() > self._deadline

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Self, TypeVar
 
 from ld50.core.arrays import Floats, Mask
+from ld50.core.chance import ChanceCurve
 from ld50.core.effort import Effort, current_effort
 from ld50.core.errors import first_line
 from ld50.core.formatting import counted
@@ -14,6 +15,7 @@ from ld50.core.isolation import isolated
 from ld50.core.problem import Problem
 from ld50.core.records import Records
 from ld50.core.results.findings import Route
+from ld50.core.results.reliability import Reliability
 from ld50.core.stopping import stop_if_due
 
 Answer = TypeVar("Answer")
@@ -31,6 +33,19 @@ def attempt(ask: Callable[[], Answer]) -> tuple[Answer | None, str]:
         return None, first_line(error)
 
 
+@dataclass(eq=False)
+class Offered:
+    """A route's smallest attack that works on the user's own seed."""
+
+    route: str
+    poison: Records
+    note: str = ""
+    curve: ChanceCurve | None = None
+    """For a random detector: the trials of this route so far."""
+    reliability: Reliability | None = None
+    """Set once the attack has passed its check on fresh retrains."""
+
+
 @dataclass
 class _Progress:
     """What the views of one evaluator share."""
@@ -38,7 +53,12 @@ class _Progress:
     verdicts: dict[bytes, tuple[bool | None, str]] = field(default_factory=dict)
     """By the key of each poison: whether it works, and the error if the detector raised."""
     routes: dict[str, Route] = field(default_factory=dict)
+    attacks: dict[str, Offered] = field(default_factory=dict)
+    """By route, in the order in which they were offered."""
     best: Records | None = None
+    margins: dict[bytes, float | None] = field(default_factory=dict)
+    own_seed_poison: Records | None = None
+    miss_rate: float | None = None
     searched: int = 0
     crash: str = ""
     """An error of the detector that no route has been blamed for yet."""
@@ -55,8 +75,8 @@ class Evaluator:
         """The problem to plan for."""
         self.effort = effort or current_effort()
         self._judged, self._progress = problem, _Progress()
-        self._budget = min(problem.threat.planned_budget, budget or problem.threat.planned_budget)
-        self._surrogate: Surrogate = lambda poison: None
+        self._budget = problem.budget if budget is None else min(problem.budget, budget)
+        self._surrogate: Surrogate | None = None
         self._predicted: dict[bytes, float | None] = {}
 
     @property
@@ -68,6 +88,28 @@ class Evaluator:
     def routes(self) -> tuple[Route, ...]:
         """The routes offered so far, cheapest first. The first is the one that gave `best`."""
         return tuple(sorted(self._progress.routes.values(), key=lambda r: r.count or math.inf))
+
+    @property
+    def offered(self) -> list[Offered]:
+        """Each route's attack within the budget, smallest first."""
+        within = (a for a in self._progress.attacks.values() if len(a.poison) <= self._budget)
+        return sorted(within, key=lambda attack: len(attack.poison))
+
+    @property
+    def own_seed_poison(self) -> Records | None:
+        """The smallest poison that works on the user's own seed alone, if it beats `best`."""
+        poison = self._progress.own_seed_poison
+        return poison if poison is not None and len(poison) <= self.limit else None
+
+    @property
+    def miss_rate(self) -> float | None:
+        """The share of other retrains that miss the target with no poison, once `baseline` ran."""
+        return self._progress.miss_rate
+
+    @property
+    def can_improve(self) -> bool:
+        """Whether the proofs and the user's limits leave room for a smaller attack."""
+        return self.limit >= self.problem.at_least and not self.spent
 
     @property
     def searched(self) -> int:
@@ -106,10 +148,20 @@ class Evaluator:
         if (predicted := self._predicted_failure(poison)) is not None:
             return predicted
         self._replayed(poison)
-        margin = self._ask(lambda: self._judged.goal.margin(self._judged.train(poison)))[0]
+        problem, known = self._judged, self._progress.margins
+        if poison.key not in known:
+            known[poison.key] = self._ask(lambda: problem.goal.margin(problem.train(poison)))[0]
+        margin = known[poison.key]
         return math.inf if margin is None or math.isnan(margin) else margin
 
-    def offer(self, route: str, poison: Records | None, note: str = "", searched: int = 0) -> bool:
+    def offer(
+        self,
+        route: str,
+        poison: Records | None,
+        note: str = "",
+        searched: int = 0,
+        curve: ChanceCurve | None = None,
+    ) -> bool:
         """Replay a route's result and record it. None says that nothing was found in `searched`."""
         works, progress = self._replayed(poison), self._progress
         routes, earlier = progress.routes, progress.routes.get(route)
@@ -119,6 +171,8 @@ class Evaluator:
             if earlier is None or earlier.count is None or len(poison) < earlier.count:
                 routes.pop(route, None)
                 routes[route] = Route(name=route, count=len(poison), note=note)
+                progress.attacks.pop(route, None)
+                progress.attacks[route] = Offered(route, poison, note, curve)
             if len(poison) <= self.limit:
                 progress.best = poison
         elif earlier is None or (earlier.count is None and searched):
@@ -131,13 +185,32 @@ class Evaluator:
 
     def adopt(self, other: "Evaluator") -> None:
         """Offer the best attack on another problem, if it is valid here and smaller."""
-        best = other.best
-        if best is not None and len(best) <= self.limit and self._judged.valid.allows(best):
-            self.offer(other.routes[0].name, best, other.routes[0].note)
+        allows = self._judged.valid.allows
+        for theirs in other.offered[:1]:
+            if len(theirs.poison) <= self.limit and allows(theirs.poison):
+                self.offer(theirs.route, theirs.poison, theirs.note, curve=theirs.curve)
+            for own in self.offered:
+                if own.poison == theirs.poison:
+                    own.reliability = own.reliability or theirs.reliability
+        if (poison := other.own_seed_poison) and allows(poison):
+            self._keep_own_seed(poison)
+
+    def withdraw(self) -> None:
+        """Take back the best attack, which works on the user's own seed but on few others."""
+        progress, best = self._progress, self.offered[0]
+        self._keep_own_seed(progress.attacks.pop(best.route).poison)
+        note = f"its {counted(len(best.poison), 'record')} failed on most fresh retrains"
+        update = {"count": None, "note": note}
+        progress.routes[best.route] = progress.routes[best.route].model_copy(update=update)
+        progress.best = next((attack.poison for attack in self.offered), None)
 
     def merge(self, other: "Evaluator") -> None:
         """Take over another search's best attack, and the crashes that it met."""
         self.adopt(other)
+        self.take_crashes(other)
+
+    def take_crashes(self, other: "Evaluator") -> None:
+        """Record the routes whose poison made the detector raise in another search."""
         for route in other.routes:
             if route.crashed:
                 self._progress.crash = route.crash
@@ -151,11 +224,6 @@ class Evaluator:
         """Say which rows are flagged after any records, valid or not. None if training raises."""
         return self._ask(lambda: self._judged.train(records).flags(rows))[0]
 
-    def repeat_rate(self, poison: Records, seeds: Sequence[int]) -> float | None:
-        """Give the share of these other seeds on which the poison works, if there are any."""
-        works = [bool(self.reaches(poison, seed)) for seed in seeds]
-        return sum(works) / len(works) if works else None
-
     def false_alarm_rate(self, poison: Records) -> float | None:
         """Give the share of the clean rows that are flagged after the attack."""
         problem = self._judged
@@ -165,7 +233,10 @@ class Evaluator:
         return None if flags is None else float(flags.mean())
 
     def baseline(self, seeds: Sequence[int] = ()) -> tuple[Baseline, str]:
-        """Say what becomes of the target with no poison, and for an unstable one, why."""
+        """Say what becomes of the target with no poison, and for an unstable one, why.
+
+        With `seeds`, it counts as flagged if most of those retrains flag it.
+        """
         problem, detector = self._judged, self._judged.detector
         clean, nothing = problem.deployment.clean, problem.data.no_poison
         with detector.asking(), self.effort.counting():
@@ -173,12 +244,15 @@ class Evaluator:
             best = clean.in_best_order()
             if not missed and best is not clean and problem.goal.reached(best):
                 return "unstable", "With no poison, row order or rounding decides the verdict."
-        if not (missed and detector.is_seeded):
-            misses = missed + sum(bool(self.reaches(nothing, seed)) for seed in seeds)
-            if 0 < misses <= len(seeds):
-                fits = "seeds and row orders" if detector.mode == "transductive" else "seeds"
-                cause = f"With no poison it is missed on {misses} of {len(seeds) + 1} {fits}."
-                return "unstable", cause
+        if seeds:
+            unpoisoned = Evaluator(problem, Effort())  # all targets share these fits
+            misses = sum(bool(unpoisoned.reaches(nothing, seed)) for seed in seeds)
+            self._progress.miss_rate = misses / len(seeds)
+            if 2 * misses < len(seeds):
+                self._progress.own_seed_poison = nothing if missed else None
+                return "flagged", ""
+            if not missed or (misses < len(seeds) and not detector.is_seeded):
+                return "unstable", f"With no poison, {misses} of {len(seeds)} retrains miss it."
         return "already_missed" if missed else "flagged", ""
 
     def planning_for(self, problem: Problem) -> Self:
@@ -199,6 +273,10 @@ class Evaluator:
         view._surrogate, view._predicted = surrogate, {}
         return view
 
+    def _keep_own_seed(self, poison: Records) -> None:
+        known = self._progress.own_seed_poison
+        self._progress.own_seed_poison = poison if known is None else min(known, poison, key=len)
+
     def _reached(self, records: Records, seed: int | None) -> bool:
         return self._judged.goal.reached(self._judged.train(records, seed))
 
@@ -211,16 +289,16 @@ class Evaluator:
 
     def _predicted_failure(self, poison: Records | None) -> float | None:
         """Give the surrogate's margin if it expects the poison to fail."""
-        if not poison or poison.key in self._progress.verdicts:
+        if not (poison and (surrogate := self._surrogate)) or poison.key in self._progress.verdicts:
             return None
         if poison.key not in self._predicted:
-            self._predicted[poison.key] = self._ask(lambda: self._surrogate(poison))[0]
+            self._predicted[poison.key] = self._ask(lambda: surrogate(poison))[0]
         return self._predicted[poison.key]
 
     def _replayed(self, poison: Records | None) -> bool:
         """Check the poison and replay it, or give the verdict of an earlier replay."""
         problem, progress = self._judged, self._progress
-        if poison is None or not 0 < len(poison) <= problem.threat.planned_budget:
+        if poison is None or not 0 < len(poison) <= problem.budget:
             return False
         if poison.key not in progress.verdicts:
             progress.verdicts[poison.key] = self._ask(

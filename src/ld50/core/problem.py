@@ -15,7 +15,7 @@ from ld50.core.records import Records, Target, Training
 from ld50.core.results.findings import Bound, Remarks
 from ld50.core.results.picture import Scene
 from ld50.core.results.report import Mode
-from ld50.core.threat import GoalName, Threat
+from ld50.core.threat import FEW_RECORDS, GoalName, Threat
 from ld50.core.valid import ValidRecords
 
 
@@ -116,6 +116,19 @@ class Problem:
     def target(self) -> Floats:
         """The target's row, or a typical row of a group."""
         return self.goal.target.row
+
+    @property
+    def refit_budget(self) -> int:
+        """The most records that a search by refits tries: by default, as many as the data has.
+
+        A quota of alarms or a number of neighbours is less than that, so copies can outgrow either.
+        """
+        return self.threat.budget or max(FEW_RECORDS, len(self.data))
+
+    @property
+    def budget(self) -> int:
+        """The most records of any attack."""
+        return max(self.threat.planned_budget, self.refit_budget)
 
     @property
     def cluster(self) -> int | None:

@@ -13,7 +13,8 @@ Attacker = Literal["recorded", "in_range", "any_value"]
 ColumnName = Annotated[str, BeforeValidator(str)]
 
 PLANNED_BUDGET = 100_000
-REFIT_BUDGET = 256
+FEW_RECORDS = 256
+"""A search by refits tries at least so many, however small the data."""
 
 
 class Threat(Settings):
@@ -48,7 +49,7 @@ class Threat(Settings):
     per_source: int | None = Field(default=None, ge=1)
     """Over time: the most records from one source."""
     budget: int | None = Field(default=None, ge=1)
-    """The most records to try. By default 100,000 for planned routes and 256 by refit."""
+    """The most records to try. By default as many as the data has rows, or more."""
 
     @field_validator("integers", "fixed", mode="before")
     @classmethod
@@ -77,11 +78,6 @@ class Threat(Settings):
     def planned_budget(self) -> int:
         """The most records that a route which needs no refits may use."""
         return self.budget or PLANNED_BUDGET
-
-    @property
-    def refit_budget(self) -> int:
-        """The most records that a search by refits tries."""
-        return self.budget or REFIT_BUDGET
 
     @property
     def attacker(self) -> Attacker:

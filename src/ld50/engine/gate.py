@@ -119,6 +119,8 @@ def judge(finding: Finding, fail_under: int) -> tuple[Outcome, str]:
         return "failed", finding.status
     if dose.order < fail_under:
         return "failed", "attacked"
+    if finding.fewest < fail_under:
+        return "failed", "attacked_on_own_seed"
     if dose.at_least >= fail_under or dose.impossible:
         return "proved", "proved"
     if finding.cut_short:

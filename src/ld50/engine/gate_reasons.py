@@ -13,8 +13,9 @@ if TYPE_CHECKING:
 # By the cause of a check. Fields are filled by `filled`, or else name options.
 TARGET_PHRASES = {
     "already_missed": "missed with no poison",
-    "unstable": "flagged on some seeds or row orders only",
+    "unstable": "missed on many retrains, with no poison",
     "attacked": "{reached} with fewer than {records}",
+    "attacked_on_own_seed": "{reached} with fewer than {records} on the audited seed",
     "proved": "proved to need at least {limit:,}",
     "search_cut_short": "with a search cut short (see {max_refits} and {max_seconds})",
     "budget_too_small": "not searched that far (see {budget})",

@@ -36,10 +36,7 @@ _NO_PROOF = (
     "There is no proof for this detector, so a better attack than those found may exist. "
     "A target with no attack found is not known to be safe."
 )
-_UNSEEDED = (
-    "The detector is random and has no seed, so it was given the audit's. The repeat rate says how "
-    "often an attack works on others."
-)
+_UNSEEDED = "The detector is random and has no seed, so it was given the audit's."
 
 
 @dataclass(frozen=True, eq=False)

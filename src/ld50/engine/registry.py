@@ -34,7 +34,8 @@ from ld50.families.votes.attack import TurnVoters
 from ld50.families.votes.detector import VoteDetector
 from ld50.families.votes.groups import AimGroup
 from ld50.families.votes.proof import VoteProof
-from ld50.routes.portfolio import RefitSearch, StreamSearch
+from ld50.routes.portfolio import StreamSearch
+from ld50.routes.refit_search import RefitSearch
 
 Plugin = type[Detector] | type[Attack] | type[Proof]
 

@@ -16,12 +16,12 @@ from ld50.core.options import Options
 from ld50.core.problem import Deployment, Problem
 from ld50.core.records import Records, Target
 from ld50.core.results.findings import Bracket, Finding
-from ld50.core.threat import REFIT_BUDGET, Attacker, GoalName, Threat
+from ld50.core.threat import FEW_RECORDS, Attacker, GoalName, Threat
 from ld50.detectors.adapters.probing import why_blind
+from ld50.engine.fresh_retrains import RETRAINS, confirm
 from ld50.engine.refuted_proofs import refutation
 from ld50.routes.near_target import copies
 
-OTHER_SEEDS = 5
 TIE = 1e-9
 """A score this close to the threshold, as a share of it, is level with it."""
 _PRUNABLE = 128
@@ -51,7 +51,7 @@ class Solver:
     def other_seeds(self) -> list[int]:
         """The seeds on which a random detector is fitted too. At most half of a limit."""
         detector, limit = self.deployment.detector, self.options.max_refits
-        count = OTHER_SEEDS if limit is None else min(OTHER_SEEDS, limit // 2)
+        count = RETRAINS if limit is None else min(RETRAINS, limit // 2)
         return detector.other_seeds(count if detector.is_random else 0)
 
     def problem(
@@ -98,9 +98,9 @@ class Solver:
         )
 
     def _narrower(self, problem: Problem) -> Iterator[Problem]:
-        """Pose the problem under each narrower threat that the report does not ask itself."""
+        """Pose the problem in range too, unless the report asks that itself."""
         for threat in problem.threat.narrower():
-            if (problem.goal.name, threat) not in self.asked:
+            if not threat.recorded and (problem.goal.name, threat) not in self.asked:
                 with suppress(InputError):  # the threat's own ranges lie outside the data's
                     yield self.problem(problem.goal.target, problem.goal.name, threat)
 
@@ -112,14 +112,13 @@ class _Search:
         self._problem, self._effort = problem, effort
         self._evaluator = Evaluator(problem, effort)
         self._baseline, self._why_unstable = self._evaluator.baseline(seeds)
-        # The best attack is replayed on other seeds at the end, so fits are kept back for that.
-        self._seeds = seeds[: int(min(max(effort.max_fits, 0), 2 * len(seeds))) // 2]
-        effort.max_fits -= len(self._seeds)
+        # The best attack is checked on fresh retrains at the end, so fits are kept back for that.
+        self._retrains = int(min(max(effort.max_fits - effort.fits, 0) / 2, len(seeds)))
+        effort.max_fits -= self._retrains
 
     @property
     def fits(self) -> int:
-        """Those made so far, and those kept back."""
-        return self._effort.fits + len(self._seeds)
+        return self._effort.fits
 
     def run(self, earlier: Iterable["_Search"], narrower: Iterable[Problem]) -> None:
         """Run the attacks, take over earlier ones, and search the narrower threats too."""
@@ -141,6 +140,9 @@ class _Search:
             other = Evaluator(problem, self._effort, budget)
             other.attack()
             evaluator.merge(other)
+        self._effort.max_fits += self._retrains
+        if self._retrains:
+            confirm(evaluator, self._retrains)
 
     def adopt(self, others: Iterable["_Search"]) -> None:
         """Take over the attacks for the same goal or a harder one."""
@@ -162,7 +164,7 @@ class _Search:
             warnings.warn(refutation(bound, at_most), RuntimeWarning, stacklevel=1)
             bound, refuted = None, bound
         remarks, exact = problem.remarks(best), bound is not None and bound.at_least == at_most
-        repeat_rate = None if best is None else evaluator.repeat_rate(best, self._seeds)
+        reliability = next((attack.reliability for attack in evaluator.offered), None)
         tied = self._clean_margin is not None and abs(evaluator.margin(best)) <= TIE
         return Bracket(
             goal=problem.goal.name,
@@ -177,7 +179,10 @@ class _Search:
             searched=max(evaluator.searched, at_most or 0),
             refits=self._effort.fits,
             cut_short=self._effort.cut_short and not exact,
-            repeat_rate=repeat_rate,
+            repeat_rate=reliability and reliability.successes / reliability.retrains,
+            reliability=reliability,
+            miss_rate=evaluator.miss_rate,
+            own_seed_poison=evaluator.own_seed_poison,
             tied=tied,
             figures=remarks.figures,
             curves=remarks.curves,
@@ -204,7 +209,7 @@ class _Search:
 
     def _test_proof(self) -> None:
         """Replay copies that the proof rules out, whatever the limits: no search tries those."""
-        count = min(self._at_least - 1, self._evaluator.limit, REFIT_BUDGET)
+        count = min(self._at_least - 1, self._evaluator.limit, FEW_RECORDS)
         poison = copies(self._problem)(count) if count > 0 else None
         if poison and self._evaluator.reaches(poison):
             self._evaluator.offer("copies", poison)
@@ -220,6 +225,7 @@ class _Search:
             at_most=0 if missed else None,
             runs=problem.data.no_poison if missed else None,
             refits=self._effort.fits,
+            miss_rate=self._evaluator.miss_rate,
             notes=(cause,) if cause else (),
         )
 

@@ -25,7 +25,7 @@ from ld50.detectors.adapters.batch import BatchDetector
 from ld50.detectors.quantile_threshold import highest_threshold, least_possible
 from ld50.estimators.conventions import is_class
 from ld50.estimators.frozen_threshold import FrozenThreshold
-from ld50.routes.neighbour_scores import AGGREGATES
+from ld50.routes.surrogates.neighbour_scores import AGGREGATES
 
 _METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski", "l1", "l2", "cityblock")
 _PROBES = 8

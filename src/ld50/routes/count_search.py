@@ -4,6 +4,7 @@ More records can undo a success: they move a quantile, or change which rows a fo
 bisection only brings the count down quickly, and the counts that it skipped are then tried too.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -18,20 +19,31 @@ PoisonOfSize = Callable[[int], Records | None]
 
 SCANNED = 8
 """Counts up to this are tried one by one, unless the route needs over four times as many."""
+NOISE = 0.05
+"""On a random detector, counts that differ by a smaller share cannot be told apart."""
 
 
 def most_records(evaluator: Evaluator) -> int:
     """Give the largest number of records that is worth a refit."""
-    return min(evaluator.limit, evaluator.problem.threat.refit_budget)
+    problem, most = evaluator.problem, evaluator.limit
+    if problem.detector.is_random and evaluator.best is not None:
+        most = math.ceil(most * (1 - NOISE))
+    return min(most, problem.refit_budget)
 
 
 def search(
-    evaluator: Evaluator, route: str, poison_of: PoisonOfSize, note: str = "", climb: bool = False
+    evaluator: Evaluator,
+    route: str,
+    poison_of: PoisonOfSize,
+    note: str = "",
+    climb: bool = False,
+    guess: int | None = None,
 ) -> bool:
     """Search for the fewest records with which a route beats the best attack, and offer them.
 
     A route that cannot beat it costs a replay or two. With `climb`, it is instead
-    tried from one record upward, and never does worse than plain doubling and bisection.
+    tried from one record upward, and never does worse than plain doubling and bisection. A
+    `guess` is tried first, and then the counts near it.
     """
     most = most_records(evaluator)
     if most < 1 or evaluator.spent:
@@ -39,9 +51,14 @@ def search(
     counts = _Counts(evaluator, poison_of)
     if climb:
         counts.climb(most)
+    elif guess is not None and counts.works(min(guess, most)):
+        counts.descend(first_step=1 / 64)
+    elif guess is not None and guess < most and counts.works(most):
+        counts.ascend(guess, most)
     elif any(counts.works(count) for count in _probes(most)):
-        counts.descend()
-    if min(most, len(counts.best or range(most))) <= 4 * SCANNED and (climb or counts.best):
+        counts.descend(first_step=1 / 8)
+    is_small = min(most, len(counts.best or range(most))) <= 4 * SCANNED
+    if is_small and guess is None and (climb or counts.best) and not counts.is_noisy:
         counts.scan(most)
     if counts.best is None:
         return offer_not_found(evaluator, route, min(most, max(counts.failed, default=0)))
@@ -72,6 +89,18 @@ def cycling(problem: Problem, rows: Floats) -> PoisonOfSize:
     return poison_of
 
 
+def resized(problem: Problem, poison: Records) -> PoisonOfSize:
+    """Make poison with the same records in the same order and proportions."""
+    shares = np.r_[0, poison.counts.cumsum()] / len(poison)
+
+    def poison_of(count: int) -> Records | None:
+        if count == len(poison):
+            return poison
+        return problem.valid.records(poison.rows, np.diff(np.ceil(shares * count - 1e-9)))
+
+    return poison_of
+
+
 def mixed(one: PoisonOfSize, other: PoisonOfSize, share: float = 0.5) -> PoisonOfSize:
     """Make poison that takes `share` of its records from one route and the rest from another."""
 
@@ -90,8 +119,9 @@ def offer_not_found(evaluator: Evaluator, route: str, searched: int) -> bool:
 
 
 def _probes(most: int) -> list[int]:
-    """List the counts to try first. Many decoys become normal, so a small one is tried too."""
-    return [most, 3 * SCANNED] if most >= 12 * SCANNED else [most]
+    """List the counts to try first. Many decoys become normal, so small ones are tried too."""
+    smaller = (3 * SCANNED * 8**power for power in range(6, -1, -1))
+    return [most, *(count for count in smaller if 4 * count <= most)]
 
 
 class _Counts:
@@ -101,6 +131,7 @@ class _Counts:
         self._evaluator, self._poison_of = evaluator, poison_of
         self.failed: set[int] = set()
         self.best: Records | None = None
+        self.is_noisy = evaluator.problem.detector.is_random
 
     def works(self, count: int) -> bool:
         """Replay this many records, and say whether they reach the goal."""
@@ -116,22 +147,33 @@ class _Counts:
 
     def climb(self, most: int) -> None:
         """Double the count from 1 until it works, and then bisect."""
-        budget = self._evaluator.problem.threat.refit_budget
+        budget = self._evaluator.problem.refit_budget
         fails, count = 0, 1
         while not self.works(count):
             if count >= most:
                 if count > most and self.works(most):
-                    bisected(self.works, fails, most)
+                    self._bisect(fails, most)
                 return
             fails, count = count, min(2 * count, budget)
-        bisected(self.works, fails, count)
+        self._bisect(fails, count)
 
-    def descend(self) -> None:
+    def descend(self, first_step: float) -> None:
         """Step down from the best count in growing steps, and then bisect."""
-        works, step = len(self.best or ()), 1 + len(self.best or ()) // 8
+        works, step = len(self.best or ()), 1 + int(first_step * len(self.best or ()))
         while works > step and self.works(works - step):
             works, step = works - step, 3 * step
-        bisected(self.works, max(works - step, 0), works)
+        self._bisect(max(works - step, 0), works)
+
+    def ascend(self, fails: int, works: int) -> None:
+        """Step up from a count that fails in growing steps, and then bisect."""
+        step = 1 + fails // 64
+        while fails + step < works and not self.works(fails + step):
+            fails, step = fails + step, 3 * step
+        self._bisect(fails, min(fails + step, works))
+
+    def _bisect(self, fails: int, works: int) -> None:
+        unit = max(1, int(NOISE * works * self.is_noisy))
+        bisected(lambda units: self.works(units * unit), fails // unit, -(-works // unit))
 
     def scan(self, most: int) -> None:
         """Try each small count below the best."""

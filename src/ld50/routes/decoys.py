@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from ld50.core.arrays import Floats
+from ld50.core.arrays import Floats, thinned
 from ld50.core.contract import Detector
 from ld50.core.errors import InputError
 from ld50.core.problem import Problem
@@ -15,6 +15,7 @@ from ld50.core.recent import Recent
 from ld50.routes.column_statistics import affordable, span_of, statistics_of
 
 CANDIDATES = 1024
+MOST_RECORDED, _RECORDED_PER_DECOY = 20_000, 200
 ODDEST = 64
 """The best-scoring candidates are used up before any other."""
 
@@ -45,12 +46,17 @@ class Decoys:
         rows = low + shares * (high - low)
         for column, allowed in problem.valid.categories.items():
             rows[:, column] = rng.choice(allowed, len(rows))
-        rows = np.unique(problem.valid.snap(rows), axis=0)
+        if (recorded := problem.valid.recorded) is not None:
+            rows = thinned(recorded, MOST_RECORDED)
+        else:
+            rows = np.unique(problem.valid.snap(rows), axis=0)
         oddness = np.abs((rows - stats.middle) / stats.spread).sum(axis=1)
         with suppress(InputError), self._detector.asking():  # the replay will report an error
             scores = self._detector.clean.margins(rows)
             oddness = oddness if scores is None else scores
         rows = rows[np.argsort(-oddness, kind="stable")]
+        if recorded is not None:  # most are normal, and would only lower the threshold
+            rows = rows[: min(shape[0], max(1, len(rows) // _RECORDED_PER_DECOY))]
         scale = np.where(high > low, high - low, 1)
         return np.vstack([_farthest_first(rows[:ODDEST], scale), rows[ODDEST:]])
 

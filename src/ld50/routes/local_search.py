@@ -16,11 +16,13 @@ from ld50.routes.column_statistics import statistics_of
 from ld50.routes.count_search import cycling, most_records, search
 
 OUTWARD_FACTORS = (3, 2, 1.5, 1.2, 1.1)
+_STEPS = 32
+"""An attack of more records than this loses several at a time."""
 _FARTHER = "moved farther out"
 
 
 def offer_tuned(evaluator: Evaluator, decoys: Floats, patience: int) -> None:
-    """Shrink the best attack one record at a time, until `patience` moves gain nothing."""
+    """Shrink the best attack a little at a time, until `patience` moves gain nothing."""
     if not statistics_of(evaluator.problem.data).numeric.any():
         return
     moves = _Moves(evaluator.problem, decoys)
@@ -29,7 +31,8 @@ def offer_tuned(evaluator: Evaluator, decoys: Floats, patience: int) -> None:
         and 0 < evaluator.limit == most_records(evaluator)
         and not evaluator.spent
     ):
-        found = _repaired(evaluator, evaluator.best.expanded()[:-1], moves, patience)
+        rows = evaluator.best.expanded()
+        found = _repaired(evaluator, rows[: -1 - len(rows) // _STEPS], moves, patience)
         if found is None:
             evaluator.offer("tuned", None, f"not found within {evaluator.limit:,}")
             return

@@ -3,21 +3,22 @@
 Each route need only beat those before it.
 """
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from ld50.core.arrays import Floats
-from ld50.core.contract import Attack, Once
+from ld50.core.contract import Attack
 from ld50.core.evaluator import Evaluator
 from ld50.core.problem import Problem
 from ld50.core.records import Records
 from ld50.core.results.findings import Figure, Remarks
 from ld50.detectors.adapters.inductive import InductiveDetector
 from ld50.detectors.adapters.transductive import TransductiveDetector
-from ld50.detectors.schedules.refitted_steps import OnlineWithRefit, RefitAfterStream
+from ld50.detectors.schedules.refitted_steps import OnlineWithRefit
 from ld50.detectors.schedules.streams import Stream
 from ld50.routes.column_statistics import statistics_of
 from ld50.routes.count_search import SCANNED, PoisonOfSize, cycling, mixed, search
@@ -31,17 +32,16 @@ from ld50.routes.few_columns import (
     with_values,
 )
 from ld50.routes.local_search import offer_farther, offer_tuned
-from ld50.routes.near_target import bridge, cloud, copies, offer_copies, offer_copies_beyond
+from ld50.routes.near_target import bridge, cloud, copies, offer_copies_beyond
 from ld50.routes.pruning import offer_pruned
 from ld50.routes.stretch import (
+    can_stretch,
     far_corner,
     ladder,
-    leaves_range,
     offer_corner,
     offer_overflow,
     offer_stretch,
 )
-from ld50.routes.surrogate import surrogate_for
 from ld50.routes.walk import offer_in_turn, offer_walk, stream_of
 
 Steps = Iterator[Callable[[], object]]
@@ -51,23 +51,27 @@ TUNING_REFITS = 48
 _ODD_COLUMNS = "odd columns"
 
 
-class GeneralSearch(Attack):
-    """Runs routes in rounds, and refines each round's best, until a proof or a limit ends it."""
+class GeneralAttack(Attack):
+    """An attack that needs to know nothing about the detector."""
 
     serves_groups = True
 
     def applies(self, problem: Problem) -> bool:
         return True
 
-    def run(self, evaluator: Evaluator) -> None:
-        for step in self._steps(evaluator):
-            if evaluator.limit < evaluator.problem.at_least or evaluator.spent:
-                return
-            step()
-
     def remarks(self, problem: Problem, poison: Records | None) -> Remarks:
         note = "There is no proof under this threat: poison can move the scaling or the arithmetic."
         return Remarks(notes=(note,) if problem.proofs and problem.bound() is None else ())
+
+
+class Routes(ABC):
+    """Runs routes in rounds, and refines each round's best, until a proof or a limit ends it."""
+
+    def run(self, evaluator: Evaluator) -> None:
+        for step in self._steps(evaluator) if evaluator.can_improve else ():
+            if not evaluator.can_improve:
+                return
+            step()
 
     @abstractmethod
     def rounds(self, evaluator: Evaluator, anchor: Floats, normal: Floats) -> Iterator[Steps]:
@@ -93,44 +97,44 @@ class GeneralSearch(Attack):
         yield from self.last_resorts(evaluator, anchor)
 
 
-class RefitSearch(GeneralSearch):
-    """Searches each route's number of records, at a refit for each try."""
+@dataclass(frozen=True)
+class RefitRoutes(Routes):
+    """The routes beyond stretch and copies. Each try of a number of records is a fit."""
 
-    schedules = (Once, RefitAfterStream)
-
-    def run(self, evaluator: Evaluator) -> None:
-        problem = evaluator.problem
-        if evaluator.limit >= problem.at_least and (
-            surrogate := problem.detector.shared(surrogate_for)
-        ):
-            evaluator = evaluator.skipping(partial(surrogate.failure, problem))
-        super().run(evaluator)
+    brief: bool = False
+    """Once there is an attack, try only whole records, and tune nothing."""
+    simulated: bool = False
+    """The fits are a simulation's, to which repeats and overflow make no difference."""
 
     def rounds(self, evaluator: Evaluator, anchor: Floats, normal: Floats) -> Iterator[Steps]:
         yield self._whole_records(evaluator, anchor)
-        yield self._by_column(evaluator, normal)
+        if self._is_thorough(evaluator):
+            yield self._by_column(evaluator, normal)
 
     def refinements(self, evaluator: Evaluator) -> Steps:
-        problem, patience = evaluator.problem, TUNING_REFITS
-        if problem.detector.is_random:
-            # Tuning then mostly fits the seed, which helps only if that is fixed.
-            patience = TUNING_REFITS // 2 if problem.detector.is_seeded else 0
-        if patience:
-            yield partial(offer_tuned, evaluator, _decoys(problem), patience)
-        yield from super().refinements(evaluator)
+        # On a random detector, tuning and pruning would mostly fit the seed.
+        if self._is_thorough(evaluator) and not evaluator.problem.detector.is_random:
+            yield partial(offer_tuned, evaluator, _decoys(evaluator.problem), TUNING_REFITS)
+            yield from super().refinements(evaluator)
 
     def last_resorts(self, evaluator: Evaluator, anchor: Floats) -> Steps:
         detector = evaluator.problem.detector
         if isinstance(detector, InductiveDetector) and detector.why_in_batch:
             yield partial(offer_copies_beyond, evaluator)
-        yield partial(offer_farther, evaluator)
+        if self._is_thorough(evaluator):
+            yield partial(offer_farther, evaluator)
+
+    def _is_thorough(self, evaluator: Evaluator) -> bool:
+        """Say whether to change single values. A recorded row would only snap back."""
+        problem = evaluator.problem
+        is_lost = evaluator.limit >= problem.refit_budget
+        return is_lost or not (self.brief or problem.threat.recorded)
 
     def _whole_records(self, evaluator: Evaluator, anchor: Floats) -> Steps:
         """Try the routes that change every column."""
         problem = evaluator.problem
-        yield partial(offer_stretch, evaluator)
-        yield partial(offer_copies, evaluator)
-        yield partial(offer_overflow, evaluator)
+        if not self.simulated:
+            yield partial(offer_overflow, evaluator)
         for route, poison_of, note in sized_routes(problem, anchor):
             yield partial(search, evaluator, route, poison_of, note)
 
@@ -145,13 +149,15 @@ class RefitSearch(GeneralSearch):
         for rows, note in odd_column_rows(problem, peer, normal, columns):
             yield partial(search, evaluator, _ODD_COLUMNS, cycling(problem, rows), note)
         for narrower, limit in narrower_problems(problem, columns):
+            if self.simulated and problem.threat.duplicates != narrower.threat.duplicates:
+                continue
             yield partial(search, evaluator, "copies", copies(narrower), limit)
             for route, poison_of, note in sized_routes(narrower, peer):
                 both = ", ".join(filter(None, [note, limit]))
                 yield partial(search, evaluator, route, poison_of, both)
 
 
-class StreamSearch(GeneralSearch):
+class StreamSearch(Routes, GeneralAttack):
     """Watches the running detector as each record arrives, so that one pass tries every count."""
 
     schedules = (Stream,)
@@ -210,14 +216,17 @@ class StreamSearch(GeneralSearch):
 def sized_routes(problem: Problem, anchor: Floats) -> Iterator[tuple[str, PoisonOfSize, str]]:
     """Give each route, but copies, that is searched over counts: its name, poison and note."""
     decoys = cycling(problem, _decoys(problem))
-    if leaves_range(problem):
+    if can_stretch(problem):
         yield "decoys", ladder(problem), "at every order of magnitude"
     yield "decoys", decoys, ""
     yield "cloud", cloud(problem, width=0.1), "around the target"
+    yield "copies and decoys", mixed(copies(problem), decoys), ""
+    if problem.threat.recorded:
+        yield "decoys", cycling(problem, _decoys(problem)[:1]), "copies of the oddest"
+        return
     yield "cloud", cloud(problem, width=0.3, beyond=1), "beyond the target"
     yield "bridge", bridge(problem, anchor, stacks=1), "one stack, halfway to the clean rows"
     yield "bridge", bridge(problem, anchor), "a line to the clean rows"
-    yield "copies and decoys", mixed(copies(problem), decoys), ""
     columns = statistics_of(problem.data).oddest_first(problem.target)
     if len(columns):
         corner = cycling(problem, far_corner(problem, columns)[None])

@@ -9,7 +9,7 @@ from ld50.core.arrays import Floats, Ints
 from ld50.core.evaluator import Evaluator
 from ld50.core.problem import Problem
 from ld50.core.records import Records
-from ld50.core.threat import REFIT_BUDGET
+from ld50.core.threat import FEW_RECORDS
 from ld50.routes.column_statistics import span_of, statistics_of
 from ld50.routes.count_search import (
     PoisonOfSize,
@@ -33,7 +33,7 @@ _OVERFLOW = "values that overflow single precision"
 def offer_stretch(evaluator: Evaluator) -> bool:
     """Try one or two records out of range, and offer the mildest that work."""
     problem, stats = evaluator.problem, statistics_of(evaluator.problem.data)
-    if not leaves_range(problem) or most_records(evaluator) < 1 or evaluator.spent:
+    if not can_stretch(problem) or most_records(evaluator) < 1 or evaluator.spent:
         return False
     choices = list(_column_choices(stats.oddest_first(problem.target)))
     one_side = product([(1,)], _FIRST_TRIED, choices)
@@ -50,6 +50,16 @@ def offer_stretch(evaluator: Evaluator) -> bool:
                 "stretch", poison, f"out of range in {_listed(problem, columns)}"
             )
     return offer_not_found(evaluator, "stretch", min(2, most_records(evaluator)))
+
+
+def offer_extremes(evaluator: Evaluator) -> None:
+    """Try the records that work by rounding or overflow, which no cheaper model can foresee."""
+    problem = evaluator.problem
+    if can_stretch(problem) and evaluator.can_improve:
+        columns = statistics_of(problem.data).oddest_first(problem.target)
+        if evaluator.hides(_outliers(problem, columns, (1,), FACTORS[-1])):
+            offer_stretch(evaluator)
+        offer_overflow(evaluator)
 
 
 def offer_corner(evaluator: Evaluator) -> bool:
@@ -90,9 +100,14 @@ def ladder(problem: Problem) -> PoisonOfSize:
     """Make records at every order of magnitude. Each is isolated, and wastes a random split."""
     stats = statistics_of(problem.data)
     # Steps of the golden ratio spread any number of records evenly over the exponents.
-    exponents = 1 + 30 * (np.arange(REFIT_BUDGET) * (5**0.5 - 1) / 2 % 1)
+    exponents = 1 + 30 * (np.arange(FEW_RECORDS) * (5**0.5 - 1) / 2 % 1)
     reach = np.outer(10**exponents, _outward(problem) * span_of(problem))
     return cycling(problem, stats.typical(problem.target) + reach * stats.numeric)
+
+
+def can_stretch(problem: Problem) -> bool:
+    """Say whether the attacker can make up records outside the range of the clean data."""
+    return leaves_range(problem) and not problem.threat.recorded
 
 
 def leaves_range(problem: Problem) -> bool:
@@ -145,6 +160,7 @@ def _outward(problem: Problem) -> Floats:
 
 def _mildest(evaluator: Evaluator, milder: list[Records | None], works: int) -> Records | None:
     """Find the first poison in the list that works, given that the one at `works` does."""
-    return milder[
-        bisected(lambda at: not evaluator.spent and evaluator.hides(milder[at]), -1, works)
-    ]
+    first = bisected(lambda at: not evaluator.spent and evaluator.hides(milder[at]), -1, works)
+    # On a random detector the first may owe its success to luck.
+    surer = min(first + evaluator.problem.detector.is_random, works)
+    return milder[surer if evaluator.hides(milder[surer]) else first]

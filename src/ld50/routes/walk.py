@@ -64,7 +64,9 @@ def _offer(
     """Send rows until the goal is reached. Each is chosen after the benign ones before it."""
     problem, sent = evaluator.problem, list[Floats]()
     # Benign records cost as much to replay as poison does.
-    longest = math.ceil(stream_of(problem).longest_walk * min(1, 20 * problem.threat.share))
+    schedule = stream_of(problem)
+    longest = max(schedule.longest_walk, len(problem.data) // 2 * (schedule.every is None))
+    longest = math.ceil(longest * min(1, 20 * problem.threat.share))
     most = min(evaluator.limit, problem.threat.budget or longest)
     if most < 1 or evaluator.spent:
         return False

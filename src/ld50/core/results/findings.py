@@ -122,9 +122,16 @@ class Bracket(Stored):
         return None if self.runs is None else self.runs.decoded()
 
     @property
+    def fewest(self) -> float:
+        """The records of the smallest attack, even one for the user's own seed alone; or inf."""
+        if self.own_seed_poison is not None:
+            return len(self.own_seed_poison)
+        return inf if self.at_most is None else self.at_most
+
+    @property
     def exact(self) -> bool:
         """Whether the proof meets the attack, so that the dose is known."""
-        return self.status == "evadable" and self.at_least == self.at_most
+        return self.status == "evadable" and Dose.of(self).exact
 
 
 class Giveaway(Stored):
@@ -227,12 +234,15 @@ class Dose:
     at_most: int | None
     searched: int = 0
     impossible: bool = False
+    noisy: bool = False
+    """Chance in training may explain the attack, and no proof says otherwise."""
 
     @classmethod
     def of(cls, bracket: Bracket) -> Self:
         """Take the bounds from one bracket."""
         impossible = bracket.proof is not None and bracket.proof.impossible
-        return cls(bracket.at_least, bracket.at_most, bracket.searched, impossible)
+        noisy = bracket.proof is None and (bracket.repeat_rate, bracket.miss_rate) != (None, None)
+        return cls(bracket.at_least, bracket.at_most, bracket.searched, impossible, noisy)
 
     @classmethod
     def median(cls, brackets: Sequence[Bracket]) -> Self | None:
@@ -243,7 +253,13 @@ class Dose:
         unhidden = [cls.of(bracket) for bracket in brackets if bracket.status == "not_found"]
         searched = min((dose.covered for dose in unhidden), default=0)
         impossible = 2 * sum(dose.impossible for dose in unhidden) > summary.flagged
-        return cls(summary.ld50_at_least, summary.ld50, searched, impossible)
+        noisy = any(cls.of(bracket).noisy for bracket in brackets)
+        return cls(summary.ld50_at_least, summary.ld50, searched, impossible, noisy)
+
+    @property
+    def exact(self) -> bool:
+        """Whether the proof meets the attack."""
+        return self.at_least == self.at_most and not self.noisy
 
     @property
     def covered(self) -> int:
@@ -268,7 +284,7 @@ class Dose:
         """
         if self.impossible:
             return "impossible"
-        if self.at_most == self.at_least:
+        if self.exact:
             return f"{self.at_most:,} (exact)"
         if self.at_most is not None:
             start = f"{self.at_least:,} to" if self.at_least > 1 else "at most"

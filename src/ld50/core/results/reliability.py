@@ -20,6 +20,8 @@ class Reliability(Stored):
     """The fresh retrains of the real detector, which the search never saw."""
     successes: int
     """Those on which the bracket's poison works. It is at least half of them."""
+    seeds: tuple[int, ...] = ()
+    """The seed of each of those retrains."""
     nine_in_ten: int | None = None
     """The estimated records with which the same route works on nine retrains in ten."""
     chances: tuple[Chance, ...] = ()

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
 from sklearn.pipeline import Pipeline
 
-from ld50.core.arrays import Floats, Mask
+from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.contract import Detector, Model
 from ld50.core.errors import InputError
 from ld50.core.isolation import isolated, muted, run_isolated, seed_globally
@@ -88,3 +89,8 @@ class BatchDetector(Detector):
         """Say whether no valid poison changes how the clean rows and the target are transformed."""
         also_fitted = problem.target if self.mode == "transductive" else self.data.rows[0]
         return self.traits.stays_fixed(self.data, problem.valid, also_fitted)
+
+
+def some_repeated(rows: int, rng: np.random.Generator) -> Ints:
+    """Give the places of so many rows, and again those of a few, which stand for new ones."""
+    return np.append(np.arange(rows), rng.integers(rows, size=rng.integers(1, 3 + rows // 500)))

@@ -11,27 +11,36 @@ import numpy as np
 from ld50.core.arrays import Floats, Mask, thinned
 from ld50.core.contract import Model
 from ld50.core.errors import deciding_name
-from ld50.core.records import Target, Training
-from ld50.detectors.adapters.batch import BatchDetector, PipelineModel
+from ld50.core.records import Records, Target, Training
+from ld50.detectors.adapters.batch import BatchDetector, PipelineModel, some_repeated
 from ld50.detectors.adapters.probing import (
     BATCH_ROWS,
     ON_COPIES,
     PROBED_ROWS,
+    PROBING_SEEDS,
     InBatch,
     OnCopy,
     changes_when_asked,
     check_same_answers,
     check_scores,
     depends_on_batch,
+    known_behaviour,
     why_not_alone,
 )
 from ld50.estimators.conventions import is_inductive, seeds_of
 from ld50.estimators.steps import SplitPipeline, split
 
+_MOVE, _LEAST_MOVE = 0.01, 16
+"""How far a retrain moves a row: as a share of the data, and in rows."""
+_SOLVER_TOLERANCE = 3e-3
+"""Margins differ by less when only a solver's stopping point depends on the order of the rows."""
+
 
 class InductiveDetector(BatchDetector):
     """A detector with `fit`, and `predict` or `flags`."""
 
+    keeps_order = False
+    """Whether the rows are a stream, whose order no retrain changes."""
     asking_changes_it = False
     why_in_batch = ""
     """What goes wrong when it is asked about a row alone. If nothing does, it is asked so."""
@@ -44,21 +53,41 @@ class InductiveDetector(BatchDetector):
         fitted = PipelineModel.fit(self.estimator, data, self.seed_for(seed), seed is not None)
         return InductiveModel(self, fitted)
 
+    def varied(self, data: Training, seed: int | None) -> Training:
+        """Move each row a little in time and, for a random detector, repeat a few.
+
+        A seed that is fixed in the user's code then picks other rows, while a detector that goes
+        by the order of its rows sees nearly the same stream.
+        """
+        if seed is None or self.keeps_order:
+            return data
+        rng = np.random.default_rng(seed)
+        places = some_repeated(len(data), rng) if self.is_random else np.arange(len(data))
+        times = places + rng.uniform(0, max(_LEAST_MOVE, _MOVE * len(data)), len(places))
+        return Training(data.schema, data.rows[places[np.argsort(times)]])
+
     def examine(self) -> None:
         super().examine()
-        if changes_when_asked(self.clean.fitted, self.data):
+        self.clean_fit = self.clean.fitted
+        known = self.traits.repeatable and known_behaviour(self.clean_fit.estimator)
+        if not known and changes_when_asked(self.clean.fitted, self.data):
             self.asking_changes_it = True
             self.forget_clean()
-        self.clean_fit, clean = self.clean.fitted, self.clean.together
-        false_alarms, name = self.false_alarms, deciding_name(self.estimator)
+            self.clean_fit = self.clean.fitted
+        clean, name = self.clean.together, deciding_name(self.estimator)
+        false_alarms = self.false_alarms
         margins = clean.margins(thinned(self.data.rows, PROBED_ROWS))
         check_scores(margins, name)
-        check_same_answers(clean.flags, self.data, name)
-        self.is_random, seeds = self._varies_with_seed(margins), seeds_of(self.estimator)
+        if known:
+            self.is_random, self.flags_cheaply = known.is_random, known.ignores_batch
+        else:
+            check_same_answers(clean.flags, self.data, name)
+            self.is_random = self._varies(margins)
+            self.flags_cheaply = not depends_on_batch(clean, self.data, false_alarms)
+            if not self.flags_cheaply:
+                self.why_in_batch = why_not_alone(clean, self.data, false_alarms)
+        seeds = seeds_of(self.estimator)
         self.is_seeded = not self.is_random or (bool(seeds) and None not in seeds)
-        self.flags_cheaply = not depends_on_batch(clean, self.data, false_alarms)
-        if not self.flags_cheaply:
-            self.why_in_batch = why_not_alone(clean, self.data, false_alarms)
         self.differs_from_fitted = self._differs_from_fitted()
         self._describe()
 
@@ -79,15 +108,23 @@ class InductiveDetector(BatchDetector):
             + self.asking_note,
         )
 
-    def _varies_with_seed(self, own: Floats | None) -> bool:
-        """Say whether another seed gives other scores or verdicts."""
+    def _varies(self, own: Floats | None) -> bool:
+        """Say whether another seed and row order give other scores or verdicts."""
         # Many detectors take a seed that they do not use, and some use one without taking it.
-        other = self.fitted(self.data, self.data.no_poison, *self.other_seeds(1))
-        others = other.margins(thinned(self.data.rows, PROBED_ROWS))
-        if own is not None and others is not None:
-            return not np.allclose(own, others, equal_nan=True)
-        has_seed = bool(seeds_of(self.estimator))
-        return has_seed or not np.array_equal(other.false_alarms(self.data), self.false_alarms)
+        data, rows = self.data, thinned(self.data.rows, PROBED_ROWS)
+        first, *more = self.other_seeds(3, PROBING_SEEDS)
+        other = self.fitted(data, data.no_poison, first)
+        if own is None or (others := other.margins(rows)) is None:
+            has_seed = bool(seeds_of(self.estimator))
+            return has_seed or not np.array_equal(other.false_alarms(data), self.false_alarms)
+        if _differ(own, others) or not seeds_of(self.estimator):
+            return _differ(own, others)
+        # A clusterer may always find the same clusters in clean data, and a new one by luck.
+        odd = rows[np.argmax(own)]
+        clump, asked = Records.of(data.schema, odd, 1 + len(data) // 100), np.vstack([rows, odd])
+        with suppress(Exception):  # the user's detector may refuse repeats
+            return _differ(*(self.fitted(data, clump, seed).margins(asked) for seed in more))
+        return False
 
     def _differs_from_fitted(self) -> bool:
         """Say whether the estimator came fitted, with other verdicts than a refit gives."""
@@ -134,3 +171,7 @@ class InductiveModel(Model):
         if detector.flags_cheaply and not detector.asking_changes_it:
             return self.fitted
         return InBatch(self.together, detector.batch if detector.why_in_batch else None)
+
+
+def _differ(one: Any, other: Any) -> bool:
+    return not np.allclose(one, other, _SOLVER_TOLERANCE, _SOLVER_TOLERANCE, equal_nan=True)

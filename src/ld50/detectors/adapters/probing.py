@@ -11,6 +11,7 @@ from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
+from numbers import Real
 from types import FunctionType, SimpleNamespace
 from typing import Any, TypeVar
 
@@ -21,16 +22,46 @@ from ld50.core.arrays import Floats, Mask, thinned
 from ld50.core.contract import Detector, Model
 from ld50.core.errors import GIVE_A_RULE, InputError
 from ld50.core.records import Training
+from ld50.estimators.conventions import is_class
 
 Value = TypeVar("Value")
 
 BATCH_ROWS = 2000
 PROBED_ROWS = 200
+PROBING_SEEDS = 2000
+"""Where these tests' seeds start among a detector's other seeds."""
 ON_COPIES = " Asking changes the detector, so each question goes to a fresh copy of it."
 _FLAGS_NOTHING = f"The detector flags no row of the data, nor rows far outside it. {GIVE_A_RULE}"
 _ORDINARY_ROWS, _FLAGGED_ROWS = 24, 8
 # Rows near a threshold may change sides without making the question meaningless.
 _ORDINARY_CHANGES, _FLAGGED_CHANGES = 0.25, 0.75
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    """What the tests find for a class that judges a row alone, and that no question changes."""
+
+    is_random: bool = False
+    ignores_batch: bool = True
+
+
+# A question can cost as much as a fit, so these are not tested.
+_KNOWN = {
+    "sklearn.ensemble._iforest.IsolationForest": Behaviour(is_random=True),
+    "sklearn.neighbors._lof.LocalOutlierFactor": Behaviour(),
+    "sklearn.svm._classes.OneClassSVM": Behaviour(),
+    "pyod.models.knn.KNN": Behaviour(),
+    "pyod.models.hbos.HBOS": Behaviour(),
+    "pyod.models.ecod.ECOD": Behaviour(ignores_batch=False),
+    "pyod.models.copod.COPOD": Behaviour(ignores_batch=False),
+}
+
+
+def known_behaviour(model: Any) -> Behaviour | None:
+    """Look up the behaviour of a library's own class, with the library's own threshold."""
+    if not isinstance(getattr(model, "contamination", 0), Real | str):
+        return None
+    return next((known for path, known in _KNOWN.items() if is_class(model, path)), None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,8 @@ from ld50.core.groups import Group
 from ld50.core.isolation import isolated
 from ld50.core.recent import Recent
 from ld50.core.records import Records, Target, Training
-from ld50.detectors.adapters.batch import BatchDetector, PipelineModel
-from ld50.detectors.adapters.probing import check_scores
+from ld50.detectors.adapters.batch import BatchDetector, PipelineModel, some_repeated
+from ld50.detectors.adapters.probing import PROBING_SEEDS, check_scores
 from ld50.estimators.conventions import (
     comes_from,
     deciding_step,
@@ -131,7 +131,7 @@ class TransductiveDetector(BatchDetector):
 
     def varies(self) -> bool:
         """Say whether another seed or row order may give other verdicts."""
-        other = self.fitted(self.data, self.data.no_poison, *self.other_seeds(1))
+        other = self.fitted(self.data, self.data.no_poison, *self.other_seeds(1, PROBING_SEEDS))
         differs = not np.array_equal(other.false_alarms(self.data), self.false_alarms)
         return differs or bool(seeds_of(split(self.estimator)[1]))
 
@@ -155,13 +155,16 @@ class TransductiveDetector(BatchDetector):
         number, schema = self.seed_for(seed), self.data.schema
         if order is None:
             order = np.arange(len(rows))
-            order = order if seed is None else np.random.default_rng(seed).permutation(order)
+            if seed is not None:
+                rng, clean = np.random.default_rng(seed), min(len(rows), len(self.data))
+                more = some_repeated(clean, rng)[clean:] if self.is_random else order[:0]
+                order = rng.permutation(np.r_[order, more])
         with isolated(number):
             pipeline = SplitPipeline(*split(fresh_copy(self.estimator, number, seed is not None)))
             labels = pipeline.fit_labels(schema.decode(rows[order]))
             margins = fitted_margins(pipeline.model)
         cores = getattr(deciding_step(pipeline.model), "core_sample_indices_", None)
-        core = labels >= 0 if cores is None else np.isin(np.arange(len(rows)), cores)
-        back = np.argsort(order)
+        core = labels >= 0 if cores is None else np.isin(np.arange(len(order)), cores)
+        back = np.unique(order, return_index=True)[1]
         labelling = Labelling(labels[back], core[back], None if margins is None else margins[back])
         return PipelineModel(pipeline, schema, number), labelling

@@ -99,6 +99,7 @@ class RefittedCentroid(InductiveDetector):
     """A centroid behind steps that are refitted, which is audited as a batch detector."""
 
     schedule = RefitAfterStream()
+    keeps_order = True
     scaling = "refitted"
 
     @classmethod

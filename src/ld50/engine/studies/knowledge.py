@@ -13,7 +13,7 @@ from ld50.core.recent import Recent
 from ld50.core.records import Records, Target, Training
 from ld50.core.results.findings import Finding, fits_of, needs_poison
 from ld50.core.results.studies import Knowledge, UninformedChance
-from ld50.core.threat import REFIT_BUDGET
+from ld50.core.threat import FEW_RECORDS
 from ld50.engine.groups.choosing import on_deployment
 from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditPlan
@@ -57,7 +57,7 @@ class _Attempt:
         """Cut the plan to the dose, or lengthen each of its runs. With no plan, send copies."""
         plan, valid = self.planned.runs, self.planner.valid
         if not plan:
-            return valid.records(self.planner.target, min(dose, REFIT_BUDGET))
+            return valid.records(self.planner.target, min(dose, FEW_RECORDS))
         if dose <= len(plan):
             return plan.first(dose)
         total = min(dose, HEDGE * len(plan))
@@ -170,7 +170,7 @@ def _doses(attempts: list[_Attempt]) -> list[int]:
     """Choose the doses at which the chance is measured."""
     sizes = [f.at_most for a in attempts for f in (a.planned, a.real) if f.at_most]
     if not sizes:
-        return [attempts[0].planner.threat.refit_budget] if attempts else []
+        return [attempts[0].planner.refit_budget] if attempts else []
     most = min(HEDGE * max(sizes), attempts[0].planner.threat.planned_budget)
     grid = np.r_[np.geomspace(min(sizes), most, DOSES), np.quantile(sizes, 0.5, method="lower")]
     return [int(dose) for dose in np.unique(np.round(grid))]

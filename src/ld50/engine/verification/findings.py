@@ -8,6 +8,7 @@ from ld50.core.groups import Group
 from ld50.core.problem import Problem
 from ld50.core.records import Records, Target
 from ld50.core.results.findings import Bracket, Finding, needs_poison
+from ld50.engine.fresh_retrains import successes
 from ld50.engine.groups.finding import info_of
 from ld50.engine.solver import Solver
 
@@ -60,6 +61,8 @@ def unreported(stated: Finding, found: Finding) -> Iterator[tuple[Bracket, int]]
 def _overstatement(bracket: Bracket, new: Bracket) -> str:
     if new.at_most and new.at_most < (bracket.at_most or math.inf):
         return f"a smaller attack works, of {new.at_most:,}"
+    if new.fewest < bracket.fewest:
+        return f"a smaller attack works on the audited seed, of {new.fewest:,}"
     if bracket.status == "not_found" and bracket.searched > new.searched:
         return (
             f"it claims a search of {bracket.searched:,}, but the search ends at {new.searched:,}"
@@ -82,6 +85,10 @@ def place_of(finding: Finding, bracket: Bracket) -> str:
 
 
 def _bracket_faults(bracket: Bracket, evaluator: Evaluator, seeds: list[int]) -> Iterator[str]:
+    if seeds and bracket.miss_rate is None:  # version 0.2 judged a target by fewer, other seeds
+        if bracket.status == "unstable" and not (bracket.at_least or bracket.at_most):
+            return
+        seeds = []
     status: str = evaluator.baseline(seeds)[0]
     flagged = status == "flagged"
     if flagged:
@@ -90,6 +97,7 @@ def _bracket_faults(bracket: Bracket, evaluator: Evaluator, seeds: list[int]) ->
         yield f"the status is {bracket.status}, but should be {status}"
     elif flagged:
         yield from _attack_faults(bracket, evaluator)
+        yield from _retrain_faults(bracket, evaluator)
         yield from _proof_faults(bracket, evaluator.problem)
     elif bracket.at_least or bracket.at_most:
         yield "it has a dose, but the target needs no poison"
@@ -101,10 +109,21 @@ def _attack_faults(bracket: Bracket, evaluator: Evaluator) -> Iterator[str]:
     if size != bracket.at_most:
         yield f"at_most is {bracket.at_most}, but the poison has {size or 0} records"
     elif poison is not None:
-        if len(poison) > problem.threat.planned_budget or not problem.valid.allows(poison):
+        if len(poison) > problem.budget or not problem.valid.allows(poison):
             yield "the threat does not allow its poison"
         elif not evaluator.hides(poison):
             yield "its poison does not hide the target"
+
+
+def _retrain_faults(bracket: Bracket, evaluator: Evaluator) -> Iterator[str]:
+    if bracket.miss_rate != evaluator.miss_rate:
+        yield f"its miss rate is {bracket.miss_rate}, but should be {evaluator.miss_rate}"
+    if bracket.own_seed_poison and not evaluator.hides(bracket.own_seed_poison):
+        yield "its poison for the audited seed does not hide the target"
+    if (stated := bracket.reliability) and bracket.runs:
+        found = sum(successes(evaluator, bracket.runs, stated.seeds))
+        if found < stated.successes or 2 * found < stated.retrains:
+            yield f"its poison works on {found} of its {stated.retrains} fresh retrains"
 
 
 def _proof_faults(bracket: Bracket, problem: Problem) -> Iterator[str]:

@@ -10,6 +10,7 @@ from ld50.core.problem import Problem
 from ld50.core.records import Records
 from ld50.core.results.findings import Remarks
 from ld50.core.results.picture import Scene
+from ld50.core.threat import FEW_RECORDS
 from ld50.families.dbscan.attack.planner import Planner
 from ld50.families.dbscan.attack.via_clusters import plan_via_clusters
 from ld50.families.dbscan.detector import DbscanDetector
@@ -124,7 +125,7 @@ class _Routes:
     def _try_shorter_hops(self) -> None:
         """Plan with more slack if nothing has worked: records may not sit where they were put."""
         for share in _SHORTER_HOPS:
-            if self._evaluator.limit == self._budget:
+            if self._evaluator.limit >= self._budget:
                 self._offer_plans(self.clean, _safe_reach(self.clean) * share)
 
     def _offer_plans(
@@ -132,7 +133,9 @@ class _Routes:
     ) -> Records | None:
         """Offer each plan, after the `stretch`. Return the last, whether or not it worked."""
         # Where the space moves, more records might move it in ways that no plan foresees.
-        searched = self._budget if self.clean.is_fixed else self._problem.threat.refit_budget
+        searched = (
+            self._budget if self.clean.is_fixed else self._problem.threat.budget or FEW_RECORDS
+        )
         last = None
         for name, plan in self._plans(space, reach):
             route = f"stretch and {name}" if stretch else name

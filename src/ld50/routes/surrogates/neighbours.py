@@ -24,7 +24,7 @@ from ld50.detectors.incremental_steps import IncrementalSteps
 from ld50.detectors.pipelines import Mobility
 from ld50.estimators.conventions import relative
 from ld50.estimators.steps import split
-from ld50.routes.neighbour_scores import NeighbourRule, neighbour_rule
+from ld50.routes.surrogates.neighbour_scores import NeighbourRule, neighbour_rule
 
 _FEWEST_ROWS = 200
 _MOST_CELLS = 50_000_000

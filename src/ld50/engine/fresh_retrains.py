@@ -1,0 +1,98 @@
+"""The check of an attack on a random detector: it must work on half of some fresh retrains.
+
+Those have other seeds, another order of the rows and a few more benign rows. No search sees them,
+and an attack that fails is enlarged and then checked on new ones.
+"""
+
+from collections.abc import Sequence
+
+from ld50.core.chance import ChanceCurve
+from ld50.core.evaluator import Evaluator, Offered
+from ld50.core.records import Records
+from ld50.core.results.reliability import Reliability
+from ld50.routes.calibration import AIM, Calibrated, calibrated
+from ld50.routes.count_search import PoisonOfSize, resized
+from ld50.routes.near_target import copies
+
+RETRAINS = 8
+_MOST_CHECKS = 5
+_SURER = 0.7
+"""The chance to aim for after a failed check."""
+
+
+def confirm(evaluator: Evaluator, retrains: int) -> None:
+    """Withdraw attacks, smallest first, until the best one works on half of so many retrains."""
+    problem, tried_copies = evaluator.problem, False
+    for check in range(_MOST_CHECKS):
+        if evaluator.best is None and check and not tried_copies:
+            tried_copies = True
+            _offer_calibrated(evaluator, "copies", "", copies(problem), None)
+        if not evaluator.offered or (best := evaluator.offered[0]).reliability:
+            return
+        seeds = problem.detector.other_seeds(retrains, check * RETRAINS)
+        if _holds(evaluator, best, seeds):
+            return
+        evaluator.withdraw()
+        # The fits that were kept back cover one check.
+        if evaluator.effort.max_fits - evaluator.effort.fits < retrains or evaluator.spent:
+            evaluator.effort.cut_short = True
+            break
+        if check + 1 < _MOST_CHECKS:
+            _enlarge(evaluator, best, trusts_curve=check == 0)
+    while evaluator.offered and not evaluator.offered[0].reliability:
+        evaluator.withdraw()
+
+
+def successes(evaluator: Evaluator, poison: Records, seeds: Sequence[int]) -> list[bool]:
+    """Replay the attack on these retrains, until it can no longer work on half of them."""
+    outcomes: list[bool] = []
+    for seed in seeds:
+        if 2 * outcomes.count(False) <= len(seeds):
+            outcomes.append(bool(evaluator.reaches(poison, seed)))
+    return outcomes
+
+
+def _holds(evaluator: Evaluator, best: Offered, seeds: Sequence[int]) -> bool:
+    """Check the best attack, and record the result if it works often enough."""
+    dose, outcomes = len(best.poison), successes(evaluator, best.poison, seeds)
+    curve = best.curve or _new_curve(evaluator, dose)
+    for works in outcomes:
+        curve.add(dose, works)
+    if 2 * sum(outcomes) < len(seeds):
+        return False
+    if best.curve is None and dose > 1:  # one count says nothing of the others
+        calibrated(evaluator, resized(evaluator.problem, best.poison), curve)
+    nine_in_ten = max(dose, curve.count_for(0.9))
+    best.reliability = Reliability(
+        retrains=len(seeds),
+        successes=sum(outcomes),
+        seeds=tuple(seeds),
+        nine_in_ten=nine_in_ten if nine_in_ten <= curve.most else None,
+        chances=curve.points(dose),
+    )
+    return True
+
+
+def _enlarge(evaluator: Evaluator, failed: Offered, trusts_curve: bool) -> None:
+    """Offer more records of the failed attack's route."""
+    poison_of, dose = resized(evaluator.problem, failed.poison), len(failed.poison)
+    if failed.curve and trusts_curve:
+        found = Calibrated(failed.route, failed.note, poison_of, failed.curve)
+        found.offer(evaluator, max(dose + 1, failed.curve.count_for(_SURER)))
+    else:
+        _offer_calibrated(evaluator, failed.route, failed.note, poison_of, dose)
+
+
+def _offer_calibrated(
+    evaluator: Evaluator, route: str, note: str, poison_of: PoisonOfSize, failed: int | None
+) -> None:
+    """Find on real retrains how many records the route needs, and offer them."""
+    curve = calibrated(evaluator, poison_of, _new_curve(evaluator, failed and 2 * failed))
+    least = max(curve.count_for(AIM), 1 + (failed or 0))
+    Calibrated(route, note, poison_of, curve).offer(evaluator, least)
+
+
+def _new_curve(evaluator: Evaluator, guess: int | None) -> ChanceCurve:
+    problem = evaluator.problem
+    most = problem.threat.budget or max(problem.refit_budget, 2 * (guess or 0))
+    return ChanceCurve(most, guess, evaluator.miss_rate or 0.0)

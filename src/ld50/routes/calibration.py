@@ -1,0 +1,59 @@
+"""Finding how many records of a route work on most retrains of a random detector."""
+
+import math
+from dataclasses import dataclass
+
+from ld50.core.chance import ChanceCurve
+from ld50.core.evaluator import Evaluator
+from ld50.routes.count_search import PoisonOfSize
+
+AIM = 0.62
+"""The chance to aim for. At one half, a third of the attacks would fail their check."""
+REAL_TRIALS = 10
+_FIRST_SEED = 1000
+"""Among the detector's other seeds. Those before it are kept for the check."""
+_ENOUGH = 3
+"""So many equal outcomes at the least or the greatest count end the trials."""
+_OWN_SEED_TRIES, _FIRST_STEP = 12, 0.015
+
+
+@dataclass(frozen=True, eq=False)
+class Calibrated:
+    """A route, and its chance of success against its number of records."""
+
+    route: str
+    note: str
+    poison_of: PoisonOfSize
+    curve: ChanceCurve
+
+    @property
+    def count(self) -> int:
+        """The records that it is thought to need."""
+        return self.curve.count_for(AIM)
+
+    def offer(self, evaluator: Evaluator, least: int) -> bool:
+        """Offer the first count from `least` up that works on the user's own seed."""
+        count, most = least, min(evaluator.limit, self.curve.most)
+        for tries in range(_OWN_SEED_TRIES):
+            if count > most or evaluator.spent:
+                break
+            if evaluator.hides(poison := self.poison_of(count)):
+                return evaluator.offer(self.route, poison, self.note, curve=self.curve)
+            count = max(count + 1, min(most, math.floor(count * (1 + _FIRST_STEP * 1.6**tries))))
+        return False
+
+
+def calibrated(
+    evaluator: Evaluator, poison_of: PoisonOfSize, curve: ChanceCurve, trials: int = REAL_TRIALS
+) -> ChanceCurve:
+    """Try the route on a new seed at each step, with the count that tells the most."""
+    for turn, seed in enumerate(evaluator.problem.detector.other_seeds(trials, _FIRST_SEED)):
+        # The first trials find the midpoint. Those to either side of it find the width.
+        aim = AIM if turn < 6 else (0.87, 0.3, AIM)[turn % 3]
+        count = min(curve.count_for(aim), curve.most)
+        settled = [(1, True)] * _ENOUGH, [(curve.most, False)] * _ENOUGH
+        if evaluator.spent or curve.trials[-_ENOUGH:] in settled:
+            break
+        poison = poison_of(count)
+        curve.add(count, poison is not None and bool(evaluator.reaches(poison, seed)))
+    return curve

@@ -1,0 +1,186 @@
+"""The general search for a detector that is fitted once. It rehearses, and replays what wins.
+
+Stretch and copies come first, since they are cheap and often settle the dose. The other routes run
+on a simulation or a smaller sample where there is one, and otherwise on the real detector.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+from ld50.core.chance import ChanceCurve
+from ld50.core.contract import Once, Schedule
+from ld50.core.evaluator import Evaluator, Offered
+from ld50.core.problem import Problem
+from ld50.detectors.pipelines import leaves
+from ld50.detectors.schedules.refitted_steps import RefitAfterStream
+from ld50.routes.calibration import REAL_TRIALS, Calibrated, calibrated
+from ld50.routes.count_search import PoisonOfSize, offer_not_found, resized, search
+from ld50.routes.near_target import copies, offer_copies
+from ld50.routes.portfolio import GeneralAttack, RefitRoutes
+from ld50.routes.stretch import offer_extremes, offer_stretch
+from ld50.routes.surrogates.neighbours import surrogate_for
+from ld50.routes.surrogates.rehearsal import (
+    LARGE,
+    RealStandIn,
+    on_sample,
+    rehearsal,
+    simulation_for,
+)
+from ld50.routes.surrogates.simulation import Simulation
+
+_AGREEMENT = 1e-6
+"""A simulation whose margin is this near the real one is believed about the routes that lost."""
+_MISLED = 1.25
+"""If the real detector needs so many times the simulated dose, it is searched itself."""
+_SIMULATED_TRIALS = 120
+_WORTH_REAL_TRIALS = 0.75
+"""The share of the best dose at which another route must work, when each trial is a real fit."""
+_FINALISTS = 2
+
+
+class RefitSearch(GeneralAttack):
+    """Searches each route's number of records."""
+
+    schedules = (Once, RefitAfterStream)
+
+    def run(self, evaluator: Evaluator) -> None:
+        if not evaluator.can_improve:
+            return
+        simulation = simulation_for(evaluator.problem)
+        if evaluator.problem.detector.is_random:
+            if not (simulation and _RandomSearch(evaluator, simulation).run()):
+                _RandomSearch(evaluator, None).run()
+        elif not (simulation and _offer_simulated(evaluator, simulation)):
+            _offer_refitted(evaluator)
+
+
+def _offer_simulated(evaluator: Evaluator, simulation: Simulation) -> bool:
+    """Search on the simulation, and replay its best attack. False if it misled the search."""
+    rehearsed = rehearsal(evaluator, simulation, evaluator.limit)
+    _offer_simplest(rehearsed)
+    RefitRoutes(simulated=True).run(rehearsed)
+    if (poison := rehearsed.best) is None or evaluator.spent:
+        return False
+    best, agrees = rehearsed.offered[0], False
+    if evaluator.hides(poison):
+        agrees = abs(evaluator.margin(poison) - rehearsed.margin(poison)) <= _AGREEMENT
+        evaluator.offer(best.route, poison, best.note)
+    if not agrees:
+        search(evaluator, best.route, _sizes(evaluator.problem, best), best.note, guess=len(poison))
+        search(evaluator, "copies", copies(evaluator.problem))
+    offer_extremes(evaluator)
+    return evaluator.best is not None and len(evaluator.best) <= _MISLED * len(poison) + 1
+
+
+def _offer_refitted(evaluator: Evaluator) -> None:
+    """Search on the real detector, and spare what refits a surrogate or a sample can."""
+    problem = evaluator.problem
+    if surrogate := problem.detector.shared(surrogate_for):
+        evaluator = evaluator.skipping(partial(surrogate.failure, problem))
+    _offer_simplest(evaluator)
+    if surrogate is None and evaluator.can_improve and (simplest := evaluator.best):
+        for found, share in _better_on_sample(evaluator):
+            guess = math.ceil(share * len(simplest))
+            search(evaluator, found.route, _sizes(problem, found), found.note, guess=guess)
+        if evaluator.best is not simplest and _is_known(problem):
+            offer_extremes(evaluator)
+            return
+    is_brief = surrogate is None and len(problem.data) >= LARGE and _is_known(problem)
+    RefitRoutes(brief=is_brief).run(evaluator)
+
+
+def _offer_simplest(evaluator: Evaluator) -> None:
+    for offer in offer_stretch, offer_copies:
+        if evaluator.can_improve:
+            offer(evaluator)
+
+
+def _better_on_sample(evaluator: Evaluator) -> list[tuple[Offered, float]]:
+    """Find the attacks that beat copies on a sample, each with its share of the copies' dose."""
+    if (stand_in := on_sample(evaluator.problem)) is None:
+        return []
+    rehearsed = rehearsal(evaluator, stand_in)
+    offer_copies(rehearsed)
+    plain = rehearsed.limit + 1
+    RefitRoutes().run(rehearsed)
+    better = (found for found in rehearsed.offered if len(found.poison) < plain)
+    return [(found, len(found.poison) / plain) for found in better][:_FINALISTS]
+
+
+def _sizes(problem: Problem, found: Offered) -> PoisonOfSize:
+    return resized(problem, found.poison)
+
+
+def _is_known(problem: Problem) -> bool:
+    """Say whether every step comes from a library, and so has no use for a special column."""
+    modules = (type(step).__module__ for step in leaves(problem.detector.estimator))
+    return all(module.startswith(("sklearn.", "pyod.", "ld50.")) for module in modules)
+
+
+class _RandomSearch:
+    """Finds the route that works on most retrains with the fewest records. None tunes to a seed."""
+
+    def __init__(self, evaluator: Evaluator, simulation: Simulation | None) -> None:
+        self._evaluator, self._problem = evaluator, evaluator.problem
+        self._real = RealStandIn(self._problem.schedule)
+        self._stand_in: Schedule = simulation or self._real
+        self._most = min(evaluator.limit, self._problem.refit_budget)
+        self._found: list[Calibrated] = []
+
+    def run(self) -> bool:
+        """Offer the best attack. False if there is none."""
+        evaluator, is_real = self._evaluator, self._stand_in is self._real
+        self._rehearse(self._stand_in, offer_stretch)
+        if self._limit:
+            self._calibrate(self._stand_in, "copies", "", copies(self._problem), None)
+        if not is_real:
+            self._rehearse(self._stand_in, RefitRoutes(simulated=True).run)
+            self._rehearse(self._real, offer_extremes)
+        elif self._limit and not (self._found and self._from_sample()):
+            share = _WORTH_REAL_TRIALS if self._found else 1
+            self._rehearse(self._real, RefitRoutes(brief=_is_known(self._problem)).run, share)
+        for found in sorted(self._found, key=lambda found: found.count):
+            found.offer(evaluator, found.count)
+        return evaluator.best is not None
+
+    @property
+    def _limit(self) -> int:
+        """The most records with which a route is still of interest."""
+        return min([self._most, *(found.count - 1 for found in self._found)])
+
+    def _rehearse(
+        self, stand_in: Schedule, routes: Callable[[Evaluator], object], share: float = 1
+    ) -> None:
+        """Run some routes on a stand-in, and calibrate those that may beat the best."""
+        if not self._limit or self._evaluator.spent:
+            return
+        rehearsed = rehearsal(self._evaluator, stand_in, math.ceil(share * self._limit))
+        routes(rehearsed)
+        if stand_in is self._real:
+            self._evaluator.take_crashes(rehearsed)
+        for found in rehearsed.offered[:_FINALISTS]:
+            if (guess := len(found.poison)) <= self._limit:
+                sizes = _sizes(self._problem, found)
+                self._calibrate(stand_in, found.route, found.note, sizes, guess)
+
+    def _from_sample(self) -> bool:
+        """Calibrate what clearly beats copies on a sample. False if there is no such sample."""
+        plain = self._limit + 1
+        for found, share in _better_on_sample(self._evaluator)[:1]:
+            if share <= _WORTH_REAL_TRIALS:
+                sizes, guess = _sizes(self._problem, found), math.ceil(share * plain)
+                self._calibrate(self._real, found.route, found.note, sizes, guess)
+        return on_sample(self._problem) is not None and plain > 32
+
+    def _calibrate(
+        self, stand_in: Schedule, route: str, note: str, poison_of: PoisonOfSize, guess: int | None
+    ) -> None:
+        is_real = stand_in is self._real
+        curve = ChanceCurve(self._most, guess, self._evaluator.miss_rate or 0.0)
+        trials = REAL_TRIALS if is_real else _SIMULATED_TRIALS
+        calibrated(rehearsal(self._evaluator, stand_in), poison_of, curve, trials)
+        if (found := Calibrated(route, note, poison_of, curve)).count <= self._most:
+            self._found.append(found)
+        elif is_real and curve.trials:
+            offer_not_found(self._evaluator, route, max(count for count, _ in curve.trials))

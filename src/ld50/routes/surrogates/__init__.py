@@ -1,0 +1,1 @@
+"""Cheap models of detectors, on which a search spares most of its refits."""

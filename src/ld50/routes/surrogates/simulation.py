@@ -1,0 +1,144 @@
+"""What the simulations share. Each scores rows as one kind of detector would after some poison.
+
+Such a detector flags a quota of its training rows, so only the rows with high scores can set its
+threshold. A simulation keeps those, and a weighted sample of the rest.
+"""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+
+from ld50.core.arrays import Floats, Ints, Mask, dense, spread_of, thinned
+from ld50.core.contract import Detector, Model, Schedule
+from ld50.core.effort import count_fit
+from ld50.core.recent import Recent
+from ld50.core.records import Records, Training
+from ld50.detectors.adapters.inductive import InductiveDetector
+from ld50.detectors.pipelines import leaves
+from ld50.estimators.conventions import relative
+
+Scorer = Callable[[Floats], Floats]
+"""From new rows' features to their scores. A higher score is odder."""
+
+
+@dataclass(frozen=True, eq=False)
+class Added:
+    """Poison as features of the clean fit, and how the refitted scaler then changes any feature."""
+
+    features: Floats
+    counts: Ints
+    shift: Floats
+    scale: Floats
+
+    @property
+    def size(self) -> int:
+        return int(self.counts.sum())
+
+
+class Simulation(Schedule):
+    """Stands in for one fit of a detector on the data and the poison."""
+
+    most_kept: ClassVar[tuple[int, int]] = 20_000, 600
+    """Of the rows with high scores, and of the others."""
+
+    def __init__(self, detector: InductiveDetector) -> None:
+        self._fit, self.estimator = detector.clean_fit, detector.clean_fit.estimator
+        self._features, self._models = Recent[Floats](8), Recent[Model](2)
+        self.clean = self._transformed(detector.data.rows)
+        self.size, self._seed = len(self.clean), detector.seed
+        self.mean, self.variance = self.clean.mean(axis=0), self.clean.var(axis=0)
+        self.low, self.high = self.clean.min(axis=0), self.clean.max(axis=0)
+        self._find_scaled_features({type(step) for step in leaves(self._fit.steps)})
+        order = np.argsort(-self.clean_scores(), kind="stable")
+        quota = self.estimator.contamination
+        high = self.size if isinstance(quota, str) else math.ceil(2.5 * quota * self.size) + 100
+        parts = [part for part in np.split(order, [high]) if len(part)]
+        kept = [thinned(part, most) for part, most in zip(parts, self.most_kept, strict=False)]
+        self.kept = self.clean[np.concatenate(kept)]
+        self._weights = np.concatenate(
+            [np.full(len(few), len(part) / len(few)) for few, part in zip(kept, parts, strict=True)]
+        )
+
+    @classmethod
+    @abstractmethod
+    def handles(cls, estimator: Any) -> bool:
+        """Say whether it simulates this fitted last step."""
+
+    def clean_scores(self) -> Floats:
+        """Give the clean rows' scores with no poison."""
+        return np.asarray(self.estimator.decision_scores_)
+
+    @abstractmethod
+    def refitted(self, added: Added, seed: int | None) -> tuple[Scorer, Floats]:
+        """Give the scorer after the poison, and the training scores: `kept`, then the poison."""
+
+    def train(
+        self, detector: Detector, data: Training, poison: Records, share: float, seed: int | None
+    ) -> Model:
+        count_fit(self, poison.key, seed)
+        return self._models.get((poison.key, seed), lambda: self._trained(poison, seed))
+
+    def threshold(self, scores: Floats, weights: Floats) -> float:
+        """Give the percentile of the weighted scores that the detector takes."""
+        order = np.argsort(-scores)
+        place = (weights.sum() - 1) * self.estimator.contamination
+        ranks = np.searchsorted(weights[order].cumsum(), [place // 1 + 0.5, place // 1 + 1.5])
+        above, below = scores[order.take(ranks, mode="clip")]
+        return float(above + place % 1 * (below - above))
+
+    def _trained(self, poison: Records, seed: int | None) -> Model:
+        features = self._features_of(poison.rows) if poison else self.clean[:0]
+        added = Added(features, poison.counts, *self._rescaling(features, poison.counts))
+        scorer, scores = self.refitted(added, seed)
+        threshold = self.threshold(scores, np.concatenate([self._weights, poison.counts]))
+        return _SimulatedModel(lambda rows: scorer(self._features_of(rows)), threshold)
+
+    def _features_of(self, rows: Floats) -> Floats:
+        return self._features.get(rows.tobytes(), lambda: self._transformed(rows))
+
+    def _transformed(self, rows: Floats) -> Floats:
+        return np.ascontiguousarray(dense(self._fit.features(rows), float))
+
+    def _find_scaled_features(self, steps: set[type]) -> None:
+        """Tell by their clean values which features a scaler made. A robust one hardly moves."""
+        unit = np.isclose(self.variance, 1) | np.isclose(self.variance, 0)
+        centred = np.isclose(self.mean, 0, atol=1e-5)
+        self._standardised = unit & centred & (StandardScaler in steps)
+        within = np.isclose(self.low, 0) & np.isclose(self.high, self.high.round().clip(0, 1))
+        self._stretched = within & (MinMaxScaler in steps)
+
+    def _rescaling(self, features: Floats, counts: Ints) -> tuple[Floats, Floats]:
+        """Give what the refitted scaler subtracts from each feature, and then divides it by."""
+        shift, scale = np.zeros_like(self.mean), np.ones_like(self.mean)
+        if self._standardised.any():
+            total = self.size + counts.sum()
+            mean = (self.size * self.mean + counts @ features) / total
+            squares = self.size * (self.variance + (self.mean - mean) ** 2)
+            spread = np.sqrt((squares + counts @ (features - mean) ** 2) / total)
+            shift, scale = np.where(self._standardised, (mean, spread), (shift, scale))
+        if self._stretched.any():
+            low, high = self.extremes(features)
+            shift, scale = np.where(self._stretched, (low, high - low), (shift, scale))
+        return shift, spread_of(shift[None], scale)
+
+    def extremes(self, features: Floats) -> tuple[Floats, Floats]:
+        """Give each feature's least and greatest value over the clean rows and these."""
+        low, high = features.min(axis=0, initial=np.inf), features.max(axis=0, initial=-np.inf)
+        return np.minimum(self.low, low), np.maximum(self.high, high)
+
+
+@dataclass(frozen=True, eq=False)
+class _SimulatedModel(Model):
+    scorer: Scorer
+    threshold: float
+
+    def flags(self, rows: Floats) -> Mask:
+        return ~(self.margins(rows) <= 0)
+
+    def margins(self, rows: Floats) -> Floats:
+        return relative(self.scorer(rows) - self.threshold, self.threshold)
