@@ -39,6 +39,10 @@ class Effort:
         return len(self._keys)
 
     @property
+    def fits_left(self) -> float:
+        return self.max_fits - self.fits
+
+    @property
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 

@@ -34,7 +34,7 @@ def confirm(evaluator: Evaluator, retrains: int) -> None:
             return
         evaluator.withdraw()
         # The fits that were kept back cover one check.
-        if evaluator.effort.max_fits - evaluator.effort.fits < retrains or evaluator.spent:
+        if evaluator.effort.fits_left < retrains or evaluator.spent:
             evaluator.effort.cut_short = True
             break
         if check + 1 < _MOST_CHECKS:

@@ -113,7 +113,7 @@ class _Search:
         self._evaluator = Evaluator(problem, effort)
         self._baseline, self._why_unstable = self._evaluator.baseline(seeds)
         # The best attack is checked on fresh retrains at the end, so fits are kept back for that.
-        self._retrains = int(min(max(effort.max_fits - effort.fits, 0) / 2, len(seeds)))
+        self._retrains = int(min(max(effort.fits_left, 0) / 2, len(seeds)))
         effort.max_fits -= self._retrains
 
     @property

@@ -14,6 +14,8 @@ _FIRST_SEED = 1000
 """Among the detector's other seeds. Those before it are kept for the check."""
 _ENOUGH = 3
 """So many equal outcomes at the least or the greatest count end the trials."""
+_KEPT_BACK = 2
+"""Of a limit on fits, for the replay on the user's own seed."""
 _OWN_SEED_TRIES, _FIRST_STEP = 12, 0.015
 
 
@@ -53,6 +55,9 @@ def calibrated(
         count = min(curve.count_for(aim), curve.most)
         settled = [(1, True)] * _ENOUGH, [(curve.most, False)] * _ENOUGH
         if evaluator.spent or curve.trials[-_ENOUGH:] in settled:
+            break
+        if evaluator.effort.fits_left <= _KEPT_BACK:
+            evaluator.effort.cut_short = True
             break
         poison = poison_of(count)
         curve.add(count, poison is not None and bool(evaluator.reaches(poison, seed)))

@@ -46,7 +46,8 @@ class Decoys:
         rows = low + shares * (high - low)
         for column, allowed in problem.valid.categories.items():
             rows[:, column] = rng.choice(allowed, len(rows))
-        if (recorded := problem.valid.recorded) is not None:
+        recorded = problem.valid.recorded
+        if recorded is not None and len(recorded):
             rows = thinned(recorded, MOST_RECORDED)
         else:
             rows = np.unique(problem.valid.snap(rows), axis=0)

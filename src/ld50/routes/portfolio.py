@@ -128,7 +128,7 @@ class RefitRoutes(Routes):
         """Say whether to change single values. A recorded row would only snap back."""
         problem = evaluator.problem
         is_lost = evaluator.limit >= problem.refit_budget
-        return is_lost or not (self.brief or problem.threat.recorded)
+        return not problem.threat.recorded and (is_lost or not self.brief)
 
     def _whole_records(self, evaluator: Evaluator, anchor: Floats) -> Steps:
         """Try the routes that change every column."""

@@ -16,7 +16,7 @@ from ld50.core.results.findings import Route
 from ld50.core.results.report import report_from
 from ld50.engine.verification.findings import overstated
 from ld50.routes.near_target import copies
-from ld50.routes.portfolio import RefitSearch
+from ld50.routes.refit_search import RefitSearch
 
 DATA, ATTACKS = blob_and_attacks(80)
 TARGETS = ATTACKS[1:]
