@@ -8,6 +8,7 @@ from .core.errors import InputError as InputError
 from .core.evaluator import Evaluator as Evaluator
 from .core.problem import Problem as Problem
 from .core.recipe import Recipe as Recipe
+from .core.results.backtest import Backtest as Backtest
 from .core.results.findings import Bound as Bound
 from .core.results.findings import Bracket as Bracket
 from .core.results.findings import Finding as Finding
@@ -15,6 +16,7 @@ from .core.results.report import Report as Report
 from .core.results.report import load_report as load_report
 from .core.source import ReadOptions as ReadOptions
 from .core.threat import Threat as Threat
+from .core.time_options import Schedule as Schedule
 from .data.files import read_table as read_table
 from .data.files import read_tables as read_tables
 from .data.http import ByteNgrams as ByteNgrams
@@ -33,6 +35,7 @@ from .engine.audit import AuditInterrupted as AuditInterrupted
 from .engine.audit import audit as audit
 from .engine.gate import Gate as Gate
 from .engine.gate import gate as gate
+from .engine.over_time.backtest import backtest as backtest
 from .engine.parallel.estimate import Estimate as Estimate
 from .engine.parallel.workers import Workers as Workers
 from .engine.registry import register as register

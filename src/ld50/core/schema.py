@@ -1,6 +1,7 @@
 """The user's columns, and the way back from ld50's matrices to the user's own kind of table."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any, Literal
 
@@ -19,13 +20,17 @@ MOST_CATEGORIES = 1000
 """One-hot features are dense, and a column with more different texts is an identifier."""
 LARGEST_VALUE = 1e150
 """Of any valid record. Squared distances between larger values overflow."""
+LATEST_TIME = 8e15
+"""In microseconds from 1970, either way. A float holds each such time exactly."""
+_EPOCH, _US = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
 
 class Column(Stored):
     """One column of the user's data: its name, its type and any categories."""
 
     name: int | str
-    kind: Literal["float", "integer", "category"]
+    kind: Literal["float", "integer", "category", "time"]
+    """Only a schedule's column is a "time". A matrix holds it as microseconds since 1970."""
     dtype: str
     """A NumPy type for the numbers of the data and the targets; or "category", "object", "str"."""
     categories: tuple[Cell | None, ...] = ()
@@ -38,6 +43,8 @@ class Column(Stored):
         """Turn a matrix's column into the user's values. Integers with a gap become floats."""
         if self.kind == "category":
             return self._objects[values.astype(np.int64)]
+        if self.kind == "time":
+            return np.asarray(self.to_pandas(values))
         is_float = self.kind == "integer" and np.isnan(values).any()
         return values.astype(np.float64 if is_float else self.dtype)
 
@@ -54,13 +61,26 @@ class Column(Stored):
         """Turn a matrix's column into values that JSON can hold."""
         if self.kind == "category":
             return [self.categories[code] for code in values.astype(np.int64).tolist()]
+        if self.kind == "time":
+            return [str(time) for time in self.to_pandas(values)]
         gaps = np.isnan(values)
         cells = np.where(gaps, 0, values).astype(self.dtype).astype(object)
         cells[gaps] = None
         return list(cells)
 
+    def number(self, cell: Cell | None) -> Any:
+        """Do the opposite of `cells` for one value. Raise ValueError if the column lacks it."""
+        if self.kind == "time":
+            return (datetime.fromisoformat(f"{cell}{'Z' * (',' not in self.dtype)}") - _EPOCH) / _US
+        return self.categories.index(cell) if self.kind == "category" else cell
+
     def to_pandas(self, values: Floats) -> Any:
         """Turn a matrix's column into a pandas column of the user's type."""
+        if self.kind == "time":
+            import pandas as pd
+
+            times = pd.Series(values.astype(np.int64).astype("datetime64[us]"))
+            return (times.dt.tz_localize("UTC") if "," in self.dtype else times).astype(self.dtype)
         if self.kind == "category":
             return self._storage.pandas_categories(values.astype(np.int64), self.categories)
         cells = self.decode(values)
@@ -68,6 +88,11 @@ class Column(Stored):
 
     def to_polars(self, values: Floats) -> Any:
         """Turn a matrix's column into a Polars column of the user's type."""
+        if self.kind == "time":
+            import polars as pl
+
+            times = pl.Series(self.to_pandas(values))
+            return times.cast(pl.Date) if self.storage else times
         cells = self.decode(values)
         if self.kind == "category":
             return self._storage.polars_categories(cells)
@@ -228,6 +253,8 @@ class Schema(Stored):
 def _type_limits(column: Column) -> tuple[float, float]:
     if column.kind == "category":
         return 0, len(column.categories) - 1
+    if column.kind == "time":
+        return -LATEST_TIME, LATEST_TIME
     if column.dtype == "bool":
         return 0, 1
     if column.kind == "float":

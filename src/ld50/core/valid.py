@@ -11,6 +11,7 @@ from ld50.core.arrays import Floats, Mask, thinned
 from ld50.core.distinct import distinct_rows
 from ld50.core.errors import InputError, first_line
 from ld50.core.isolation import isolated
+from ld50.core.projection import Projection
 from ld50.core.records import Records, Training
 from ld50.core.repair import Repair
 from ld50.core.row_pool import RowPool, equal_rows
@@ -90,6 +91,11 @@ class ValidRecords:
         "In range" keeps its meaning, also for a detector inside a defence that learns fewer rows.
         """
         return ValidRecords(self._training, threat, self._target)
+
+    def projected(self, projection: Projection, threat: Threat) -> "ValidRecords":
+        """Give the records of only some columns that a threat on those columns allows."""
+        training = projection.training(self._training)
+        return ValidRecords(training, threat, projection.rows(self._target))
 
     def clip(self, rows: Floats) -> Floats:
         """Give the box's nearest record to each row, with any invalid category or gap replaced."""

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 
+from ld50.estimators.partitioned import Partitioned
 from ld50.estimators.quota import QuotaScorer
 from ld50.estimators.retrained import Retrained
 from ld50.estimators.steps import split
@@ -79,6 +80,8 @@ def _plain(value: Any, learned: bool) -> Any:
         state = value.get_params(deep=False)
         if isinstance(value, Retrained) and value.window is None:
             del state["window"]  # reports of format 1 were hashed without it
+        if isinstance(value, Partitioned) and value.by is None:
+            del state["by"], state["period"]  # and without these
     elif type(value).__module__.startswith("river.") and hasattr(value, "_get_params"):
         state = value._get_params()
     public = {name: item for name, item in state.items() if not name.startswith("_")}

@@ -1,8 +1,8 @@
 """A majority vote of detectors that each learn from one part of the data."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from scipy import sparse
 
 from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.distinct import row_hashes
-from ld50.core.errors import InputError
+from ld50.core.errors import InputError, first_line
 from ld50.core.isolation import isolated
 from ld50.data.from_memory import as_table, count_of, stacked
 from ld50.estimators.conventions import fresh_copy, is_transductive
@@ -20,6 +20,7 @@ from ld50.estimators.near_accepted import NearAccepted
 from ld50.estimators.parameters import check_count
 from ld50.estimators.shared_neighbours import SharedSearch, sharing
 from ld50.estimators.steps import SplitPipeline, split
+from ld50.estimators.vote_column import column_of, turns_of, without_column
 from ld50.estimators.wrappers import Scorer, copy_of, is_frame, rows_of, signs
 
 VOTER_SEED = 0
@@ -40,6 +41,9 @@ class Partitioned(Scorer):
         trusted: Clean rows, in the form of the data. Every voter learns all of them, and only
             other rows are divided. The vote is then as sharp as the detector itself, but a new
             kind of record is learned only once most voters have enough of it.
+        by: A column that alone picks each row's voter, and is no feature: its name, or for arrays
+            its position. All the records of one host then reach one voter, however many it sends.
+        period: If `by` holds dates, the voters take turns, each for this long.
 
     Attributes:
         voter_: The unfitted detector that each voter is a copy of.
@@ -54,22 +58,33 @@ class Partitioned(Scorer):
 
     offset_ = 0.0
 
-    def __init__(self, detector: Any, partitions: int = 21, trusted: Any = None) -> None:
+    def __init__(
+        self,
+        detector: Any,
+        partitions: int = 21,
+        trusted: Any = None,
+        by: str | int | None = None,
+        period: str = "1D",
+    ) -> None:
         self.detector = detector
         self.partitions = partitions
         self.trusted = trusted
+        self.by = by
+        self.period = period
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Divide the rows by their hashes, and fit a voter on each part. `y` is ignored."""
         check_count(self, "partitions")
         if self.partitions % 2 == 0:
             raise InputError(f"A majority needs an odd number of voters, not {self.partitions}.")
+        if self.by is None and self.period != "1D":
+            raise InputError("A period applies to a vote by a column of dates. Name it with by.")
         table = self._table(X, reset=True)
         shared = None if self.trusted is None else self._table(self.trusted)
         self._trusted_hashes = np.empty(0, np.uint64) if shared is None else _hashes(shared)
         voter = fresh_copy(self.detector, VOTER_SEED, reseed=False)
         self.voter_ = NearAccepted(voter) if is_transductive(split(voter)[1]) else voter
-        parts = self.partition_of(table)
+        parts = self.partition_of(table if self.by is None else X)
         sizes = np.bincount(parts[parts != TRUSTED], minlength=self.partitions)
         search = SharedSearch(len(self._trusted_hashes))
         # One search more pays only if several voters use it.
@@ -78,7 +93,8 @@ class Partitioned(Scorer):
         voters = [idle] * self.partitions
         for part in np.flatnonzero(sizes):
             own = rows_of(table, parts == part)
-            voters[part] = _fitted(voter, own if shared is None else stacked(shared, own))
+            with self._blaming_size(part, sizes):
+                voters[part] = _fitted(voter, own if shared is None else stacked(shared, own))
         search.close()
         self.voters_ = voters
         return self
@@ -89,16 +105,33 @@ class Partitioned(Scorer):
         It depends on the row's values alone: not on other rows, nor on how the values are stored.
         Text that spells a number counts as the number that `pandas.read_csv` would give.
         """
-        hashes = _hashes(X)
-        parts = (pd.util.hash_array(hashes) % np.uint64(self.partitions)).astype(np.int64)
+        if self.by is None:
+            parts = self._part_of(hashes := _hashes(X))
+        else:
+            parts = self.voter_of(column_of(X, self.by))
+            if not len(self._trusted_hashes):
+                return parts
+            hashes = _hashes(self._table_without_by(X))
         return np.where(pd.Index(hashes).isin(self._trusted_hashes), TRUSTED, parts)
+
+    def voter_of(self, values: Any) -> Ints:
+        """Give the voter of each value of the column `by`. Missing values all have the same one."""
+        codes, distinct = pd.factorize(pd.Series(values), use_na_sentinel=False)
+        cells = pd.Series(distinct)
+        numbers = np.where(cells.isna(), np.nan, _numbers(cells))
+        parts = self._part_of(row_hashes(numbers[:, None]))
+        turns = turns_of(cells, self.period)
+        return np.where(np.isnan(turns), parts, turns % self.partitions).astype(np.int64)[codes]
 
     def votes(self, X: Any) -> Mask:
         """Say, for each row and each voter, whether the voter flags the row."""
         return self._ask(X, SplitPipeline.flags, absent=True).astype(bool)
 
     def certificate(self, X: Any) -> Ints:
-        """Give, for each row, a number of added training records below which it stays flagged."""
+        """Give, for each row, a number of added training records below which it stays flagged.
+
+        With `by`, it counts that column's values instead: hosts, or periods.
+        """
         return np.asarray(np.maximum(self.votes(X).sum(axis=1) - self.partitions // 2, 0))
 
     def predict(self, X: Any) -> Ints:
@@ -119,6 +152,29 @@ class Partitioned(Scorer):
     def score_samples(self, X: Any) -> Floats:
         """Give the median voter's distance from its threshold: negative for flagged rows."""
         return np.asarray(np.median(self._ask(X, SplitPipeline.decisions, absent=-1.0), axis=1))
+
+    def _part_of(self, hashes: NDArray[np.uint64]) -> Ints:
+        return np.asarray(pd.util.hash_array(hashes) % np.uint64(self.partitions), np.int64)
+
+    def _table(self, X: Any, reset: bool = False) -> Any:
+        return super()._table(self._table_without_by(X), reset)
+
+    def _table_without_by(self, X: Any) -> Any:
+        return X if self.by is None else without_column(X, self.by)
+
+    @contextmanager
+    def _blaming_size(self, part: int, sizes: Ints) -> Iterator[None]:
+        """Explain the failure of a voter to which the column `by` leaves few rows."""
+        try:
+            yield
+        except ValueError as error:
+            if self.by is None or 4 * sizes[part] > sizes.max():
+                raise
+            raise InputError(
+                f'By "{self.by}", one voter gets {sizes.max():,} of {sizes.sum():,} rows, and one '
+                f"that gets {sizes[part]:,} fails ({first_line(error)}). Use fewer partitions, or "
+                "a column that spreads the rows more evenly."
+            ) from error
 
     def _ask(self, X: Any, method: Callable[[SplitPipeline, Any], Any], absent: float) -> Floats:
         table = self._table(X)

@@ -89,6 +89,8 @@ class Wrapper(BaseEstimator):  # type: ignore[misc]
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:  # noqa: N803
         """Show the parameters, but not trusted rows or ranges that would fill a screen."""
         shown = {name: repr(value) for name, value in self.get_params(deep=False).items()}
+        if shown.get("by") == "None":
+            del shown["by"], shown["period"]
         if (trusted := getattr(self, "trusted", None)) is not None:
             shown["trusted"] = f"<{count_of(trusted):,} rows>"
         if len(shown.get("ranges", "")) > 60:

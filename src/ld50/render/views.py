@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ld50.core.results.backtest import Backtest
 from ld50.core.results.base import Result, View
 from ld50.core.results.report import Report
 from ld50.engine.gate import Gate
@@ -9,6 +10,7 @@ from ld50.render.audit import gate, layout
 from ld50.render.document import Document
 from ld50.render.formats.markdown import markdown_of
 from ld50.render.formats.terminal import text_of
+from ld50.render.over_time import backtest
 
 
 def render(result: Result, view: View) -> Any:
@@ -30,6 +32,8 @@ def document_of(result: Result) -> Document:
         return layout.document_of(result)
     if isinstance(result, Gate):
         return gate.document_of(result)
+    if isinstance(result, Backtest):
+        return backtest.document_of(result)
     # These load scikit-learn and the detectors, which a saved report does not need.
     from ld50.defence.harden.result import Hardening
     from ld50.defence.scan.result import Scan

@@ -94,8 +94,7 @@ def _encoded(schema: Schema, cells: list[Cell | None] | dict[str, float | None])
     if isinstance(cells, dict) and all(0 <= int(place) < len(row) for place in cells):
         row[[int(place) for place in cells]] = list(cells.values())
     elif isinstance(cells, list) and len(cells) == len(row):
-        pairs = zip(schema.columns, cells, strict=True)
-        row[:] = [c.categories.index(cell) if c.kind == "category" else cell for c, cell in pairs]
+        row[:] = [column.number(cell) for column, cell in zip(schema.columns, cells, strict=True)]
     else:
         raise ValueError("a run needs one value for each column")
     if (np.isnan(row) & ~schema.gaps).any():

@@ -50,8 +50,8 @@ class _VoterSearch:
         self._voters = {part: distinct[voter] for part, voter in voting.flagging.items()}
 
     def run(self) -> None:
-        nothing = self._problem.data.no_poison
-        weakest = sorted(self._distinct, key=lambda v: v.margin(nothing))[:_FULLY_ATTACKED]
+        by_margin = sorted(self._distinct, key=lambda v: v.margin(v.problem.data.no_poison))
+        weakest = by_margin[:_FULLY_ATTACKED]
         for voter in weakest:
             self._attack(voter)
         # The dearest voter that is still needed may have a weakness of its own.
@@ -72,9 +72,9 @@ class _VoterSearch:
             if other is voter or self._evaluator.spent:
                 continue
             if voter.best is not None and voter.best is not before:
-                series = cycling(self._problem, voter.best.expanded())
+                series = cycling(other.problem, voter.best.expanded())
                 search(other, voter.routes[0].name, series, climb=True)
-            search(other, "copies", copies(self._problem), climb=other.best is None)
+            search(other, "copies", copies(other.problem), climb=other.best is None)
 
     def _offer(self, checked: bool) -> bool:
         """Offer the cheapest voters' attacks together.
@@ -97,7 +97,9 @@ class _VoterSearch:
         voter = self._voters[part]
         if (best := voter.best) is None:
             return None
-        series = cycling(self._problem, best.expanded())
+        if self._targeting.by is not None:  # the voter gets the records unchanged
+            return self._targeting.aimed_at(part, best)
+        series = cycling(voter.problem, best.expanded())
         # A tie may not survive the change to the records, and then takes a few more.
         for count in sorted({len(best), len(best) + 1, len(best) + 2, 2 * len(best)}):
             poison = best if count == len(best) else series(count)

@@ -1,12 +1,14 @@
 """Changing records by as little as can be, so that they hash into a chosen partition."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints
 from ld50.core.problem import Problem
 from ld50.core.records import Records
+from ld50.families.votes.detector import VoteDetector
 
 _MOST_TRIES = 16
 """Times the partitions, for each record: so many all miss once in 9 million times."""
@@ -22,9 +24,13 @@ class HashTargeting:
         self._may_repeat = problem.threat.duplicates
         self._partition_of, self._partitions = partition_of, partitions
         self._known: dict[tuple[bytes, int], tuple[Floats, Ints]] = {}
+        assert isinstance(problem.detector, VoteDetector)
+        self._problem, self.by = problem, problem.detector.by
 
     def aimed_at(self, part: int, poison: Records) -> Records | None:
         """Change each record to reach this partition. None if the threat leaves too little room."""
+        if self.by is not None:
+            return self._sent_by(part, poison, self.by)
         aimed: list[Floats] = []
         for row in poison.rows:
             taken = set() if self._may_repeat else {other.tobytes() for other in aimed}
@@ -32,6 +38,26 @@ class HashTargeting:
                 return None
             aimed.append(hit)
         return Records.of(poison.schema, aimed, poison.counts)
+
+    def _sent_by(self, part: int, poison: Records, by: int) -> Records | None:
+        """Give the records, which may lack the column `by`, a value in it of this partition."""
+        values, parts = self._senders
+        if part not in parts:
+            return None
+        schema, rows = self._problem.data.schema, poison.rows
+        features = np.delete(rows, by, axis=1) if rows.shape[1] == len(schema.columns) else rows
+        return Records(schema, np.insert(features, by, values[parts == part][-1], 1), poison.counts)
+
+    @cached_property
+    def _senders(self) -> tuple[Floats, Ints]:
+        """The valid values of the column `by`, or for numbers the data's; and their partitions."""
+        problem, by = self._problem, self.by
+        assert by is not None
+        values = problem.valid.categories.get(by, np.unique(problem.data.rows[:, by]))
+        rows = np.tile(problem.target, (len(values), 1))
+        rows[:, by] = values
+        rows = problem.valid.clip(rows)
+        return rows[:, by], self._partition_of(rows)
 
     def _nearest(self, row: Floats, part: int, taken: set[bytes]) -> Floats | None:
         """Give the row's nearest variant that is in the partition and is not taken."""

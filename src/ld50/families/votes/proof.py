@@ -26,7 +26,8 @@ class VoteProof(Proof):
     def bound(self, problem: Problem, enough: int | None) -> Bound:
         voting = problem.shared(VoterProblems)
         voters = voting.flagging.values()
-        provable = (v for v in set(voters) if has_every_category(v.data, problem.data))
+        whole = voting.detector.view.training(problem.data)
+        provable = (voter for voter in set(voters) if has_every_category(voter.data, whole))
         bounds = {voter: voter.bound() for voter in provable}
         each = [bounds.get(voter) for voter in voters]
         doses = sorted(1 if bound is None else max(bound.at_least, 1) for bound in each)

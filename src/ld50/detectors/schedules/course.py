@@ -1,0 +1,153 @@
+"""A detector's course through a stream of rows: each period's window, model and alarms."""
+
+import hashlib
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ld50.core.arrays import Floats, Ints, Mask
+from ld50.core.contract import Detector, Model
+from ld50.core.effort import Effort
+from ld50.core.errors import InputError
+from ld50.core.recent import Recent
+from ld50.core.records import Records, Training
+from ld50.data.periods import Calendar
+from ld50.detectors.adapters.inductive import InductiveModel
+
+
+@dataclass(frozen=True, eq=False)
+class Feed:
+    """The real rows that reach a detector, and the rule by which it learns them."""
+
+    detector: Detector
+    data: Training
+    times: Floats
+    calendar: Calendar
+    is_gated: bool
+    """Whether a row is learned only if the model of its period passes it."""
+    most_learned: int | None = None
+    """Of a window's learned rows, only the latest so many are kept."""
+    verdicts: Recent[Mask] = field(default_factory=lambda: Recent(4096))
+
+
+class Course:
+    """The real rows and some poison, period by period. Nothing is fitted until it is needed.
+
+    A place is an index among all the rows in time order. Poison follows real rows of the same time.
+    A period whose window holds no learned row has no retrain, so the last model stays in force.
+    """
+
+    def __init__(self, feed: Feed, seed: int | None = None) -> None:
+        """Start a course with no poison. A `seed` replaces the user's own in each fit."""
+        self.feed, self.seed = feed, seed
+        self._lay_out(feed.data.rows[:0], feed.times[:0])
+
+    def _lay_out(self, poison: Floats, times: Floats) -> None:
+        feed, order = self.feed, np.argsort(times, kind="stable")
+        self._poison, self._poison_times = poison[order], times[order]
+        places, size = np.searchsorted(feed.times, self._poison_times, "right"), len(feed.data)
+        self.origins = np.insert(np.arange(size), places, size + np.arange(len(poison)))
+        """By place, the index of a real row; or the count of those plus an index of the poison."""
+        self.times = np.insert(feed.times, places, self._poison_times)
+        self.starts, self._windows = feed.calendar.cut(self.times)
+        self.periods = len(self.starts) - 1
+        """Their count, and so the number of the period after the last."""
+        self.flagged = np.zeros(len(self.times), bool)
+        """By place, for the periods that have been judged."""
+        self.judged = np.zeros(self.periods, bool)
+        self._models = Recent[tuple[Model, object]](2)
+
+    def plus(self, poison: Floats, times: Floats, seed: int | None = None) -> "Course":
+        """Give the course with more poison, and this seed from then on. Earlier alarms are kept."""
+        other = object.__new__(Course)
+        other.feed, other.seed = self.feed, seed
+        other._lay_out(np.vstack([self._poison, poison]), np.r_[self._poison_times, times])
+        since = min(self.period_at(times.min()), self.periods) if len(times) else self.periods
+        other.judged[:since] = self.judged[:since]
+        other.flagged[: self.starts[since]] = self.flagged[: self.starts[since]]
+        return other
+
+    def period_at(self, time: float) -> int:
+        """Give the period of a new record, which follows all rows up to its time."""
+        return self.feed.calendar.period_at(time, int(np.searchsorted(self.times, time, "right")))
+
+    def places(self, period: int) -> slice:
+        """Give the places of a period's rows."""
+        return slice(*self.starts[period : period + 2].tolist())
+
+    def span(self, period: int) -> slice:
+        """Give the places of all rows in a period's window, learned or not."""
+        return slice(int(self._windows[period]), int(self.starts[period]))
+
+    def is_poison(self, places: Ints | slice) -> Mask:
+        return np.asarray(self.origins[places] >= len(self.feed.data))
+
+    def rows(self, places: Ints | slice) -> Floats:
+        origins, real = self.origins[places], self.feed.data.rows
+        rows, is_poison = real[np.minimum(origins, len(real) - 1)], origins >= len(real)
+        rows[is_poison] = self._poison[origins[is_poison] - len(real)]
+        return np.asarray(rows)
+
+    def learned(self, period: int) -> Ints:
+        """Give the places of the rows that the model of a period is fitted on."""
+        if self.feed.is_gated:
+            for earlier in np.flatnonzero(~self.judged[:period]).tolist():
+                self.alarms(earlier)
+        for retrain in range(period, -1, -1):
+            places = np.arange(self._windows[retrain], self.starts[retrain])
+            if len(places := places[~self.flagged[places]] if self.feed.is_gated else places):
+                return places[-(self.feed.most_learned or len(places)) :]
+        raise InputError("The window before the first period holds no row. Use a longer window.")
+
+    def model(self, period: int) -> Model:
+        """Give the model in force during a period."""
+        return self._model(period)[0]
+
+    def alarms(self, period: int) -> Mask:
+        """Say which of a period's rows its model flags."""
+        places = self.places(period)
+        if not self.judged[period]:
+            rows, is_poison = self.rows(places), self.is_poison(places)
+            flagged = np.zeros(len(rows), bool)
+            # Apart, the verdicts on the real rows serve every poison that is tried among them.
+            apart = len(rows) and not _judges_batches(self.model(period))
+            for part in (~is_poison, is_poison) if apart else (np.ones(len(rows), bool),):
+                if part.any():
+                    flagged[part] = self._verdicts(period, rows[part])
+            self.record(period, flagged)
+        return self.flagged[places]
+
+    def record(self, period: int, flagged: Mask) -> None:
+        """Keep a period's alarms, which another process may have worked out."""
+        self.flagged[self.places(period)], self.judged[period] = flagged, True
+
+    def _model(self, period: int) -> tuple[Model, object]:
+        """Give a period's model, and a key that is equal for equal models."""
+
+        def fit() -> tuple[Model, object]:
+            places, data = self.learned(period), self.feed.data
+            # An adapter that has fitted just these real rows may be able to reuse that work.
+            is_own = data is self.feed.detector.data and places[0] == 0 and len(places) >= len(data)
+            window = data if is_own else Training(data.schema, self.rows(places))
+            added = Records.of(data.schema, self.rows(places[len(window) :]))
+            model = self.feed.detector.fitted(window, added, self.seed)
+            return model, (window.digest, added.key, self.seed)
+
+        self.learned(period)  # first, since judging the earlier periods uses the cache too
+        return self._models.get(period, fit)
+
+    def _verdicts(self, period: int, rows: Floats) -> Mask:
+        model, key = self._model(period)
+        key = key, hashlib.blake2b(rows.data, digest_size=16).digest()
+        with Effort().counting():  # or a count of fits would depend on what is cached
+            return self.feed.verdicts.get(key, lambda: batch_flags(model, rows))
+
+
+def batch_flags(model: Model, rows: Floats) -> Mask:
+    """Say which of one period's rows a model flags. Where it can, it is asked about all at once."""
+    return model.together.flags(rows) if isinstance(model, InductiveModel) else model.flags(rows)
+
+
+def _judges_batches(model: Model) -> bool:
+    """Say whether a row's verdict may depend on the other rows of its period."""
+    return isinstance(model, InductiveModel) and not model.detector.flags_cheaply

@@ -1,0 +1,1 @@
+"""A backtest, and an attack along a history."""
