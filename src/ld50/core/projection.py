@@ -42,5 +42,6 @@ class Projection:
         """Project a target, which becomes a new record even if it is a training row."""
         target = replace(target, row=self.rows(target.row), in_training=False)
         if isinstance(target, Group):
-            return replace(target, all_rows=self.rows(target.all_rows), known_attacks=())
+            rows = self.rows(target.all_rows)
+            return replace(target, all_rows=rows, known_data=None, known_attacks=())
         return target

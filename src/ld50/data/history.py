@@ -19,6 +19,7 @@ from ld50.core.schema import Cell, Column, Container, Schema
 from ld50.core.time_options import Schedule
 from ld50.data.encoding import TableNames, encode
 from ld50.data.from_memory import as_table
+from ld50.data.groups import group_names, is_column
 from ld50.data.labels import normal_rows
 from ld50.data.periods import ByTime, Calendar, Clock, calendar_of
 from ld50.data.split import Candidates, prepare
@@ -97,7 +98,7 @@ def read_history(
     if source is not None and source in (schedule.time, label):
         raise InputError(f'Column "{source}" has another role.', mend="Change {source}.")
     roles = {"time": schedule.time, "source": source, "label": label}
-    roles["groups"] = groups if isinstance(groups, str | int) else None
+    roles["groups"] = groups if is_column(groups) else None
     # Only the table that holds the targets needs their groups.
     lacks_groups = targets is not None and roles["groups"] not in _names_of(data)
     rest, taken = split_off(data, roles | {"groups": None} if lacks_groups else roles)
@@ -125,12 +126,11 @@ def read_history(
         is_normal, normals = normal_rows(taken["label"], label, listed)
         labels = np.asarray(taken["label"])[order]
     members = None
-    if groups is not None and given is None:
-        members = np.asarray(taken.get("groups", groups), object)
-        if members.shape != (size,):
-            raise InputError(
-                f"The history has {size:,} rows.", mend="Give {groups} a value for each."
-            )
+    if groups is not None and given is not None:
+        named = group_names(groups, theirs.get("groups"), len(given.rows), _CALLED.others)
+        given = replace(given, groups=named)
+    elif groups is not None:
+        members = group_names(groups, taken.get("groups"), size, _CALLED.data)
     if given is not None:
         named = theirs.get("label")
         named = None if named is None else named.astype(object).where(named.notna(), "").to_numpy()

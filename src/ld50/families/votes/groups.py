@@ -30,7 +30,8 @@ class AimGroup(Attack):
         assert isinstance(detector, VoteDetector)
         rows, partitions = problem.goal.target.in_turn[:_MOST_ROWS], detector.vote.partitions
         with detector.asking():
-            flagged = [detector.voter(part).flags(rows).sum() for part in range(partitions)]
+            seen = detector.view.rows(rows)
+            flagged = [detector.voter(part).flags(seen).sum() for part in range(partitions)]
         majority = np.argsort(flagged, kind="stable")[: partitions - partitions // 2].tolist()
         parts = [part for part in majority if flagged[part]]
         targeting = HashTargeting(problem, detector.partition_of, partitions)
