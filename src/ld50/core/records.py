@@ -157,10 +157,15 @@ class Training:
         known, hashes = self._sorted_hashes, row_hashes(rows)
         return np.asarray(known[np.searchsorted(known, hashes) % len(known)] == hashes)
 
+    @property
+    def recorded(self) -> RowPool:
+        """The distinct rows of the data, of any label, and the targets."""
+        parts = [self.rows] if self.other_rows is None else [self.rows, self.other_rows]
+        return self._recorded.get((), lambda: RowPool(self.schema, np.vstack(parts)))
+
     @cached_property
-    def pools(self) -> Recent[RowPool]:
-        """The pools of recorded rows that were used last, which most targets share."""
-        return Recent(4)
+    def _recorded(self) -> Recent[RowPool]:
+        return Recent(1)  # which is not sent to workers
 
     @cached_property
     def no_poison(self) -> Records:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask, Singles, spread_of
 from ld50.core.distinct import distinct_rows, row_hashes
+from ld50.core.recent import Recent
 from ld50.core.schema import Schema
 
 _MOST_CATEGORY_AXES = 16
@@ -18,6 +19,8 @@ class RowPool:
     def __init__(self, schema: Schema, rows: Floats) -> None:
         self._schema, self.rows = schema, rows[distinct_rows(rows)[0]]
         self.rows += 0.0  # turns -0 into 0
+        self.parts = Recent["RowPool"](4)
+        """The pools within this one that were used last, which most targets share."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -54,6 +57,10 @@ class RowPool:
             some = outside[start : start + block]
             places[some] = self._remoteness(rows[some]).argmin(axis=1)
         return self.rows[places]
+
+    def nearest_first(self, row: Floats) -> Ints:
+        """Order the pool's places by their nearness to a row."""
+        return np.argsort(self._remoteness(row[None])[0], kind="stable")
 
     def nearest_distinct(self, rows: Floats, counts: Ints) -> Floats:
         """Give each row's `counts` nearest, using none twice. The pool must have enough."""

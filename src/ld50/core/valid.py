@@ -1,8 +1,8 @@
 """Which records the attacker may send: the columns' types, narrowed by the threat."""
 
 from collections import deque
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from itertools import islice, product
 
 import numpy as np
@@ -15,7 +15,9 @@ from ld50.core.projection import Projection
 from ld50.core.records import Records, Training
 from ld50.core.repair import Repair
 from ld50.core.row_pool import RowPool, equal_rows
+from ld50.core.schema import Schema
 from ld50.core.threat import Threat
+from ld50.core.validity_function import ValidityFunction
 
 _REPAIR_ROWS = 4096
 """So many recorded rows are put to a validity function, to find valid ones to repair from."""
@@ -34,7 +36,15 @@ class ValidRecords:
     `target` is one row, or a group's rows. A fixed column then keeps within the group's values.
     """
 
-    def __init__(self, training: Training, threat: Threat, target: Floats) -> None:
+    def __init__(
+        self,
+        training: Training,
+        threat: Threat,
+        target: Floats,
+        among: RowPool | None = None,
+        passes: Callable[[Floats], Mask] | None = None,
+    ) -> None:
+        """`among` stands in for the recorded rows, and `passes` for the validity function."""
         schema = self.schema = training.schema
         target = np.atleast_2d(target)
         self._training, self._target, self.duplicates = training, target, threat.duplicates
@@ -68,34 +78,50 @@ class ValidRecords:
                 f'The threat leaves column "{schema.columns[column].name}" no valid value. '
                 "Widen its range."
             )
-        self._function, self._snapped = threat.valid, dict[bytes, Floats]()
-        self._pool = self._allowed_pool() if threat.recorded else None
-        if self._pool:
-            low, high = self._pool.limits
+        self._threat, self._function, self._among = threat, threat.valid, among
+        self._passes = passes or partial(_passes, threat.valid, schema)
+        self._snapped: dict[bytes, Floats] = {}
+        self.pool = self._allowed_pool() if threat.recorded else None
+        """The recorded rows that are valid, if no others are."""
+        if self.pool:
+            low, high = self.pool.limits
             self.low, self.high = np.fmax(self.low, low), np.fmin(self.high, high)
-            self.categories = self._pool.categories
+            self.categories = self.pool.categories
 
     @property
     def recorded(self) -> Floats | None:
         """The distinct recorded rows that are valid; None unless the threat is `recorded`."""
-        return None if self._pool is None else self._pool.rows
+        return None if self.pool is None else self.pool.rows
 
     @property
     def is_box(self) -> bool:
         """Whether every record of the box is valid."""
-        return self._pool is None and self._function is None
+        return self.pool is None and self._function is None
 
     def under(self, threat: Threat) -> "ValidRecords":
         """Give the records that another threat allows.
 
         "In range" keeps its meaning, also for a detector inside a defence that learns fewer rows.
         """
-        return ValidRecords(self._training, threat, self._target)
+        return ValidRecords(self._training, threat, self._target, self._among, self._passes)
+
+    def among(self, pool: RowPool) -> "ValidRecords":
+        """Give the valid records among these recorded rows only."""
+        return ValidRecords(self._training, self._threat, self._target, pool, self._passes)
 
     def projected(self, projection: Projection, threat: Threat) -> "ValidRecords":
         """Give the records of only some columns that a threat on those columns allows."""
-        training = projection.training(self._training)
-        return ValidRecords(training, threat, projection.rows(self._target))
+
+        def passes(rows: Floats) -> Mask:
+            whole = np.tile(self._target[0], (len(rows), 1))
+            whole[:, list(projection.kept)] = rows
+            return self._passes(whole)
+
+        training, target = projection.training(self._training), projection.rows(self._target)
+        if self.pool is None:
+            return ValidRecords(training, threat, target, passes=passes)
+        among = RowPool(projection.schema, projection.rows(self.pool.rows))
+        return ValidRecords(training, threat, target, among, lambda rows: np.ones(len(rows), bool))
 
     def clip(self, rows: Floats) -> Floats:
         """Give the box's nearest record to each row, with any invalid category or gap replaced."""
@@ -126,8 +152,8 @@ class ValidRecords:
 
     def admits(self, rows: Floats) -> Mask:
         """Say which rows are valid, each taken alone."""
-        if self._pool is not None:
-            return self._pool.places_of(rows) >= 0
+        if self.pool is not None:
+            return self.pool.places_of(rows) >= 0
         return self._within_limits(rows)
 
     def allows(self, poison: Records) -> bool:
@@ -143,10 +169,10 @@ class ValidRecords:
         the next nearest recorded one.
         """
         wanted = Records.of(self.schema, rows, counts)
-        if self._pool is not None and not self.duplicates:
-            if len(wanted) > len(self._pool):
+        if self.pool is not None and not self.duplicates:
+            if len(wanted) > len(self.pool):
                 return None
-            distinct = self._pool.nearest_distinct(self.clip(wanted.rows), wanted.counts)
+            distinct = self.pool.nearest_distinct(self.clip(wanted.rows), wanted.counts)
             return Records.of(self.schema, distinct)
         poison = Records(self.schema, self.snap(wanted.rows), wanted.counts)
         if not (self.is_box or self.admits(poison.rows).all()):
@@ -168,67 +194,40 @@ class ValidRecords:
             within[within] = self._passes(rows[within])
         return within
 
-    def _passes(self, rows: Floats) -> Mask:
-        """Put rows to the user's validity function, as a table of the user's own type."""
-        assert self._function
-        name, function = self._function.name, self._function.function
-        if function is None:
-            cause = f'"{name}" is only the name of a validity function.'
-            raise InputError(cause, mend="Give the function itself with {valid}.")
-        if not len(rows):
-            return np.zeros(0, bool)
-        try:
-            with isolated(0):
-                answers = np.asarray(function(self.schema.decode(rows)))
-        except Exception as error:  # the user's function may raise anything
-            raise InputError(
-                f'The validity function "{name}" raised {first_line(error)}. It must answer for '
-                "any values of the columns' types, with False for a row that it cannot take."
-            ) from error
-        if answers.shape not in ((len(rows),), (len(rows), 1)) or answers.dtype != bool:
-            raise InputError(
-                f'The validity function "{name}" must give one True or False a row. For a table '
-                f"of {len(rows):,} it gave the shape {answers.shape} and the type {answers.dtype}."
-            )
-        return answers.ravel()
-
     def _made_valid(self, rows: Floats) -> Floats:
         """Replace each record of the box that is not valid by a valid one near it."""
-        if self._pool is not None:
-            return self._pool.nearest(rows) if self._pool else rows
+        if self.pool is not None:
+            return self.pool.nearest(rows) if self.pool else rows
         if (refused := ~self._passes(rows)).any():
             rows[refused] = self._repair(rows[refused])
         return rows
 
     @cached_property
     def _repair(self) -> Repair:
-        sample = thinned(self._all_recorded().rows, _REPAIR_ROWS)
+        sample = thinned(self._training.recorded.rows, _REPAIR_ROWS)
         rows = self.clip(np.vstack([self._target, sample]))
         return Repair(self.schema, rows[self._passes(rows)], self._passes, self.clip)
 
-    def _all_recorded(self) -> RowPool:
-        """Give the rows of the data, of any label, and the targets."""
-        data = self._training
-        parts = [data.rows] if data.other_rows is None else [data.rows, data.other_rows]
-        return data.pools.get("all", lambda: RowPool(self.schema, np.vstack(parts)))
-
     def _allowed_pool(self) -> RowPool:
         """Give the recorded rows that the rest of the threat allows."""
-        every, target = self._all_recorded(), self._target
-        is_known = (every.places_of(target) >= 0).all()
+        every, target = (
+            self._training.recorded if self._among is None else self._among,
+            self._target,
+        )
+        is_known = every is self._among or (every.places_of(target) >= 0).all()
 
         def allowed() -> RowPool:
             pool = every if is_known else RowPool(self.schema, np.vstack([every.rows, target]))
             kept = self._within_limits(pool.rows)
             if not self.duplicates:
                 kept &= ~self._training.may_contain(pool.rows)
-                kept[pool.places_of(target)] = False
+                kept &= ~np.isin(np.arange(len(pool)), pool.places_of(target))
             return pool.where(kept)
 
         limits = self.low, self.high, self.whole, self.gaps, self.only_gaps
         key = tuple(limit.tobytes() for limit in (*limits, *self.categories.values()))
         own = b"" if is_known and self.duplicates else target.tobytes()
-        return self._training.pools.get((key, own, self.duplicates, self._function), allowed)
+        return every.parts.get((key, own, self.duplicates, self._function), allowed)
 
     def _has_duplicates(self, poison: Records) -> bool:
         rows = np.vstack([poison.rows, self._target])
@@ -292,3 +291,29 @@ class ValidRecords:
                 outside = direction * (cast - limit[narrow]) < 0
                 limit[narrow] = np.where(outside, np.nextafter(cast, direction * np.inf), cast)
         return limit
+
+
+def _passes(given: ValidityFunction | None, schema: Schema, rows: Floats) -> Mask:
+    """Put rows to the user's validity function, as a table of the user's own type."""
+    if given is None:
+        return np.ones(len(rows), bool)
+    name, function = given.name, given.function
+    if function is None:
+        cause = f'"{name}" is only the name of a validity function.'
+        raise InputError(cause, mend="Give the function itself with {valid}.")
+    if not len(rows):
+        return np.zeros(0, bool)
+    try:
+        with isolated(0):
+            answers = np.asarray(function(schema.decode(rows)))
+    except Exception as error:  # the user's function may raise anything
+        raise InputError(
+            f'The validity function "{name}" raised {first_line(error)}. It must answer for '
+            "any values of the columns' types, with False for a row that it cannot take."
+        ) from error
+    if answers.shape not in ((len(rows),), (len(rows), 1)) or answers.dtype != bool:
+        raise InputError(
+            f'The validity function "{name}" must give one True or False a row. For a table '
+            f"of {len(rows):,} it gave the shape {answers.shape} and the type {answers.dtype}."
+        )
+    return answers.ravel()

@@ -23,12 +23,14 @@ from ld50.families.dbscan.any_metric import AnyDbscanAttack, AnyDbscanDetector
 from ld50.families.dbscan.attack.routes import DbscanAttack
 from ld50.families.dbscan.detector import DbscanDetector
 from ld50.families.dbscan.proof.bound import DbscanProof
+from ld50.families.dbscan.recorded import RecordedDbscanAttack, RecordedDbscanProof
 from ld50.families.dbscan.vetted import VettedAttack, VettedDetector, VettedProof
 from ld50.families.groups.attacks import CopiesRowByRow, KnownAttacks, PlanRowByRow, PushPastGroup
 from ld50.families.groups.proof import GroupProof
 from ld50.families.histograms import HistogramsProof
 from ld50.families.neighbours import NeighboursProof
 from ld50.families.range_check import RangeCheckedDetector, RangeCheckProof, WithinRanges
+from ld50.families.recorded import NothingToSend, RecordedWalk
 from ld50.families.retraining import RetrainingProof
 from ld50.families.votes.attack import TurnVoters
 from ld50.families.votes.detector import VoteDetector
@@ -42,6 +44,8 @@ Plugin = type[Detector] | type[Attack] | type[Proof]
 ENTRY_POINTS = "ld50.plugins"
 # Each kind is tried in this order, so the general adapters and searches come last.
 BUILT_IN: tuple[Plugin, ...] = (
+    NothingToSend,
+    *(RecordedDbscanAttack, RecordedDbscanProof),
     *(DbscanDetector, DbscanAttack, DbscanProof),
     *(CentroidDetector, CentroidAttack, CentroidProof),
     *(RangeCheckedDetector, WithinRanges, RangeCheckProof),
@@ -55,6 +59,7 @@ BUILT_IN: tuple[Plugin, ...] = (
     *(RefittedCentroid, RefittedOnline, OnlineDetector, InductiveDetector, TransductiveDetector),
     *(KnownAttacks, AimGroup, PushPastGroup, PlanRowByRow, GroupProof),
     *(RefitSearch, StreamSearch, CopiesRowByRow),
+    RecordedWalk,
 )
 
 _registered: list[Plugin] = []

@@ -5,7 +5,7 @@ One pass tries every count, so nothing is lost where success comes and goes.
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import cycle
 
 import numpy as np
@@ -42,6 +42,14 @@ def offer_in_turn(evaluator: Evaluator, route: str, rows: Floats, note: str = ""
     """Send the rows over and over, until the target passes."""
     stream = _opened(evaluator.problem)
     return _offer(evaluator, route, stream, cycle(evaluator.problem.valid.snap(rows)), note)
+
+
+def offer_chosen(
+    evaluator: Evaluator, route: str, choose: Callable[[LiveStream], Iterable[Floats]], note: str
+) -> bool:
+    """Send the rows that `choose` gives as it watches the detector, until the target passes."""
+    stream = _opened(evaluator.problem)
+    return _offer(evaluator, route, stream, choose(stream), note)
 
 
 def stream_of(problem: Problem) -> Stream:

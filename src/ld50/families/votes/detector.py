@@ -13,8 +13,11 @@ from ld50.core.effort import Effort
 from ld50.core.errors import InputError
 from ld50.core.problem import Deployment, Problem
 from ld50.core.projection import Projection
+from ld50.core.recent import Recent
 from ld50.core.records import Training
+from ld50.core.row_pool import RowPool
 from ld50.core.threat import Threat
+from ld50.core.valid import ValidRecords
 from ld50.detectors.adapters.defences import Defence, trusted_rows
 from ld50.detectors.adapters.inductive import InductiveDetector
 from ld50.estimators.partitioned import VOTER_SEED, Partitioned
@@ -56,6 +59,7 @@ class VoteDetector(Defence, InductiveDetector):
                 "scaling in fit."
             )
         self._voters: dict[Any, Deployment] = {}
+        self._recorded = Recent[list[RowPool]](2)
         self.libraries = self.voter(0).detector.libraries
         how = "changes each record slightly" if by is None else f'picks each record\'s "{by}"'
         self.notes += (
@@ -64,7 +68,9 @@ class VoteDetector(Defence, InductiveDetector):
         )
 
     def alerts(self, threat: Threat) -> tuple[str, ...]:
-        return self.voter(0).detector.alerts(self.for_voter(threat))
+        # A validity function may need the column that a voter does not get.
+        threat = self.for_voter(threat).model_copy(update={"valid": None})
+        return self.voter(0).detector.alerts(threat)
 
     def for_voter(self, threat: Threat) -> Threat:
         """Give the threat without its limits on the column that picks the voters."""
@@ -81,6 +87,17 @@ class VoteDetector(Defence, InductiveDetector):
     def partition_of(self, rows: Floats) -> Ints:
         """Give each row's partition, or -1 for a trusted row."""
         return self.vote.partition_of(self.data.schema.decode(rows))
+
+    def valid_in(self, part: int, valid: ValidRecords) -> ValidRecords:
+        """Give the records that can reach a partition. A recorded row cannot be aimed."""
+        if not (pool := valid.pool):
+            return valid
+
+        def dealt() -> list[RowPool]:
+            parts = self.partition_of(pool.rows)
+            return [pool.where(parts == each) for each in range(self.vote.partitions)]
+
+        return valid.among(self._recorded.get(pool, dealt)[part])
 
     def voter(self, part: int) -> Deployment:
         """Give a partition's voter. Voters that have learned the same rows are one."""
@@ -110,11 +127,20 @@ class VoterProblems:
         votes = vote.votes(problem.data.schema.decode(problem.target[None]))[0]
         voters = {part: detector.voter(part) for part in np.flatnonzero(votes).tolist()}
         goal = replace(problem.goal, target=detector.view.target(problem.goal.target))
-        threat, valid = detector.for_voter(problem.threat), problem.valid
-        if detector.by is not None:
-            valid = valid.projected(detector.view, threat)
-        problems = {voter: Problem(voter, goal, threat, valid) for voter in voters.values()}
-        self.detector = detector
-        self.flagging = {part: problems[voter] for part, voter in voters.items()}
+        threat = detector.for_voter(problem.threat)
+
+        def posed(voter: Deployment, valid: ValidRecords) -> Problem:
+            own = valid if detector.by is None else valid.projected(detector.view, threat)
+            return Problem(voter, goal, threat, own)
+
+        if threat.recorded:
+            flagging = {
+                part: posed(voter, detector.valid_in(part, problem.valid))
+                for part, voter in voters.items()
+            }
+        else:
+            problems = {voter: posed(voter, problem.valid) for voter in set(voters.values())}
+            flagging = {part: problems[voter] for part, voter in voters.items()}
+        self.detector, self.flagging = detector, flagging
         """By partition, the problem of turning each voter that flags the target."""
         self.to_turn = len(voters) - len(votes) // 2

@@ -6,8 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints
+from ld50.core.distinct import distinct_rows
 from ld50.core.problem import Problem
 from ld50.core.records import Records
+from ld50.core.row_pool import RowPool
+from ld50.core.valid import ValidRecords
 from ld50.families.votes.detector import VoteDetector
 
 _MOST_TRIES = 16
@@ -20,15 +23,16 @@ class HashTargeting:
     def __init__(
         self, problem: Problem, partition_of: Callable[[Floats], Ints], partitions: int
     ) -> None:
-        self._distinct = problem.narrowed(duplicates=False).valid
         self._may_repeat = problem.threat.duplicates
         self._partition_of, self._partitions = partition_of, partitions
         self._known: dict[tuple[bytes, int], tuple[Floats, Ints]] = {}
         assert isinstance(problem.detector, VoteDetector)
-        self._problem, self.by = problem, problem.detector.by
+        self._problem, self._detector, self.by = problem, problem.detector, problem.detector.by
 
     def aimed_at(self, part: int, poison: Records) -> Records | None:
         """Change each record to reach this partition. None if the threat leaves too little room."""
+        if self._problem.threat.recorded:
+            return self._recorded_in(part, poison)
         if self.by is not None:
             return self._sent_by(part, poison, self.by)
         aimed: list[Floats] = []
@@ -38,6 +42,15 @@ class HashTargeting:
                 return None
             aimed.append(hit)
         return Records.of(poison.schema, aimed, poison.counts)
+
+    def _recorded_in(self, part: int, poison: Records) -> Records | None:
+        """Give the nearest recorded rows of this partition. A voter's own are some of those."""
+        valid, view = self._detector.valid_in(part, self._problem.valid), self._detector.view
+        if len(poison.schema.columns) == len(valid.low) or valid.recorded is None:
+            return valid.records(poison.rows, poison.counts)
+        features = view.rows(valid.recorded)
+        places = distinct_rows(features)[0][RowPool(view.schema, features).places_of(poison.rows)]
+        return valid.records(valid.recorded[places], poison.counts)
 
     def _sent_by(self, part: int, poison: Records, by: int) -> Records | None:
         """Give the records, which may lack the column `by`, a value in it of this partition."""
@@ -57,7 +70,13 @@ class HashTargeting:
         rows = np.tile(problem.target, (len(values), 1))
         rows[:, by] = values
         rows = problem.valid.clip(rows)
+        if problem.threat.valid and (admitted := problem.valid.admits(rows)).any():
+            rows = rows[admitted]
         return rows[:, by], self._partition_of(rows)
+
+    @cached_property
+    def _distinct(self) -> ValidRecords:
+        return self._problem.narrowed(duplicates=False).valid
 
     def _nearest(self, row: Floats, part: int, taken: set[bytes]) -> Floats | None:
         """Give the row's nearest variant that is in the partition and is not taken."""

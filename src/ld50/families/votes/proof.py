@@ -36,4 +36,5 @@ class VoteProof(Proof):
             name="partitions",
             at_least=min(sum(doses[: voting.to_turn]), problem.threat.planned_budget + 1),
             assumptions=tuple(dict.fromkeys(("no clean row is removed", *inner))),
+            impossible=sum(not (bound and bound.impossible) for bound in each) < voting.to_turn,
         )

@@ -11,6 +11,7 @@ from ld50.core.problem import Problem
 from ld50.core.records import as_runs
 from ld50.estimators.online_centroid import OnlineCentroid
 from ld50.families.centroid.detector import target_features, traffic_of
+from ld50.families.centroid.recorded import useful_rows
 from ld50.routes.count_search import offer_not_found
 
 NextRecord = Callable[[OnlineCentroid], Floats]
@@ -41,12 +42,9 @@ def _strategies(problem: Problem, gated: bool) -> Iterator[tuple[str, NextRecord
     target, valid = target_features(problem), problem.valid
     if not gated:
         yield "copies", lambda detector: valid.snap(problem.target)
-    middle = np.where(valid.schema.categorical, problem.target, problem.data.rows.mean(axis=0))
-    # The line from an ordinary record through the target, as far as the threat lets it go.
-    shares = np.r_[np.linspace(0, 1, 2049), np.geomspace(1, 64, 64)]
-    line = valid.snap(middle + shares[:, None] * (problem.target - middle))
-    line = np.vstack([line, thinned(problem.data.rows, 1000)])
-    line = line[(valid.snap(line) == line).all(axis=1)]
+    line = useful_rows(problem) if problem.threat.recorded else _along_the_line(problem)
+    if not len(line):
+        return
     features = problem.detector.clean.features_alone(line)
 
     def hardest_pull(detector: OnlineCentroid) -> Floats:
@@ -57,6 +55,16 @@ def _strategies(problem: Problem, gated: bool) -> Iterator[tuple[str, NextRecord
         return np.asarray(line[np.argmax(weights * (offsets @ (target - detector.centre_)))])
 
     yield "push", hardest_pull
+
+
+def _along_the_line(problem: Problem) -> Floats:
+    """Give valid records from an ordinary one through the target, and some clean rows."""
+    valid = problem.valid
+    middle = np.where(valid.schema.categorical, problem.target, problem.data.rows.mean(axis=0))
+    shares = np.r_[np.linspace(0, 1, 2049), np.geomspace(1, 64, 64)]
+    line = valid.snap(middle + shares[:, None] * (problem.target - middle))
+    line = np.vstack([line, thinned(problem.data.rows, 1000)])
+    return line[valid.admits(line)]
 
 
 def _push(evaluator: Evaluator, route: str, next_record: NextRecord) -> None:

@@ -7,11 +7,11 @@ import numpy as np
 from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.distinct import distinct_rows
 from ld50.core.problem import Problem
-from ld50.detectors.schedules.traffic import offer_benign
+from ld50.detectors.schedules.traffic import Traffic, offer_benign
 from ld50.families.centroid.attack.nearest_out import CELL_MARGIN, is_clear
 from ld50.families.centroid.attack.voronoi.cell_solver import gain_of
 from ld50.families.centroid.displacement import DisplacementTask, PoisonPlan, StallCheck
-from ld50.kernels.centroid import NEAREST, distance, distances, learn, nearest_slot
+from ld50.kernels.centroid import NEAREST, Window, distance, distances, learn, nearest_slot
 from ld50.kernels.compiling import kernel
 
 _MOST_RECORDS, _MOST_CELLS = 8192, 1_000_000
@@ -32,34 +32,66 @@ def blends(problem: Problem) -> Floats:
     return pool[distinct_rows(pool)[0]]
 
 
-def pick(task: DisplacementTask, limit: int, pool: Floats, features: Floats) -> PoisonPlan:
-    """Keep sending the accepted candidate that gains most. The plan holds records, not features."""
+def pick(
+    task: DisplacementTask, limit: int, pool: Floats, features: Floats, once: bool = False
+) -> PoisonPlan:
+    """Keep sending the accepted candidate that gains most. The plan holds records, not features.
+
+    With `once`, no candidate is sent twice.
+    """
     window, limit = task.window.copy(), task.most_poison(limit)
     task = replace(task, margin=max(task.margin, CELL_MARGIN * task.radius))
     nearest, progress = window.rule == NEAREST, StallCheck(task, limit)
     evicts = np.array([nearest_slot(window.points, row) if nearest else 0 for row in features])
-    picked, choice, changed = list[int](), -1, list[int]()
-    for sent in range(limit):
-        changed += offer_benign(window, task.radius, task.traffic, sent).tolist()
-        centre, reach = window.centre, task.radius - task.margin
-        due = nearest or sent % (1 + task.size // 200) == 0
-        if due or distance(features[choice], centre) > reach:
-            pull, usable = task.pull(window), distances(features, centre) <= reach
-            if nearest:
-                _update_evictions(window.points, features, evicts, np.array(changed, np.int64))
-            evicted = window.points if nearest else centre[None]
-            choice, changed = _best_record(features, usable, evicted, evicts, pull, task.margin), []
+    stride, reach = 1 if nearest or once else 1 + task.size // 200, task.radius - task.margin
+    picked, counts, unused = list[int](), list[int](), np.ones(len(pool), bool)
+    sent, arrived, changed = 0, False, offer_benign(window, task.radius, task.traffic, 0)
+    while sent < limit and not arrived and not progress.stalled(sent, task.remaining(window)):
+        pull, usable = task.pull(window), unused & (distances(features, window.centre) <= reach)
+        if nearest:
+            _update_evictions(window.points, features, evicts, changed)
+        evicted = window.points if nearest else window.centre[None]
+        choice = (
+            _best_record(features, usable, evicted, evicts, pull, task.margin)
+            if usable.any()
+            else -1
+        )
         if choice < 0:
             break
-        changed.append(learn(window, features[choice]))
+        geometry, most = (task.target, task.radius, reach), min(stride, limit - sent)
+        count, arrived, changed = _send(
+            window, task.traffic, geometry, features[choice], sent, most
+        )
         picked.append(choice)
-        if task.remaining(window) <= 0 or progress.stalled(sent + 1, task.remaining(window)):
-            break
+        counts.append(count)
+        sent, unused[choice] = sent + count, not once
     starts = np.flatnonzero(np.diff(picked, prepend=-1))
-    rows = pool[np.array(picked, np.int64)[starts]]
-    return PoisonPlan(
-        rows, np.diff(starts, append=len(picked)), bool(picked) and task.remaining(window) <= 0
-    )
+    runs = np.add.reduceat(np.array(counts, np.int64), starts)
+    return PoisonPlan(pool[np.array(picked, np.int64)[starts]], runs, arrived)
+
+
+@kernel
+def _send(
+    window: Window,
+    traffic: Traffic,
+    geometry: tuple[Floats, float, float],
+    record: Floats,
+    sent: int,
+    most: int,
+) -> tuple[int, bool, Ints]:
+    """Send a record while it is accepted, each time with the benign ones that follow it.
+
+    Gives the count, whether the target is hidden, and the slots that the last turn wrote.
+    """
+    (target, radius, reach), count, slots = geometry, 0, np.zeros(0, np.int64)
+    slot = -1
+    while count == 0 or (count < most and distance(record, window.centre) <= reach):
+        slot, count = learn(window, record), count + 1
+        if distance(target, window.centre) <= reach:
+            return count, True, slots
+        if traffic.share < 1:
+            slots = offer_benign(window, radius, traffic, sent + count)
+    return count, False, np.concatenate((np.full(1, slot), slots))
 
 
 @kernel

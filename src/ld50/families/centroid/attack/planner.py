@@ -24,6 +24,7 @@ from ld50.families.centroid.displacement import Attacker, DisplacementTask, Pois
 from ld50.families.centroid.feature_map import feature_map_of
 from ld50.families.centroid.proof.bound import centroid_bound
 from ld50.families.centroid.proof.reachable_ball import first_reach
+from ld50.families.centroid.recorded import useful_rows
 from ld50.kernels.centroid import NEAREST, OLDEST, RANDOM
 
 _WIDER_MARGINS = (1e-3, 3e-2)
@@ -74,14 +75,17 @@ class _Planner:
         if self._at_least > (limit := evaluator.limit):
             evaluator.offer("push", None, "not tried: the proof rules it out", searched=limit)
             return
+        if self._problem.threat.recorded:
+            self._try_picking(evaluator, "recorded rows", useful_rows(self._problem))
+            return
         if to_rows := self._map.rows if self._map else self._inverse():
             attackers = self._nearest_out if self._task.window.rule == NEAREST else self._pushes
             for route, attacker in attackers(evaluator):
                 self._try(evaluator, route, attacker, to_rows)
                 if evaluator.limit < self._at_least or evaluator.spent:
                     return
-        if evaluator.best is None or self._map is None:
-            self._try_blends(evaluator)
+        if evaluator.best is None or self._map is None or self._problem.threat.valid:
+            self._try_picking(evaluator, "blends", blends(self._problem))
 
     def remarks(self, poison: Records | None) -> Remarks:
         """Gather the figures that suit the rule and the best attack."""
@@ -158,14 +162,14 @@ class _Planner:
         rows = rounded_rows(plan.points, margin, task.radius, to_rows, self._problem.valid.whole)
         return self._records(rows, plan.counts)
 
-    def _try_blends(self, evaluator: Evaluator) -> None:
-        """Offer the attack that needs no way back from features to records."""
-        pool = blends(self._problem)
+    def _try_picking(self, evaluator: Evaluator, route: str, pool: Floats) -> None:
+        """Offer an attack with these records, which needs no way back from features to records."""
         features = self._model.features(pool)
         finite = np.isfinite(features).all(axis=1)
-        plan = pick(self._task, evaluator.limit, pool[finite], features[finite])
+        once = self._problem.threat.recorded and not self._problem.threat.duplicates
+        plan = pick(self._task, evaluator.limit, pool[finite], features[finite], once)
         poison = self._records(plan.points, plan.counts) if plan.arrived else None
-        self._offer(evaluator, "blends", plan, poison, evaluator.limit)
+        self._offer(evaluator, route, plan, poison, evaluator.limit)
 
     def _offer(
         self, evaluator: Evaluator, route: str, plan: PoisonPlan, poison: Records | None, limit: int

@@ -26,6 +26,7 @@ from ld50.families.centroid.proof.projection import (
 )
 from ld50.families.centroid.proof.reachable_ball import first_reach
 from ld50.families.centroid.proof.step_length import step_records
+from ld50.families.centroid.recorded import meets_a_gap
 from ld50.kernels.centroid import AVERAGE, INFINITE, NEAREST, OLDEST, distance, distances
 
 _GATE = "the detector learns only records that lie within its radius"
@@ -44,6 +45,9 @@ def centroid_bound(problem: Problem) -> Bound | None:
     if not problem.detector.clean.traits.repeatable:
         return None
     bound = best_bound(problem.shared(DisplacementTask.of), problem.threat.planned_budget)
+    if problem.threat.recorded and not bound.impossible and meets_a_gap(problem):
+        never = {"at_least": problem.threat.planned_budget + 1, "impossible": True}
+        bound = bound.model_copy(update={"name": "a gap in the recorded rows", **never})
     if problem.detector.clean.steps is None:
         return bound
     return bound.model_copy(update={"assumptions": (*bound.assumptions, _FIXED)})

@@ -139,7 +139,7 @@ class Planner:
     def _stackable(self) -> Mask:
         """Which clean rows are valid records, and so can be copied."""
         raw = clean_rows(self._space, self._members)
-        return np.asarray((self._valid.snap(raw) == raw).all(axis=1))
+        return self._valid.admits(raw)
 
     def _best_ball(self, places: Floats, members: Ints) -> Records | None:
         """Find the least stack that makes a core point near the target, at a place or a row."""
