@@ -17,8 +17,6 @@ from ld50.routes.walk import PATIENCE, offer_chosen, stream_of
 _NOTHING = "the threat allows no recorded row"
 _ASKED, _ASKED_APART = 256, 8
 """How many rows a walk asks the running detector about."""
-_MOST_REPEATS = 64
-"""A row that has led no nearer after so many copies is a dead end."""
 _ASKED_IN_FULL = 32
 """It asks about all of them once in so many steps."""
 
@@ -74,19 +72,23 @@ def _mostly_first(rows: Floats, most: int) -> Floats:
 
 
 def _nearest_accepted(rows: Floats, stream: LiveStream) -> Iterator[Floats]:
-    """Keep giving the first of the rows that the detector now accepts."""
-    choice, lost, sent = 0, 0, np.zeros(len(rows), int)
+    """Keep giving the first row that the detector now accepts, unless that has led nowhere."""
+    choice, lost, fruitless = 0, 0, 0
+    sent, was_accepted = np.zeros(len(rows), int), np.zeros(len(rows), bool)
     for step in count():
-        is_fresh = sent < _MOST_REPEATS
+        # A few copies show a dead end. The longer no new row is accepted, the more it may take.
+        is_fresh = sent <= fruitless // 2
         # Mostly the choice moves by a few places, and only those are asked about.
-        for start, stop in (max(choice - _ASKED_APART, 0), choice + 1), (0, len(rows)):
-            if stop - start < len(rows) and step % _ASKED_IN_FULL == 0:
-                continue
-            if (accepted := ~stream.model.flags(rows[start:stop]) & is_fresh[start:stop]).any():
-                choice, lost = start + int(accepted.argmax()), -1
+        near = slice(max(choice - _ASKED_APART, 0), choice + _ASKED_APART)
+        for asked in (near, slice(0, None))[step % _ASKED_IN_FULL == 0 :]:
+            accepted = ~stream.model.flags(rows[asked])
+            if (usable := accepted & is_fresh[asked]).any():
                 break
-        if (lost := lost + 1) >= PATIENCE:
+        fruitless = 0 if (accepted & ~was_accepted[asked]).any() else fruitless + 1
+        was_accepted[asked] |= accepted
+        if (lost := 0 if accepted.any() else lost + 1) >= PATIENCE:
             return
+        choice = asked.start + int((usable if usable.any() else accepted).argmax())
         sent[choice] += 1
         yield rows[choice]
 
