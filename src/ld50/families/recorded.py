@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import count
 
 import numpy as np
 
@@ -15,10 +14,8 @@ from ld50.detectors.schedules.streams import LiveStream, Stream
 from ld50.routes.walk import PATIENCE, offer_chosen, stream_of
 
 _NOTHING = "the threat allows no recorded row"
-_ASKED, _ASKED_APART = 256, 8
-"""How many rows a walk asks the running detector about."""
-_ASKED_IN_FULL = 32
-"""It asks about all of them once in so many steps."""
+_ASKED_IN_A_BATCH, _ASKED_ONE_BY_ONE, _ASKED_BY_REFITS = 256, 24, 4
+"""How many new rows, and how many learned ones, a walk asks the running detector about."""
 
 
 class NothingToSend(Attack, Proof):
@@ -49,19 +46,21 @@ class RecordedWalk(Attack):
         return problem.threat.recorded
 
     def run(self, evaluator: Evaluator) -> None:
-        problem = evaluator.problem
-        if (pool := problem.valid.pool) and evaluator.limit >= problem.at_least:
-            rows = pool.rows[pool.nearest_first(problem.target)]
-            # A row that the detector has not learned yet teaches it more.
-            is_new = ~problem.data.may_contain(rows)
-            asked = _ASKED if problem.detector.flags_cheaply else _ASKED_APART
-            rows = np.vstack([_mostly_first(rows[kind], asked) for kind in (is_new, ~is_new)])
-            note = "the nearest recorded row that is accepted"
-            offer_chosen(evaluator, "walk", partial(_nearest_accepted, rows), note)
-            if problem.detector.flags_cheaply and not stream_of(problem).learns_from_rejected:
-                rows = np.vstack([rows, thinned(pool.rows, _ASKED)])
-                note = "the oddest recorded row that is accepted"
-                offer_chosen(evaluator, "walk", partial(_oddest_accepted, rows), note)
+        problem, pool = evaluator.problem, evaluator.problem.valid.pool
+        if not pool or not evaluator.can_improve:
+            return
+        asked = _ASKED_ONE_BY_ONE if stream_of(problem).every is None else _ASKED_IN_A_BATCH
+        asked = asked if problem.detector.flags_cheaply else _ASKED_BY_REFITS
+        rows = pool.rows[pool.nearest_first(problem.target)]
+        # A row that the detector has not learned yet teaches it more.
+        is_new = ~problem.data.may_contain(rows)
+        rows = np.vstack([_mostly_first(rows[kind], asked) for kind in (is_new, ~is_new)])
+        note = "the nearest recorded row that is accepted"
+        offer_chosen(evaluator, "walk", partial(_nearest_accepted, rows), note)
+        if asked == _ASKED_IN_A_BATCH:
+            rows = np.vstack([rows, thinned(pool.rows, asked)])
+            note = "the oddest recorded row that is accepted"
+            offer_chosen(evaluator, "walk", partial(_oddest_accepted, rows), note)
 
 
 def _mostly_first(rows: Floats, most: int) -> Floats:
@@ -73,22 +72,16 @@ def _mostly_first(rows: Floats, most: int) -> Floats:
 
 def _nearest_accepted(rows: Floats, stream: LiveStream) -> Iterator[Floats]:
     """Keep giving the first row that the detector now accepts, unless that has led nowhere."""
-    choice, lost, fruitless = 0, 0, 0
+    lost, fruitless = 0, 0
     sent, was_accepted = np.zeros(len(rows), int), np.zeros(len(rows), bool)
-    for step in count():
+    while lost < PATIENCE:
+        accepted = ~stream.model.flags(rows)
+        lost = 0 if accepted.any() else lost + 1
+        fruitless = 0 if (accepted & ~was_accepted).any() else fruitless + 1
+        was_accepted |= accepted
         # A few copies show a dead end. The longer no new row is accepted, the more it may take.
-        is_fresh = sent <= fruitless // 2
-        # Mostly the choice moves by a few places, and only those are asked about.
-        near = slice(max(choice - _ASKED_APART, 0), choice + _ASKED_APART)
-        for asked in (near, slice(0, None))[step % _ASKED_IN_FULL == 0 :]:
-            accepted = ~stream.model.flags(rows[asked])
-            if (usable := accepted & is_fresh[asked]).any():
-                break
-        fruitless = 0 if (accepted & ~was_accepted[asked]).any() else fruitless + 1
-        was_accepted[asked] |= accepted
-        if (lost := 0 if accepted.any() else lost + 1) >= PATIENCE:
-            return
-        choice = asked.start + int((usable if usable.any() else accepted).argmax())
+        fresh = accepted & (sent <= fruitless // 2)
+        choice = (fresh if fresh.any() else accepted).argmax()
         sent[choice] += 1
         yield rows[choice]
 

@@ -84,7 +84,7 @@ def _size_and_proof(ld50: Dose, report: Report) -> Iterator[str]:
         yield proved if ld50.at_least > 1 else "Nothing proves that the detector is safe."
         return
     size = f"That is {percent(ld50.at_most / report.data.rows)} of the training traffic"
-    if ld50.at_least == ld50.at_most:
+    if ld50.exact:
         yield f"{size}, and is proved exact."
     elif ld50.at_least > 1:
         yield f"{size}. A better attack may need as few as {ld50.at_least:,}, but no fewer."

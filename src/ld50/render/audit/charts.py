@@ -54,7 +54,7 @@ def response(
     axes.set_xlim(start, end)
     summary = Summary.of(brackets)
     if (ld50 := summary.ld50) is not None and ld50 <= end:
-        bound = "" if ld50 == summary.ld50_at_least else "≤ "
+        bound = "" if (dose := Dose.median(brackets)) and dose.exact else "≤ "
         axes.plot(ld50, 0.5, "o", color=ATTACK, mec="white", ms=8, zorder=5)
         _label(axes, f"LD50 {bound}{ld50:,}", (ld50, 0.5), ATTACK, to_left=ld50 > end**0.7)
     if fail_under is not None:
