@@ -14,6 +14,7 @@ from ld50 import InputError, TorchAutoencoder
 from ld50.core.isolation import isolated
 from ld50.data.split import prepare
 from ld50.detectors.fingerprint import describe, fingerprint
+from ld50.engine.parallel.journal import NotResumableError, digest
 from ld50.engine.registry import deploy
 
 torch = pytest.importorskip("torch")
@@ -145,6 +146,12 @@ def test_pyods_network_is_fitted_as_its_user_would_fit_it(seed, own):
     assert fitted.threshold_ == pyod_network(own).fit(ROWS).threshold_
 
 
+def test_a_run_on_pyods_network_can_be_resumed_but_not_one_on_a_module():
+    assert digest(pyod_network()) == digest(pyod_network()) != digest(pyod_network(1))
+    with pytest.raises(NotResumableError):
+        digest(TorchAutoencoder(network()))
+
+
 def test_isolation_seeds_and_restores_torch():
     state, draws = torch.get_rng_state(), []
     for seed in 1, 1, 2:
@@ -181,6 +188,7 @@ def test_the_fingerprint_has_the_layers_but_not_the_drawn_weights(wrap):
 def test_the_description_is_short():
     text = describe(TorchAutoencoder(network(), train=descend))
     assert text == "TorchAutoencoder(module=Sequential, contamination=0.02, train=descend)"
+    assert describe(ld50.Thresholded(network())) == "Thresholded(model=Sequential)"
 
 
 def test_the_example_finds_an_attack_that_verifies():

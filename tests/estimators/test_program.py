@@ -116,6 +116,13 @@ def test_a_model_may_be_a_folder_and_gets_the_seed_in_private():
     assert program.files_["model.mode"].startswith(b"drwx------")
 
 
+def test_the_temporary_folder_may_have_any_name(scratch, monkeypatch):
+    (folder := scratch / "é ü").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    assert ((from_mean().fit(ROWS).predict(ASKED) == -1) == is_far(ROWS, ASKED)).all()
+    folder.rmdir()
+
+
 def test_no_shell_reads_a_command(tmp_path):
     fitted = Program("echo $HOME * '$(touch made); a'", "cat {model}").fit(ROWS)
     assert fitted.files_["model"] == b"$HOME * $(touch made); a\n"
@@ -228,6 +235,7 @@ def test_the_fingerprint_has_the_scripts_content_and_the_description_no_argument
         prints.append(fingerprint(program))
     assert prints[0] == prints[1] != prints[2]
     assert describe(program) == "Program(name='b.awk', contamination=0.1)"
+    assert describe(ld50.Retrained(program, 5)) == f"Retrained(detector={program!r}, every=5)"
 
 
 def test_a_run_is_never_resumed_since_the_program_may_have_changed():

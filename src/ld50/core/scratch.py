@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from joblib.externals.loky.backend import resource_tracker
@@ -17,8 +17,9 @@ def private_folder(prefix: str) -> Iterator[Path]:
         folder = tempfile.TemporaryDirectory(prefix=prefix, dir=_outer, ignore_cleanup_errors=True)
         with folder:
             if _outer is None:
-                resource_tracker.register(folder.name, "folder")
-                undo.callback(resource_tracker.unregister, folder.name, "folder")
+                with suppress(UnicodeEncodeError):  # loky tracks only paths in ASCII
+                    resource_tracker.register(folder.name, "folder")
+                    undo.callback(resource_tracker.unregister, folder.name, "folder")
             yield Path(folder.name)
 
 

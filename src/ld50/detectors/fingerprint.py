@@ -7,15 +7,19 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 
+from ld50.estimators.autoencoder import TorchAutoencoder
+from ld50.estimators.conventions import comes_from
 from ld50.estimators.partitioned import Partitioned
+from ld50.estimators.program import Program
 from ld50.estimators.quota import QuotaScorer
 from ld50.estimators.retrained import Retrained
 from ld50.estimators.steps import split
 
 _digits = "{:.10g}".format  # a fit's last digits differ between machines
+_SELF_NAMED = (Program, TorchAutoencoder)
 
 
 def describe(detector: Any) -> str:
@@ -35,9 +39,29 @@ def describe(detector: Any) -> str:
 
 def _short_name(last: Any) -> str:
     """Name an estimator with only the parameters that were set."""
-    if isinstance(last, BaseEstimator) and not isinstance(last, QuotaScorer):
-        return str(BaseEstimator.__repr__(last))
+    if isinstance(last, _SELF_NAMED):
+        return repr(last)
+    if isinstance(last, BaseEstimator):
+        is_wrapper = type(last).__module__.startswith("ld50.")
+        return str(BaseEstimator.__repr__(_abridged(last) if is_wrapper else last))
     return str(last) if type(last).__module__.startswith("river.") else repr(last)
+
+
+class _Name(str):
+    """A text that is shown without quotes."""
+
+    __repr__ = str.__str__
+
+
+def _abridged(estimator: Any) -> Any:
+    """Put a name in place of each program or network inside, which scikit-learn would spell out."""
+    names = {
+        key: _Name(repr(part) if isinstance(part, _SELF_NAMED) else type(part).__name__)
+        for key, part in estimator.get_params().items()
+        if isinstance(part, _SELF_NAMED) or comes_from("torch", part)
+    }
+    outermost = {k: v for k, v in names.items() if not k.startswith(tuple(f"{n}__" for n in names))}
+    return clone(estimator).set_params(**outermost) if names else estimator
 
 
 def _step_name(step: Any) -> str:

@@ -45,7 +45,7 @@ class Command:
         ('awk', '-F,', '{ print $1 > 3 }', '{data}')
         """
         try:
-            words = shlex.split(given) if isinstance(given, str) else list(map(os.fspath, given))
+            words = shlex.split(given) if isinstance(given, str) else [os.fspath(w) for w in given]
         except (ValueError, TypeError) as error:
             raise InputError(f"{name} cannot be split into words: {error}.") from None
         if not words:

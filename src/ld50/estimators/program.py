@@ -205,7 +205,8 @@ class Program(QuotaScorer):
                 + " If it takes no line of column names, set header to false."
                 * is_header
             )
-        return self._sign * np.array([self._number(*line) for line in enumerate(lines, 1)], float)
+        numbers = np.array([self._number(*line) for line in enumerate(lines, 1)], float)
+        return np.asarray(self._sign * numbers)
 
     def _number(self, place: int, line: str) -> float:
         try:

@@ -104,6 +104,8 @@ class _KnownCodePickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         code = value if inspect.isclass(value) or inspect.isroutine(value) else type(value)
         module = getattr(code, "__module__", None) or "builtins"
+        if module == "torch.nn.modules.loss" or (module, code.__name__) == ("torch", "device"):
+            return NotImplemented  # all that PyOD's networks hold of torch before a fit
         if (
             _package(module) not in _KNOWN_PACKAGES
             or module.startswith(_READ_OTHER_INPUTS)

@@ -72,7 +72,7 @@ class Workers:
     @classmethod
     def for_call(cls, keywords: Mapping[str, Any]) -> AbstractContextManager["Workers"]:
         """Give the open workers among a public function's keywords, or else new ones."""
-        hooks = {name: keywords.get(name) for name in ("progress", "on_estimate")}
+        hooks: dict[str, Any] = {name: keywords.get(name) for name in ("progress", "on_estimate")}
         running = keywords_for(RunOptions, keywords) | hooks
         if not isinstance(workers := running["workers"], Workers):
             return cls(**running)
