@@ -43,9 +43,24 @@ def options_in_mends(path):
 
 def test_every_option_in_a_mend_is_a_keyword_and_a_flag():
     named = set().union(*map(options_in_mends, Path(ld50.__file__).parent.rglob("*.py")))
-    takers = ld50.audit, ld50.harden, ld50.scan, ld50.verify, ld50.gate, reproduce_dbscan
+    takers = (
+        ld50.audit,
+        ld50.backtest,
+        ld50.harden,
+        ld50.scan,
+        ld50.verify,
+        ld50.gate,
+        reproduce_dbscan,
+    )
     keywords = {name for function in takers for name in inspect.signature(function).parameters}
-    for options in ld50.ReadOptions, ld50.Threat, ld50.Recipe, SeriesOptions, HttpOptions:
+    for options in (
+        ld50.ReadOptions,
+        ld50.Threat,
+        ld50.Recipe,
+        ld50.Schedule,
+        SeriesOptions,
+        HttpOptions,
+    ):
         keywords |= set(options.model_fields)
     assert {"cluster", "share", "scheduler"} <= named <= keywords
     assert {as_flag(name, "") for name in named} <= {as_flag(p.name, "") for p in PARAMETERS}

@@ -70,6 +70,10 @@ class ReadOptions(Settings):
     """The column of labels: a name, or a position from 1."""
     groups: ColumnKey | None = None
     """The column that names each target's incident or class. Each group gets one finding."""
+    time: ColumnKey | None = None
+    """A history's column of times, which is kept beside the features."""
+    source: ColumnKey | None = None
+    """Its column of senders, which is kept too. It may have blanks."""
     features: tuple[ColumnKey, ...] = ()
     """Use only these columns."""
     drop: tuple[ColumnKey, ...] = ()

@@ -1,14 +1,15 @@
-"""Notes for the result of `harden` or `scan` on how its files were read."""
+"""Notes for the result of `backtest`, `harden` or `scan` on how its files were read."""
 
 from dataclasses import replace
 from typing import TypeVar
 
+from ld50.core.results.backtest import Backtest
 from ld50.core.source import feature_notes
 from ld50.data.files import FileTable
 from ld50.defence.harden.result import Hardening
 from ld50.defence.scan.result import Scan
 
-Noted = TypeVar("Noted", Hardening, Scan)
+Noted = TypeVar("Noted", Backtest, Hardening, Scan)
 
 
 def with_file_notes(result: Noted, data: FileTable, *others: FileTable | None) -> Noted:

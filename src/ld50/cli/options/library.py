@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ld50.core.recipe import Recipe
     from ld50.core.source import HttpOptions, ReadOptions, SeriesOptions
     from ld50.core.threat import Threat
+    from ld50.core.time_options import BacktestOptions
 
 DATA, DETECTOR, SCAN, SEARCH, STUDIES = "Data", "Detector", "Scan", "Search", "Studies"
 SERIES = "Time series (any of these implies --series)"
@@ -32,7 +33,7 @@ def _table() -> Group:
     return flags_of(
         ReadOptions,
         DATA,
-        {"keep_times": False, "series": None, "http": None},
+        {"keep_times": False} | dict.fromkeys(["time", "source", "series", "http"]),
         label=Flag("COLUMN"),
         groups=Flag("COLUMN"),
         features=_COLUMNS,
@@ -117,6 +118,12 @@ def _scan() -> Group:
     return flags_of(ScanOptions, SCAN, false_alarms=Flag(name="alarm_rate"), retrain=Flag("HOW"))
 
 
+def _backtest() -> Group:
+    from ld50.core.time_options import BacktestOptions
+
+    return flags_of(BacktestOptions, DETECTOR)
+
+
 def _run() -> Group:
     from ld50.core.options import RunOptions
 
@@ -137,4 +144,5 @@ ThreatFlags = Annotated["Threat", _threat]
 AuditFlags = Annotated["AuditOptions", _audit]
 HardenFlags = Annotated["HardenOptions", _harden]
 ScanFlags = Annotated["ScanOptions", _scan]
+BacktestFlags = Annotated["BacktestOptions", _backtest]
 RunFlags = Annotated["RunOptions", _run]

@@ -15,6 +15,7 @@ FLAG_NAMES = {
     "parameters": "param",
     "periods": "period",
     "ranges": "range",
+    "schedule": "retrain-every",
     "types": "type",
 }
 """The keywords whose flags have other names."""

@@ -46,11 +46,14 @@ class FileTable:
     """The label of each row that was left out, or None where it has none, by cause."""
     groups: Any = None
     """The column that `groups` names, if the file has it. It is no part of the frame."""
+    roles: dict[str, str] = field(default_factory=dict)
+    """The names of the columns that the options `time` and `source` keep in the frame."""
 
     @property
     def features(self) -> tuple[str, ...]:
-        """The names of the columns other than the label."""
-        return tuple(name for name in self.frame.columns if name != self.label)
+        """The names of the columns other than the label, the time and the source."""
+        others = self.label, *self.roles.values()
+        return tuple(name for name in self.frame.columns if name not in others)
 
 
 def read_table(path: FilePath, options: ReadOptions | None = None) -> FileTable:
@@ -64,8 +67,9 @@ def read_table(path: FilePath, options: ReadOptions | None = None) -> FileTable:
     label = file.label = next(iter(file.named("label", options.label)), None)
     features = file.named("features", *options.features)
     drop = file.named("drop", *options.drop)
-    time = file.named("time", options.series.time if options.series else None)
+    time = file.named("time", options.series.time if options.series else options.time)
     roles: dict[str, set[Any]] = {"label": {label}, "features": {*features}, "drop": {*drop}}
+    roles |= {role: {name} for role, name in file.roles.items()}
     for one, other in combinations(roles, 2):
         if both := roles[one] & roles[other]:
             mend = f"Choose between {{{one}}} and {{{other}}}."
@@ -80,7 +84,7 @@ def read_table(path: FilePath, options: ReadOptions | None = None) -> FileTable:
             continue
         column = file.column(name)
         reason = "dropped as asked" if name in drop else None
-        if not reason and name not in (label, *features, *time):
+        if not reason and name not in (label, *features, *time, *file.roles.values()):
             reason = file.why_left_out(column)
         is_time = reason == choose.A_TIMESTAMP or (not reason and column.kind == "time")
         is_time = name in time or (options.keep_times and is_time)
@@ -90,7 +94,7 @@ def read_table(path: FilePath, options: ReadOptions | None = None) -> FileTable:
             file.add(column, file.types.get(name, "label" if name == label else column.kind))
         elif column.kind != "empty" or (file.raw.names and file.raw.names[place]):
             left_out[name] = reason
-    if not file.parsed.keys() - {label}:
+    if not file.parsed.keys() - {label, *file.roles.values()}:
         reasons = "; ".join(f"{quoted(name)}: {why}" for name, why in list(left_out.items())[:5])
         cause = f"{file.path} has no features{f' ({reasons})' if reasons else ''}."
         raise InputError(cause, mend="Choose some with {features}, or check {delimiter}.")
@@ -124,7 +128,7 @@ def read_beside(path: FilePath, data: FileTable) -> FileTable:
     for name, like in data.frame.items():
         if name == file.label:
             file.add(file.column(name), "optional label")
-        elif name != data.label:
+        elif name != data.label and name in file.places:
             kind = _KINDS.get(like.dtype.kind, "text")
             kind = "boolean" if pd.api.types.infer_dtype(like) == "boolean" else kind
             file.add(file.column(name), file.types.get(name, kind), like)
@@ -157,6 +161,8 @@ class TableReader:
         self.types = {n: options.types[k] for n, k in self.named("types", *options.types).items()}
         self.fills = {n: options.fill[k] for n, k in self.named("fill", *options.fill).items()}
         self.where = self.named("where", *options.where)
+        keys = {"time": options.time, "source": options.source}
+        self.roles = {role: name for role, key in keys.items() for name in self.named(role, key)}
         self._choose_rows()
         self.mixture = choose.mixed_records(self.path, self.raw, self.names)
 
@@ -246,6 +252,8 @@ class TableReader:
             parsed, dtype = parse.as_times(column, options.time_format), None
         elif kind == "time" and dtype is not None and dtype.kind == "M":
             parsed = parse.as_times(column, options.time_format)
+        elif kind == "time" and name == self.roles.get("time"):
+            parsed, dtype = parse.as_times(column, options.time_format), None
         elif kind in ("number", "empty", "float", "integer"):
             parsed = parse.as_integers(column) if kind == "integer" else parse.as_numbers(column)
         elif kind == "boolean":
@@ -258,7 +266,7 @@ class TableReader:
                 mend = "Give {fill} a number, like 0 or -1.5."
                 raise InputError(f"{quoted(fill)} is no number.", mend=mend, **self._at(name))
             parsed = parsed.filled(number)
-        if options.keep_missing and name != self.label:
+        if (options.keep_missing and name != self.label) or name == self.roles.get("source"):
             parsed = replace(parsed, invalid=parsed.invalid & ~parsed.missing)
         row = parse.first_row(parsed.invalid) if parsed.unskippable is None else parsed.unskippable
         if row is not None:
@@ -289,7 +297,7 @@ class TableReader:
         for name in list(self.parsed):
             # Each column is freed as soon as its valid rows are copied.
             columns[name], order = self.parsed.pop(name).series(kept, self.dtypes[name])
-            orders |= {name: order} if order and name != label else {}
+            orders |= {name: order} if order and name not in (label, *self.roles.values()) else {}
         frame = pd.DataFrame(columns, copy=False)
         frame.index = self.index[kept]
         if orders:
@@ -299,9 +307,8 @@ class TableReader:
         skipped, names = tuple(self.index[invalid]), tuple(self.names)
         source = self.source.model_copy(update={"skipped": len(skipped)})
         dropped: dict[DropCause, list[Any]] = {"invalid": labels.tolist()}
-        return FileTable(
-            frame, source, label, left_out, skipped, names, self.expected, dropped, self.groups
-        )
+        table = FileTable(frame, source, label, left_out, skipped, names, self.expected, dropped)
+        return replace(table, groups=self.groups, roles=self.roles)
 
     def _choose_rows(self) -> None:
         """Keep the rows that `where` asks for. A file beside the data may lack its columns."""

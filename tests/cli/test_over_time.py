@@ -1,0 +1,51 @@
+"""The commands on a history in a file."""
+
+import json
+from pathlib import Path
+
+import pytest
+from histories import daily, history_of
+
+from ld50 import backtest
+
+HISTORY = history_of(days=7, a_day=25)
+DAILY = ["-d", "knn", "--time", "TIME", "--source", "host"]
+DAILY += ["--retrain-window", "3D", "--retrain-every", "1D"]
+
+
+@pytest.fixture
+def history(ld50):
+    """Writes it shuffled, with a blank source and the day before the month."""
+    table = HISTORY.assign(host=HISTORY.host.mask(HISTORY.index == 9)).sample(
+        frac=1, random_state=0
+    )
+    table.to_csv("history.csv", index=False, date_format="%d %b %Y %H:%M:%S")
+    table.assign(time=table.time.dt.tz_localize("Asia/Tokyo")).to_parquet("history.parquet")
+
+
+@pytest.mark.parametrize("file", ["history.csv", "history.parquet"])
+def test_a_backtest_of_a_file_is_that_of_its_frame(ld50, history, file):
+    result = ld50("backtest", file, *DAILY, "--json", "out.json", "--html", "out.html")
+    expected = backtest("knn", HISTORY, schedule=daily(), source="host")
+    assert result.code == 0
+    assert "Over 4 periods with no poison" in result.out
+    assert json.loads(Path("out.json").read_bytes())["periods"] == expected.to_dict()["periods"]
+    assert "Never retrained" in Path("out.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("", "needs --retrain-window and --retrain-every"),
+        ("--retrain-window 50", "Change --retrain-every."),
+        ("--retrain-window 3D --retrain-every 1D", "Name it with --time."),
+        ("--retrain-window 3 --retrain-every soon", "Change --retrain-every."),
+        ("--retrain-window 3D --retrain-every 1D --time day", "Check --time."),
+        ("--retrain-window 3D --retrain-every 1D --time time --source ip", "Check --source."),
+        ("--retrain-window 3D --retrain-every 1D --time time --drop time", "named twice"),
+    ],
+)
+def test_a_bad_schedule_gets_one_line(ld50, history, arguments, cause):
+    result = ld50("backtest", "history.csv", *arguments.split())
+    assert (result.code, len(result.err.splitlines())) == (2, 1)
+    assert cause in result.err
