@@ -191,11 +191,18 @@ def test_the_description_is_short():
     assert describe(ld50.Thresholded(network())) == "Thresholded(model=Sequential)"
 
 
-def test_the_example_finds_an_attack_that_verifies():
+def test_the_example_finds_an_attack_that_works_on_the_real_network():
     names = runpy.run_path(str(ROOT / "examples" / "autoencoder.py"))
     report, detector = names["report"], names["detector"]
     table, finding = names["table"], report.findings[0]
     data = table[table["anomaly"] == 0].drop(columns="anomaly")
     assert is_flagged(detector, data, finding.target.decoded())
     assert not is_flagged(detector, stacked(data, finding.poison), finding.target.decoded())
-    assert ld50.verify(report, table, detector=detector, search=False).passed
+    assert all(bracket.at_most for bracket in finding.brackets)
+
+
+def test_a_report_on_a_network_verifies():
+    detector = TorchAutoencoder(network(), 0.1, train=descend)
+    report = ld50.audit(detector, ROWS, FAR, compare=False)
+    assert report.weakest is not None
+    assert ld50.verify(report, ROWS, detector=detector.set_params(module=network())).passed

@@ -215,15 +215,17 @@ def test_a_program_that_scores_rows_by_their_place_is_asked_as_it_is_deployed():
 
 @pytest.mark.parametrize(
     ("train", "is_random", "is_noted"),
-    [("echo 0", False, False), ("echo 0.00{seed}", True, False), (shell("echo $$"), True, True)],
+    [
+        ("echo 0", False, False),
+        ("echo 0.00{seed}", True, False),
+        (shell("echo >> fits; wc -l < fits"), True, True),
+    ],
 )
 @pytest.mark.parametrize("threshold", [None, 9])
 def test_randomness_is_found_by_trying(train, is_random, is_noted, threshold):
     score = scoring("print d" if threshold else "print (d > 9)")
     plan = plan_audit(Program(train, score, threshold=threshold), ROWS, FAR)
     assert plan.solver.deployment.detector.is_random == is_random
-    # Its verdicts are the same each time, and only its scores differ.
-    is_noted &= bool(threshold)
     assert any("cannot be repeated" in note for note in plan.report.notes) == is_noted
 
 

@@ -25,7 +25,7 @@ from ld50.engine.registry import outside_plugins
 from ld50.engine.studies.collusion import study_collusion
 from ld50.engine.studies.knowledge import study_knowledge
 from ld50.engine.studies.transfer import study_transfer
-from ld50.engine.target_time import seconds_a_target
+from ld50.engine.target_time import STAGE
 
 
 class AuditInterrupted(KeyboardInterrupt):
@@ -121,6 +121,7 @@ def audit(
             attacker_data=attacker_data,
             versus=versus,
             progress=running.tell,
+            foresee=running.foresee,
             **keywords_for(AuditOptions, keywords),
         )
         if on_start:
@@ -137,13 +138,12 @@ def run_audit(
     workers, report, finished = workers or Workers(), plan.report, dict[int, Finding]()
     with workers.on(plan.data.schema, _journal_key(plan)):
         findings = workers.run(
-            "Auditing targets",
+            STAGE,
             partial(_finding, plan),
             len(plan.targets),
             Finding,
             finished,
             on_result=on_finding,
-            expected=partial(seconds_a_target, plan),
         )
         complete = not any(b.cut_short for finding in findings for b in finding.brackets)
         report = _with(report, fits_of(findings), findings=tuple(findings), complete=complete)

@@ -1,8 +1,9 @@
 """Everything before the first attack: checking the request, the clean fit, and the targets."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import packages_distributions, version
 from typing import Any
 
@@ -30,6 +31,7 @@ from ld50.engine.registry import deploy, outside_plugins
 from ld50.engine.selection import choose
 from ld50.engine.solver import Solver
 from ld50.engine.studies.attacker_data import attacker_rows
+from ld50.engine.target_time import STAGE, seconds_a_target
 
 LEAST_SHARE = 1e-4
 _NO_PROOF = (
@@ -92,6 +94,7 @@ def plan_audit(
     attacker_data: Any = None,
     versus: Any = (),
     progress: Progress | None = None,
+    foresee: Callable[[str, int, Callable[[], float]], None] | None = None,
     **keywords: Any,
 ) -> AuditPlan:
     """Check the request, fit the clean data and choose the targets. It takes `audit`'s keywords."""
@@ -129,6 +132,9 @@ def plan_audit(
         asked = _asked(own, training, goal, threat) if options.compare else ((goal, threat),)
         if hide is not None:  # to join, each row of a group would need a replay of its own
             asked = tuple(pair for pair in asked if pair[0] in (goal, "unflagged"))
+        if foresee and chosen:  # now, since the solver begins with a fit for each of many seeds
+            expected = partial(seconds_a_target, deployment, chosen[0], asked, options)
+            foresee(STAGE, len(chosen), expected)
         solver, notes = Solver(deployment, asked, cluster, options), _notes(deployment, threat)
     report = Report(
         detector=own.info,

@@ -48,6 +48,23 @@ def test_it_comes_before_the_first_target_and_is_refined_after_each():
     assert report.to_json() == audited().to_json()
 
 
+def test_it_comes_before_the_fits_on_other_seeds():
+    class Random(Slow):
+        def fit(self, data):
+            super().fit(data + np.random.normal(size=3))
+
+    times, started = [], CLOCK.now
+    ld50.audit(
+        Random(),
+        blob(),
+        TARGETS[:1],
+        compare=False,
+        on_estimate=lambda _: times.append(CLOCK.now - started),
+        on_start=lambda _: times.append(CLOCK.now - started),
+    )
+    assert times[0] <= 3 * 60 < times[1]
+
+
 @pytest.mark.parametrize(("limit", "seconds"), [({"max_refits": 4}, 240), ({"max_seconds": 9}, 9)])
 def test_a_limit_on_the_search_lowers_it(limit, seconds):
     told = []
@@ -57,12 +74,13 @@ def test_a_limit_on_the_search_lowers_it(limit, seconds):
 
 def test_resumed_jobs_and_cores_are_allowed_for():
     told = []
-    forecast = Forecast("Stage", 100, 4, lambda: 10, told.append)
+    forecast = Forecast("Stage", 100, 4, told.append)
+    forecast.expect(10)
     forecast.update(60)
     for done, seconds in (61, 21), (68, 20), (100, 1):
         CLOCK.now += seconds
         forecast.update(done)
-    assert [each.seconds for each in told] == [100, 200, 160]
+    assert [each.seconds for each in told] == [250, 100, 200, 160]
 
 
 def test_the_command_speaks_only_of_long_work_and_of_large_changes(monkeypatch, capsys):

@@ -40,25 +40,24 @@ class Forecast:
     """Gives a stage's first estimate from the expected time of a job, then by its real pace."""
 
     def __init__(
-        self,
-        stage: str,
-        total: int,
-        cores: int,
-        expected: Callable[[], float] | None,
-        tell: Callable[[Estimate], None],
+        self, stage: str, total: int, cores: int, tell: Callable[[Estimate], None]
     ) -> None:
-        self._stage, self._total, self._cores = stage, total, cores
-        self._expected, self._tell = expected, tell
+        self._stage, self._total, self._cores, self._tell = stage, total, cores, tell
+        self._expected: float | None = None
         self._since: float | None = None
         self._done_before = self._compiled = 0
 
+    def expect(self, seconds: float, done: int = 0) -> None:
+        """Tell the estimate for jobs that should each take so many seconds."""
+        self._expected = seconds
+        self._tell(Estimate(self._stage, self._rounds(done) * seconds, done, self._total))
+
     def update(self, done: int) -> None:
         """Tell the estimate now that so many jobs are done. The first call precedes the work."""
-        if not (left := self._total - done):
+        if done == self._total:
             return
-        rounds = math.ceil(left / self._cores)
-        if self._since is None and self._expected:
-            self._tell(Estimate(self._stage, rounds * self._expected(), done, self._total))
+        if self._since is None and done and self._expected:  # the run was resumed
+            self.expect(self._expected, done)
         # Neither resumed jobs nor those that compiled a kernel say how long the others take.
         if self._since is None or compilations.count != self._compiled:
             self._since, self._done_before = time.perf_counter(), done
@@ -66,7 +65,11 @@ class Forecast:
             return
         spent = max(time.perf_counter() - self._since - WARM_UP_SECONDS, 0)
         a_round = spent / max((done - self._done_before) / self._cores, 1)
-        self._tell(Estimate(self._stage, rounds * a_round, done, self._total, measured=True))
+        seconds = self._rounds(done) * a_round
+        self._tell(Estimate(self._stage, seconds, done, self._total, measured=True))
+
+    def _rounds(self, done: int) -> int:
+        return math.ceil((self._total - done) / self._cores)
 
 
 def _duration(seconds: float) -> str:
@@ -75,4 +78,4 @@ def _duration(seconds: float) -> str:
             return f"{round(seconds / size, 1):,g} {unit}"
     if seconds >= 90:
         return counted(round(seconds / 60), "minute")
-    return counted(round(seconds) if seconds < 20 else 10 * round(seconds / 10), "second")
+    return counted(math.ceil(seconds) if seconds < 20 else 10 * round(seconds / 10), "second")

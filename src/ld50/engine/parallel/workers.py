@@ -58,7 +58,7 @@ class Workers:
         **running: Any,
     ) -> None:
         self.tell, self._running = progress or silent, RunOptions(**running)
-        self._on_estimate = on_estimate
+        self._on_estimate, self._foreseen = on_estimate, dict[str, Forecast]()
         if self._running.journal:
             check_folder(self._running.journal, private=True)
         self.journal: Journal | None = None
@@ -126,6 +126,12 @@ class Workers:
             if no_resume:
                 _warn(f"The next run starts afresh, so that no finding is stale: {no_resume}.")
 
+    def foresee(self, name: str, count: int, expected: Callable[[], float]) -> None:
+        """Give the first estimate for a later `run`, from the seconds `expected` of one job."""
+        if forecast := self._forecast(name, count):
+            forecast.expect(expected())
+            self._foreseen[name] = forecast
+
     def run(
         self,
         name: str,
@@ -135,17 +141,14 @@ class Workers:
         results: dict[int, Result] | None = None,
         then: Callable[[], None] = lambda: None,
         on_result: Callable[[int, Result], None] | None = None,
-        expected: Callable[[], float] | None = None,
     ) -> list[Result]:
         """Return `job(0)` to `job(count - 1)`, of the type `kind`, which pydantic must know.
 
         `name` must be unique in the run. `results` is filled as jobs end, and so outlasts a stop.
         `then` is called in this thread when it has grown, and `on_result` in any thread with each.
-        `expected` gives the seconds that one job should take, for the first estimate.
         """
         jobs = _Jobs(self, name, job, count, kind, results, then, on_result)
-        if self._on_estimate:
-            jobs.forecast = Forecast(name, count, self._cores, expected, self._on_estimate)
+        jobs.forecast = self._foreseen.pop(name, None) or self._forecast(name, count)
         jobs.show()
         if self._cluster and count > 1 and jobs.missing():
             self._run_on_cluster(self._cluster, jobs)
@@ -164,6 +167,9 @@ class Workers:
     def once(self, name: str, job: Callable[[], Result], kind: Any) -> Result:
         """Return `job()`, run in this process. A resumed run does not repeat it."""
         return self.run(name, lambda _: job(), 1, kind)[0]
+
+    def _forecast(self, name: str, count: int) -> Forecast | None:
+        return Forecast(name, count, self._cores, self._on_estimate) if self._on_estimate else None
 
     def _estimates(self, jobs: "_Jobs[Any]") -> Iterator[tuple[int, float]]:
         """Do job after job here, and yield how many are left and how long they should take."""
