@@ -2,6 +2,7 @@
 
 import re
 from typing import Annotated, Any, Literal, Self
+from zoneinfo import available_timezones
 
 from pydantic import Field, field_validator, model_validator
 
@@ -40,6 +41,17 @@ class SeriesOptions(Settings):
     """The mean and spread of this many latest values. 0 leaves them out."""
     labels: str | None = None
     """The path of a NAB label file, of points or of windows."""
+    time_zone: str | None = None
+    """The zone of times that name none, such as Europe/Berlin. By default they count as UTC."""
+    value_unit: str | None = None
+    """The metric's own unit, such as ms or ratio, for formatted values like "1.2 s" or "45%"."""
+
+    @field_validator("time_zone")
+    @classmethod
+    def _known_zone(cls, zone: str | None) -> str | None:
+        if zone is not None and zone not in available_timezones():
+            raise ValueError("give a zone such as Europe/Berlin or America/New_York")
+        return zone
 
 
 class HttpOptions(Settings):

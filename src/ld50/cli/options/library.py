@@ -53,7 +53,13 @@ def _series() -> Group:
     from ld50.core.source import SeriesOptions
 
     return flags_of(
-        SeriesOptions, SERIES, time=Flag("COLUMN"), periods=Flag("N"), labels=Flag("FILE", str)
+        SeriesOptions,
+        SERIES,
+        time=Flag("COLUMN"),
+        periods=Flag("N"),
+        labels=Flag("FILE", str),
+        time_zone=Flag("ZONE"),
+        value_unit=Flag("UNIT"),
     )
 
 

@@ -26,7 +26,9 @@ from ld50.data.files import raw_table
 from ld50.data.files.binary import read_feather, read_mat, read_npy, read_npz, read_parquet
 from ld50.data.files.delimited import ARFF, ZEEK, column_at, read_arff, read_delimited, read_zeek
 from ld50.data.files.excel import read_workbook
+from ld50.data.files.grafana import GRAFANA, as_metrics, read_grafana
 from ld50.data.files.json_records import JSON, read_json
+from ld50.data.files.range_query import RANGE_QUERY, read_range_query
 from ld50.data.files.raw_table import ZIP, InputFile, RawTable, check_bytes, no_rows, parsing, pick
 
 Reader = Callable[[InputFile], RawTable]
@@ -53,7 +55,7 @@ def read_raw(file: InputFile) -> RawTable:
     if not table.columns or not len(table.starts):
         raise no_rows(file.path)
     raw_table.check_shape(file.path, len(table.starts), len(table.columns))
-    return table
+    return table if file.options.series is None else as_metrics(file, table, file.options.series)
 
 
 def _reader_for(data: bytes, readers: dict[bytes, Reader], otherwise: Reader) -> Reader:
@@ -124,7 +126,7 @@ def _read_text(file: InputFile) -> RawTable:
         raise InputError(f"{file.path} is neither {encoding} text nor a known format.", mend=mend)
     file = replace(file, data=_as_utf8(file).removeprefix(codecs.BOM_UTF8))
     reader = _reader_for(file.data, _TEXT, read_delimited)
-    if reader is not read_json:  # whose one line may hold all the records
+    if reader not in (read_json, read_range_query):  # whose one line may hold all the records
         raw_table.check_lines(file.path, file.data)
     return reader(file)
 
@@ -139,7 +141,7 @@ def _as_utf8(file: InputFile) -> bytes:
     except UnicodeDecodeError as error:
         lines = re.split(r"\r\n?|\n", data[: error.start].decode(encoding, "replace"))
         place, readable = file.place(len(lines)), data.decode(encoding, "replace").encode()
-        if _reader_for(readable, _TEXT, read_delimited) is read_delimited:
+        if _reader_for(readable, _TEXT, read_delimited) in (read_delimited, read_grafana):
             raw_table.check_lines(file.path, readable)
             with suppress(InputError):
                 place += f", column {column_at(replace(file, data=readable), lines[-1])}"
@@ -158,4 +160,10 @@ _BINARY: dict[bytes, Reader] = {
     rb"\xd0\xcf\x11\xe0": read_workbook,
     ZIP: _read_zip,
 }
-_TEXT: dict[bytes, Reader] = {ZEEK: read_zeek, ARFF: read_arff, JSON: read_json}
+_TEXT: dict[bytes, Reader] = {
+    ZEEK: read_zeek,
+    ARFF: read_arff,
+    GRAFANA: read_grafana,
+    RANGE_QUERY: read_range_query,
+    JSON: read_json,
+}

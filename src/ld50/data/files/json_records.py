@@ -59,13 +59,18 @@ def read_json(file: InputFile) -> RawTable:
     return table
 
 
-def _document(file: InputFile) -> Iterator[Batch]:
+def parse_document(file: InputFile) -> Any:
+    """Parse a file that is one JSON document, unless it would take too much memory."""
     if sum(map(file.data.count, (b",", b"[", b"{"))) > MOST_DOCUMENT_VALUES:
         raise InputError(
             f"{file.path} is one JSON document with more than the limit of "
             f"{MOST_DOCUMENT_VALUES:,} values. Give one object a line."
         )
-    whole = _parsed(file.path, file.data, 1)
+    return _parsed(file.path, file.data, 1)
+
+
+def _document(file: InputFile) -> Iterator[Batch]:
+    whole = parse_document(file)
     if isinstance(whole, dict) and not file.expected:
         raise InputError(
             f"{file.path} holds one JSON object, not a table. {_MEND} "
