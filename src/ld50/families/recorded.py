@@ -11,6 +11,8 @@ from ld50.core.evaluator import Evaluator
 from ld50.core.problem import Problem
 from ld50.core.results.findings import Bound
 from ld50.detectors.schedules.streams import LiveStream, Stream
+from ld50.routes.portfolio import PRUNING_REFITS
+from ld50.routes.pruning import offer_pruned
 from ld50.routes.walk import PATIENCE, offer_chosen, stream_of
 
 _NOTHING = "the threat allows no recorded row"
@@ -55,12 +57,14 @@ class RecordedWalk(Attack):
         # A row that the detector has not learned yet teaches it more.
         is_new = ~problem.data.may_contain(rows)
         rows = np.vstack([_mostly_first(rows[kind], asked) for kind in (is_new, ~is_new)])
-        note = "the nearest recorded row that is accepted"
+        before, note = evaluator.best, "the nearest recorded row that is accepted"
         offer_chosen(evaluator, "walk", partial(_nearest_accepted, rows), note)
         if asked == _ASKED_IN_A_BATCH:
             rows = np.vstack([rows, thinned(pool.rows, asked)])
             note = "the oddest recorded row that is accepted"
             offer_chosen(evaluator, "walk", partial(_oddest_accepted, rows), note)
+        if evaluator.best is not before:
+            offer_pruned(evaluator, PRUNING_REFITS)
 
 
 def _mostly_first(rows: Floats, most: int) -> Floats:
@@ -71,7 +75,7 @@ def _mostly_first(rows: Floats, most: int) -> Floats:
 
 
 def _nearest_accepted(rows: Floats, stream: LiveStream) -> Iterator[Floats]:
-    """Keep giving the first row that the detector now accepts, unless that has led nowhere."""
+    """Keep giving the first row that the detector now accepts, of those sent least."""
     lost, fruitless = 0, 0
     sent, was_accepted = np.zeros(len(rows), int), np.zeros(len(rows), bool)
     while lost < PATIENCE:
@@ -79,9 +83,9 @@ def _nearest_accepted(rows: Floats, stream: LiveStream) -> Iterator[Floats]:
         lost = 0 if accepted.any() else lost + 1
         fruitless = 0 if (accepted & ~was_accepted).any() else fruitless + 1
         was_accepted |= accepted
-        # A few copies show a dead end. The longer no new row is accepted, the more it may take.
-        fresh = accepted & (sent <= fruitless // 2)
-        choice = (fresh if fresh.any() else accepted).argmax()
+        # Nothing new may mean a dead end or too few copies, so each gets every other record.
+        repeats = fruitless > 0 and fruitless % 2 == 0
+        choice = accepted.argmax() if repeats else np.where(accepted, sent, np.inf).argmin()
         sent[choice] += 1
         yield rows[choice]
 

@@ -78,6 +78,8 @@ class Table:
     headings: Sequence[str]
     rows: Sequence[Row]
     noun: str = "row"
+    minor: Sequence[str] = ()
+    """The headings of columns that a narrow terminal may leave out, the least telling first."""
 
     def rest(self, shown: int | None) -> str:
         """Write the line under the first `shown` rows, if there are more."""
@@ -167,7 +169,7 @@ class Document:
     footer: str = ""
     answers: Sequence[Answer] = ()
     """They follow the headline, before the lead."""
-    advice: str = ""
+    advice: Sequence[str] = ()
     """What the page's first screen repeats of the advice in the sections."""
 
     def charts(self) -> Iterator[Chart]:

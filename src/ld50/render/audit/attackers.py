@@ -1,6 +1,7 @@
 """The three attackers side by side: what each needs, in plain sentences."""
 
 from collections.abc import Iterator, Sequence
+from math import log10
 from typing import get_args
 
 from ld50.core.formatting import counted, listed, percent, quantity
@@ -12,8 +13,8 @@ from ld50.render.audit.wording import cheapest, dose_noun, most_targets, target_
 from ld50.render.document import Answer
 
 _CONDITIONS: dict[Attacker, str] = {
-    "recorded": "If the attacker only sends again rows of real traffic",
-    "in_range": "If the attacker keeps within the training data's ranges",
+    "recorded": "If the attacker only resends recorded rows",
+    "in_range": "If the attacker keeps every value in range",
     "any_value": "If the attacker can send any value",
 }
 _NAMED_COLUMNS = 2
@@ -40,7 +41,7 @@ def answers(report: Report, judged: Attacker | None = None) -> Iterator[Answer]:
             *_out_of_range(flagged),
         ]
         if attacker == "in_range" and not _needs_no_more(brackets, attackers.get("recorded")):
-            remarks.append("Real rows do better, since some of them lie outside those ranges.")
+            remarks.append("Recorded rows do better, because some of them are out of range.")
         if attacker == judged and len(attackers) > 1:
             remarks.append("The gate judges this attacker.")
         yield Answer(_CONDITIONS[attacker], value, rest, remarks)
@@ -54,7 +55,8 @@ def range_text(bracket: Bracket) -> str:
     if not (widths := max(filter(None, bracket.out_of_range.values()), default=0)):
         return text
     up_to = "up to " * (len(bracket.out_of_range) > 1)
-    share = f"{quantity(widths)} times" if widths > 1 else f"{percent(widths)} of"
+    times = quantity(widths) if widths < 1e9 else f"10^{round(log10(widths))}"
+    share = f"{times} times" if widths > 1 else f"{percent(widths)} of"
     return f"{text}, by {up_to}{share} the range's width"
 
 
@@ -83,7 +85,7 @@ def _size_and_proof(ld50: Dose, report: Report) -> Iterator[str]:
         proved = f"It is proved to take at least {ld50.at_least:,}."
         yield proved if ld50.at_least > 1 else "Nothing proves that the detector is safe."
         return
-    size = f"That is {percent(ld50.at_most / report.data.rows)} of the training traffic"
+    size = f"This LD50 is {percent(ld50.at_most / report.data.rows)} of the training traffic"
     if ld50.exact:
         yield f"{size}, and is proved exact."
     elif ld50.at_least > 1:
@@ -113,7 +115,7 @@ def _retrains(flagged: Sequence[Bracket]) -> Iterator[str]:
         text += f" on {successes:,} of {counted(retrains, 'fresh retrain')}"
         surer = median_found([b.reliability and b.reliability.nine_in_ten for b in flagged])
         if surer and surer > (Summary.of(flagged).ld50 or 0):
-            text += f"; nine in ten takes about {surer:,}"
+            text += f". For nine in ten, allow about {surer:,}"
         yield f"{text}."
     if lucky := [len(b.own_seed_poison) for b in flagged if b.own_seed_poison]:
         whom = f" on {counted(len(lucky), 'target')}" * (len(flagged) > 1)

@@ -13,7 +13,7 @@ from ld50.core.source import Source, feature_notes
 from ld50.core.threat import Threat
 from ld50.render.audit import groups
 from ld50.render.audit.attackers import by_attacker
-from ld50.render.audit.wording import cheapest, goal_and_threat, most_targets
+from ld50.render.audit.wording import cheapest, dose_noun, goal_and_threat, most_targets
 from ld50.render.document import Bullets, Fact, Facts, Section
 
 _MOST_LEFT_OUT = 100
@@ -209,8 +209,8 @@ def main_steps(report: Report) -> Iterator[str]:
             yield "A range check on the training records would not help."
     if (real := attackers.get("recorded")) and (ld50 := Summary.of(real).ld50):
         yield (
-            "Real rows pass any check that records are well formed, so if an outsider can add "
-            f"{ld50:,}, limit who can add training data and how much."
+            f"Recorded rows are well formed, so if an outsider can add {ld50:,} to the training "
+            "data, limit who can add rows and how many."
         )
 
 
@@ -236,7 +236,12 @@ def _gain(report: Report, harder: Sequence[Bracket]) -> str:
         return ""
     if then.order > now.order:
         if then.at_most is not None:
-            return f"the LD50 would be {then}, where now it is {now}"
+            if now.exact and then.at_least > now.order:
+                return f"the LD50 would be {then}, where now it is {now}"
+            return (
+                f"the best attack found would take {dose_noun(report, then.at_most)} at the median, "
+                f"where now it takes {now.at_most:,}"
+            )
         if then.impossible:
             return f"{who} could then not be hidden at all"
         return f"for {who}, no attack was then found"

@@ -24,7 +24,7 @@ _RESPONSE = (
 )
 _RETRAINS = (
     "How often each attacker's best route hides the median target when the detector is trained "
-    "afresh, with a 95% interval. The dose is where it works at least half of the time."
+    "afresh, with a 95% interval. A dose works on at least half, and on your own seed."
 )
 _PUBLISHED = "A paper's formula for the dose, for comparison. It promises nothing."
 
@@ -42,7 +42,7 @@ def document_of(
         lead=[*groups.meaning(report), *summary.lead(report)],
         alerts=list(summary.alerts(report, gate, spelling)),
         answers=list(answers(report, gate and gate.threat.attacker)),
-        advice=" ".join(coverage.main_steps(report)),
+        advice=list(coverage.main_steps(report)),
         sections=list(_sections(report, gate, spelling)),
         footer=f"Seed {report.seed}; {versions}; training rows' SHA-256 {report.data.sha256}.",
     )

@@ -27,7 +27,21 @@ def subject(report: Report) -> str:
 
 
 def headline(report: Report) -> str:
-    """State the result in one sentence."""
+    """State the result in one sentence, after another if most attacks need no poison at all."""
+    missed, examined = report.selection.already_missed, _examined(report)
+    if report.findings and 2 * missed > examined:
+        share = percent(min(round(missed / examined, 2), 0.99))
+        return f"With no poison, {share} of the labelled attacks are missed. {_outcome(report)}"
+    return _outcome(report)
+
+
+def _examined(report: Report) -> int:
+    """Count the distinct labelled rows that were put to the detector."""
+    selection = report.selection
+    return selection.chosen + selection.left_out + selection.already_missed
+
+
+def _outcome(report: Report) -> str:
     if not report.findings:
         if not report.complete:
             return "The audit stopped before it finished a target."
@@ -63,7 +77,7 @@ def _with_recorded(report: Report, ld50: Dose) -> str:
     recorded = Dose.median(brackets) if (brackets := by_attacker(report).get("recorded")) else None
     if recorded is None or recorded.at_most in (None, ld50.at_most):
         return ""
-    return f", or with {dose_noun(report, recorded.at_most or 0)} of real traffic sent again"
+    return f", or by resending {counted(recorded.at_most or 0, 'recorded row')}"
 
 
 def lead(report: Report) -> Iterator[str]:
@@ -94,10 +108,12 @@ def _giveaways(giveaways: Sequence[Giveaway], report: Report) -> str:
         columns = listed(giveaways[0].columns, _NAMED_COLUMNS)
         return f"It {'is given away by' if checked else 'stands out most in'} {columns}."
     tally = Counter(column for each in giveaways for column in each.columns)
-    (first, count), *others = tally.most_common(_NAMED_COLUMNS)
-    parts = [f"{first} ({count:,} of them)", *(f"{column} ({n:,})" for column, n in others)]
-    verb = "are most often given away by" if checked else "stand out most in"
-    return f"The {noun}s {verb} {listed(parts)}."
+    top = tally.most_common(_NAMED_COLUMNS)
+    verb = "are given away by" if checked else "stand out most in"
+    if top[-1][1] == Summary.of(report.findings).flagged:
+        return f"All the {noun}s {verb} {listed([column for column, _ in top])}."
+    parts = [f"{column} ({count:,}{' of them' * (not n)})" for n, (column, count) in enumerate(top)]
+    return f"The {noun}s {verb} {listed(parts)}{' and others' * (len(tally) > len(top))}."
 
 
 def alerts(report: Report, gate: Gate | None, spelling: Spelling) -> Iterator[Alert]:
@@ -108,19 +124,18 @@ def alerts(report: Report, gate: Gate | None, spelling: Spelling) -> Iterator[Al
     if missed := statuses["already_missed"]:
         yield Alert(f"With no poison at all, the detector misses {_share(missed, report)}.", "bad")
     if missed := report.selection.already_missed:
-        selection = report.selection
-        examined = selection.chosen + selection.left_out + missed
-        rows = counted(examined, "distinct labelled row") + " examined" * bool(selection.unexamined)
+        rows = counted(_examined(report), "distinct labelled row")
+        rows += " examined" * bool(report.selection.unexamined)
         yield Alert(
             f"With no poison at all, the detector misses {missed:,} of {rows}. "
             f"The LD50 does not count {'it' if missed == 1 else 'them'}.",
             "bad",
         )
     if unstable := statuses["unstable"]:
-        yield Alert(
-            f"The detector flags {_share(unstable, report)} on some seeds or row orders only.",
-            "bad",
-        )
+        text = f"The detector flags {_share(unstable, report)} on some seeds or row orders only."
+        if all((f.miss_rate or 0) > 0.5 for f in report.findings if f.status == "unstable"):
+            text += f" Most fresh retrains miss {'it' if unstable == 1 else 'them'} with no poison."
+        yield Alert(text, "bad")
     if not report.complete:
         finished = sum(not any(b.cut_short for b in f.brackets) for f in report.findings)
         yield Alert(

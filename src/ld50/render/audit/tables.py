@@ -1,6 +1,7 @@
 """The tables of an audit. They show any family's routes, proofs, figures and notes alike."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from math import inf
 from statistics import median_low
 
@@ -75,7 +76,7 @@ def targets_table(report: Report, gate: Gate | None) -> Table:
     for attacker in by_attacker(report):
         heading = capitalised(attacker.replace("_", " ")) if len(places) > 1 else "Dose"
         columns[heading] = _dose_of(places[attacker])
-    columns["Missed with no poison"] = lambda f: share_cell(f.miss_rate) if f.miss_rate else _BLANK
+    columns["Miss rate"] = lambda f: share_cell(f.miss_rate) if f.miss_rate else _BLANK
     columns["Own seed alone"] = _own_seed
     columns["Repeat rate"] = lambda f: (
         _BLANK if f.repeat_rate is None else share_cell(f.repeat_rate)
@@ -85,7 +86,8 @@ def targets_table(report: Report, gate: Gate | None) -> Table:
             columns[capitalised(contrast(other, asked))] = _dose_of(place)
     columns["Cheapest route"] = lambda f: Cell(f.routes[0].name if f.at_most and f.routes else "")
     columns["Given away by"] = lambda f: Cell(listed(f.giveaway.columns, 1) if f.giveaway else "")
-    return table_of(columns, report.worst_first, "target", details)
+    table = table_of(columns, report.worst_first, "target", details)
+    return replace(table, minor=("Repeat rate", "Cheapest route", "Given away by", "Label"))
 
 
 def details(finding: Finding) -> Facts:

@@ -2,13 +2,14 @@
 
 import io
 from collections.abc import Iterator
+from itertools import compress
 
 from rich.console import Console, RenderableType
 from rich.table import Table as Grid
 from rich.text import Text
 
 from ld50.core.formatting import printable
-from ld50.render.document import Block, Bullets, Code, Document, Facts, Table, Tone
+from ld50.render.document import Block, Bullets, Code, Document, Facts, Row, Table, Tone
 
 BRIEF_ROWS, BRIEF_NAMES = 10, 45
 _STYLES: dict[Tone, str] = {"plain": "", "bad": "red", "doubt": "yellow", "good": "green"}
@@ -67,7 +68,7 @@ def _block(block: Block, verbose: bool, width: int, see: str) -> Iterator[Render
             yield _pairs(pairs, gap=2)
         case Table():
             shown = None if verbose else BRIEF_ROWS
-            yield _table(block, shown, width)
+            yield _table(block if verbose else _fitted(block, width), shown, width)
             if rest := block.rest(shown):
                 yield _text(f"{rest} {see} shows all.", "dim")
 
@@ -80,6 +81,20 @@ def _pairs(pairs: list[tuple[str, str]], gap: int) -> Grid:
     for label, value in pairs:
         grid.add_row(_text(label), _text(value))
     return grid
+
+
+def _fitted(table: Table, width: int) -> Table:
+    """Leave out minor columns until the brief table fits."""
+    needed = {
+        heading: 2 + max(len(heading), *(len(r.cells[n].text) for r in table.rows[:BRIEF_ROWS]), 0)
+        for n, heading in enumerate(table.headings)
+    }
+    for heading in table.minor:
+        if sum(needed.values()) > width + 2:
+            needed.pop(heading, None)
+    kept = [heading in needed for heading in table.headings]
+    rows = [Row(list(compress(row.cells, kept))) for row in table.rows[:BRIEF_ROWS]]
+    return Table(list(compress(table.headings, kept)), rows)
 
 
 def _table(table: Table, shown: int | None, width: int) -> Grid:
