@@ -15,9 +15,8 @@ from ld50.core.schema import Schema
 
 _EXACT = 1e-7
 """A column is derived from others if they leave this share of its spread unexplained."""
-# The tiny shares reach out towards a row that is many orders of magnitude away.
-_SHARES = np.r_[10.0 ** -np.array([140, 60, 30, 15, 10, 6, 4, 2]), np.arange(1, 9) / 9]
-_LINE_SEARCHES = 2
+_LEAST_LOG_SHARE, _STOPS, _ROUNDS = -360.0, 15, 4
+"""The search along a line is by the share's logarithm, since a wanted value may be 1e150."""
 
 
 class Repair:
@@ -45,7 +44,7 @@ class Repair:
             return wanted
         rows = self._anchors.nearest(wanted)
         short = self._take(rows, wanted, np.arange(len(rows)), np.arange(rows.shape[1]))
-        for _ in range(_LINE_SEARCHES if len(short) else 0):
+        if len(short):
             rows[short] = self._advanced(rows[short], wanted[short])
         return rows
 
@@ -68,11 +67,19 @@ class Repair:
     def _advanced(self, rows: Floats, wanted: Floats) -> Floats:
         """Move each valid row along the line to the wanted one, as far as it stays valid."""
         steps = np.where(self._categorical, 0, np.nan_to_num(wanted - rows))
-        line = self._completed((rows + _SHARES[:, None, None] * steps).reshape(-1, rows.shape[1]))
-        passes = self._passes(line).reshape(len(_SHARES), len(rows))
-        furthest = len(_SHARES) - 1 - passes[::-1].argmax(axis=0)
-        moved = line[furthest * len(rows) + np.arange(len(rows))]
-        return np.where(passes.any(axis=0)[:, None], moved, rows)
+        best, places = rows.copy(), np.arange(len(rows))
+        low, width = np.full(len(rows), _LEAST_LOG_SHARE), -_LEAST_LOG_SHARE
+        for _ in range(_ROUNDS):
+            width /= _STOPS + 1
+            stops = low + width * np.arange(1, _STOPS + 1)[:, None]
+            line = self._completed(
+                (rows + np.exp(stops)[..., None] * steps).reshape(-1, rows.shape[1])
+            )
+            passes = self._passes(line).reshape(stops.shape)
+            furthest, moves = _STOPS - 1 - passes[::-1].argmax(axis=0), passes.any(axis=0)
+            low[moves] = stops[furthest, places][moves]
+            best[moves] = line[furthest * len(rows) + places][moves]
+        return best
 
     def _completed(self, rows: Floats) -> Floats:
         """Work out the derived columns anew, since no line leads to where an equation holds."""

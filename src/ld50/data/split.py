@@ -101,6 +101,14 @@ def prepare(
     return Inputs(training, candidates, tuple(normal))
 
 
+def with_recorded(training: Training, table: Any) -> Training:
+    """Add the rows of a table in the data's columns, or of None, to those that were recorded."""
+    if table is None or not (table := as_table(table, "data")[0]).size:
+        return training
+    parts = encode_under(training.schema, table), training.other_rows
+    return replace(training, other_rows=np.vstack([part for part in parts if part is not None]))
+
+
 def _target_table(targets: Any, container: Container, what: str) -> Any:
     """Make the targets a frame, or an array if they have no names. One may stand alone."""
     if container == "sequence":

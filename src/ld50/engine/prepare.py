@@ -20,7 +20,7 @@ from ld50.core.schema import Cell
 from ld50.core.threat import GoalName, Threat
 from ld50.core.valid import ValidRecords
 from ld50.data.groups import is_column, stated
-from ld50.data.split import prepare
+from ld50.data.split import prepare, with_recorded
 from ld50.detectors.adapters.probing import why_blind
 from ld50.detectors.fingerprint import describe, fingerprint
 from ld50.detectors.pipelines import check_text_input, scaling_of
@@ -92,12 +92,16 @@ def plan_audit(
     normal: Cell | Sequence[Cell] = (),
     groups: Any = None,
     attacker_data: Any = None,
+    also_recorded: Any = None,
     versus: Any = (),
     progress: Progress | None = None,
     foresee: Callable[[str, int, Callable[[], float]], None] | None = None,
     **keywords: Any,
 ) -> AuditPlan:
-    """Check the request, fit the clean data and choose the targets. It takes `audit`'s keywords."""
+    """Check the request, fit the clean data and choose the targets. It takes `audit`'s keywords.
+
+    `also_recorded` has more rows, in the data's columns, that the recorded attacker may send.
+    """
     tell, threat, others = progress or silent, checked_threat(threat), _by_name(versus)
     if attacker_data is not None:
         keywords["knowledge"] = keywords.get("knowledge") or 1
@@ -111,7 +115,7 @@ def plan_audit(
     tell("Fitting the clean data", 0, 1)
     inputs = prepare(data, targets, label, normal, groups=groups)
     _check_studies(options, inputs.candidates.origin)
-    training = inputs.training
+    training = with_recorded(inputs.training, also_recorded)
     check_threat(training, threat)
     sample = attacker_rows(attacker_data, training, label, inputs.normal)
     with (setup := Effort()).counting():

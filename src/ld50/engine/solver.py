@@ -98,9 +98,15 @@ class Solver:
         )
 
     def _narrower(self, problem: Problem) -> Iterator[Problem]:
-        """Pose the problem in range too, unless the report asks that itself."""
+        """Pose the problem in range too, unless the report asks that itself.
+
+        A validity function may leave little but the recorded rows, so those are then tried too.
+        """
         for threat in problem.threat.narrower():
-            if not threat.recorded and (problem.goal.name, threat) not in self.asked:
+            if (threat.valid or not threat.recorded) and (
+                problem.goal.name,
+                threat,
+            ) not in self.asked:
                 with suppress(InputError):  # the threat's own ranges lie outside the data's
                     yield self.problem(problem.goal.target, problem.goal.name, threat)
 
@@ -120,14 +126,17 @@ class _Search:
     def fits(self) -> int:
         return self._effort.fits
 
-    def run(self, earlier: Iterable["_Search"], narrower: Iterable[Problem]) -> None:
+    def run(self, earlier: Collection["_Search"], narrower: Iterable[Problem]) -> None:
         """Run the attacks, take over earlier ones, and search the narrower threats too."""
         evaluator = self._evaluator
         if self._baseline != "flagged":
             return
         if self._effort.max_fits < math.inf:
             self._test_proof()  # now, so that its fit is not made after the limit is reached
-        evaluator.attack()
+        # An earlier attack that meets this problem's proof leaves nothing to search for.
+        self.adopt(other for other in earlier if (other._at_most or math.inf) <= self._at_least)
+        if evaluator.best is None:
+            evaluator.attack()
         self.adopt(earlier)
         self._test_proof()
         for problem in narrower:

@@ -2,7 +2,8 @@ import pytest
 from made_reports import bracket, finding, full_report, report_of, report_with
 from rich.console import Console
 
-from ld50.core.results.findings import Bound, Figure, Route
+from ld50.core.results.findings import Bound, Figure, Giveaway, Route
+from ld50.core.results.reliability import Chance, Reliability
 from ld50.core.results.report import DataInfo, Selection
 from ld50.core.schema import Column, Schema
 from ld50.core.source import Source
@@ -171,3 +172,84 @@ def test_a_report_shows_itself():
     headline = document_of(report).headline
     for view in (repr(report), str(report), report.to_markdown(), report.to_html()):
         assert headline in view
+
+
+def three_attackers(row, recorded, in_range, any_value, **fields):
+    """A finding from the fields of each attacker's bracket, which hold its `at_most`."""
+    threats = Threat(), Threat(in_range=True), Threat(recorded=True)
+    brackets = [
+        bracket(1, **own, threat=threat)
+        for own, threat in zip((any_value, in_range, recorded), threats, strict=True)
+    ]
+    return finding(row, *brackets).model_copy(update=fields)
+
+
+def test_the_summary_leads_with_the_three_attackers():
+    far = {"at_most": 1, "out_of_range": {"bytes": 2e12, "port": None}}
+    giveaway = Giveaway(columns=("bytes",), checked=True)
+    found = [
+        three_attackers(row, {"at_most": dose}, {"at_most": 35}, far, giveaway=giveaway)
+        for row, dose in enumerate([70, 50, 90])
+    ]
+    text = told(report_of(found), verbose=False)
+    sentences = [
+        "with 1 fake record, or by resending 70 recorded rows.",
+        "only resends recorded rows, 70 records hide the median target. This LD50 is 10% of the",
+        "All 3 were hidden, with 50 to 90 records.",
+        "keeps every value in range, 35 records hide the median target. This LD50 is 5% of the",
+        "can send any value, 1 record hides the median target.",
+        "out of range in bytes, port, by up to 10^12 times the range's width.",
+        "All the targets are given away by bytes.",
+        "Target Recorded In range Any value",
+        "would take 35 records, where now it takes 1.",
+        "if an outsider can add 70",
+    ]
+    places = [text.index(sentence) for sentence in sentences]
+    assert places == sorted(places)
+
+
+def test_recorded_rows_out_of_range_may_beat_the_attacker_in_range():
+    recorded = {"at_most": 9, "out_of_range": {"port": 0.25}}
+    text = told(report_of([three_attackers(0, recorded, {"at_most": None}, recorded)]))
+    assert "out of range in port, by 25% of the range's width." in text
+    assert "no attack was found within 256 records on the target." in text
+    assert "Recorded rows do better, because some of them are out of range." in text
+    assert "if an outsider can add" not in text
+
+
+def test_a_random_detectors_retrains_are_shown():
+    chances = [Chance(dose=10 * n, chance=n / 5, low=n / 6, high=n / 4) for n in range(1, 5)]
+    noisy = {
+        "reliability": Reliability(retrains=8, successes=6, nine_in_ten=45, chances=chances),
+        "repeat_rate": 0.75,
+        "miss_rate": 0.25,
+    }
+    lucky = {"at_most": 30, "own_seed_poison": bracket(1, 4).runs, **noisy}
+    report = report_of([three_attackers(0, lucky, lucky, {"at_most": 1, **noisy})])
+    text = told(report, verbose=False)
+    for part in (
+        "works on 6 of 8 fresh retrains. For nine in ten, allow about 45.",
+        "On your own seed alone, fewer work: as few as 4.",
+        "With no poison, 25% of fresh retrains miss the target.",
+        "at most 30 at most 30 at most 1 25% 4",
+    ):
+        assert part in text
+    assert "exact" not in text
+    axes = report.charts()["retrains"].axes[0]
+    assert axes.get_legend_handles_labels()[1] == ["Recorded", "In range", "Any value"]
+    assert axes.lines[0].get_xydata()[-1].tolist() == [40, 0.8]
+    assert len(axes.collections) == 3
+
+
+def test_the_headline_says_first_if_most_attacks_need_no_poison():
+    def headline(missed):
+        selection = Selection(origin="label", candidates=99, chosen=1, already_missed=missed)
+        return document_of(report_with((3, 3), selection=selection)).headline
+
+    assert headline(24).startswith("With no poison, 96% of the labelled attacks are missed. The")
+    assert headline(1).startswith("The target")
+
+
+def test_a_papers_estimate_is_kept_out_of_the_brief_summary():
+    assert "Paper's estimate" in told(full_report(3))
+    assert "Paper" not in told(full_report(3), verbose=False)

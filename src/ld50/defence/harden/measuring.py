@@ -17,7 +17,8 @@ from ld50.defence.harden.codegen import with_preamble, without_categories
 from ld50.defence.harden.groups import AttackedGroups
 from ld50.defence.harden.result import Option
 from ld50.defence.harden.tuning import Tuner
-from ld50.engine.audit import audit
+from ld50.engine.audit import run_audit
+from ld50.engine.prepare import plan_audit
 
 
 class OptionFigures(Stored):
@@ -99,7 +100,9 @@ class Measurer:
             "max_seconds": self._limits.max_seconds,
             "seed": self._tuner.seed,
         }
+        if self._threat.recorded and training.other_rows is not None:
+            settings["also_recorded"] = training.schema.decode(training.other_rows)
         if self._groups is not None:
             return self._groups.audit(detector, training, **settings)
         targets = training.schema.decode(self._attacked)
-        return audit(detector, training.decoded(), targets, workers=1, **settings)
+        return run_audit(plan_audit(detector, training.decoded(), targets, **settings))

@@ -25,7 +25,13 @@ from ld50.defence.harden.result import Hardening, Option
 from ld50.defence.harden.screening import screened_variants
 from ld50.defence.harden.tuning import Tuner
 from ld50.engine.parallel.workers import Workers
-from ld50.engine.prepare import AuditedDetector, audited_detector, check_request, checked_threat
+from ld50.engine.prepare import (
+    AuditedDetector,
+    audited_detector,
+    check_request,
+    check_threat,
+    checked_threat,
+)
 from ld50.engine.registry import outside_plugins
 from ld50.estimators.online_centroid import OnlineCentroid
 from ld50.estimators.steps import split
@@ -100,6 +106,7 @@ def _harden(
     tell, seed, lost_recall = workers.tell, limits.seed, limits.lost_recall
     tell("Measuring the unchanged detector", 0, 1)
     own = audited_detector(detector, inputs.training, seed)
+    check_threat(inputs.training, threat)
     check_request(own, threat)
     training, attacks, notes = _rows_and_attacks(inputs, own, seed)
     is_centroid = isinstance(split(own.estimator)[1], OnlineCentroid)
@@ -118,7 +125,14 @@ def _harden(
     variants, outcomes = list[Variant](), dict[int, OptionFigures | str]()
     settings = threat.model_dump_json(), limits.model_dump_json(exclude={"extra_false_alarms"})
     data = training.schema.model_dump_json(), training.digest, attacks, groups
-    everything = own.estimator, *data, settings, outside_plugins()
+    everything = (
+        own.estimator,
+        threat.valid,
+        training.other_rows,
+        *data,
+        settings,
+        outside_plugins(),
+    )
 
     @cache
     def build_option(place: int) -> Option:
@@ -161,7 +175,8 @@ def _rows_and_attacks(
         )
     if inputs.candidates.origin == "flagged":
         flagged = own.deployment.false_alarms
-        training, attacks = Training(training.schema, attacks[~flagged]), attacks[flagged]
+        trusted, attacks = attacks[~flagged], attacks[flagged]
+        training = Training(training.schema, trusted, other_rows=attacks)
         notes.append(
             "No attacks were given, so the rows that the detector flags stand in for them, and "
             "only the others count as trusted. Known attacks would give a truer recall."

@@ -137,7 +137,7 @@ def _party(plan: AuditPlan, rows: Floats, targets: list[Target]) -> tuple[Solver
     if targets[0].in_training:
         targets = [replace(t, position=len(rows) + i) for i, t in enumerate(targets)]
         rows = np.vstack([rows, *(target.row for target in targets)])
-    solver = plan.solver_on(Training(plan.data.schema, rows))
+    solver = plan.solver_on(Training(plan.data.schema, rows, other_rows=plan.data.other_rows))
     return solver, on_deployment(targets, solver.deployment)
 
 
@@ -146,7 +146,8 @@ def _attempts(attacker: _Side, defender: _Side) -> Iterator[_Attempt]:
     walks = defender.solver.deployment.mode == "stream"
     for place, real in enumerate(defender.findings):
         if needs_poison(real):
-            problem = defender.solver.problem(defender.targets[place])
+            # The attacker's rows were recorded too, though not by the defender.
+            problem = defender.solver.problem(defender.targets[place]).narrowed(recorded=False)
             planner = attacker.solver.problem(attacker.targets[place])
             start = statistics_of(planner.data).typical(planner.target) if walks else None
             yield _Attempt(
@@ -156,8 +157,7 @@ def _attempts(attacker: _Side, defender: _Side) -> Iterator[_Attempt]:
 
 def _admitted(problem: Problem, poison: Records) -> Records:
     """Give the records that pass the defender's check on values."""
-    snapped = problem.valid.snap(poison.rows)
-    passes = np.isclose(snapped, poison.rows, 0, 0, equal_nan=True).all(axis=1)
+    passes = problem.valid.admits(poison.rows)
     return Records(poison.schema, poison.rows[passes], poison.counts[passes])
 
 

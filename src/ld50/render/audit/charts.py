@@ -13,7 +13,6 @@ from ld50.core.results.picture import GRID_COLUMNS, GRID_ROWS, Picture
 from ld50.core.results.reliability import Chance
 from ld50.core.results.studies import UninformedChance
 from ld50.core.threat import Attacker
-from ld50.render.audit.tables import PAPER, paper_estimates
 from ld50.render.document import ATTACK, GREY, INK, PROOF
 
 if TYPE_CHECKING:
@@ -26,7 +25,7 @@ _COLOURS: dict[Attacker, str] = {"recorded": INK, "in_range": PROOF, "any_value"
 def widest_dose(brackets: Sequence[Bracket]) -> float:
     """Find the most records that a dose-response chart of these brackets has to show."""
     doses = [d.at_most or d.covered + 1 for d in map(Dose.of, brackets) if not d.impossible]
-    return min(max([*doses, *paper_estimates(brackets), 10]), _FARTHEST_SHOWN)
+    return min(max([*doses, 10]), _FARTHEST_SHOWN)
 
 
 def response(
@@ -35,11 +34,11 @@ def response(
     """Draw the share of targets hidden against the dose, as found and as proved."""
     found = [bracket.at_most for bracket in brackets if bracket.at_most is not None]
     proved = [b.at_least for b in brackets if not Dose.of(b).impossible]
-    paper, start, end = paper_estimates(brackets), 0.8, 1.5 * widest
-    x = np.unique(np.clip(np.array([start, *found, *proved, *paper, end], float), start, end))
+    start, end = 0.8, 1.5 * widest
+    x = np.unique(np.clip(np.array([start, *found, *proved, end], float), start, end))
 
-    def share(doses: Sequence[float], among: int = len(brackets)) -> np.ndarray:
-        return np.searchsorted(np.sort(np.array(doses, float)), x, side="right") / among
+    def share(doses: Sequence[float]) -> np.ndarray:
+        return np.searchsorted(np.sort(np.array(doses, float)), x, side="right") / len(brackets)
 
     axes.fill_between(x, share(found), share(proved), step="post", color=PROOF, alpha=0.1, lw=0)
     axes.step(x, share(found), where="post", color=ATTACK, lw=2, label="Attacks found", zorder=4)
@@ -49,8 +48,6 @@ def response(
         )
     else:
         axes.fill([], [], color=PROOF, alpha=0.1, lw=0, label="Not ruled out")
-    if paper:
-        axes.step(x, share(paper, len(paper)), "--", where="post", color=GREY, lw=1.2, label=PAPER)
     axes.set_xlim(start, end)
     summary = Summary.of(brackets)
     if (ld50 := summary.ld50) is not None and ld50 <= end:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from math import inf
 
 from ld50.core.errors import Spelling, with_options
 from ld50.core.formatting import capitalised, counted, listed, percent, sentence
@@ -207,7 +208,9 @@ def main_steps(report: Report) -> Iterator[str]:
             yield f"Refuse training records outside the clean data's ranges: {gain}."
         else:
             yield "A range check on the training records would not help."
-    if (real := attackers.get("recorded")) and (ld50 := Summary.of(real).ld50):
+    ld50s = {attacker: Summary.of(brackets).ld50 for attacker, brackets in attackers.items()}
+    # Unless a range check stops the recorded rows too.
+    if (ld50 := ld50s.get("recorded")) and (ld50s.get("in_range", ld50) or inf) <= ld50:
         yield (
             f"Recorded rows are well formed, so if an outsider can add {ld50:,} to the training "
             "data, limit who can add rows and how many."
@@ -238,10 +241,8 @@ def _gain(report: Report, harder: Sequence[Bracket]) -> str:
         if then.at_most is not None:
             if now.exact and then.at_least > now.order:
                 return f"the LD50 would be {then}, where now it is {now}"
-            return (
-                f"the best attack found would take {dose_noun(report, then.at_most)} at the median, "
-                f"where now it takes {now.at_most:,}"
-            )
+            dose = dose_noun(report, then.at_most)
+            return f"the median attack found would take {dose}, where now it takes {now.at_most:,}"
         if then.impossible:
             return f"{who} could then not be hidden at all"
         return f"for {who}, no attack was then found"

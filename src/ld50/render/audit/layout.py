@@ -15,7 +15,7 @@ from ld50.render.audit import charts, coverage, groups, summary
 from ld50.render.audit.attackers import answers, by_attacker
 from ld50.render.audit.studies import studies
 from ld50.render.audit.tables import details, ld50_table, paper_table, targets_table
-from ld50.render.audit.wording import goal_and_threat
+from ld50.render.audit.wording import by_goal, goal_and_threat
 from ld50.render.document import Block, Chart, Document, Section
 
 _RESPONSE = (
@@ -41,7 +41,7 @@ def document_of(
         headline=summary.headline(report),
         lead=[*groups.meaning(report), *summary.lead(report)],
         alerts=list(summary.alerts(report, gate, spelling)),
-        answers=list(answers(report, gate and gate.threat.attacker)),
+        answers=list(answers(report, None if gate is None else gate.threat.attacker)),
         advice=list(coverage.main_steps(report)),
         sections=list(_sections(report, gate, spelling)),
         footer=f"Seed {report.seed}; {versions}; training rows' SHA-256 {report.data.sha256}.",
@@ -68,7 +68,7 @@ def _sections(report: Report, gate: Gate | None, spelling: Spelling) -> Iterator
 
 def _responses(report: Report, gate: Gate | None) -> Iterator[Chart]:
     """Draw a dose-response curve for each goal and threat."""
-    flagged = [list(filter(needs_poison, brackets)) for brackets in report.by_goal_and_threat]
+    flagged = [list(filter(needs_poison, brackets)) for brackets in by_goal(report)]
     fail_under = None if gate is None else gate.fail_under
     # One axis for all, so that the curves can be compared at a glance.
     widest = max(charts.widest_dose([b for some in flagged for b in some]), fail_under or 1)
@@ -76,7 +76,8 @@ def _responses(report: Report, gate: Gate | None) -> Iterator[Chart]:
         if not brackets:
             continue
         name, draw = goal_and_threat(brackets[0]), partial(charts.response, brackets, widest)
-        is_judged = gate and (brackets[0].goal, brackets[0].threat) == (report.goal, gate.threat)
+        asked = brackets[0].goal, brackets[0].threat
+        is_judged = gate is not None and asked == (report.goal, gate.threat)
         key, caption = (f"dose-response: {name}", "") if place else ("dose-response", _RESPONSE)
         yield Chart(
             key, capitalised(name), caption, partial(draw, fail_under if is_judged else None)

@@ -11,6 +11,7 @@ from ld50.core.results.report import Report
 from ld50.engine.gate import Gate, Outcome, judge
 from ld50.render.audit.attackers import by_attacker, range_text
 from ld50.render.audit.wording import (
+    by_goal,
     cheapest,
     contrast,
     dose_cell,
@@ -49,7 +50,7 @@ def ld50_table(report: Report) -> Table:
         "Weakest": lambda brackets: count_cell(n) if (n := cheapest(brackets)) else _BLANK,
         "Hidden": _hidden,
     }
-    return table_of(columns, report.by_goal_and_threat, "question")
+    return table_of(columns, by_goal(report), "question")
 
 
 def paper_table(report: Report) -> Table | None:

@@ -29,6 +29,11 @@ def ld50_cell(dose: Dose | None) -> Cell:
     return Cell("no poison needed", 0, "bad") if dose is None else Cell(str(dose), dose.order)
 
 
+def by_goal(report: Report) -> list[tuple[Bracket, ...]]:
+    """Give every target's bracket for each goal and threat, the requested goal's first."""
+    return sorted(report.by_goal_and_threat, key=lambda brackets: brackets[0].goal != report.goal)
+
+
 def cheapest(brackets: Sequence[Bracket]) -> int | None:
     """Find the size of the smallest attack on a target that needs one."""
     return min((bracket.at_most for bracket in brackets if bracket.at_most), default=None)
