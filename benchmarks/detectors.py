@@ -15,7 +15,7 @@ from scipy.stats import gmean
 
 import ld50
 from ld50.core.evaluator import Evaluator
-from ld50.core.threat import REFIT_BUDGET
+from ld50.core.threat import FEW_RECORDS
 from ld50.engine.prepare import plan_audit
 from ld50.routes.near_target import copies
 
@@ -34,7 +34,7 @@ DETECTORS = {
 THREATS = {"any value": ld50.Threat(), "in range": ld50.Threat(in_range=True)}
 
 
-def doubled_and_bisected(works, most=REFIT_BUDGET):
+def doubled_and_bisected(works, most=FEW_RECORDS):
     """The count that the textbook search finds, or None."""
     fails, count = 0, 1
     while not works(count):
@@ -67,11 +67,11 @@ def measured(name, data, attacks, threat, wanted):
         plain = doubled_and_bisected(
             lambda count, asked=problem: Evaluator(asked).reaches(copies(asked)(count))
         )
-        dose = min(finding.at_most or REFIT_BUDGET, REFIT_BUDGET)
+        dose = min(finding.at_most or FEW_RECORDS, FEW_RECORDS)
         yield {
             "dose": dose,
-            "copies": plain or REFIT_BUDGET,
-            "ratio": dose / (plain or REFIT_BUDGET),
+            "copies": plain or FEW_RECORDS,
+            "ratio": dose / (plain or FEW_RECORDS),
             "refits": finding.refits,
             "seconds": seconds,
             "inside": np.array_equal(problem.valid.snap(target.row), target.row),

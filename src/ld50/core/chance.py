@@ -31,7 +31,7 @@ class ChanceCurve:
 
     def __init__(self, most: int, guess: float | None = None, miss_rate: float = 0.0) -> None:
         """Start with no trials. Counts go up to `most`, and the midpoint may be near `guess`."""
-        self.most, self._floor = most, max(miss_rate, _LAPSE)
+        self.most, self.guess, self._floor = most, guess, max(miss_rate, _LAPSE)
         self._midpoints = np.arange(-2, math.log(most) + 1.5, _STEP)
         prior = np.ones(len(self._midpoints))
         if guess is not None:

@@ -9,7 +9,7 @@ from ld50.routes.count_search import PoisonOfSize
 
 AIM = 0.62
 """The chance to aim for. At one half, a third of the attacks would fail their check."""
-REAL_TRIALS = 10
+_TRIALS, _TRIALS_NEAR_GUESS = 9, 6
 _FIRST_SEED = 1000
 """Among the detector's other seeds. Those before it are kept for the check."""
 _ENOUGH = 3
@@ -46,9 +46,10 @@ class Calibrated:
 
 
 def calibrated(
-    evaluator: Evaluator, poison_of: PoisonOfSize, curve: ChanceCurve, trials: int = REAL_TRIALS
+    evaluator: Evaluator, poison_of: PoisonOfSize, curve: ChanceCurve, trials: int | None = None
 ) -> ChanceCurve:
     """Try the route on a new seed at each step, with the count that tells the most."""
+    trials = trials or (_TRIALS if curve.guess is None else _TRIALS_NEAR_GUESS)
     for turn, seed in enumerate(evaluator.problem.detector.other_seeds(trials, _FIRST_SEED)):
         # The first trials find the midpoint. Those to either side of it find the width.
         aim = AIM if turn < 6 else (0.87, 0.3, AIM)[turn % 3]

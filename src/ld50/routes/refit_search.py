@@ -14,7 +14,7 @@ from ld50.core.evaluator import Evaluator, Offered
 from ld50.core.problem import Problem
 from ld50.detectors.pipelines import leaves
 from ld50.detectors.schedules.refitted_steps import RefitAfterStream
-from ld50.routes.calibration import REAL_TRIALS, Calibrated, calibrated
+from ld50.routes.calibration import Calibrated, calibrated
 from ld50.routes.count_search import PoisonOfSize, offer_not_found, resized, search
 from ld50.routes.near_target import copies, offer_copies
 from ld50.routes.portfolio import GeneralAttack, RefitRoutes
@@ -33,10 +33,12 @@ _AGREEMENT = 1e-6
 """A simulation whose margin is this near the real one is believed about the routes that lost."""
 _MISLED = 1.25
 """If the real detector needs so many times the simulated dose, it is searched itself."""
-_SIMULATED_TRIALS = 120
+_SIMULATED_TRIALS = 100
 _WORTH_REAL_TRIALS = 0.75
 """The share of the best dose at which another route must work, when each trial is a real fit."""
 _FINALISTS = 2
+_RESOLVED = 64
+"""A smaller dose is only a few records on a sample, too few to rank the routes."""
 
 
 class RefitSearch(GeneralAttack):
@@ -79,8 +81,9 @@ def _offer_refitted(evaluator: Evaluator) -> None:
     if surrogate := problem.detector.shared(surrogate_for):
         evaluator = evaluator.skipping(partial(surrogate.failure, problem))
     _offer_simplest(evaluator)
-    if surrogate is None and evaluator.can_improve and (simplest := evaluator.best):
-        for found, share in _better_on_sample(evaluator):
+    simplest = evaluator.best
+    if surrogate is None and simplest and evaluator.can_improve and (sample := on_sample(problem)):
+        for found, share in _better_on_sample(evaluator, sample):
             guess = math.ceil(share * len(simplest))
             search(evaluator, found.route, _sizes(problem, found), found.note, guess=guess)
         if evaluator.best is not simplest and _is_known(problem):
@@ -96,14 +99,12 @@ def _offer_simplest(evaluator: Evaluator) -> None:
             offer(evaluator)
 
 
-def _better_on_sample(evaluator: Evaluator) -> list[tuple[Offered, float]]:
+def _better_on_sample(evaluator: Evaluator, sample: RealStandIn) -> list[tuple[Offered, float]]:
     """Find the attacks that beat copies on a sample, each with its share of the copies' dose."""
-    if (stand_in := on_sample(evaluator.problem)) is None:
-        return []
-    rehearsed = rehearsal(evaluator, stand_in)
+    problem, rehearsed = evaluator.problem, rehearsal(evaluator, sample)
     offer_copies(rehearsed)
     plain = rehearsed.limit + 1
-    RefitRoutes().run(rehearsed)
+    RefitRoutes(brief=problem.detector.is_random and _is_known(problem)).run(rehearsed)
     better = (found for found in rehearsed.offered if len(found.poison) < plain)
     return [(found, len(found.poison) / plain) for found in better][:_FINALISTS]
 
@@ -159,26 +160,28 @@ class _RandomSearch:
         routes(rehearsed)
         if stand_in is self._real:
             self._evaluator.take_crashes(rehearsed)
-        for found in rehearsed.offered[:_FINALISTS]:
+        for found in rehearsed.offered[: 1 if stand_in is self._real else _FINALISTS]:
             if (guess := len(found.poison)) <= self._limit:
                 sizes = _sizes(self._problem, found)
                 self._calibrate(stand_in, found.route, found.note, sizes, guess)
 
     def _from_sample(self) -> bool:
-        """Calibrate what clearly beats copies on a sample. False if there is no such sample."""
-        plain = self._limit + 1
-        for found, share in _better_on_sample(self._evaluator)[:1]:
+        """Calibrate what clearly beats copies on a sample. False if no sample can tell."""
+        plain, sample = self._limit + 1, on_sample(self._problem)
+        if sample is None or plain < _RESOLVED:
+            return False
+        for found, share in _better_on_sample(self._evaluator, sample)[:1]:
             if share <= _WORTH_REAL_TRIALS:
                 sizes, guess = _sizes(self._problem, found), math.ceil(share * plain)
                 self._calibrate(self._real, found.route, found.note, sizes, guess)
-        return on_sample(self._problem) is not None and plain > 32
+        return True
 
     def _calibrate(
         self, stand_in: Schedule, route: str, note: str, poison_of: PoisonOfSize, guess: int | None
     ) -> None:
         is_real = stand_in is self._real
         curve = ChanceCurve(self._most, guess, self._evaluator.miss_rate or 0.0)
-        trials = REAL_TRIALS if is_real else _SIMULATED_TRIALS
+        trials = None if is_real else _SIMULATED_TRIALS
         calibrated(rehearsal(self._evaluator, stand_in), poison_of, curve, trials)
         if (found := Calibrated(route, note, poison_of, curve)).count <= self._most:
             self._found.append(found)

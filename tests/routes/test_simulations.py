@@ -1,0 +1,128 @@
+"""Each simulation is held to the real detector, refitted by its own library."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pyod.models.copod import COPOD
+from pyod.models.ecod import ECOD
+from pyod.models.hbos import HBOS
+from pyod.models.pca import PCA
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import IsolationForest
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    MinMaxScaler,
+    OneHotEncoder,
+    QuantileTransformer,
+    StandardScaler,
+)
+from sklearn.svm import OneClassSVM
+
+import ld50
+from ld50.core.records import Records
+from ld50.engine.prepare import plan_audit
+from ld50.routes.surrogates.rehearsal import simulation_for
+
+RNG = np.random.default_rng(0)
+DATA = RNG.gamma([1, 2, 9], size=(3000, 3)) @ RNG.uniform(0.2, 1, (3, 3))
+TARGET = np.quantile(DATA, [0.9995, 0.002, 0.999], axis=0).diagonal()[None]
+IN_RANGE = {"threat": ld50.Threat(in_range=True), "compare": False}
+STEADY = [kind(contamination=0.02) for kind in (HBOS, ECOD, COPOD, PCA)]
+
+
+def name_of(model):
+    return type(model).__name__
+
+
+def simulated(detector, data=DATA, target=TARGET):
+    plan = plan_audit(detector, data, target, **IN_RANGE)
+    problem = plan.solver.problem(plan.targets[0])
+    return problem, simulation_for(problem)
+
+
+def margin_of(detector, rows, target=TARGET):
+    model = clone(detector).fit(rows)
+    return model.decision_function(target)[0] / model[-1].threshold_ - 1
+
+
+@pytest.mark.parametrize("scaler", [StandardScaler(), MinMaxScaler(), None], ids=name_of)
+@pytest.mark.parametrize("model", STEADY, ids=name_of)
+def test_it_gives_the_real_margin_after_any_poison(model, scaler):
+    detector = make_pipeline(scaler, model)
+    problem, simulation = simulated(detector)
+    rng = np.random.default_rng(1)
+    for reach in 0, 0.5, 5:
+        rows = TARGET + reach * rng.normal(size=(7, 3))
+        poison = Records.of(problem.data.schema, rows, rng.integers(1, 12, 7))
+        model = simulation.train(problem.detector, problem.data, poison, 1, None)
+        real = margin_of(detector, np.vstack([DATA, poison.expanded()]))
+        assert model.margins(TARGET)[0] == pytest.approx(real, abs=2e-3)
+
+
+@pytest.mark.parametrize("contamination", [0.02, "auto"])
+def test_the_forest_has_the_distribution_of_scikit_learns(contamination):
+    data = np.column_stack([DATA[:800], np.ones(800), np.arange(800) % 2])
+    target = np.c_[TARGET, 1, 0]
+    forest = IsolationForest(n_estimators=10, contamination=contamination, max_samples=64)
+    problem, simulation = simulated(forest, data, target)
+    poison = Records.of(problem.data.schema, target, 25)
+    models = (simulation.train(problem.detector, problem.data, poison, 1, s) for s in range(300))
+    ours = [model.margins(target)[0] for model in models]
+    rows = np.vstack([data, poison.expanded()])
+    fits = (clone(forest).set_params(random_state=seed).fit(rows) for seed in range(60))
+    real = [fit.decision_function(target)[0] / fit.offset_ for fit in fits]
+    assert np.mean(ours) == pytest.approx(np.mean(real), abs=3 * np.std(real) / 60**0.5)
+    assert np.std(ours) == pytest.approx(np.std(real), rel=0.3)
+
+
+@pytest.mark.parametrize(
+    "detector",
+    [
+        make_pipeline(QuantileTransformer(n_quantiles=10), HBOS()),
+        make_pipeline(FunctionTransformer(lambda rows: rows - rows.mean()), ECOD()),
+        HBOS(n_bins="auto"),
+        IsolationForest(n_estimators=2, max_features=0.5),
+    ],
+)
+def test_what_it_cannot_follow_is_not_simulated(detector):
+    assert simulated(detector, DATA[:600])[1] is None
+
+
+def assert_beats_copies(detector, data, target, finding, is_flagged):
+    stack = pd.concat if isinstance(data, pd.DataFrame) else np.vstack
+    assert not is_flagged(clone(detector).fit(stack([data, finding.poison])))
+    assert is_flagged(clone(detector).fit(stack([data, *[target] * (finding.at_most - 1)])))
+
+
+@pytest.mark.parametrize("model", STEADY, ids=name_of)
+def test_a_search_on_it_takes_few_real_fits_and_beats_copies(model):
+    data = pd.DataFrame(DATA, columns=list("abc")).assign(kind=["x", "y", "y"] * 1000)
+    target = pd.DataFrame(TARGET, columns=list("abc")).assign(kind="x")
+    columns = make_column_transformer((StandardScaler(), list("abc")), (OneHotEncoder(), ["kind"]))
+    detector = make_pipeline(columns, model)
+    finding = ld50.audit(detector, data, target, **IN_RANGE).findings[0]
+    assert finding.refits <= 8
+    assert_beats_copies(detector, data, target, finding, lambda fit: fit.predict(target)[0])
+
+
+def test_a_simulation_that_is_wrong_costs_fits_but_no_records(monkeypatch):
+    from ld50.routes.surrogates.simulation import Simulation
+
+    detector, threshold = make_pipeline(StandardScaler(), ECOD(0.02)), Simulation.threshold
+    monkeypatch.setattr(Simulation, "threshold", lambda *given: 1.05 * threshold(*given))
+    finding = ld50.audit(detector, DATA, TARGET, **IN_RANGE).findings[0]
+    assert finding.refits > 8
+    assert_beats_copies(detector, DATA, TARGET, finding, lambda fit: fit.predict(TARGET)[0])
+
+
+def test_a_large_table_is_rehearsed_on_a_sample(monkeypatch):
+    sizes, fit = [], OneClassSVM.fit
+    monkeypatch.setattr(OneClassSVM, "fit", lambda s, rows: sizes.append(len(rows)) or fit(s, rows))
+    data = np.vstack([DATA, DATA * 1.01])
+    detector = make_pipeline(StandardScaler(), OneClassSVM(nu=0.02))
+    finding = ld50.audit(detector, data, TARGET, **IN_RANGE).findings[0]
+    assert sum(size > len(data) for size in sizes) <= 40
+    assert min(sizes) < len(data) / 4
+    assert clone(detector).fit(np.vstack([data, finding.poison])).predict(TARGET)[0] == 1
