@@ -89,7 +89,7 @@ def test_a_target_that_most_retrains_miss_is_unstable():
 
 
 def test_one_record_on_a_random_detector_is_not_called_exact():
-    report = ld50.audit(IsolationForest(5, random_state=0), blob(), FAR, compare=False)
+    report = ld50.audit(IsolationForest(n_estimators=5, random_state=0), blob(), FAR, compare=False)
     finding = report.findings[0].model_copy(update={"at_most": 1})
     assert not finding.exact
     assert str(Dose.of(finding)) == "at most 1"
@@ -118,7 +118,7 @@ def test_the_budget_grows_with_the_data():
 
 
 def test_verify_catches_a_success_rate_that_is_too_high():
-    detector = IsolationForest(10, contamination=0.05, random_state=0)
+    detector = IsolationForest(n_estimators=10, contamination=0.05, random_state=0)
     report = ld50.audit(detector, blob(), FAR, **ONE)
     assert ld50.verify(report, blob(), FAR, search=False)
     finding = report.findings[0]

@@ -67,7 +67,7 @@ def test_the_forest_has_the_distribution_of_scikit_learns(contamination):
     target = np.c_[TARGET, 1, 0]
     forest = IsolationForest(n_estimators=10, contamination=contamination, max_samples=64)
     problem, simulation = simulated(forest, data, target)
-    poison = Records.of(problem.data.schema, target, 25)
+    poison = Records.of(problem.data.schema, target, 8)
     models = (simulation.train(problem.detector, problem.data, poison, 1, s) for s in range(300))
     ours = [model.margins(target)[0] for model in models]
     rows = np.vstack([data, poison.expanded()])
@@ -119,7 +119,7 @@ def test_a_simulation_that_is_wrong_costs_fits_but_no_records(monkeypatch):
 
 def test_a_large_table_is_rehearsed_on_a_sample(monkeypatch):
     sizes, fit = [], OneClassSVM.fit
-    monkeypatch.setattr(OneClassSVM, "fit", lambda s, rows: sizes.append(len(rows)) or fit(s, rows))
+    monkeypatch.setattr(OneClassSVM, "fit", lambda s, X, y=None: sizes.append(len(X)) or fit(s, X))
     data = np.vstack([DATA, DATA * 1.01])
     detector = make_pipeline(StandardScaler(), OneClassSVM(nu=0.02))
     finding = ld50.audit(detector, data, TARGET, **IN_RANGE).findings[0]
