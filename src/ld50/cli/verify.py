@@ -5,7 +5,7 @@ from typing import Annotated
 
 import ld50
 from ld50.cli.audit import AttackerData
-from ld50.cli.console import DONE, FAILED, INCOMPLETE, emit, importing, progress
+from ld50.cli.console import DONE, FAILED, INCOMPLETE, announcing, emit, importing, progress
 from ld50.cli.options.detector import DetectorOptions, Parameters, Versus
 from ld50.cli.options.groups import option
 from ld50.cli.options.program import ProgramOptions
@@ -78,6 +78,7 @@ def verify(
             valid=validity_function(valid).function if valid else None,
             search=search,
             progress=advance,
+            on_estimate=announcing(),
         )
     emit("".join(f"{printable(line)}\n" for line in result.lines()))
     return DONE if result.passed else FAILED if result.problems else INCOMPLETE

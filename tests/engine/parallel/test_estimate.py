@@ -72,6 +72,12 @@ def test_a_limit_on_the_search_lowers_it(limit, seconds):
     assert told[0].seconds == 3 * seconds
 
 
+def test_verify_gives_it_for_its_search():
+    told = []
+    assert ld50.verify(audited(), blob(), detector=Slow(), on_estimate=told.append).passed
+    assert [(each.done, each.seconds > 0) for each in told] == [(1, True), (2, True)]
+
+
 def test_resumed_jobs_and_cores_are_allowed_for():
     told = []
     forecast = Forecast("Stage", 100, 4, told.append)

@@ -28,6 +28,7 @@ from ld50.core.threat import Threat
 from ld50.detectors.fingerprint import describe, fingerprint
 from ld50.engine.audit import run_audit
 from ld50.engine.input_files import InputFiles, read_again, sources_of
+from ld50.engine.parallel.estimate import Estimate
 from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditPlan, plan_audit
 from ld50.engine.verification.findings import (
@@ -77,6 +78,7 @@ def verify(
     valid: Callable[[Any], Any] | None = None,
     search: bool = True,
     progress: Progress | None = None,
+    on_estimate: Callable[[Estimate], None] | None = None,
 ) -> Verification:
     """Check every attack, proof and figure of a report. Nothing that it names is run.
 
@@ -90,7 +92,7 @@ def verify(
         valid: Needed if the threat has a validity function, of which a report holds only the name.
         search: If False, do not repeat the whole audit: search again only for the doses that no
             proof settles, and leave the studies and other figures unchecked. That is quicker.
-        progress: As for `audit`.
+        progress, on_estimate: As for `audit`.
 
     Raises:
         InputError: If the report or the data cannot be read, or the detector is missing.
@@ -100,7 +102,7 @@ def verify(
     stated = _with_function(stated, valid)
     given = {"data": data, "targets": targets, "attacker_data": attacker_data}
     tables, files = read_again(stated, given, beside)
-    check = _Check(stated, files, search and stated.complete, progress or silent)
+    check = _Check(stated, files, search and stated.complete, progress or silent, on_estimate)
     problems = check.changed_inputs(detector) or check.audit_again(tables, detector, versus or {})
     brackets = [bracket for finding in stated.findings for bracket in finding.brackets]
     return Verification(
@@ -148,9 +150,15 @@ class _Check:
     """One run of `verify`."""
 
     def __init__(
-        self, stated: Report, files: InputFiles | None, search: bool, tell: Progress
+        self,
+        stated: Report,
+        files: InputFiles | None,
+        search: bool,
+        tell: Progress,
+        on_estimate: Callable[[Estimate], None] | None,
     ) -> None:
         self._stated, self._files, self._search, self._tell = stated, files, search, tell
+        self._workers = partial(Workers, tell, on_estimate=on_estimate)
         # Another release may find other attacks, so its report is held only to its doses.
         self._whole = search and stated.versions.get("ld50") == version("ld50")
         self.notes: list[str] = []
@@ -224,7 +232,7 @@ class _Check:
     def _search_again(self, audit: AuditPlan) -> list[str]:
         """Repeat the whole audit, or else the search for each dose that no proof settles."""
         if self._whole:
-            problems = self._compared(run_audit(audit, Workers(self._tell)))
+            problems = self._compared(run_audit(audit, self._workers()))
             note = "The search was repeated, and every figure agrees."
         else:
             pairs = self._searched(audit, lambda bracket: not is_settled(bracket))
@@ -261,7 +269,7 @@ class _Check:
         findings = self._stated.findings
         places = [n for n, finding in enumerate(findings) if any(map(wanted, finding.brackets))]
         some = replace(audit, targets=[audit.targets[n] for n in places])
-        found = run_audit(some, Workers(self._tell)).findings
+        found = run_audit(some, self._workers()).findings
         return zip((findings[n] for n in places), found, strict=True)
 
     def _own_targets(self) -> Any:
