@@ -31,7 +31,8 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev-installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[dev,torch]' $(TORCH)
+	$(BIN)/python -m pip install --quiet $(TORCH)
+	$(BIN)/python -m pip install --quiet --editable '.[dev,torch]'
 	touch $@ .venv/.installed
 
 $(MINIMUM)/.installed: pyproject.toml scripts/minimum_versions.py

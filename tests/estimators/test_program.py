@@ -146,7 +146,7 @@ def test_no_shell_reads_a_command(tmp_path):
         (Program("cat", shell("sed s/.*/0/", "{model}")), "set header to false"),
         (Program(TRAIN, scoring()), "line 1, .* If it prints scores"),
         (Program(TRAIN, scoring('print "1,5\\033"'), 0.1), r'line 1, "1,5\\x1b", is not a number'),
-        (Program(TRAIN, scoring('print "nan"'), 0.1), "NaN for 60 of the 60"),
+        (Program(TRAIN, scoring('print "nan"'), threshold=1), '"nan", is not a number'),
         (Program(TRAIN, scoring(), 0.1, threshold=3), "threshold must be None beside"),
         (Program(TRAIN, scoring(), anomalous="low"), "anomalous must be"),
         (from_mean(timeout=None), "timeout must be"),
@@ -180,9 +180,13 @@ def test_ctrl_c_ends_the_command(tmp_path):
         wait_until((tmp_path / "pid").exists)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
+    signal.siginterrupt(signal.SIGINT, False)  # as importing Polars does
+    started = time.monotonic()
     threading.Thread(target=press).start()
     with pytest.raises(KeyboardInterrupt):
-        ld50.audit(Program(hanging(tmp_path), "cat {model}"), ROWS, FAR)
+        ld50.audit(Program(hanging(tmp_path), "cat {model}", timeout=60), ROWS, FAR)
+    signal.siginterrupt(signal.SIGINT, True)
+    assert time.monotonic() - started < 60  # so it was not the timeout that ended it
     wait_until(lambda: has_ended(tmp_path))
 
 
@@ -204,6 +208,15 @@ def test_a_replay_takes_two_launches(monkeypatch):
     assert evaluator.hides(poison) != is_far(poisoned, FAR)[0]
     assert evaluator.margin(poison) == pytest.approx(distances(poisoned, FAR)[0] / limit - 1)
     assert len(launches) == 2
+
+
+def test_poison_that_breaks_the_scores_is_a_crash_and_passes_no_gate():
+    program = Program(
+        TRAIN, scoring('print (mean[1] ^ 2 > 1e4 ? "nan" : 9 * ($1 == 4))'), threshold=1
+    )
+    report = ld50.audit(program, ROWS, FAR, compare=False, threat=ld50.Threat(budget=1))
+    assert any("is not a number" in route.crash for route in report.findings[0].routes)
+    assert not ld50.gate(report, 2)
 
 
 def test_a_program_that_scores_rows_by_their_place_is_asked_as_it_is_deployed():

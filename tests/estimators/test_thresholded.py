@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from pyod.models.hbos import HBOS
+from pyod.models.knn import KNN
 from refitting import FAR, IN_RANGE, blob
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
@@ -53,7 +53,7 @@ def plainly_flagged(model, score, data, rows, share=0.05):
         (PCA(2), None, off_plane),
         (PCA(2), "score_samples", density),
         (Ridge(alpha=99), None, lambda m, x: np.linalg.norm(m.predict(x) - x, axis=1)),
-        (HBOS(), None, lambda m, x: m.decision_function(x)),
+        (KNN(), None, lambda m, x: m.decision_function(x)),
         (make_pipeline(StandardScaler(), KernelDensity()), None, density),
     ],
 )

@@ -7,9 +7,11 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Self
@@ -78,58 +80,66 @@ class Command:
         words = [_FIELD.sub(lambda m: str(values.get(m[1], m[0])), word) for word in self.words]
         environment = os.environ | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(scratch))
         environment |= {f"LD50_{name.upper()}": str(value) for name, value in values.items()}
+        ended = threading.Event()
         with (
             stdin.open("rb") as rows,
             TemporaryFile(dir=scratch) as output,
             TemporaryFile(dir=scratch) as errors,
+            ThreadPoolExecutor(1) as thread,
         ):
+            start = partial(
+                subprocess.Popen,
+                words,
+                stdin=rows,
+                stdout=output,
+                stderr=errors,
+                cwd=self.folder,
+                env=environment,
+                start_new_session=True,
+            )
             try:
-                process = subprocess.Popen(
-                    words,
-                    stdin=rows,
-                    stdout=output,
-                    stderr=errors,
-                    cwd=self.folder,
-                    env=environment,
-                    start_new_session=True,
-                )
-            except OSError as error:
-                cause = f"{printable(str(error.filename or words[0]))}: {error.strerror}"
-                raise InputError(f"{self.name} cannot be started. {cause}.") from None
-            if fault := _finish(process, limit, (output, errors)):
-                raise InputError(f"{self.name} {fault}")
-            if process.returncode:
+                # In this thread, a Ctrl-C just after the start would leave the process running.
+                running = thread.submit(self._supervise, start, ended, limit, output, errors)
+                while not running.done():
+                    wait([running], _WATCH_SECONDS)  # with Polars loaded, no signal ends a wait
+            finally:
+                ended.set()
+            if code := running.result():
                 said = _last_line(errors).replace(str(scratch), "")
-                raise InputError(sentence(f"{self.name} {_ending(process.returncode)}{said:.300}"))
+                raise InputError(sentence(f"{self.name} {_ending(code)}{said:.300}"))
             output.seek(0)
             return output.read()
 
-
-def _finish(process: subprocess.Popen[bytes], limit: float, outputs: Sequence[IO[bytes]]) -> str:
-    """Wait for the process, and end its group. If it passed a limit, say which."""
-    ended, deadline, fault = threading.Event(), time.monotonic() + limit, ""
-
-    def watch() -> None:
-        nonlocal fault
-        while not fault and not ended.wait(_WATCH_SECONDS):
-            if time.monotonic() > deadline:
-                fault = f"was ended after {limit:g} s. If it needs longer, raise its timeout."
-            elif any(os.fstat(file.fileno()).st_size > MOST_OUTPUT_BYTES for file in outputs):
-                fault = f"was ended after it printed more than {MOST_OUTPUT_BYTES:,} bytes."
-        if fault:
+    def _supervise(
+        self,
+        start: Callable[[], subprocess.Popen[bytes]],
+        ended: threading.Event,
+        limit: float,
+        *outputs: IO[bytes],
+    ) -> int:
+        """Run the process until it ends, passes a limit or `ended` is set. Give its exit code."""
+        try:
+            process, deadline = start(), time.monotonic() + limit
+        except OSError as error:
+            cause = f"{printable(str(error.filename or self.words[0]))}: {error.strerror}"
+            raise InputError(f"{self.name} cannot be started. {cause}.") from None
+        try:
+            threading.Thread(target=_set_at_exit, args=(process, ended), daemon=True).start()
+            while not ended.wait(_WATCH_SECONDS):
+                if time.monotonic() > deadline:
+                    mend = "If it needs longer, raise its timeout."
+                    raise InputError(f"{self.name} was ended after {limit:g} s. {mend}")
+                if any(os.fstat(file.fileno()).st_size > MOST_OUTPUT_BYTES for file in outputs):
+                    raise InputError(f"{self.name} printed more than {MOST_OUTPUT_BYTES:,} bytes.")
+        finally:
             _end_group(process)
+            code = process.wait()
+        return code
 
-    # A wait with a timeout would poll, and so add up to half to the time of a quick program.
-    watcher = threading.Thread(target=watch, daemon=True)
-    try:
-        watcher.start()
-        process.wait()
-    finally:
-        ended.set()
-        _end_group(process)
-        process.wait()
-    watcher.join()
-    return fault
+
+def _set_at_exit(process: subprocess.Popen[bytes], ended: threading.Event) -> None:
+    process.wait()  # with a timeout it would poll, and so add to the time of a quick program
+    ended.set()
 
 
 def _end_group(process: subprocess.Popen[bytes]) -> None:

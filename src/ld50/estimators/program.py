@@ -1,8 +1,9 @@
 """Any program as a detector, by a command that trains it and one that scores rows."""
 
 import hashlib
+import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -118,8 +119,8 @@ class Program(QuotaScorer):
         return self
 
     def predict(self, X: Any) -> Ints:
-        """Give -1 for flagged rows and 1 for normal ones. A score of NaN flags its row."""
-        return signs(~(self._scores(X) >= self.offset_))
+        """Give -1 for flagged rows and 1 for normal ones."""
+        return signs(self._scores(X) < self.offset_)
 
     @available_if(_prints_scores)  # type: ignore[untyped-decorator]
     def score_samples(self, X: Any) -> Floats:
@@ -209,11 +210,15 @@ class Program(QuotaScorer):
         return np.asarray(self._sign * numbers)
 
     def _number(self, place: int, line: str) -> float:
-        try:
-            return float(line) if _prints_scores(self) else _VERDICTS[line.strip().lower()]
-        except ValueError:
+        """Read a line. NaN is refused, since the user's own comparison may flag it or not."""
+        if _prints_scores(self):
+            with suppress(ValueError):
+                if not math.isnan(score := float(line)):
+                    return score
             fault = "is not a number."
-        except KeyError:
+        elif (verdict := line.strip().lower()) in _VERDICTS:
+            return _VERDICTS[verdict]
+        else:
             fault = (
                 "is not 1 for flagged or 0 for normal. If it prints scores, give the program a "
                 "threshold, or a contamination (the command's --false-alarms)."
