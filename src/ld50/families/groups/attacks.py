@@ -1,6 +1,7 @@
 """The attacks on a group that go beyond the general searches, which serve it as they are."""
 
 from contextlib import suppress
+from typing import Literal, get_args
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -24,8 +25,15 @@ from ld50.routes.column_statistics import statistics_of
 from ld50.routes.count_search import bisected, cycling, offer_not_found, search
 from ld50.routes.pruning import pruned
 
+Order = Literal["crowded", "lowest", "highest"]
+"""Which flagged row gets poison next: the one with the nearest others, or by its score."""
+
 _ROUTE = "row by row"
+_WIDEST = 2
+"""So many of the known attacks, those that hide the most rows, are built on."""
 _ROUNDS, _PLANNED_ROUNDS = 48, 16
+_OVERSHOOT = 2
+"""Poison may grow to so many times the best attack, since pruning can take much of it off."""
 _TALLEST_STACK = 128
 """A row that needs more copies is hidden by moving the threshold, which other routes do better."""
 _NEIGHBOURS, _COMPARED = 4, 256
@@ -97,8 +105,10 @@ class PlanRowByRow(GroupAttack):
     def run(self, evaluator: Evaluator) -> None:
         problem = evaluator.problem
         if problem.deployment.mode == "transductive":
-            for crowded_first in (True, False):
-                _Growth(evaluator, crowded_first, _PLANNED_ROUNDS).offer()
+            for order in get_args(Order):
+                _Growth(evaluator, order, _PLANNED_ROUNDS).offer()
+            for start in _widest_known(evaluator):
+                _Growth(evaluator, "highest", _PLANNED_ROUNDS, start).offer()
         elif not evaluator.spent:
             planner = _planned(evaluator, for_row(problem, problem.target), evaluator.limit)
             if planner.best is not None:
@@ -121,17 +131,23 @@ class CopiesRowByRow(GroupAttack):
             search(evaluator, "copies", poison_of, "of the rows with the lowest scores")
         # For a random detector, which rows a few copies hide is the luck of one seed.
         if not problem.detector.is_random and not group.asked_apart:
-            for crowded_first in (True, False):
-                _Growth(evaluator, crowded_first, 0).offer()
+            _Growth(evaluator, "crowded").offer()
+            _Growth(evaluator, "lowest").offer()
 
 
 class _Growth:
     """Builds poison a row at a time, each time for one that is still flagged."""
 
-    def __init__(self, evaluator: Evaluator, crowded_first: bool, planned_rounds: int) -> None:
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        order: Order,
+        planned_rounds: int = 0,
+        start: Records | None = None,
+    ) -> None:
         self._evaluator, self._problem = evaluator, evaluator.problem
-        self._group, self._poison = group_of(self._problem), self._problem.data.no_poison
-        self._crowded_first, self._planned_rounds = crowded_first, planned_rounds
+        self._group, self._poison = group_of(self._problem), start or self._problem.data.no_poison
+        self._order, self._planned_rounds = order, planned_rounds
         self._stack = 0
 
     def offer(self) -> None:
@@ -144,8 +160,7 @@ class _Growth:
                 return
             if (lacking := group.needed - int(group.counts[hidden].sum())) <= 0:
                 break
-            # Pruning may yet take some records off, so the best so far may be overshot a little.
-            if done == _ROUNDS or len(self._poison) > 1.25 * evaluator.limit:
+            if done == _ROUNDS or len(self._poison) > _OVERSHOOT * evaluator.limit:
                 return
             left = self._in_order(np.flatnonzero(~hidden))
             if done < self._planned_rounds:
@@ -162,9 +177,12 @@ class _Growth:
             evaluator.offer(_ROUTE, fewer, "planned" if self._planned_rounds else "copies")
 
     def _in_order(self, places: Ints) -> Ints:
-        """Sort judged rows: by how near their neighbours among them are, or lowest score first."""
+        """Sort judged rows, which come with the highest score first."""
+        if self._order == "highest":  # of those that cannot be spared
+            spared = len(self._group.judged) - len(self._group.easiest().judged)
+            return np.r_[places[places >= spared], places[places < spared]]
         places = places[::-1]
-        if not self._crowded_first:
+        if self._order == "lowest":
             return places
         rows = np.nan_to_num(self._group.rows[places] / statistics_of(self._problem.data).spread)
         gaps = np.sort(cdist(rows, thinned(rows, _COMPARED)), axis=1)[:, : _NEIGHBOURS + 1]
@@ -177,7 +195,7 @@ class _Growth:
         with suppress(InputError):  # such poison, as clean data, may be more than an adapter takes
             member = Members(self._problem, self._poison, alone).problem(place)
             if member.goal.name in member.deployment.goals:
-                return _planned(self._evaluator, member, self._evaluator.limit).best
+                return _planned(self._evaluator, member, _OVERSHOOT * self._evaluator.limit).best
         return None
 
     def _copies(self, places: Ints) -> Records | None:
@@ -199,6 +217,17 @@ class _Growth:
             fails, enough = enough, most
         self._stack = enough = bisected(works, fails, enough) if enough == most else enough
         return valid.records(part.rows, enough)
+
+
+def _widest_known(evaluator: Evaluator) -> list[Records]:
+    """Give the known attacks that hide the most rows, of those that are small enough to help."""
+    problem, group = evaluator.problem, group_of(evaluator.problem)
+    ranked = []
+    for _, poison in group.known_attacks:
+        if len(poison) <= _OVERSHOOT * evaluator.limit and problem.valid.allows(poison):
+            hidden = None if evaluator.spent else hidden_after(problem, poison, group)
+            ranked += [] if hidden is None else [(-group.counts[hidden].sum(), poison)]
+    return [poison for _, poison in sorted(ranked, key=lambda r: (r[0], len(r[1])))[:_WIDEST]]
 
 
 def _planned(evaluator: Evaluator, problem: Problem, budget: int | None) -> Evaluator:

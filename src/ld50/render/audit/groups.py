@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ld50.core.errors import Spelling, with_options
-from ld50.core.formatting import counted, percent, printable, quantity
+from ld50.core.formatting import counted, listed, percent, printable, quantity
 from ld50.core.results.findings import Finding
 from ld50.core.results.groups import GroupInfo, RecallCurve
 from ld50.core.results.report import Report
@@ -42,10 +42,14 @@ _ALONE = "The detector is asked about each row of a group alone."
 
 
 def meaning(report: Report) -> Iterator[str]:
-    """Say when a group counts as hidden, in an audit of groups."""
+    """Say when a group counts as hidden, and which groups are mostly missed already."""
     if (hide := report.options.hide) is not None:
         share = "all" if hide == 1 else percent(hide)
         yield f"A group counts as hidden when one set of poison hides {share} of its flagged rows."
+    weak = [f for f in report.findings if f.group and 0 < f.group.recall < 0.5]
+    if weak:
+        named = [f"{f.name} ({percent(_group(f).recall)})" for f in weak]
+        yield f"With no poison, the detector flags under half of the rows of {listed(named, 3)}."
 
 
 def chosen(report: Report, spelling: Spelling) -> str:
