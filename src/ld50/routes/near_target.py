@@ -1,9 +1,12 @@
 """Poison near the target: copies of it, a cloud around it, or a bridge to the clean rows."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ld50.core.arrays import Floats
 from ld50.core.evaluator import Evaluator
+from ld50.core.groups import Group
 from ld50.core.problem import Problem
 from ld50.core.records import Records
 from ld50.routes.column_statistics import affordable, statistics_of
@@ -46,6 +49,14 @@ def along(problem: Problem, anchor: Floats, shares: Floats) -> Floats:
 def copies(problem: Problem) -> PoisonOfSize:
     """Make copies of the target, or of a group's rows in turn; or of the nearest valid records."""
     return cycling(problem, problem.goal.target.in_turn)
+
+
+def copies_of_some(problem: Problem) -> Iterator[tuple[str, PoisonOfSize, str]]:
+    """Give the routes that copy only some of a group's rows: each one's name, poison and note."""
+    if isinstance(group := problem.goal.target, Group) and len(group.judged) > 1:
+        if len((easiest := group.easiest()).judged) < len(group.judged):
+            yield "copies", cycling(problem, easiest.in_turn), "of the rows with the lowest scores"
+        yield "copies", cycling(problem, group.row[None]), "of a typical row"
 
 
 def offer_copies(evaluator: Evaluator) -> bool:

@@ -32,7 +32,7 @@ from ld50.routes.few_columns import (
     with_values,
 )
 from ld50.routes.local_search import offer_farther, offer_tuned
-from ld50.routes.near_target import bridge, cloud, copies, offer_copies_beyond
+from ld50.routes.near_target import bridge, cloud, copies, copies_of_some, offer_copies_beyond
 from ld50.routes.pruning import offer_pruned
 from ld50.routes.stretch import (
     can_stretch,
@@ -215,6 +215,7 @@ class StreamSearch(Routes, GeneralAttack):
 
 def sized_routes(problem: Problem, anchor: Floats) -> Iterator[tuple[str, PoisonOfSize, str]]:
     """Give each route, but copies, that is searched over counts: its name, poison and note."""
+    yield from copies_of_some(problem)
     decoys = cycling(problem, _decoys(problem))
     if can_stretch(problem):
         yield "decoys", ladder(problem), "at every order of magnitude"

@@ -19,12 +19,13 @@ from ld50.core.results.groups import GroupInfo, RecallCurve, RecallPoint
 from ld50.engine.groups.choosing import with_typical_row
 from ld50.engine.solver import Solver
 from ld50.families.groups.members import hidden_after
-from ld50.routes.count_search import PoisonOfSize
+from ld50.routes.count_search import PoisonOfSize, resized
 from ld50.routes.near_target import copies
 
 _MULTIPLES = (0.25, 0.5, 0.75, 1, 1.5, 2, 4)
 """Of the planned attack's size: the doses of a curve."""
-_RETRAINS = 3
+_RETRAINS, _FIRST_SEED = 3, 500
+"""Among a random detector's other seeds. No search or check uses those from this one."""
 
 
 def finding_of(solver: Solver, target: Target, given: bool, curves: bool = True) -> Finding:
@@ -74,6 +75,8 @@ def _with_curves(solver: Solver, group: Group) -> Finding:
     planned, held_out = halves(group, deployment.data, deployment.detector.seed)
     trials = solver.finding(planned).brackets
     known = tuple((trial.routes[0].name, trial.runs) for trial in trials if trial.runs)
+    # On a random detector, one that happens to work would only displace a calibrated attack.
+    known = () if deployment.detector.is_random else known
     finding = solver.finding(replace(group, known_attacks=known))
     recalls, brackets = _Recalls(held_out), []
     for bracket, trial in zip(finding.brackets, trials, strict=True):
@@ -99,10 +102,11 @@ class _Recalls:
         if trial.goal != "unflagged" or not needs_poison(trial):
             return None
         size = trial.at_most or trial.searched / _MULTIPLES[-1]
-        doses = {min(round(m * size), problem.threat.planned_budget) for m in _MULTIPLES} - {0}
+        doses = {min(round(m * size), problem.budget) for m in _MULTIPLES} - {0}
         poison_of = _resized(problem, trial.runs) if trial.runs else copies(problem)
         detector, rows, points = problem.detector, self._held_out.size, []
-        seeds: list[int | None] = [*detector.other_seeds(_RETRAINS * detector.is_random)] or [None]
+        others = detector.other_seeds(_RETRAINS * detector.is_random, _FIRST_SEED)
+        seeds: list[int | None] = [*others] or [None]
         for poison in [problem.data.no_poison, *map(poison_of, sorted(doses))]:
             if poison is not None and (recall := self._recall(problem, poison, seeds)) is not None:
                 low, high = wilson_interval(recall, rows)
@@ -129,14 +133,14 @@ def _resized(problem: Problem, poison: Records) -> PoisonOfSize:
     """Make an attack of any size from one that was found."""
     if poison == copies(problem)(len(poison)):
         return copies(problem)
+    if problem.deployment.mode != "stream":
+        return resized(problem, poison)
 
     def poison_of(count: int) -> Records | None:
-        if count == len(poison):
-            return poison
-        if problem.deployment.mode == "stream":  # the order matters: stop early, or push on
-            ends = np.r_[np.minimum(np.cumsum(poison.counts[:-1]), count), count]
-        else:
-            ends = np.round(np.cumsum(poison.counts) * count / len(poison)).astype(np.int64)
-        return problem.valid.records(poison.rows, np.diff(ends, prepend=0))
+        """Stop early, or go on with the last record: along a stream, the order matters."""
+        if count <= len(poison):
+            return poison.first(count)
+        more = problem.valid.records(poison.rows[-1], count - len(poison))
+        return more and poison + more
 
     return poison_of

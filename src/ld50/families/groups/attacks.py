@@ -87,7 +87,7 @@ class PushPastGroup(GroupAttack):
 
     def _offer_towards(self, evaluator: Evaluator, aim: Floats) -> bool:
         """Offer the shortest start of the attack on this point that hides the group, if any."""
-        if evaluator.limit < evaluator.problem.at_least or evaluator.spent:
+        if not evaluator.can_improve:
             return False
         planner = _planned(evaluator, for_row(evaluator.problem, aim), None)
         if (poison := planner.best) is None or not evaluator.hides(poison):
@@ -109,6 +109,7 @@ class PlanRowByRow(GroupAttack):
                 _Growth(evaluator, order, _PLANNED_ROUNDS).offer()
             for start in _widest_known(evaluator):
                 _Growth(evaluator, "highest", _PLANNED_ROUNDS, start).offer()
+                _Growth(evaluator, "lowest", _PLANNED_ROUNDS, start).offer()
         elif not evaluator.spent:
             planner = _planned(evaluator, for_row(problem, problem.target), evaluator.limit)
             if planner.best is not None:
@@ -124,13 +125,8 @@ class CopiesRowByRow(GroupAttack):
 
     def run(self, evaluator: Evaluator) -> None:
         problem, group = evaluator.problem, group_of(evaluator.problem)
-        if len(group.rows) < 2 or evaluator.limit < problem.at_least:
-            return
-        if len((easiest := group.easiest()).rows) < len(group.rows):
-            poison_of = cycling(problem, easiest.in_turn)
-            search(evaluator, "copies", poison_of, "of the rows with the lowest scores")
         # For a random detector, which rows a few copies hide is the luck of one seed.
-        if not problem.detector.is_random and not group.asked_apart:
+        if len(group.rows) > 1 and not problem.detector.is_random and not group.asked_apart:
             _Growth(evaluator, "crowded").offer()
             _Growth(evaluator, "lowest").offer()
 
@@ -154,7 +150,7 @@ class _Growth:
         """Grow the poison until it reaches the goal, and offer it less its needless records."""
         evaluator, group = self._evaluator, self._group
         for done in range(_ROUNDS + 1):
-            if evaluator.limit < self._problem.at_least or evaluator.spent:
+            if not evaluator.can_improve:
                 return
             if (hidden := hidden_after(self._problem, self._poison, group)) is None:
                 return
