@@ -35,7 +35,7 @@ class RecallPoint(Stored):
     recall: float
     low: float
     high: float
-    """The ends of a 95% interval, for the sampling of those rows."""
+    """A 95% interval for the sampling of those rows, widened to hold each retrain's recall."""
 
 
 class RecallCurve(Stored):

@@ -22,7 +22,7 @@ from ld50.families.groups.members import hidden_after
 from ld50.routes.count_search import PoisonOfSize, resized
 from ld50.routes.near_target import copies
 
-_MULTIPLES = (0.25, 0.5, 0.75, 1, 1.5, 2, 4)
+_MULTIPLES = (1 / 3, 2 / 3, 1, 1.5, 3)
 """Of the planned attack's size: the doses of a curve."""
 _RETRAINS, _FIRST_SEED = 3, 500
 """Among a random detector's other seeds. No search or check uses those from this one."""
@@ -95,7 +95,7 @@ class _Recalls:
     """Measures recall on a group's held-out rows. Threats that share an attack share its fits."""
 
     def __init__(self, held_out: Group) -> None:
-        self._held_out, self._known = held_out, dict[bytes, float | None]()
+        self._held_out, self._known = held_out, dict[bytes, list[float]]()
 
     def curve(self, problem: Problem, trial: Bracket) -> RecallCurve | None:
         """Replay more and fewer records of the planned attack or, with none, of its own rows."""
@@ -108,8 +108,9 @@ class _Recalls:
         others = detector.other_seeds(_RETRAINS * detector.is_random, _FIRST_SEED)
         seeds: list[int | None] = [*others] or [None]
         for poison in [problem.data.no_poison, *map(poison_of, sorted(doses))]:
-            if poison is not None and (recall := self._recall(problem, poison, seeds)) is not None:
-                low, high = wilson_interval(recall, rows)
+            if poison is not None and (each := self._recalls(problem, poison, seeds)):
+                low, high = wilson_interval(recall := float(np.mean(each)), rows)
+                low, high = min(low, *each), max(high, *each)
                 points.append(RecallPoint(dose=len(poison), recall=recall, low=low, high=high))
         return RecallCurve(
             held_out=rows,
@@ -119,13 +120,13 @@ class _Recalls:
             points=tuple(points),
         )
 
-    def _recall(self, problem: Problem, poison: Records, seeds: list[int | None]) -> float | None:
-        """Give the mean share of the rows that stay flagged. None if the detector raises."""
+    def _recalls(self, problem: Problem, poison: Records, seeds: list[int | None]) -> list[float]:
+        """Give the share of the rows that stay flagged, for each fit that does not raise."""
         if poison.key not in self._known:
             group = self._held_out
             fits = (hidden_after(problem, poison, group, seed) for seed in seeds)
             flagged = [group.counts[~hidden].sum() for hidden in fits if hidden is not None]
-            self._known[poison.key] = float(np.mean(flagged)) / group.size if flagged else None
+            self._known[poison.key] = [int(count) / group.size for count in flagged]
         return self._known[poison.key]
 
 
