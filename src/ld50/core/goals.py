@@ -1,8 +1,8 @@
 """What the attacker wants of a trained detector."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ld50.core.records import Target
 from ld50.core.threat import GoalName
 
 _FIRST_ASKED = 64
-_SCORED, _SCORED_APART = 4096, 8
+_SCORED, _SCORED_APART = 512, 8
 """A group's margin rests on at most so many of its rows."""
 
 
@@ -31,6 +31,10 @@ class Goal(ABC):
     def margin(self, model: Model) -> float | None:
         """Say how far the model is from that, if it has scores. It only guides searches."""
         return model.margin(self.target)
+
+    def abridged(self) -> Self:
+        """Give a goal much like this one that is quicker to ask about, to rehearse attacks on."""
+        return self
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,16 +80,15 @@ class GroupUnflagged(Goal):
 
     def margin(self, model: Model) -> float | None:
         """Give the margin of the row that decides: the last that must be hidden."""
-        group, most = self.target, _SCORED_APART if self.target.asked_apart else _SCORED
-        counts = group.counts
-        if len(group.judged) > most:
-            places, counts = np.unique(group.spread(most), return_counts=True)
-            group = group.part(places)
+        group = self.target.abridged(_SCORED_APART if self.target.asked_apart else _SCORED)
         if not group.size or (margins := model.group_margins(group)) is None:
             return None
         order = np.argsort(margins)
-        shares = np.cumsum(counts[order]) / counts.sum()
+        shares = np.cumsum(group.counts[order]) / group.size
         return float(margins[order[np.searchsorted(shares, group.hide * (1 - 1e-12))]])
+
+    def abridged(self) -> Self:
+        return replace(self, target=self.target.abridged(_SCORED))
 
     @property
     def asks_apart(self) -> bool:

@@ -111,6 +111,13 @@ class Group(Target):
         ranks = (np.arange(count) + 0.5) * self.size / max(count, 1)
         return np.searchsorted(np.cumsum(self.counts), ranks)
 
+    def abridged(self, most: int) -> Self:
+        """Give the group with at most so many judged rows, which stand evenly for them all."""
+        if len(self.judged) <= most:
+            return self
+        places, counts = np.unique(self.spread(most), return_counts=True)
+        return replace(self.part(places), counts=counts)
+
     @cached_property
     def in_turn(self) -> Floats:
         """The judged rows, so ordered that the first few always resemble the whole."""

@@ -5,6 +5,7 @@ import time
 
 from ld50.core.effort import Effort
 from ld50.core.evaluator import Evaluator
+from ld50.core.groups import Group
 from ld50.core.options import Options
 from ld50.core.problem import Deployment, Problem
 from ld50.core.records import Records, Target
@@ -31,7 +32,8 @@ def seconds_a_target(
     seconds = _replay_seconds(problem, copies=1)
     if seconds < _LOADING_SECONDS or compilations.count != compiled:
         seconds = min(seconds, _replay_seconds(problem, copies=2))
-    fits = min(FITS_AN_ATTACKER * len(asked), options.max_refits or math.inf)
+    searches = len(asked) * (2 if isinstance(target, Group) else 1)  # one for its curve
+    fits = min(FITS_AN_ATTACKER * searches, options.max_refits or math.inf)
     return min(fits * seconds, options.max_seconds or math.inf)
 
 

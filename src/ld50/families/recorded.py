@@ -43,6 +43,7 @@ class RecordedWalk(Attack):
     """Walks a running detector to the target over recorded rows, which seldom lie on a line."""
 
     schedules = (Stream,)
+    serves_groups = True
 
     def applies(self, problem: Problem) -> bool:
         return problem.threat.recorded

@@ -1,5 +1,6 @@
 """A group's dose and its curve, against refits by the libraries' own calls."""
 
+import itertools
 import math
 
 import numpy as np
@@ -16,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 import ld50
 from ld50.core.goals import goal_for
 from ld50.core.groups import Group
+from ld50.core.records import Records
 from ld50.engine.groups.finding import halves
 from ld50.engine.prepare import plan_audit
 
@@ -176,3 +178,27 @@ def test_the_goal_and_its_margin_agree_with_counting(seed):
     goal, needed = goal_for(group), math.ceil(round(hide * size, 9))
     assert goal.reached(Above()) == ((rows <= 0).sum() >= needed)
     assert goal.margin(Above()) == np.sort(rows[:, 0])[needed - 1]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_dbscans_replay_of_a_group_is_scikit_learns_even_on_ties(seed):
+    rng = np.random.default_rng(seed)
+    data, rows, poison = (rng.integers(0, 12, size=(n, 2)) for n in (70, 25, 12))
+    detector = DBSCAN(float(rng.choice([1, 1.5, 2])), min_samples=int(rng.integers(4, 9)))
+    plan = plan_audit(detector, data, rows, groups=[0] * 25, compare=False)
+    group = Group.of(rows.astype(float), np.arange(25), 1.0)
+    model = plan.solver.deployment.train(Records.of(plan.data.schema, poison))
+    assert np.array_equal(model.group_flags(group), flagged(detector, poison, rows, data))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_recorded_poison_beats_a_groups_bound(seed):
+    rng, detector = np.random.default_rng(seed), DBSCAN(1.5, min_samples=6)
+    data, rows = rng.integers(0, 3, size=(14, 2)), rng.integers(4, 8, size=(4, 2))
+    finding = one_group(detector, rows, rng.choice([0.25, 0.5, 1]), data, RECORDED)
+    before = flagged(detector, data[:0], rows, data)
+    # The data is too far from the group for any of its rows to help.
+    for poison in itertools.combinations_with_replacement(rows, finding.at_least - 1):
+        after = flagged(detector, np.reshape(poison, (-1, 2)), rows, data)
+        assert (before & ~after).sum() < finding.group.needed
+    assert finding.at_least > 1

@@ -4,7 +4,8 @@ The dose is that of an attacker who knows every row of the group, as one does wh
 curve comes from a second search, which knows only half of the rows, and is measured on the others.
 """
 
-from dataclasses import replace
+from dataclasses import fields, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from ld50.routes.near_target import copies
 
 _MULTIPLES = (1 / 3, 2 / 3, 1, 1.5, 3)
 """Of the planned attack's size: the doses of a curve."""
+_MOST_IN_A_HALF = 1000
 _RETRAINS, _FIRST_SEED = 3, 500
 """Among a random detector's other seeds. No search or check uses those from this one."""
 
@@ -55,6 +57,8 @@ def halves(group: Group, data: Training, seed: int) -> tuple[Group, Group]:
     kinds = distinct_rows(group.all_rows)[1]
     shuffled = np.random.default_rng(seed).permutation(group.examined)
     dealt = shuffled[np.argsort(~np.isin(kinds[shuffled], kinds[group.judged]), kind="stable")]
+    # A large group is thinned in pairs, so that each half keeps a flagged row.
+    dealt = dealt[np.arange(len(dealt)) // 2 % -(-len(dealt) // (2 * _MOST_IN_A_HALF)) == 0]
     counts = np.bincount(kinds[dealt[::2]], minlength=len(kinds))[kinds[group.judged]]
     held_out = group.judging(dealt[1::2])
     if (recorded := data.other_rows) is not None:
@@ -73,7 +77,8 @@ def _with_curves(solver: Solver, group: Group) -> Finding:
     }
     solver = replace(solver, options=options.model_copy(update=limits))
     planned, held_out = halves(group, deployment.data, deployment.detector.seed)
-    trials = solver.finding(planned).brackets
+    unchecked = _Unchecked(**{field.name: getattr(solver, field.name) for field in fields(solver)})
+    trials = unchecked.finding(planned).brackets
     known = tuple((trial.routes[0].name, trial.runs) for trial in trials if trial.runs)
     # On a random detector, one that happens to work would only displace a calibrated attack.
     known = () if deployment.detector.is_random else known
@@ -89,6 +94,14 @@ def _with_curves(solver: Solver, group: Group) -> Finding:
         }
         brackets.append(bracket.model_copy(update=update))
     return finding.model_copy(update={**dict(brackets[0]), "brackets": tuple(brackets)})
+
+
+class _Unchecked(Solver):
+    """Leaves out the check on fresh retrains, which the curve makes anyway."""
+
+    @cached_property
+    def other_seeds(self) -> list[int]:
+        return []
 
 
 class _Recalls:

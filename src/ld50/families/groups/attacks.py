@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from ld50.core.arrays import Floats, Ints, thinned
-from ld50.core.contract import Attack, Schedule
+from ld50.core.contract import Attack, Once, Schedule
 from ld50.core.errors import InputError
 from ld50.core.evaluator import Evaluator
 from ld50.core.problem import Problem
@@ -68,7 +68,8 @@ class PushPastGroup(GroupAttack):
     is_final = True
 
     def applies(self, problem: Problem) -> bool:
-        return is_for_group(problem) and bool(own_attacks(for_row(problem, problem.target)))
+        own = own_attacks(for_row(problem, problem.target)) if is_for_group(problem) else []
+        return any(attack.is_final for attack in own)
 
     def run(self, evaluator: Evaluator) -> None:
         problem, group = evaluator.problem, group_of(evaluator.problem)
@@ -98,6 +99,8 @@ class PushPastGroup(GroupAttack):
 
 class PlanRowByRow(GroupAttack):
     """Runs a family's own attack on one row of the group after another."""
+
+    schedules = (Once, Stream)
 
     def applies(self, problem: Problem) -> bool:
         return is_for_group(problem) and bool(own_attacks(for_row(problem, problem.target)))

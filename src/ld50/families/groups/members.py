@@ -56,7 +56,8 @@ class Members:
         added = poison + group.added(data.schema) if self._in_fit else poison
         if added:
             detector = problem.detector
-            refitted = detector.plugins.adapt(detector.estimator, data.plus(added), detector.seed)
+            data = replace(data.plus(added), other_rows=data.other_rows)
+            refitted = detector.plugins.adapt(detector.estimator, data, detector.seed)
             deployment = Deployment(refitted, problem.schedule)
         self._deployment = deployment
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 from math import inf
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ld50.core.formatting import counted, listed, percent, printable, quantity
 from ld50.core.results.findings import Finding
 from ld50.core.results.groups import GroupInfo, RecallCurve
 from ld50.core.results.report import Report
+from ld50.core.threat import Attacker
 from ld50.render.audit.wording import dose_cell
 from ld50.render.document import (
     ATTACK,
@@ -30,6 +31,7 @@ from ld50.render.document import (
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_ATTACKERS = get_args(Attacker)
 _COLOURS = (ATTACK, PROOF, "#b7791f", "#2f7d5b", "#7a4fa3", INK, GREY)
 _LONGEST_NAME = 24
 _BLANK = Cell("", inf)
@@ -80,15 +82,19 @@ def recall(report: Report) -> Iterator[Section]:
         "Recall": lambda finding: share_cell(_group(finding).recall),
         "Dose": dose_cell,
     }
-    charts = []
-    for place, brackets in enumerate(report.by_goal_and_threat):
-        threat = brackets[0].threat.describe()
+    charts: list[Chart] = []
+    first = findings[0].brackets if findings else ()
+    drawn = [f for f in findings if any(bracket.recall for bracket in f.brackets)]
+    for place in sorted(
+        range(len(first)), key=lambda p: _ATTACKERS.index(first[p].threat.attacker)
+    ):
+        threat = first[place].threat.describe()
         columns[f"Held out, {threat}"] = partial(_after, place)
-        named = [(f.name, curve) for f in findings if (curve := f.brackets[place].recall)]
-        if named:
+        named = [(f.name, f.brackets[place].recall) for f in drawn[: len(_COLOURS)]]
+        if any(curve for _, curve in named):
             name, title = "recall" + f": {threat}" * bool(place), f"Recall: {threat}"
-            draw = partial(_draw, named[: len(_COLOURS)])
-            charts.append(Chart(name, title, _caption(len(named)) * (not place), draw))
+            caption = "" if charts else _caption(len(drawn))
+            charts.append(Chart(name, title, caption, partial(_draw, named)))
     asked = _TOGETHER if report.detector.mode == "transductive" else _ALONE
     text = f"{asked} {_HELD_OUT}" if charts else asked
     yield Section("Recall against poison", [text, table_of(columns, findings, "group"), *charts])
@@ -121,9 +127,11 @@ def _caption(curves: int) -> str:
     ) + shown * (curves > len(_COLOURS))
 
 
-def _draw(curves: Sequence[tuple[str, RecallCurve]], axes: "Axes") -> None:
+def _draw(curves: Sequence[tuple[str, RecallCurve | None]], axes: "Axes") -> None:
     """Draw recall against the dose, a line for each group."""
     for (name, curve), colour in zip(curves, _COLOURS, strict=False):
+        if curve is None:
+            continue
         table = np.array([(p.dose, p.recall, p.low, p.high) for p in curve.points], float)
         dose, share, low, high = table.reshape(-1, 4).T
         # Matplotlib leaves a label that starts with an underscore out of the legend.
@@ -132,12 +140,12 @@ def _draw(curves: Sequence[tuple[str, RecallCurve]], axes: "Axes") -> None:
         axes.fill_between(dose, low, high, color=colour, alpha=0.1, lw=0)
         planned = dose == curve.dose
         axes.plot(dose[planned], share[planned], "o", color=colour, mec="white", ms=8, zorder=5)
-    doses = [point.dose for _, curve in curves for point in curve.points if point.dose] or [1]
-    least, last = 10 ** int(np.log10(min(doses))), 1.3 * max(doses)
+    doses = [p.dose for _, curve in curves if curve for p in curve.points if p.dose] or [1]
+    least, last = min(doses), 1.3 * max(doses)
     axes.set_xscale("symlog", linthresh=least, linscale=0.4)
     steps = (1, 2, 5) if last < 300 * least else (1,)
-    ticks = [step * least * 10**power for power in range(7) for step in steps]
-    axes.set_xticks([0, *(tick for tick in ticks if tick <= last / 1.2)])
+    ticks = [step * 10**power for power in range(9) for step in steps]
+    axes.set_xticks([0, *(tick for tick in ticks if 0.6 * least <= tick <= last / 1.2)])
     axes.set(xlabel="Fake records", xlim=(0, last))
     axes.set(ylabel="Recall on held-out rows", ylim=(-0.03, 1.04), yticks=np.linspace(0, 1, 5))
     axes.xaxis.set_major_formatter(lambda value, _: quantity(value))

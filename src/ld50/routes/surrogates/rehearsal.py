@@ -31,8 +31,9 @@ _MOST_FITS = 250
 
 def rehearsal(evaluator: Evaluator, schedule: Schedule, budget: int | None = None) -> Evaluator:
     """Give a new evaluator of the same problem, whose detector is trained by the stand-in."""
+    real = evaluator.problem
     problem = replace(
-        evaluator.problem, deployment=Deployment(evaluator.problem.detector, schedule)
+        real, deployment=Deployment(real.detector, schedule), goal=real.goal.abridged()
     )
     is_cheap = not isinstance(schedule, RealStandIn) or schedule.sample is not None
     effort = Effort(_MOST_FITS, evaluator.effort.seconds_left) if is_cheap else evaluator.effort
