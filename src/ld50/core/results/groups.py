@@ -1,5 +1,7 @@
 """What a report says of a group of records, beyond its dose."""
 
+from pydantic import Field
+
 from ld50.core.base_models import Stored
 from ld50.core.results.stored_records import StoredRecords
 from ld50.core.schema import Cell
@@ -48,10 +50,10 @@ class RecallCurve(Stored):
     """The records that reached the goal on the planned half. None if no attack did."""
     retrains: int
     """The fits behind each recall: several, with other seeds, for a random detector."""
-    points: tuple[RecallPoint, ...]
+    points: tuple[RecallPoint, ...] = Field(min_length=2)
+    """By dose, from 0."""
 
     @property
-    def at_dose(self) -> RecallPoint | None:
+    def at_dose(self) -> RecallPoint:
         """The point for the planned attack, or else for the most records that were tried."""
-        last = self.points[-1] if self.points else None
-        return next((point for point in self.points if point.dose == self.dose), last)
+        return next((point for point in self.points if point.dose == self.dose), self.points[-1])

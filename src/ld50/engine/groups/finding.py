@@ -125,6 +125,8 @@ class _Recalls:
                 low, high = wilson_interval(recall := float(np.mean(each)), rows)
                 low, high = min(low, *each), max(high, *each)
                 points.append(RecallPoint(dose=len(poison), recall=recall, low=low, high=high))
+        if len(points) < 2:
+            return None
         return RecallCurve(
             held_out=rows,
             route=trial.routes[0].name if trial.runs else "copies",

@@ -81,17 +81,24 @@ class PushPastGroup(GroupAttack):
         for middle in (mean, problem.target) if len(group.rows) > 1 else ():
             outward = np.nan_to_num(middle - stats.middle)
             aims = (stats.moved(middle, (share - 1) * outward) for share in _BEYOND)
-            if any(self._offer_towards(evaluator, aim) for aim in aims):
+            # A point that is out of reach has none beyond it that is in reach.
+            outcomes = (self._offer_towards(evaluator, aim) for aim in aims)
+            if next((outcome for outcome in outcomes if outcome is not False), None):
                 break
         if evaluator.best is None and not evaluator.spent:
             offer_not_found(evaluator, "push", evaluator.limit)
 
-    def _offer_towards(self, evaluator: Evaluator, aim: Floats) -> bool:
-        """Offer the shortest start of the attack on this point that hides the group, if any."""
+    def _offer_towards(self, evaluator: Evaluator, aim: Floats) -> bool | None:
+        """Offer the shortest start of the attack on this point that hides the group, if any does.
+
+        None says that the point itself is out of reach.
+        """
         if not evaluator.can_improve:
-            return False
+            return None
         planner = _planned(evaluator, for_row(evaluator.problem, aim), None)
-        if (poison := planner.best) is None or not evaluator.hides(poison):
+        if (poison := planner.best) is None:
+            return None
+        if not evaluator.hides(poison):
             return False
         count = bisected(lambda count: evaluator.hides(poison.first(count)), 0, len(poison))
         return evaluator.offer(planner.routes[0].name, poison.first(count), "toward the group")

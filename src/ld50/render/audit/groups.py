@@ -113,8 +113,9 @@ def _sampled(finding: Finding) -> Cell:
 def _after(place: int, finding: Finding) -> Cell:
     """Write the held-out rows' recall with no poison, and after the planned attack."""
     curve = finding.brackets[place].recall
-    if curve is None or (point := curve.at_dose) is None:
+    if curve is None:
         return _BLANK
+    point = curve.at_dose
     before, after = (f"{100 * p.recall:.0f}%" for p in (curve.points[0], point))
     return Cell(f"{before} to {after} with {point.dose:,}", point.recall)
 
