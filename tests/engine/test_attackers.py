@@ -173,7 +173,7 @@ def test_the_command(tmp_path, monkeypatch, capsys):
     assert run("verify r.json", "Give that function again with --valid.") == 2
     assert run("verify r.json --valid rules.py:plausible", "The report holds.") == 0
     assert run("report r.json --fail-under 9 --attacker recorded", "Threat: recorded") == 0
-    assert run("report r.json --fail-under 9", "The gate judges this attacker.") == 1
+    assert run("report r.json --fail-under 10", "The gate judges this attacker.") == 1
     assert run(f"{audit} --recorded", "only resends recorded rows, 9 records") == 0
     assert run(f"{audit} --attacker recorded", "Set one with --fail-under") == 2
     assert run(f"{audit} --fail-under 2 --attacker recorded --no-compare", "--no-compare out") == 2

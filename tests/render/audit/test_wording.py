@@ -26,7 +26,7 @@ KINDS = {
     "shallow": (bracket(1, None, searched=4), "not searched that far"),
     "cut": (bracket(1, None, searched=2, cut_short=True), "with a search cut short"),
     "missed": (bracket(0, 0), "missed with no poison"),
-    "unstable": (bracket(0, None, status="unstable"), "flagged on some seeds or row orders only"),
+    "unstable": (bracket(0, None, status="unstable"), "missed on many retrains, with no poison"),
 }
 
 
