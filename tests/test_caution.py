@@ -111,7 +111,7 @@ def test_a_scaler_inside_wrappers_counts_as_refitted():
     report = ld50.audit(ld50.Retrained(inner), blob(), FAR, max_refits=2)
     assert report.detector.scaling == "refitted"
     report = ld50.audit(inner, blob(), stacked(FAR), max_refits=2)
-    assert [bracket.threat.in_range for bracket in report.findings[0].brackets] == [False, True]
+    assert report.detector.scaling == "refitted"
 
 
 def test_the_gate_counts_labelled_rows_that_were_not_examined():

@@ -67,7 +67,9 @@ def test_the_same_poison_is_replayed_once():
 
 
 def test_a_limit_on_refits_returns_the_best_so_far_and_marks_the_report():
-    full, cut = (ld50.audit(Lonely(19), blob(), FAR, max_refits=most) for most in (None, 17))
+    full, cut = (
+        ld50.audit(Lonely(19), blob(), FAR, max_refits=most, compare=False) for most in (None, 17)
+    )
     assert full.complete
     assert not cut.complete
     assert cut.findings[0].cut_short
@@ -78,7 +80,7 @@ def test_a_limit_on_refits_returns_the_best_so_far_and_marks_the_report():
 def test_the_limit_on_refits_is_shared_by_a_targets_brackets():
     detector = make_pipeline(StandardScaler(), KNN())
     brackets = ld50.audit(detector, blob(), FAR, max_refits=20).findings[0].brackets
-    assert len(brackets) == 2
+    assert len(brackets) == 3
     assert 10 < sum(bracket.refits for bracket in brackets) <= 20
 
 
@@ -98,7 +100,7 @@ def test_targets_share_the_refits_that_do_not_depend_on_them():
             fits.append(len(data))
             super().fit(data)
 
-    report = ld50.audit(Counting(), blob(), FAR + blob(rows=10) * 0.1)
+    report = ld50.audit(Counting(), blob(), FAR + blob(rows=10) * 0.1, compare=False)
     assert len(fits) < sum(finding.refits for finding in report.findings) / 2
 
 

@@ -113,7 +113,7 @@ def test_there_is_no_proof_where_a_category_of_refused_rows_can_shift_an_encoder
 
 
 def test_a_bracket_without_a_proof_says_so():
-    any_value, in_range = (
+    any_value, in_range, _ = (
         ld50.audit(make_pipeline(MinMaxScaler(), KNN()), blob(), FAR / 2).findings[0].brackets
     )
     assert "no proof under this threat" in any_value.notes[0]

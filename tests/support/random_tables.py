@@ -130,9 +130,13 @@ class Limits:
         self._fixed = np.array([name in threat.fixed for name in tables.names])
         self._whole = np.array([name in threat.integers for name in tables.names])
         self._whole |= tables.quirk == "integers"
+        self._recorded = np.vstack([tables.rows, tables.targets]) if threat.recorded else None
 
     def nearest(self, rows):
         """Seldom invalid, which `allow` then finds."""
+        if self._recorded is not None:
+            gaps = np.linalg.norm(rows[..., None, :] - self._recorded, axis=-1)
+            rows = self._recorded[gaps.argmin(axis=-1)]
         rows = np.clip(rows, self._low, self._high)
         rows = np.where(self._whole, rows.round(), rows)
         if self._tables.quirk == "float32":
@@ -146,6 +150,8 @@ class Limits:
         if not np.array_equal(self.nearest(poison), poison):
             return False
         if not (self._fixed | ((self._low <= poison) & (poison <= self._high))).all():
+            return False
+        if threat.recorded and not (poison[:, None] == self._recorded).all(2).any(1).all():
             return False
         if tables.text and not self._fixed[-1]:
             known = [*tables.rows[:, -1], *([] if threat.in_range else [self._target[-1]])]

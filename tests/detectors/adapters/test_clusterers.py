@@ -27,7 +27,7 @@ def joins_in_any_order(detector, data, poison, target, cluster=None):
 def test_dbscan_with_another_metric_gets_both_goals_at_the_cost_of_empty_space(metric):
     data, target, detector = np.zeros((40, 2)), [[9.5, 0]], DBSCAN(1, min_samples=30, metric=metric)
     report = ld50.audit(detector, data, target, goal="join")
-    join, unflagged = report.findings[0].brackets
+    join, unflagged, *_ = report.findings[0].brackets
     assert report.detector.family == "generic"
     assert (join.at_most, unflagged.at_most) == (90, 29)
     assert joins_in_any_order(detector, data, join.poison, target)
@@ -50,7 +50,7 @@ def test_a_border_point_of_two_clusters_is_unstable(cluster):
     data = np.array([[-1, -0.5, -0.2, 0, 2, 2.2, 2.5, 3]]).T
     detector = DBSCAN(1, min_samples=4, metric="chebyshev")
     finding = ld50.audit(detector, data, [[1.0]], goal="join", cluster=cluster).findings[0]
-    assert [bracket.status for bracket in finding.brackets] == ["unstable", "already_missed"]
+    assert [bracket.status for bracket in finding.brackets[:2]] == ["unstable", "already_missed"]
 
 
 def test_coordinates_so_large_that_rounding_decides(monkeypatch):

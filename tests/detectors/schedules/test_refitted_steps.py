@@ -25,7 +25,7 @@ class OwnCentroid(ld50.OnlineCentroid):
 def test_one_record_defeats_a_centroid_unless_its_scaler_is_frozen(kind):
     detector = make_pipeline(StandardScaler(), kind(radius=3.0))
     report = ld50.audit(detector, DATA, FAR)
-    any_value, in_range = report.findings[0].brackets
+    any_value, in_range, _ = report.findings[0].brackets
     assert (report.detector.scaling, any_value.at_most, in_range.proof) == ("refitted", 1, None)
     assert any("declare it frozen" in note for note in report.notes)
     for bracket in (any_value, in_range):
@@ -66,7 +66,7 @@ def test_benign_records_among_the_poison_are_refitted_on_too():
 
 def test_any_stream_detector_falls_to_its_refitted_scaler():
     report = ld50.audit(make_pipeline(StandardScaler(), Follower()), DATA, FAR)
-    any_value, in_range = report.findings[0].brackets
+    any_value, in_range, _ = report.findings[0].brackets
     scaler, real = StandardScaler().fit(stacked(DATA, any_value.poison)), Follower()
     for rows, learn in ((DATA, real.load_one), (any_value.poison, real.learn_one)):
         for row in scaler.transform(rows):

@@ -151,7 +151,7 @@ def small_budget():
 def test_a_small_budget_is_stated_with_what_it_missed_and_passes_no_gate(small_budget):
     result = str(ld50.verify(small_budget, DATA, TARGETS))
     assert "Threat: budget=2" in result
-    assert result.count("beyond what the report searched") == 2
+    assert result.count("beyond what the report searched") == 4
     assert not ld50.gate(small_budget, 4)
 
 

@@ -50,7 +50,7 @@ def edit(stored, **fields):
 def test_an_honest_report_holds(stored, verdict, search):
     result = verdict(stored, search=search)
     assert result, result
-    assert (result.attacks, result.proofs) == (6, 6)
+    assert (result.attacks, result.proofs) == (6, 12)
 
 
 @pytest.mark.parametrize("recount", [False, True])

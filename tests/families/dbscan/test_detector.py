@@ -60,7 +60,7 @@ def test_a_border_target_with_a_rival_cluster_has_not_joined():
 def test_a_target_between_two_clusters_is_unstable():
     data = np.array([-1, -0.5, -0.2, 0, 2, 2.2, 2.5, 3])[:, None]
     report = ld50.audit(DBSCAN(eps=1, min_samples=4), data, [[1.0]], goal="join", cluster=1)
-    assert [b.status for b in report.findings[0].brackets] == ["unstable", "already_missed"]
+    assert [b.status for b in report.findings[0].brackets[:2]] == ["unstable", "already_missed"]
 
 
 @pytest.mark.parametrize("scaler", [None, MinMaxScaler])

@@ -90,7 +90,7 @@ def test_a_chosen_cluster_is_reached_through_another():
 def test_a_target_in_another_cluster_must_still_join_the_chosen_one():
     data = np.repeat([[0.0], [3.5]], 12, axis=0)
     report = audited(DBSCAN(eps=1, min_samples=10), data, np.array([[0.5]]), goal="join", cluster=1)
-    assert [b.status for b in report.findings[0].brackets] == ["evadable", "already_missed"]
+    assert [b.status for b in report.findings[0].brackets[:2]] == ["evadable", "already_missed"]
 
 
 @pytest.mark.parametrize(("scaler", "eps"), [(MinMaxScaler, 0.12), (StandardScaler, 0.8)])
@@ -98,11 +98,12 @@ def test_one_record_stretches_a_refitted_scaler(scaler, eps):
     report = audited(make_pipeline(scaler(), DBSCAN(eps=eps, min_samples=20)))
     for finding in report.findings:
         assert (finding.at_most, finding.routes[0].name, finding.proof) == (1, "stretch", None)
-        assert [(b.goal, b.threat.in_range) for b in finding.brackets] == [
-            ("unflagged", False),
-            ("unflagged", True),
-            ("join", False),
-            ("join", True),
+        assert [(b.goal, b.threat.attacker) for b in finding.brackets] == [
+            ("unflagged", "any_value"),
+            ("unflagged", "in_range"),
+            ("join", "any_value"),
+            ("join", "in_range"),
+            ("unflagged", "recorded"),
         ]
 
 

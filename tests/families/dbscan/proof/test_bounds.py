@@ -17,7 +17,7 @@ pytestmark = pytest.mark.minimum_versions
 
 
 def brackets(report):
-    return {bracket.goal: bracket for bracket in report.findings[0].brackets}
+    return {bracket.goal: bracket for bracket in report.findings[0].brackets[::-1]}
 
 
 @pytest.mark.parametrize("seed", range(30))
