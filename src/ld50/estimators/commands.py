@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, Self
+from typing import IO, Any, Self
 
 from ld50.core.errors import InputError
 from ld50.core.files import FilePath
@@ -87,7 +87,7 @@ class Command:
             TemporaryFile(dir=scratch) as errors,
             ThreadPoolExecutor(1) as thread,
         ):
-            start = partial(
+            start: Callable[[], subprocess.Popen[Any]] = partial(
                 subprocess.Popen,
                 words,
                 stdin=rows,
