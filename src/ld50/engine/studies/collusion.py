@@ -6,7 +6,7 @@ from operator import add
 
 import numpy as np
 
-from ld50.core.arrays import Ints, thinned
+from ld50.core.arrays import Ints
 from ld50.core.groups import Group
 from ld50.core.records import Records
 from ld50.core.results.findings import Finding, fits_of
@@ -26,7 +26,8 @@ def study_collusion(plan: AuditPlan, findings: list[Finding], workers: Workers) 
     singles = {p: f.runs for p, f in enumerate(findings) if f.status == "evadable" and f.runs}
     if len(singles) < 2:
         return None
-    tried = thinned(np.array(sorted(singles, key=lambda p: len(singles[p]))), SINGLES_TRIED + 1)
+    by_dose = np.array(sorted(singles, key=lambda place: len(singles[place])))
+    tried = by_dose[np.unique(np.linspace(0, len(singles) - 1, SINGLES_TRIED).round().astype(int))]
     known = [(findings[place].routes[0].name, singles[place]) for place in tried]
     known.append(("each alone", reduce(add, singles.values())))
     group = replace(_as_group(plan, list(singles)), known_attacks=tuple(known))

@@ -119,7 +119,6 @@ class PlanRowByRow(GroupAttack):
                 _Growth(evaluator, order, _PLANNED_ROUNDS).offer()
             for start in _widest_known(evaluator):
                 _Growth(evaluator, "highest", _PLANNED_ROUNDS, start).offer()
-                _Growth(evaluator, "lowest", _PLANNED_ROUNDS, start).offer()
         elif not evaluator.spent:
             planner = _planned(evaluator, for_row(problem, problem.target), evaluator.limit)
             if planner.best is not None:
