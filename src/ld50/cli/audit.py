@@ -44,7 +44,9 @@ def audit(
     """
     began, rivals = time.perf_counter(), detector.rivals(versus)
     code = [path for one in (detector, *rivals.values()) for path in one.inputs]
-    outputs.check([*data.inputs, *code, threat.valid and threat.valid.file, attacker_data, config])
+    outputs.check(
+        [*data.inputs, *code, threat.valid.file if threat.valid else None, attacker_data, config]
+    )
     outputs.check_attacker(threat, options.compare)
     with ExitStack() as run:
         with progress(outputs.quiet, partial=True) as advance:

@@ -46,7 +46,9 @@ def harden(
     ld50 harden flows.csv --label class -d detector.py:build --html options.html
     """
     began = time.perf_counter()
-    outputs.check([*data.inputs, *detector.inputs, threat.valid and threat.valid.file, config])
+    outputs.check(
+        [*data.inputs, *detector.inputs, threat.valid.file if threat.valid else None, config]
+    )
     with ExitStack() as run:
         with progress(outputs.quiet, partial=True) as advance:
             model = detector.load()

@@ -34,7 +34,7 @@ class Repair:
         rows = self._anchors.rows
         # Whole numbers come first, since a fraction can be derived from them but not the reverse.
         numeric = np.argsort(~schema.whole, kind="stable")
-        numeric = numeric[~schema.categorical[numeric] & ~np.isnan(rows).any(axis=0)[numeric]]
+        numeric = numeric[~schema.categorical[numeric] & ~np.isnan(rows[:, numeric]).any(axis=0)]
         positive = numeric[(rows[:, numeric] > 0).all(axis=0)]
         self._derived = _derived(rows, numeric, False), _derived(rows, positive, True)
 
@@ -120,7 +120,7 @@ def _derived(rows: Floats, columns: Ints, by_product: bool) -> _Derived | None:
     middle = values.mean(axis=0)
     sizes = np.linalg.norm(values - middle, axis=0) + np.finfo(float).tiny
     scaled = (values - middle) / sizes
-    follows = np.abs(np.linalg.qr(scaled, "r").diagonal()) < _EXACT
+    follows = np.abs(np.linalg.qr(scaled).R.diagonal()) < _EXACT
     if not follows.any():
         return None
     weights = np.linalg.lstsq(scaled[:, ~follows], scaled[:, follows])[0]

@@ -1,5 +1,6 @@
 """A set of distinct rows, and the nearest of them to any other row."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -10,20 +11,27 @@ from ld50.core.recent import Recent
 from ld50.core.schema import Schema
 
 _MOST_CATEGORY_AXES = 16
-_BLOCK_CELLS = 2**23
+_BLOCK_CELLS, _WORKED_CELLS = 2**23, 2**20
 
 
 class RowPool:
     """Distinct rows. Nearness counts in standard deviations, and another category as about one."""
 
     def __init__(self, schema: Schema, rows: Floats) -> None:
-        self._schema, self.rows = schema, rows[distinct_rows(rows)[0]]
+        """Take over the rows, which nobody may change afterwards."""
+        first = distinct_rows(rows)[0]
+        self._schema, self.rows = schema, rows if len(first) == len(rows) else rows[first]
         self.rows += 0.0  # turns -0 into 0
         self.parts = Recent["RowPool"](4)
         """The pools within this one that were used last, which most targets share."""
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def in_blocks(self, work: Callable[[Floats], np.ndarray]) -> np.ndarray:
+        """Apply a function to the rows a block at a time, since a pool may fill much of memory."""
+        blocks = np.array_split(self.rows, 1 + self.rows.size // _WORKED_CELLS)
+        return np.concatenate([work(block) for block in blocks])
 
     def where(self, kept: Mask) -> "RowPool":
         """Give the pool of these rows only."""
@@ -86,7 +94,7 @@ class RowPool:
 
     @cached_property
     def _points(self) -> tuple[Singles, Singles]:
-        points = self._embedded(self.rows)
+        points = self.in_blocks(self._embedded)
         return points, np.einsum("ij,ij->i", points, points) / 2
 
     @cached_property

@@ -218,7 +218,7 @@ class ValidRecords:
 
         def allowed() -> RowPool:
             pool = every if is_known else RowPool(self.schema, np.vstack([every.rows, target]))
-            kept = self._within_limits(pool.rows)
+            kept = pool.in_blocks(self._within_limits)
             if not self.duplicates:
                 kept &= ~self._training.may_contain(pool.rows)
                 kept &= ~np.isin(np.arange(len(pool)), pool.places_of(target))

@@ -72,7 +72,7 @@ def _mostly_first(rows: Floats, most: int) -> Floats:
     """Keep every one of the first rows, and ever fewer of the later ones."""
     if len(rows) <= most:
         return rows
-    return rows[np.unique(np.geomspace(1, len(rows), most).astype(int)) - 1]
+    return np.asarray(rows[np.unique(np.geomspace(1, len(rows), most).astype(int)) - 1])
 
 
 def _nearest_accepted(rows: Floats, stream: LiveStream) -> Iterator[Floats]:

@@ -131,7 +131,7 @@ class _RowsAround:
     @cached_property
     def near_target(self) -> Ints:
         """The target and the rows within 1 of it."""
-        return np.r_[self.target, self._within(self.space.target, 1.0)]
+        return np.asarray(np.r_[self.target, self._within(self.space.target, 1.0)])
 
     @cached_property
     def walk(self) -> "_Walk":
@@ -147,7 +147,7 @@ class _RowsAround:
 
     def offsets(self, rows: Ints) -> Floats:
         """Give the rows' points as offsets from the target."""
-        return (self.points(rows) - self.space.target) * self.space.scale
+        return np.asarray((self.points(rows) - self.space.target) * self.space.scale)
 
     def deficits(self, rows: Ints, reach: float) -> Ints:
         """Count the records that the ball of each row lacks."""
@@ -158,7 +158,7 @@ class _RowsAround:
 
     def is_goal(self, rows: Ints) -> np.ndarray:
         """Say which rows are core points of a cluster that the target should join."""
-        return (rows < self.first_other) & self.space.goal.mask[rows % self.first_other]
+        return np.asarray((rows < self.first_other) & self.space.goal.mask[rows % self.first_other])
 
     def stacks(self) -> Iterator[Records]:
         """Yield, for each reach, the least stack that makes a core point near the target."""
@@ -208,7 +208,7 @@ class _RowsAround:
     def _within(self, point: Floats, reach: float) -> Ints:
         trees = self.clean, self.others
         clean, others = (points_within(tree, self.space.scale, point, reach) for tree in trees)
-        return np.r_[clean, others + self.first_other]
+        return np.asarray(np.r_[clean, others + self.first_other])
 
     def _raw(self, rows: Ints) -> Floats:
         space = self.space
@@ -263,7 +263,9 @@ class _Walk:
         for point in rows.offsets(np.array(way)):
             gaps = np.minimum(gaps, np.linalg.norm(offsets - point, axis=1))
         kept = (gaps <= np.sort(gaps)[: max(_MOST_SITES, len(way))][-1]).nonzero()[0]
-        return met[kept[np.argsort(np.linalg.norm(offsets[kept], axis=1), kind="stable")]]
+        return np.asarray(
+            met[kept[np.argsort(np.linalg.norm(offsets[kept], axis=1), kind="stable")]]
+        )
 
 
 @vector_kernel

@@ -33,7 +33,7 @@ def answers(report: Report, judged: Attacker | None = None) -> Iterator[Answer]:
         if (ld50 := Dose.median(brackets)) is None:
             continue
         flagged = list(filter(needs_poison, brackets))
-        value, rest = _median(ld50, report)
+        value, rest = _median(ld50, flagged, report)
         remarks = [
             *_size_and_proof(ld50, report),
             *_others(flagged, report),
@@ -60,16 +60,19 @@ def range_text(bracket: Bracket) -> str:
     return f"{text}, by {up_to}{share} the range's width"
 
 
-def _median(ld50: Dose, report: Report) -> tuple[str, str]:
+def _median(ld50: Dose, flagged: Sequence[Bracket], report: Report) -> tuple[str, str]:
     """State an LD50 as the subject of a sentence, and the rest of that sentence."""
-    most = most_targets(report)
+    most, noun = most_targets(report), target_noun(report)
+    if len(flagged) > 1 and all(
+        Dose.of(b).impossible if ld50.impossible else b.at_most is None for b in flagged
+    ):
+        most = f"any {noun}"
     if ld50.impossible:
         return "no attack", f"can work on {most}. That is proved."
     if ld50.at_most is None:
         within = f" within {dose_noun(report, ld50.searched)}" * bool(ld50.searched)
         return "no attack", f"was found{within} on {most}."
-    noun, is_alone = target_noun(report), Summary.of(report.findings).flagged == 1
-    whom = f"the {noun}" if is_alone else f"the median {noun}"
+    whom = f"the {noun}" if len(flagged) == 1 else f"the median {noun}"
     if report.goal == "unflagged":
         effect = f"hide{'s' * (ld50.at_most == 1)} {whom}."
     else:
@@ -113,7 +116,9 @@ def _retrains(flagged: Sequence[Bracket]) -> Iterator[str]:
         successes, retrains = sum(r.successes for r in tried), sum(r.retrains for r in tried)
         text = "The attacks work" if len(tried) > 1 else "The attack works"
         text += f" on {successes:,} of {counted(retrains, 'fresh retrain')}"
-        surer = median_found([b.reliability and b.reliability.nine_in_ten for b in flagged])
+        surer = median_found(
+            [b.reliability.nine_in_ten if b.reliability else None for b in flagged]
+        )
         if surer and surer > (Summary.of(flagged).ld50 or 0):
             text += f". For nine in ten, allow about {surer:,}"
         yield f"{text}."
