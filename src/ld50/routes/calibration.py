@@ -50,7 +50,8 @@ def calibrated(
 ) -> ChanceCurve:
     """Try the route on a new seed at each step, with the count that tells the most."""
     trials = trials or (_TRIALS if curve.guess is None else _TRIALS_NEAR_GUESS)
-    for turn, seed in enumerate(evaluator.problem.detector.other_seeds(trials, _FIRST_SEED)):
+    seeds = evaluator.problem.detector.other_seeds(trials, _FIRST_SEED + len(curve.trials))
+    for turn, seed in enumerate(seeds, len(curve.trials)):
         # The first trials find the midpoint. Those to either side of it find the width.
         aim = AIM if turn < 6 else (0.87, 0.3, AIM)[turn % 3]
         count = min(curve.count_for(aim), curve.most)

@@ -19,6 +19,8 @@ PoisonOfSize = Callable[[int], Records | None]
 
 SCANNED = 8
 """Counts up to this are tried one by one, unless the route needs over four times as many."""
+LARGE = 4000
+"""From so many rows, a fit is too dear for a long shot."""
 NOISE = 0.05
 """On a random detector, counts that differ by a smaller share cannot be told apart."""
 
@@ -43,7 +45,7 @@ def search(
 
     A route that cannot beat it costs a replay or two. With `climb`, it is instead
     tried from one record upward, and never does worse than plain doubling and bisection. A
-    `guess` is tried first, and then the counts near it.
+    `guess` is tried first, and then the counts up to four times it.
     """
     most = most_records(evaluator)
     if most < 1 or evaluator.spent:
@@ -51,14 +53,16 @@ def search(
     counts = _Counts(evaluator, poison_of)
     if climb:
         counts.climb(most)
-    elif guess is not None and counts.works(min(guess, most)):
+    elif guess is None:
+        if any(counts.works(count) for count in _probes(most)):
+            counts.descend(first_step=1 / 8)
+    elif counts.works(min(guess, most)):
         counts.descend(first_step=1 / 64)
-    elif guess is not None and guess < most and counts.works(most):
-        counts.ascend(guess, most)
-    elif any(counts.works(count) for count in _probes(most)):
-        counts.descend(first_step=1 / 8)
+    elif guess < most and counts.works(top := min(most, 4 * guess)):
+        counts.ascend(guess, top)
     is_small = min(most, len(counts.best or range(most))) <= 4 * SCANNED
-    if is_small and guess is None and (climb or counts.best) and not counts.is_noisy:
+    is_cheap = len(evaluator.problem.data) < LARGE and not counts.is_noisy
+    if is_small and is_cheap and guess is None and (climb or counts.best):
         counts.scan(most)
     if counts.best is None:
         return offer_not_found(evaluator, route, min(most, max(counts.failed, default=0)))

@@ -10,9 +10,10 @@ from ld50.core.groups import Group
 from ld50.core.problem import Problem
 from ld50.core.records import Records
 from ld50.routes.column_statistics import affordable, statistics_of
-from ld50.routes.count_search import PoisonOfSize, cycling, search
+from ld50.routes.count_search import PoisonOfSize, cycling, most_records, search
 
 MOST_DISTINCT = 1024
+_LEVEL = 1e-4
 
 
 def cloud(problem: Problem, width: float, beyond: float = 0) -> PoisonOfSize:
@@ -26,6 +27,11 @@ def cloud(problem: Problem, width: float, beyond: float = 0) -> PoisonOfSize:
     scatter = width * stats.spread * rng.normal(size=(count, len(problem.target)))
     outward = beyond * rng.random((count, 1)) * (problem.target - stats.middle)
     return cycling(problem, stats.moved(problem.target, scatter + outward))
+
+
+def cloud_beyond(problem: Problem) -> tuple[PoisonOfSize, str]:
+    """Make records scattered behind the target, as seen from the data, and give their note."""
+    return cloud(problem, width=0.3, beyond=1), "beyond the target"
 
 
 def bridge(problem: Problem, anchor: Floats, stacks: int | None = None) -> PoisonOfSize:
@@ -62,6 +68,23 @@ def copies_of_some(problem: Problem) -> Iterator[tuple[str, PoisonOfSize, str]]:
 def offer_copies(evaluator: Evaluator) -> bool:
     """Try copies of the target: the attack that anyone would try first."""
     return search(evaluator, "copies", copies(evaluator.problem), climb=True)
+
+
+def offer_past_a_tie(evaluator: Evaluator) -> None:
+    """Double copies until they only bring the target level with the threshold, then go beyond it.
+
+    From there on, as for a support vector, a solver's rounding decides whether copies work.
+    """
+    problem, count = evaluator.problem, 1
+    while count <= most_records(evaluator) and not evaluator.spent:
+        if evaluator.hides(poison := copies(problem)(count)):
+            return
+        if evaluator.margin(poison) <= _LEVEL:
+            poison_of, note = cloud_beyond(problem)
+            if evaluator.hides(poison_of(count)):
+                search(evaluator, "cloud", poison_of, note)
+            return
+        count *= 2
 
 
 def offer_copies_beyond(evaluator: Evaluator) -> None:

@@ -32,7 +32,14 @@ from ld50.routes.few_columns import (
     with_values,
 )
 from ld50.routes.local_search import offer_farther, offer_tuned
-from ld50.routes.near_target import bridge, cloud, copies, copies_of_some, offer_copies_beyond
+from ld50.routes.near_target import (
+    bridge,
+    cloud,
+    cloud_beyond,
+    copies,
+    copies_of_some,
+    offer_copies_beyond,
+)
 from ld50.routes.pruning import offer_pruned
 from ld50.routes.stretch import (
     can_stretch,
@@ -135,8 +142,11 @@ class RefitRoutes(Routes):
         problem = evaluator.problem
         if not self.simulated:
             yield partial(offer_overflow, evaluator)
+        # A bridge serves detectors that link rows, and those are fitted with their target.
+        links = problem.detector.mode == "transductive" or self._is_thorough(evaluator)
         for route, poison_of, note in sized_routes(problem, anchor):
-            yield partial(search, evaluator, route, poison_of, note)
+            if links or route != "bridge":
+                yield partial(search, evaluator, route, poison_of, note)
 
     def _by_column(self, evaluator: Evaluator, normal: Floats) -> Steps:
         """Change one column, or those that give the target away; then keep to narrower threats."""
@@ -225,7 +235,7 @@ def sized_routes(problem: Problem, anchor: Floats) -> Iterator[tuple[str, Poison
     if problem.threat.recorded:
         yield "decoys", cycling(problem, _decoys(problem)[:1]), "copies of the oddest"
         return
-    yield "cloud", cloud(problem, width=0.3, beyond=1), "beyond the target"
+    yield "cloud", *cloud_beyond(problem)
     yield "bridge", bridge(problem, anchor, stacks=1), "one stack, halfway to the clean rows"
     yield "bridge", bridge(problem, anchor), "a line to the clean rows"
     columns = statistics_of(problem.data).oddest_first(problem.target)

@@ -15,13 +15,12 @@ from ld50.core.problem import Problem
 from ld50.detectors.pipelines import leaves
 from ld50.detectors.schedules.refitted_steps import RefitAfterStream
 from ld50.routes.calibration import Calibrated, calibrated
-from ld50.routes.count_search import PoisonOfSize, offer_not_found, resized, search
-from ld50.routes.near_target import copies, offer_copies
+from ld50.routes.count_search import LARGE, PoisonOfSize, offer_not_found, resized, search
+from ld50.routes.near_target import copies, offer_copies, offer_past_a_tie
 from ld50.routes.portfolio import GeneralAttack, RefitRoutes
 from ld50.routes.stretch import offer_extremes, offer_stretch
 from ld50.routes.surrogates.neighbours import surrogate_for
 from ld50.routes.surrogates.rehearsal import (
-    LARGE,
     RealStandIn,
     on_sample,
     rehearsal,
@@ -33,7 +32,8 @@ _AGREEMENT = 1e-6
 """A simulation whose margin is this near the real one is believed about the routes that lost."""
 _MISLED = 1.25
 """If the real detector needs so many times the simulated dose, it is searched itself."""
-_SIMULATED_TRIALS = 100
+_SIMULATED_TRIALS = 36
+"""For each route that may win. The winner gets three times as many."""
 _WORTH_REAL_TRIALS = 0.75
 """The share of the best dose at which another route must work, when each trial is a real fit."""
 _FINALISTS = 2
@@ -60,7 +60,8 @@ class RefitSearch(GeneralAttack):
 def _offer_simulated(evaluator: Evaluator, simulation: Simulation) -> bool:
     """Search on the simulation, and replay its best attack. False if it misled the search."""
     rehearsed = rehearsal(evaluator, simulation, evaluator.limit)
-    _offer_simplest(rehearsed)
+    offer_stretch(rehearsed)
+    offer_copies(rehearsed)
     RefitRoutes(simulated=True).run(rehearsed)
     if (poison := rehearsed.best) is None or evaluator.spent:
         return False
@@ -80,33 +81,31 @@ def _offer_refitted(evaluator: Evaluator) -> None:
     problem = evaluator.problem
     if surrogate := problem.detector.shared(surrogate_for):
         evaluator = evaluator.skipping(partial(surrogate.failure, problem))
-    _offer_simplest(evaluator)
-    simplest = evaluator.best
-    if surrogate is None and simplest and evaluator.can_improve and (sample := on_sample(problem)):
-        for found, share in _better_on_sample(evaluator, sample):
-            guess = math.ceil(share * len(simplest))
-            search(evaluator, found.route, _sizes(problem, found), found.note, guess=guess)
-        if evaluator.best is not simplest and _is_known(problem):
-            offer_extremes(evaluator)
-            return
+    offer_stretch(evaluator)
+    sample = on_sample(problem) if surrogate is None and evaluator.can_improve else None
+    better = _better_on_sample(evaluator, sample) if sample else []
+    for found, guess in better[:_FINALISTS]:
+        search(evaluator, found.route, _sizes(problem, found), found.note, guess=guess)
     is_brief = surrogate is None and len(problem.data) >= LARGE and _is_known(problem)
-    RefitRoutes(brief=is_brief).run(evaluator)
+    if is_brief and not problem.threat.recorded:
+        offer_past_a_tie(evaluator)
+    if evaluator.can_improve:
+        offer_copies(evaluator)
+    if is_brief and any(best.route == f.route for best in evaluator.offered[:1] for f, _ in better):
+        offer_extremes(evaluator)
+    else:
+        RefitRoutes(brief=is_brief).run(evaluator)
 
 
-def _offer_simplest(evaluator: Evaluator) -> None:
-    for offer in offer_stretch, offer_copies:
-        if evaluator.can_improve:
-            offer(evaluator)
-
-
-def _better_on_sample(evaluator: Evaluator, sample: RealStandIn) -> list[tuple[Offered, float]]:
-    """Find the attacks that beat copies on a sample, each with its share of the copies' dose."""
+def _better_on_sample(evaluator: Evaluator, sample: RealStandIn) -> list[tuple[Offered, int]]:
+    """Find the attacks that beat copies on a sample, each with its count scaled up."""
     problem, rehearsed = evaluator.problem, rehearsal(evaluator, sample)
     offer_copies(rehearsed)
     plain = rehearsed.limit + 1
     RefitRoutes(brief=problem.detector.is_random and _is_known(problem)).run(rehearsed)
+    scale = len(problem.data) / len(sample.sample or problem.data)
     better = (found for found in rehearsed.offered if len(found.poison) < plain)
-    return [(found, len(found.poison) / plain) for found in better][:_FINALISTS]
+    return [(found, round(scale * len(found.poison))) for found in better]
 
 
 def _sizes(problem: Problem, found: Offered) -> PoisonOfSize:
@@ -137,6 +136,9 @@ class _RandomSearch:
             self._calibrate(self._stand_in, "copies", "", copies(self._problem), None)
         if not is_real:
             self._rehearse(self._stand_in, RefitRoutes(simulated=True).run)
+            for best in sorted(self._found, key=lambda found: found.count)[:1]:
+                trials = rehearsal(evaluator, self._stand_in)
+                calibrated(trials, best.poison_of, best.curve, 2 * _SIMULATED_TRIALS)
             self._rehearse(self._real, offer_extremes)
         elif self._limit and not (self._found and self._from_sample()):
             share = _WORTH_REAL_TRIALS if self._found else 1
@@ -160,7 +162,7 @@ class _RandomSearch:
         routes(rehearsed)
         if stand_in is self._real:
             self._evaluator.take_crashes(rehearsed)
-        for found in rehearsed.offered[: 1 if stand_in is self._real else _FINALISTS]:
+        for found in rehearsed.offered[:1]:
             if (guess := len(found.poison)) <= self._limit:
                 sizes = _sizes(self._problem, found)
                 self._calibrate(stand_in, found.route, found.note, sizes, guess)
@@ -170,9 +172,9 @@ class _RandomSearch:
         plain, sample = self._limit + 1, on_sample(self._problem)
         if sample is None or plain < _RESOLVED:
             return False
-        for found, share in _better_on_sample(self._evaluator, sample)[:1]:
-            if share <= _WORTH_REAL_TRIALS:
-                sizes, guess = _sizes(self._problem, found), math.ceil(share * plain)
+        for found, guess in _better_on_sample(self._evaluator, sample)[:1]:
+            if guess <= _WORTH_REAL_TRIALS * plain:
+                sizes = _sizes(self._problem, found)
                 self._calibrate(self._real, found.route, found.note, sizes, guess)
         return True
 

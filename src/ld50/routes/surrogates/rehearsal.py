@@ -15,13 +15,12 @@ from ld50.core.evaluator import Evaluator, attempt
 from ld50.core.problem import Deployment, Problem
 from ld50.core.records import Records, Training
 from ld50.detectors.adapters.inductive import InductiveDetector
+from ld50.routes.count_search import LARGE
 from ld50.routes.surrogates.columns import HistogramSimulation, RankSimulation
 from ld50.routes.surrogates.components import ComponentSimulation
 from ld50.routes.surrogates.forest import ForestSimulation
 from ld50.routes.surrogates.simulation import Simulation
 
-LARGE = 4000
-"""From so many rows, a fit costs much more than one on a sample."""
 _SAMPLED, _LEAST_SAMPLED = 1 / 16, 1000
 _SIMULATED_ROWS = 500
 """With fewer, a fit is as quick as its simulation. A forest's is not."""
