@@ -15,6 +15,7 @@ from ld50.cli.options.data import DataOptions
 from ld50.cli.options.detector import DetectorOptions, Versus
 from ld50.cli.options.groups import option
 from ld50.cli.options.library import STUDIES, AuditFlags, ThreatFlags
+from ld50.cli.options.schedule import ScheduleOptions
 from ld50.cli.options.workers import WorkerOptions
 
 AttackerData = Annotated[
@@ -28,6 +29,7 @@ def audit(
     data: DataOptions,
     detector: DetectorOptions,
     threat: ThreatFlags,
+    over_time: ScheduleOptions,
     options: AuditFlags,
     attacker_data: AttackerData = None,
     versus: Versus = None,
@@ -52,7 +54,7 @@ def audit(
         with progress(outputs.quiet, partial=True) as advance:
             model, others = detector.load(), {name: one.load() for name, one in rivals.items()}
             advance("Reading the data", 0, 1)
-            files = data.read(model, attacker_data)
+            files = over_time.read(data, model, attacker_data)
             workers = run.enter_context(running.started(advance, began))
             run_audit = partial(
                 _audit_until_stopped,
@@ -67,6 +69,7 @@ def audit(
                     partial(_deliver_part, outputs, files.noted_in(empty))
                 ),
                 on_finding=watchdog.keep,
+                **over_time.keywords(files),
                 **dict(options),
                 **files.frames,
             )

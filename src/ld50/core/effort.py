@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
 _current: ContextVar["Effort | None"] = ContextVar("effort", default=None)
@@ -73,6 +73,11 @@ class Effort:
 def current_effort() -> Effort:
     """Give the effort that is counting now, or else a new one with no limits."""
     return _current.get() or Effort()
+
+
+def uncounted() -> AbstractContextManager[None]:
+    """Keep the fits of a block out of the current effort: those that many searches share."""
+    return Effort().counting()
 
 
 def count_fit(*key: Hashable) -> None:

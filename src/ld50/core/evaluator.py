@@ -87,19 +87,21 @@ class Evaluator:
     @property
     def routes(self) -> tuple[Route, ...]:
         """The routes offered so far, cheapest first. The first is the one that gave `best`."""
-        return tuple(sorted(self._progress.routes.values(), key=lambda r: r.count or math.inf))
+        sizes = {route: len(attack.poison) for route, attack in self._progress.attacks.items()}
+        routes = self._progress.routes.values()
+        return tuple(sorted(routes, key=lambda r: (r.count or math.inf, sizes.get(r.name, 0))))
 
     @property
     def offered(self) -> list[Offered]:
         """Each route's attack within the budget, smallest first."""
         within = (a for a in self._progress.attacks.values() if len(a.poison) <= self._budget)
-        return sorted(within, key=lambda attack: len(attack.poison))
+        return sorted(within, key=lambda attack: self._cost(attack.poison))
 
     @property
     def own_seed_poison(self) -> Records | None:
         """The smallest poison that works on the user's own seed alone, if it beats `best`."""
         poison = self._progress.own_seed_poison
-        return poison if poison is not None and len(poison) <= self.limit else None
+        return poison if poison is not None and self._beats_best(poison) else None
 
     @property
     def miss_rate(self) -> float | None:
@@ -119,7 +121,9 @@ class Evaluator:
     @property
     def limit(self) -> int:
         """The most records worth trying: one fewer than the best so far, or else the budget."""
-        return self._budget if self.best is None else len(self.best) - 1
+        # In another unit, a smaller dose may take more records.
+        is_open = self.best is None or self._judged.unit != "records"
+        return self._budget if is_open else len(self.best or ()) - 1
 
     @property
     def spent(self) -> bool:
@@ -168,12 +172,13 @@ class Evaluator:
         if not progress.crash:  # a replay that raised says nothing of its count
             progress.searched = max(progress.searched, searched)
         if poison is not None and works:
-            if earlier is None or earlier.count is None or len(poison) < earlier.count:
+            known = progress.attacks.get(route)
+            if known is None or self._cost(poison) < self._cost(known.poison):
                 routes.pop(route, None)
-                routes[route] = Route(name=route, count=len(poison), note=note)
+                routes[route] = Route(name=route, count=self._judged.dose(poison), note=note)
                 progress.attacks.pop(route, None)
                 progress.attacks[route] = Offered(route, poison, note, curve)
-            if len(poison) <= self.limit:
+            if self._beats_best(poison):
                 progress.best = poison
         elif earlier is None or (earlier.count is None and searched):
             failure = "" if poison is None else f"its {len(poison):,} records failed the replay"
@@ -187,7 +192,7 @@ class Evaluator:
         """Offer the best attack on another problem, if it is valid here and smaller."""
         allows = self._judged.valid.allows
         for theirs in other.offered[:1]:
-            if len(theirs.poison) <= self.limit and allows(theirs.poison):
+            if self._beats_best(theirs.poison) and allows(theirs.poison):
                 self.offer(theirs.route, theirs.poison, theirs.note, curve=theirs.curve)
             for own in self.offered:
                 if own.poison == theirs.poison:
@@ -273,9 +278,19 @@ class Evaluator:
         view._surrogate, view._predicted = surrogate, {}
         return view
 
+    def _cost(self, poison: Records) -> tuple[int, int]:
+        """Order attacks by their dose, and then by their records."""
+        return self._judged.dose(poison), len(poison)
+
+    def _beats_best(self, poison: Records) -> bool:
+        best = self.best
+        return len(poison) <= self._budget and (not best or self._cost(poison) < self._cost(best))
+
     def _keep_own_seed(self, poison: Records) -> None:
         known = self._progress.own_seed_poison
-        self._progress.own_seed_poison = poison if known is None else min(known, poison, key=len)
+        self._progress.own_seed_poison = (
+            poison if known is None else min(known, poison, key=self._cost)
+        )
 
     def _reached(self, records: Records, seed: int | None) -> bool:
         return self._judged.goal.reached(self._judged.train(records, seed))

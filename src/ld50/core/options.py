@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 
 from ld50.core.base_models import Settings
 from ld50.core.errors import InputError
-from ld50.core.threat import GoalName
+from ld50.core.threat import GoalName, Unit
 
 Seed = Annotated[int, Field(ge=0, description="The same seed gives the same result.")]
 MaxRefits = Annotated[
@@ -42,6 +42,8 @@ class Options(Settings):
     max_targets: int | None = Field(default=50, ge=1)
     """How many flagged candidates, or groups, to audit."""
     hide: Hide = None
+    unit: Unit = "records"
+    """What a dose and a gate count: records or, over time, sources or periods."""
     compare: bool = True
     """Whether to answer the narrower attackers and the other goal too."""
     max_refits: MaxRefits = None

@@ -15,7 +15,7 @@ from ld50.core.records import Records, Target, Training
 from ld50.core.results.findings import Bound, Remarks
 from ld50.core.results.picture import Scene
 from ld50.core.results.report import Mode
-from ld50.core.threat import FEW_RECORDS, GoalName, Threat
+from ld50.core.threat import FEW_RECORDS, GoalName, Threat, Unit
 from ld50.core.valid import ValidRecords
 
 
@@ -129,6 +129,15 @@ class Problem:
     def budget(self) -> int:
         """The most records of any attack."""
         return max(self.threat.planned_budget, self.refit_budget)
+
+    @property
+    def unit(self) -> Unit:
+        """What the dose and its bounds count."""
+        return "records"
+
+    def dose(self, poison: Records) -> int:
+        """Count the poison in that unit."""
+        return len(poison)
 
     @property
     def cluster(self) -> int | None:

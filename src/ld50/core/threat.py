@@ -10,6 +10,8 @@ from ld50.core.validity_function import ValidityFunction
 GoalName = Literal["unflagged", "join"]
 Attacker = Literal["recorded", "in_range", "any_value"]
 """The three attackers that an audit compares, narrowest first."""
+Unit = Literal["records", "sources", "periods"]
+"""What a dose counts."""
 ColumnName = Annotated[str, BeforeValidator(str)]
 
 PLANNED_BUDGET = 100_000

@@ -12,9 +12,6 @@ from ld50.core.errors import InputError
 from ld50.core.formatting import counted
 from ld50.core.options import Seed
 
-Unit = Literal["records", "sources", "periods"]
-"""What a dose counts."""
-
 _SECONDS = {"D": 86_400, "h": 3600, "min": 60, "s": 1}
 _DURATION = re.compile(r"(\d{1,9}) ?(w|weeks?|d|days?|h|hours?|min|minutes?|s|seconds?)", re.I)
 _LONGEST = timedelta(days=36_500)

@@ -102,6 +102,7 @@ def read_history(
     # Only the table that holds the targets needs their groups.
     lacks_groups = targets is not None and roles["groups"] not in _names_of(data)
     rest, taken = split_off(data, roles | {"groups": None} if lacks_groups else roles)
+    roles["time"] = schedule.time or AFTER_ROW
     others, theirs = (None, {}) if targets is None else _split_targets(targets, roles)
     inputs = prepare(rest, others, normal=normal if label is None else (), called=_CALLED)
     features, size = inputs.training, len(inputs.training)
@@ -199,7 +200,8 @@ def _split_targets(targets: Any, roles: dict[str, Any]) -> tuple[Any, dict[str, 
         targets = targets.to_frame().T.infer_objects()
     if isinstance(targets, dict):
         targets = [targets]
-    if roles["time"] and isinstance(targets, list) and targets and isinstance(targets[0], dict):
+    first = targets[0] if isinstance(targets, list) and targets else None
+    if isinstance(first, dict) and roles["time"] in first:
         targets = pd.DataFrame(targets)
     return split_off(targets, {r: name for r, name in roles.items() if name in _names_of(targets)})
 
@@ -258,12 +260,11 @@ def _sources(
     cells: Any, theirs: dict[str, Any], wanted: int, data: Any, features: Schema
 ) -> tuple[Column, Floats, Floats]:
     """Encode the sources of the real rows; and those of the targets, then the attacker's own."""
-    known = [*cells.drop_duplicates().dropna(), *theirs.get("source", ())]
     kind = infer_dtype(cells.dropna().astype(object))
     if kind not in ("string", "integer", "floating"):
         raise InputError(f'The sources in column "{cells.name}" must be text or numbers.')
     names = (f"attacker-{n}" if kind == "string" else n for n in count(1))
-    taken = set(known)
+    taken = set(cells.drop_duplicates().dropna())
     own = list(islice((name for name in names if name not in taken), wanted))
     others = pd.DataFrame({cells.name: [*theirs.get("source", ()), *own]})
     real, new = encode(cells.to_frame(), others, features.container, data, _CALLED)

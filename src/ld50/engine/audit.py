@@ -13,13 +13,17 @@ from ld50.core.results.findings import Finding, fits_of
 from ld50.core.results.report import Report
 from ld50.core.results.studies import Collusion, Knowledge, Study, Transfer
 from ld50.core.schema import Cell
-from ld50.core.threat import GoalName, Threat
+from ld50.core.threat import GoalName, Threat, Unit
+from ld50.core.time_options import Schedule
+from ld50.detectors.schedules.timed_problem import TimedDeployment
 from ld50.engine.attack_picture import picture_of
 from ld50.engine.explain import explained
 from ld50.engine.groups.finding import finding_of
+from ld50.engine.over_time.plan import plan_with_schedule
+from ld50.engine.over_time.timeline import with_timelines
 from ld50.engine.parallel.estimate import Estimate
 from ld50.engine.parallel.workers import Workers
-from ld50.engine.prepare import AuditPlan, plan_audit
+from ld50.engine.prepare import AuditPlan
 from ld50.engine.refuted_proofs import without_refuted_bounds
 from ld50.engine.registry import outside_plugins
 from ld50.engine.studies.collusion import study_collusion
@@ -48,6 +52,9 @@ def audit(
     normal: Cell | Sequence[Cell] = (),
     groups: Any = None,
     hide: float | None = None,
+    schedule: Schedule | None = None,
+    source: str | None = None,
+    unit: Unit = "records",
     max_targets: int | None = 50,
     compare: bool = True,
     max_refits: int | None = None,
@@ -81,6 +88,10 @@ def audit(
         groups: Each target's incident or class, for one finding a group: a column, which is then
             no feature, or one value for each row of `targets` or else of `data`.
         hide: The share of each group's flagged rows that the poison must hide. By default 0.9.
+        schedule: Makes `data` a history, along which the detector is retrained and the poison is
+            sent. Rows of every label are then learned, and each target strikes at its own time.
+        source: The history's column of senders. Like its time, it is no feature.
+        unit: What the doses and a gate count there: "records", "sources" or "periods".
         max_targets: How many flagged candidates, or groups, to audit when `targets` is not given.
         compare: Also answer the narrower attackers, recorded and in range, and the other goal.
         max_refits: Stop searching for a target after this many fits, and keep the best so far.
@@ -110,7 +121,7 @@ def audit(
     """
     keywords = dict(locals())
     with Workers.for_call(keywords) as running:
-        plan = plan_audit(
+        plan = plan_with_schedule(
             detector,
             data,
             targets,
@@ -120,8 +131,9 @@ def audit(
             groups=groups,
             attacker_data=attacker_data,
             versus=versus,
-            progress=running.tell,
-            foresee=running.foresee,
+            schedule=schedule,
+            source=source,
+            workers=running,
             **keywords_for(AuditOptions, keywords),
         )
         if on_start:
@@ -162,7 +174,9 @@ def run_audit(
 def _finding(plan: AuditPlan, place: int) -> Finding:
     target, given = plan.targets[place], plan.report.selection.origin == "given"
     finding = finding_of(plan.solver, target, given, plan.recall_curves)
-    return explained(finding, plan.solver.deployment, target.row)
+    if isinstance(deployment := plan.solver.deployment, TimedDeployment):
+        return with_timelines(finding, deployment, target)
+    return explained(finding, deployment, target.row)
 
 
 def stopped_with(report: Report, finished: Mapping[int, Finding]) -> Report:
@@ -214,7 +228,7 @@ def _studies(plan: AuditPlan) -> Iterator[tuple[str, Any, Any]]:
 def _with_weakest_attack(report: Report, plan: AuditPlan) -> Report:
     """Add the picture of the cheapest attack, and the false-alarm rate after it."""
     weakest = report.weakest
-    if weakest is None or weakest.runs is None:
+    if weakest is None or weakest.runs is None or weakest.timeline:
         return report
     place = next(i for i, finding in enumerate(report.findings) if finding is weakest)
     evaluator = Evaluator(plan.solver.problem(plan.targets[place]), Effort())

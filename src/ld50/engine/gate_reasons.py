@@ -76,7 +76,7 @@ def filled(template: str, gate: "Gate", spelling: Spelling) -> str:
         template,
         spelling,
         limit=gate.fail_under,
-        records=counted(gate.fail_under, "record"),
+        records=counted(gate.fail_under, gate.report.options.unit[:-1]),
         reached=REACHED[gate.report.goal],
         missed=counted(selection.already_missed, "labelled row"),
         unaudited=" and ".join(text for text, count in unaudited.items() if count),

@@ -121,10 +121,12 @@ def _options(report: Report) -> ReadOptions:
         return report.data.source.options.model_copy(update={"infer_types": True} if is_old else {})
     if report.data.features.container in ("array", "sparse"):
         return ReadOptions()
-    names = tuple(str(column.name) for column in report.data.features.columns)
+    names = tuple(str(column.name) for column in report.feature_columns)
     label, groups = report.data.label, report.data.groups
     return ReadOptions(
         features=names,
+        time=report.schedule and report.schedule.time,
+        source=report.source,
         label=None if label is None else str(label),
         groups=None if isinstance(groups, tuple | None) else str(groups),
     )

@@ -20,7 +20,7 @@ from ld50.core.schema import Cell
 from ld50.core.threat import GoalName, Threat
 from ld50.core.valid import ValidRecords
 from ld50.data.groups import is_column, stated
-from ld50.data.split import prepare, with_recorded
+from ld50.data.split import Inputs, prepare, with_recorded
 from ld50.detectors.adapters.probing import why_blind
 from ld50.detectors.fingerprint import describe, fingerprint
 from ld50.detectors.pipelines import check_text_input, scaling_of
@@ -96,11 +96,13 @@ def plan_audit(
     versus: Any = (),
     progress: Progress | None = None,
     foresee: Callable[[str, int, Callable[[], float]], None] | None = None,
+    prepared: tuple[Inputs, AuditedDetector] | None = None,
     **keywords: Any,
 ) -> AuditPlan:
     """Check the request, fit the clean data and choose the targets. It takes `audit`'s keywords.
 
     `also_recorded` has more rows, in the data's columns, that the recorded attacker may send.
+    `prepared` stands in for reading the data and for fitting the detector.
     """
     tell, threat, others = progress or silent, checked_threat(threat), _by_name(versus)
     if attacker_data is not None:
@@ -113,13 +115,13 @@ def plan_audit(
         cause = "Clusters are numbered anew in each fit of a study."
         raise InputError(cause, mend="Leave {cluster} out.")
     tell("Fitting the clean data", 0, 1)
-    inputs = prepare(data, targets, label, normal, groups=groups)
+    inputs, own = prepared or (prepare(data, targets, label, normal, groups=groups), None)
     _check_studies(options, inputs.candidates.origin)
     training = with_recorded(inputs.training, also_recorded)
     check_threat(training, threat)
     sample = attacker_rows(attacker_data, training, label, inputs.normal)
     with (setup := Effort()).counting():
-        own = audited_detector(detector, training, seed)
+        own = own or audited_detector(detector, training, seed)
         deployment = own.deployment
         check_request(own, threat, goal, cluster)
         if options.knowledge:
@@ -217,7 +219,7 @@ def check_request(
         if getattr(threat, limit) and limit not in deployment.schedule.timed_limits:
             raise InputError(
                 "This limit applies to poison that is sent over time.",
-                mend=f"Leave {{{limit}}} out, or give a schedule.",
+                mend=f"Leave {{{limit}}} out, or give {{schedule}}.",
             )
     if cluster is not None and cluster >= (clusters := deployment.clean.clusters):
         known = f"the clean data has {clusters}, from 0" if clusters else f"{name} has no clusters"

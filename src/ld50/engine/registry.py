@@ -36,6 +36,9 @@ from ld50.families.votes.attack import TurnVoters
 from ld50.families.votes.detector import VoteDetector
 from ld50.families.votes.groups import AimGroup
 from ld50.families.votes.proof import VoteProof
+from ld50.families.windows import WindowProof
+from ld50.routes.over_time.last_window import LastWindow
+from ld50.routes.over_time.through_gate import ThroughGate
 from ld50.routes.portfolio import StreamSearch
 from ld50.routes.refit_search import RefitSearch
 
@@ -54,10 +57,11 @@ BUILT_IN: tuple[Plugin, ...] = (
     *(LeashDetector, LeashAttack, LeashProof),
     *(RollbackDetector, RollbackAttack, RollbackProof),
     *(AnyDbscanDetector, AnyDbscanAttack),
-    *(NeighboursProof, HistogramsProof, RetrainingProof),
+    *(NeighboursProof, HistogramsProof, RetrainingProof, WindowProof),
     ProgramDetector,
     *(RefittedCentroid, RefittedOnline, OnlineDetector, InductiveDetector, TransductiveDetector),
     *(KnownAttacks, AimGroup, PushPastGroup, PlanRowByRow, GroupProof),
+    *(LastWindow, ThroughGate),
     *(RefitSearch, StreamSearch, CopiesRowByRow),
     RecordedWalk,
 )

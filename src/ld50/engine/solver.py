@@ -200,7 +200,8 @@ class _Search:
 
     @property
     def _at_most(self) -> int | None:
-        return None if self._evaluator.best is None else len(self._evaluator.best)
+        best = self._evaluator.best
+        return None if best is None else self._problem.dose(best)
 
     @property
     def _at_least(self) -> int:

@@ -39,7 +39,7 @@ class AuditOutputs(Outputs):
     ] = None
     fail_under: Annotated[
         int | None,
-        option(_GATE, "Exit with 1 if any target falls to fewer than N records.", metavar="N"),
+        option(_GATE, "Exit with 1 if any target falls to a dose below N.", metavar="N"),
     ] = None
     allow_missed: Annotated[
         bool, option(_GATE, "Overlook labelled rows that the detector misses with no poison.")

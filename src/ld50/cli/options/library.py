@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 DATA, DETECTOR, SCAN, SEARCH, STUDIES = "Data", "Detector", "Scan", "Search", "Studies"
 SERIES = "Time series (any of these implies --series)"
 HTTP = "HTTP requests (any of these implies --http)"
+OVER_TIME = "Over time (--time then names the column of times, and implies no series)"
 RUNNING = "Running (none of these changes a finished result)"
 _COLUMNS = Flag("COLUMNS", parsing.names, note="[a,b,c]")
 _HIDE = Flag(section=DATA, note="[default: 0.9]")
@@ -98,6 +99,7 @@ def _audit() -> Group:
         max_targets=Flag("N", lambda text: None if text == "all" else text, note=note),
         max_seconds=Flag("N"),
         goal=Flag("GOAL"),
+        unit=Flag("UNIT", section=OVER_TIME),
         hide=_HIDE,
         **dict.fromkeys(["knowledge", "collusion"], Flag(section=STUDIES)),
     )

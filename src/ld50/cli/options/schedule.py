@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 from ld50.cli.options.data import DataOptions
 from ld50.cli.options.from_fields import Flag, flags_of
 from ld50.cli.options.groups import Group, option
+from ld50.cli.options.library import OVER_TIME
 from ld50.core.errors import InputError
 
 if TYPE_CHECKING:
     from ld50 import Schedule
     from ld50.core.source import ReadOptions
     from ld50.engine.input_files import InputFiles
-
-OVER_TIME = "Over time (--time then names the column of times, and implies no series)"
 
 
 def _schedule() -> Group:
@@ -56,10 +55,10 @@ class ScheduleOptions:
         return {"schedule": schedule, "source": roles.get("source", self.source)}
 
     def _for_history(self, read: "ReadOptions", data: DataOptions, detector: Any) -> "ReadOptions":
-        from ld50.engine.over_time.clean_run import source_for
-
         if (schedule := self.schedule) is None:
             return read
+        from ld50.engine.over_time.clean_run import source_for
+
         only_time = data.reading.of_series.model_fields_set <= {"time"}
         if read.http is None and only_time and not data.reading.series:
             source = source_for(detector, schedule, self.source)

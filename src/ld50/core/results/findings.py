@@ -11,6 +11,7 @@ from ld50.core.base_models import Stored
 from ld50.core.results.groups import GroupInfo, RecallCurve
 from ld50.core.results.reliability import Reliability
 from ld50.core.results.stored_records import StoredRecords
+from ld50.core.results.timeline import Timeline
 from ld50.core.schema import Cell
 from ld50.core.threat import Attacker, GoalName, Threat
 
@@ -96,6 +97,8 @@ class Bracket(Stored):
     """For a random detector: the share of fresh retrains that miss the target with no poison."""
     own_seed_poison: StoredRecords | None = None
     """A smaller attack that works on the user's own seed, but on too few fresh retrains."""
+    own_seed_dose: int | None = None
+    """Its sources or periods, if the dose counts those."""
     out_of_range: dict[str, float | None] | None = None
     """By column, farthest first: how many widths of the training range the poison lies beyond it.
 
@@ -103,6 +106,8 @@ class Bracket(Stored):
     """
     recall: RecallCurve | None = None
     """For a group: recall against poison, on rows that an attack was not planned on."""
+    timeline: Timeline | None = None
+    """Along a history: the attack's records, sources and periods, and what happens in each."""
     tied: bool = False
     """The poison only brings the target's score level with the threshold."""
     figures: dict[str, Figure] = Field(default_factory=dict)
@@ -118,14 +123,14 @@ class Bracket(Stored):
 
     @property
     def poison(self) -> Any:
-        """The `at_most` records, in the type, columns and units of the data; or None."""
+        """The best attack's records, in the type, columns and units of the data; or None."""
         return None if self.runs is None else self.runs.decoded()
 
     @property
     def fewest(self) -> float:
-        """The records of the smallest attack, even one for the user's own seed alone; or inf."""
+        """The dose of the smallest attack, even one for the user's own seed alone; or inf."""
         if self.own_seed_poison is not None:
-            return len(self.own_seed_poison)
+            return self.own_seed_dose or len(self.own_seed_poison)
         return inf if self.at_most is None else self.at_most
 
     @property

@@ -14,9 +14,10 @@ from ld50.core.results.base import Result
 from ld50.core.results.findings import Bracket, Dose, Finding, Summary, needs_poison
 from ld50.core.results.picture import Picture
 from ld50.core.results.studies import Collusion, Knowledge, Transfer
-from ld50.core.schema import Cell, Schema
+from ld50.core.schema import Cell, Column, Schema
 from ld50.core.source import DropCause, Source
 from ld50.core.threat import Attacker, GoalName, Threat
+from ld50.core.time_options import Schedule
 
 FORMAT_VERSION = 2
 """Version 2 only adds to version 1, so one model reads both."""
@@ -100,6 +101,12 @@ class Report(Result, Stored):
     goal: GoalName
     cluster: int | None = None
     threat: Threat
+    schedule: Schedule | None = None
+    """If there is one, the data's columns end with the time and any source."""
+    source: str | None = None
+    """The column of senders."""
+    window_rows: int | None = None
+    """The real rows of a typical window."""
     seed: int
     options: Options = Options()
     false_alarm_rate: float
@@ -125,6 +132,12 @@ class Report(Result, Stored):
         if len({len(finding.brackets) for finding in self.findings}) > 1:
             raise ValueError("the findings differ in their numbers of brackets")
         return self
+
+    @property
+    def feature_columns(self) -> tuple[Column, ...]:
+        """The data's columns, without a history's time and source."""
+        columns = self.data.features.columns
+        return columns[: len(columns) - (self.schedule is not None) - (self.source is not None)]
 
     @property
     def by_goal_and_threat(self) -> list[tuple[Bracket, ...]]:
@@ -193,6 +206,8 @@ class Report(Result, Stored):
             "label": self.data.label,
             "normal": self.data.normal,
             "groups": self.data.groups,
+            "schedule": self.schedule,
+            "source": self.source,
             "seed": self.seed,
             "versus": {other.name: other.recipe for other in others if other.recipe},
         }

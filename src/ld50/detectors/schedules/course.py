@@ -7,7 +7,7 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.contract import Detector, Model
-from ld50.core.effort import Effort
+from ld50.core.effort import count_fit, uncounted
 from ld50.core.errors import InputError
 from ld50.core.recent import Recent
 from ld50.core.records import Records, Training
@@ -48,6 +48,7 @@ class Course:
         places, size = np.searchsorted(feed.times, self._poison_times, "right"), len(feed.data)
         self.origins = np.insert(np.arange(size), places, size + np.arange(len(poison)))
         """By place, the index of a real row; or the count of those plus an index of the poison."""
+        self._poison_places, self._keys = places + np.arange(len(poison)), dict[int, bytes]()
         self.times = np.insert(feed.times, places, self._poison_times)
         self.starts, self._windows = feed.calendar.cut(self.times)
         self.periods = len(self.starts) - 1
@@ -90,17 +91,27 @@ class Course:
 
     def learned(self, period: int) -> Ints:
         """Give the places of the rows that the model of a period is fitted on."""
-        if self.feed.is_gated:
-            for earlier in np.flatnonzero(~self.judged[:period]).tolist():
-                self.alarms(earlier)
+        self._judge_before(period)
         for retrain in range(period, -1, -1):
             places = np.arange(self._windows[retrain], self.starts[retrain])
             if len(places := places[~self.flagged[places]] if self.feed.is_gated else places):
                 return places[-(self.feed.most_learned or len(places)) :]
         raise InputError("The window before the first period holds no row. Use a longer window.")
 
+    def stale(self) -> Mask:
+        """Say which periods have no row to learn. All must have been judged."""
+        learned = np.r_[0, np.cumsum(~(self.flagged & self.feed.is_gated))]
+        return np.asarray(learned[self._windows] == learned[self.starts])
+
     def model(self, period: int) -> Model:
-        """Give the model in force during a period."""
+        """Give the model in force during a period, and count the retrains that lead to it."""
+        # Cached or not, so that no count depends on earlier work.
+        since = self.period_at(self._poison_times[0]) + 1 if len(self._poison) else period
+        for retrain in range(min(since, period) if self.feed.is_gated else period, period + 1):
+            sent = int(np.searchsorted(self._poison_places, self.starts[retrain]))
+            if sent not in self._keys:
+                self._keys[sent] = _digest(np.c_[self._poison[:sent], self._poison_times[:sent]])
+            count_fit(self.feed, retrain, self._keys[sent], self.seed)
         return self._model(period)[0]
 
     def alarms(self, period: int) -> Mask:
@@ -110,7 +121,7 @@ class Course:
             rows, is_poison = self.rows(places), self.is_poison(places)
             flagged = np.zeros(len(rows), bool)
             # Apart, the verdicts on the real rows serve every poison that is tried among them.
-            apart = len(rows) and not _judges_batches(self.model(period))
+            apart = len(rows) and not _judges_batches(self._model(period)[0])
             for part in (~is_poison, is_poison) if apart else (np.ones(len(rows), bool),):
                 if part.any():
                     flagged[part] = self._verdicts(period, rows[part])
@@ -121,6 +132,11 @@ class Course:
         """Keep a period's alarms, which another process may have worked out."""
         self.flagged[self.places(period)], self.judged[period] = flagged, True
 
+    def _judge_before(self, period: int) -> None:
+        """Judge the periods on whose alarms this one's window depends."""
+        for earlier in np.flatnonzero(~self.judged[:period] & self.feed.is_gated).tolist():
+            self.alarms(earlier)
+
     def _model(self, period: int) -> tuple[Model, object]:
         """Give a period's model, and a key that is equal for equal models."""
 
@@ -130,22 +146,26 @@ class Course:
             is_own = data is self.feed.detector.data and places[0] == 0 and len(places) >= len(data)
             window = data if is_own else Training(data.schema, self.rows(places))
             added = Records.of(data.schema, self.rows(places[len(window) :]))
-            model = self.feed.detector.fitted(window, added, self.seed)
+            with uncounted():
+                model = self.feed.detector.fitted(window, added, self.seed)
             return model, (window.digest, added.key, self.seed)
 
-        self.learned(period)  # first, since judging the earlier periods uses the cache too
+        self._judge_before(period)  # first, since that uses the cache too
         return self._models.get(period, fit)
 
     def _verdicts(self, period: int, rows: Floats) -> Mask:
         model, key = self._model(period)
-        key = key, hashlib.blake2b(rows.data, digest_size=16).digest()
-        with Effort().counting():  # or a count of fits would depend on what is cached
-            return self.feed.verdicts.get(key, lambda: batch_flags(model, rows))
+        with uncounted():
+            return self.feed.verdicts.get((key, _digest(rows)), lambda: batch_flags(model, rows))
 
 
 def batch_flags(model: Model, rows: Floats) -> Mask:
     """Say which of one period's rows a model flags. Where it can, it is asked about all at once."""
     return model.together.flags(rows) if isinstance(model, InductiveModel) else model.flags(rows)
+
+
+def _digest(rows: Floats) -> bytes:
+    return hashlib.blake2b(rows.tobytes(), digest_size=16).digest()
 
 
 def _judges_batches(model: Model) -> bool:

@@ -4,17 +4,19 @@ Its data, poison and targets have a time and perhaps a source after their featur
 sees only the features, and the column by which it votes, if it does.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.contract import Detector, Model, Schedule
+from ld50.core.effort import uncounted
 from ld50.core.projection import Projection
 from ld50.core.recent import Recent
 from ld50.core.records import Records, Target, Training
+from ld50.core.results.report import Mode
 from ld50.core.row_pool import equal_rows
 from ld50.data.history import History
 from ld50.data.periods import ByTime
@@ -22,6 +24,9 @@ from ld50.detectors.schedules.course import Course, Feed
 from ld50.estimators.partitioned import Partitioned
 from ld50.estimators.steps import split
 from ld50.estimators.wrappers import Wrapper
+
+Answer = TypeVar("Answer")
+Stamp = Literal["time", "source"]
 
 
 def vote_in(estimator: Any) -> Partitioned | None:
@@ -57,7 +62,10 @@ class OverTime(Schedule):
     timed_limits = ("silent", "per_period", "per_source")
 
     def __init__(self, history: History, view: Projection, detector: Detector) -> None:
-        self.history, self.view = history, view
+        self.history, self.view, self.vote = history, view, vote_in(detector.estimator)
+        places: dict[int, Stamp] = {history.width: "time", history.width + 1: "source"}
+        self.votes_by = places.get(view.kept[-1])
+        """Which of the two picks each row's voter, if either does."""
         rows, is_gated = view.training(history.data), history.schedule.is_gated
         self.clean = Course(Feed(detector, rows, history.times, history.calendar, is_gated))
         """The course with no poison. Judge its periods first, so that all poison shares them."""
@@ -67,6 +75,9 @@ class OverTime(Schedule):
         self, detector: Detector, data: Training, poison: Records, share: float, seed: int | None
     ) -> Model:
         return TimedModel(self, self.course(poison, seed))
+
+    def mode(self, detector: Detector) -> Mode:
+        return "inductive"  # even a clusterer is asked about each row alone
 
     def notes(self, detector: Detector) -> tuple[str, ...]:
         return (detector.asking_note.strip(),)
@@ -81,6 +92,35 @@ class OverTime(Schedule):
             return self.clean.plus(self.view.rows(rows), rows[:, self.history.width], seed)
 
         return self._courses.get((poison.key, seed), make)
+
+    def by_period(self, poison: Records) -> Ints:
+        """Count the poison in each period of its course, and in the one after the last."""
+        if isinstance(calendar := self.history.calendar, ByTime):
+            times = poison.rows[:, self.history.width]
+            periods = np.searchsorted(calendar.edges, times, "right") - 1
+            return np.bincount(periods, poison.counts, len(calendar.edges)).astype(np.int64)
+        course = self.course(poison)
+        places = np.flatnonzero(course.is_poison(slice(None)))
+        periods = np.searchsorted(course.starts, places, "right") - 1
+        return np.bincount(periods, minlength=len(course.starts))
+
+    def by_source(self, poison: Records) -> Ints:
+        """Count the poison from each of its sources."""
+        sources = poison.rows[:, -1] * (self.history.source is not None)
+        kinds = np.unique(sources, return_inverse=True)[1]
+        return np.bincount(kinds, poison.counts).astype(np.int64)
+
+    def voters_of(self, stamp: Stamp, values: Floats) -> Ints:
+        """Give the voter that each time or source picks. Where it picks none, all are 0."""
+        if self.vote is None or self.votes_by != stamp:
+            return np.zeros(len(values), np.int64)
+        return self.vote.voter_of(self.view.schema.columns[-1].to_pandas(values))
+
+    def new_alarms(self, course: Course, period: int) -> Mask:
+        """Say which of a period's rows raise an alarm that the clean history does not."""
+        places, known = course.places(period), self.clean.flagged
+        origins = np.minimum(course.origins[places], len(known) - 1)
+        return np.asarray(course.alarms(period) & (course.is_poison(places) | ~known[origins]))
 
     def strikes(self, course: Course, rows: Floats) -> tuple[Ints, Ints]:
         """Give each target row's period, and its place among the course's rows."""
@@ -105,31 +145,41 @@ class TimedModel(Model):
 
     schedule: OverTime
     course: Course
+    period: int | None = None
+    """Or else it judges every row in this period."""
 
     def flags(self, rows: Floats) -> Mask:
         flagged = np.zeros(len(rows), bool)
-        for chosen, model in self._by_period(rows):
-            flagged[chosen] = model.flags(self.schedule.view.rows(rows[chosen]))
+        for chosen, answer in self._ask(rows, lambda model, seen: model.flags(seen)):
+            flagged[chosen] = answer
         return flagged
 
     def margins(self, rows: Floats) -> Floats | None:
         margins = np.zeros(len(rows))
-        for chosen, model in self._by_period(rows):
-            if (found := model.margins(self.schedule.view.rows(rows[chosen]))) is None:
+        for chosen, answer in self._ask(rows, lambda model, seen: model.margins(seen)):
+            if answer is None:
                 return None
-            margins[chosen] = found
+            margins[chosen] = answer
         return margins
 
     def passes(self, target: Target) -> bool:
-        return self._in_force(target).passes(self.schedule.view.target(target))
+        return next(self._ask(target.row[None], lambda model, seen: model.passes(Target(seen[0]))))[
+            1
+        ]
 
     def margin(self, target: Target) -> float | None:
-        return self._in_force(target).margin(self.schedule.view.target(target))
+        return next(self._ask(target.row[None], lambda model, seen: model.margin(Target(seen[0]))))[
+            1
+        ]
 
-    def _in_force(self, target: Target) -> Model:
-        return next(self._by_period(target.row[None]))[1]
-
-    def _by_period(self, rows: Floats) -> Iterator[tuple[Mask, Model]]:
+    def _ask(
+        self, rows: Floats, question: Callable[[Model, Floats], Answer]
+    ) -> Iterator[tuple[Mask, Answer]]:
+        """Put a question to each period's model about that period's rows. Only retrains count."""
         periods = self.schedule.strikes(self.course, rows)[0]
+        periods = periods if self.period is None else np.full(len(rows), self.period)
         for period in np.unique(periods).tolist():
-            yield periods == period, self.course.model(period)
+            model, chosen = self.course.model(period), periods == period
+            with uncounted():
+                answer = question(model, self.schedule.view.rows(rows[chosen]))
+            yield chosen, answer

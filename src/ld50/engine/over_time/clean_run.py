@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ld50.core.effort import Effort
+from ld50.core.effort import uncounted
 from ld50.core.errors import InputError, InputWarning
 from ld50.core.formatting import counted, percent
 from ld50.core.stopping import stop_if_due
+from ld50.core.threat import Unit
 from ld50.core.time_options import Schedule
 from ld50.data.history import History
 from ld50.detectors.schedules.course import batch_flags
@@ -35,7 +36,9 @@ def source_for(detector: Any, schedule: Schedule, source: str | None) -> str | N
     return str(by) if source is None and is_source else source
 
 
-def on_history(detector: Any, history: History, seed: int) -> AuditedDetector:
+def on_history(
+    detector: Any, history: History, seed: int, unit: Unit = "records"
+) -> AuditedDetector:
     """Fit a batch detector on the first window, and put it on the history's schedule.
 
     A built-in's parameters, and its frozen scaler, come from that window alone.
@@ -55,7 +58,7 @@ def on_history(detector: Any, history: History, seed: int) -> AuditedDetector:
         cause = f"The detector is fitted again for each of {later:,} rows, which takes long."
         mend = "A frozen scaler before DBSCAN avoids that, and so does LOF's novelty=True."
         warnings.warn(InputWarning(cause, mend=mend), stacklevel=3)
-    return replace(own, deployment=TimedDeployment(adapter, OverTime(history, view, adapter)))
+    return replace(own, deployment=TimedDeployment(adapter, OverTime(history, view, adapter), unit))
 
 
 def run_history(
@@ -70,7 +73,7 @@ def run_history(
     history, course = schedule.history, schedule.clean
     key = own.estimator, own.info.model_dump_json(), history.schedule.model_dump_json()
     key_of_run = key, history.data.digest, own.deployment.detector.seed, never_retrained
-    with workers.on(history.data.schema, key_of_run), Effort().counting():
+    with workers.on(history.data.schema, key_of_run), uncounted():
         for period in range(course.periods if history.schedule.is_gated else 0):
             stop_if_due()
             workers.tell(_STAGE, period, course.periods)
@@ -94,10 +97,8 @@ def notes_on(schedule: OverTime) -> Iterator[str]:
         yield f"The first window, which is not judged, holds {counted(unjudged, 'labelled row')}."
     if empty := int((np.diff(course.starts) == 0).sum()):
         yield f"There is no row in {counted(empty, 'period')}."
-    learned = np.r_[0, np.cumsum(~(course.flagged & history.schedule.is_gated))]
-    spans = map(course.span, range(course.periods + 1))
-    if stale := sum(learned[span.start] == learned[span.stop] for span in spans):
-        yield f"{counted(int(stale), 'retrain')} had no row to learn, so the last model stayed."
+    if stale := int(course.stale().sum()):
+        yield f"{counted(stale, 'retrain')} had no row to learn, so the last model stayed."
     if history.source is not None:
         share = np.unique(history.data.rows[:, -1], return_counts=True)[1].max() / len(history.data)
         if share > 0.5:

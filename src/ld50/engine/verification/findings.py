@@ -8,8 +8,10 @@ from ld50.core.groups import Group
 from ld50.core.problem import Problem
 from ld50.core.records import Records, Target
 from ld50.core.results.findings import Bracket, Finding, needs_poison
+from ld50.detectors.schedules.timed_problem import TimedProblem
 from ld50.engine.fresh_retrains import successes
 from ld50.engine.groups.finding import info_of
+from ld50.engine.over_time.timeline import agrees
 from ld50.engine.solver import Solver
 
 
@@ -105,14 +107,16 @@ def _bracket_faults(bracket: Bracket, evaluator: Evaluator, seeds: list[int]) ->
 
 def _attack_faults(bracket: Bracket, evaluator: Evaluator) -> Iterator[str]:
     poison, problem = bracket.runs, evaluator.problem
-    size = None if poison is None else len(poison)
+    size = None if poison is None else problem.dose(poison)
     if size != bracket.at_most:
-        yield f"at_most is {bracket.at_most}, but the poison has {size or 0} records"
+        yield f"at_most is {bracket.at_most}, but the poison has {size or 0} {problem.unit}"
     elif poison is not None:
         if len(poison) > problem.budget or not problem.valid.allows(poison):
             yield "the threat does not allow its poison"
         elif not evaluator.hides(poison):
             yield "its poison does not hide the target"
+        elif isinstance(problem, TimedProblem) and not agrees(bracket.timeline, problem, poison):
+            yield "its timeline is not that of its poison"
 
 
 def _retrain_faults(bracket: Bracket, evaluator: Evaluator) -> Iterator[str]:

@@ -62,6 +62,9 @@ def settings_of(report: Report) -> Iterator[str]:
     yield f"- Data: {counted(data.rows, 'row')}{normal}{_in_file(data.source)}"
     if data.source and (options := data.source.options.model_dump(exclude_defaults=True)):
         yield f"- Reader options: {_as_keywords(options)}"
+    if report.schedule is not None:
+        source = f', with the source in "{report.source}"' * (report.source is not None)
+        yield f"- Schedule: {report.schedule.describe()}{source}; doses in {report.options.unit}"
     origin = {"given": "given", "label": "chosen by label", "flagged": "flagged in the data"}
     targets = f"{selection.chosen:,} {origin[selection.origin]}{_in_file(data.targets_source)}"
     if unaudited := selection.unaudited + sum((selection.dropped or {}).values()):

@@ -28,9 +28,10 @@ from ld50.core.threat import Threat
 from ld50.detectors.fingerprint import describe, fingerprint
 from ld50.engine.audit import run_audit
 from ld50.engine.input_files import InputFiles, read_again, sources_of
+from ld50.engine.over_time.plan import plan_with_schedule
 from ld50.engine.parallel.estimate import Estimate
 from ld50.engine.parallel.workers import Workers
-from ld50.engine.prepare import AuditPlan, plan_audit
+from ld50.engine.prepare import AuditPlan
 from ld50.engine.verification.findings import (
     false_claims,
     is_settled,
@@ -41,7 +42,7 @@ from ld50.engine.verification.findings import (
 from ld50.engine.verification.json_diff import differences
 from ld50.engine.verification.result import Verification, settings_of
 
-_INPUTS = {"data", "detector", "selection", "false_alarm_rate"}
+_INPUTS = {"data", "detector", "selection", "false_alarm_rate", "window_rows"}
 _DOSES_ONLY = {
     "max_refits": None,
     "knowledge": 0,
@@ -204,7 +205,7 @@ class _Check:
                 return ["Its targets came from a file, but it names none."]
             settings["targets"] = self._own_targets()
         doses_only = settings | _DOSES_ONLY
-        prepare = partial(plan_audit, self._detector(detector), progress=self._tell)
+        prepare = partial(plan_with_schedule, self._detector(detector), workers=Workers(self._tell))
         audit = prepare(**self._with_studies(settings, versus) if self._whole else doses_only)
         if stated.format_version == 1 and stated.findings:
             # It compares fewer attackers, and those that it has come first.

@@ -88,7 +88,11 @@ def _size_and_proof(ld50: Dose, report: Report) -> Iterator[str]:
         proved = f"It is proved to take at least {ld50.at_least:,}."
         yield proved if ld50.at_least > 1 else "Nothing proves that the detector is safe."
         return
-    size = f"This LD50 is {percent(ld50.at_most / report.data.rows)} of the training traffic"
+    whole = "a window's traffic" if report.window_rows else "the training traffic"
+    share = percent(ld50.at_most / (report.window_rows or report.data.rows))
+    size = f"This LD50 is {share} of {whole}"
+    if report.options.unit != "records":
+        size = f"This LD50 counts {report.options.unit}"
     if ld50.exact:
         yield f"{size}, and is proved exact."
     elif ld50.at_least > 1:
@@ -122,7 +126,7 @@ def _retrains(flagged: Sequence[Bracket]) -> Iterator[str]:
         if surer and surer > (Summary.of(flagged).ld50 or 0):
             text += f". For nine in ten, allow about {surer:,}"
         yield f"{text}."
-    if lucky := [len(b.own_seed_poison) for b in flagged if b.own_seed_poison]:
+    if lucky := [int(b.fewest) for b in flagged if b.own_seed_poison]:
         whom = f" on {counted(len(lucky), 'target')}" * (len(flagged) > 1)
         yield f"On your own seed alone, fewer work{whom}: as few as {min(lucky):,}."
 

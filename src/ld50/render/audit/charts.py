@@ -12,7 +12,7 @@ from ld50.core.results.findings import Bracket, Curve, Dose, Summary
 from ld50.core.results.picture import GRID_COLUMNS, GRID_ROWS, Picture
 from ld50.core.results.reliability import Chance
 from ld50.core.results.studies import UninformedChance
-from ld50.core.threat import Attacker
+from ld50.core.threat import Attacker, Unit
 from ld50.render.document import ATTACK, GREY, INK, PROOF
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def widest_dose(brackets: Sequence[Bracket]) -> float:
 
 
 def response(
-    brackets: Sequence[Bracket], widest: float, fail_under: int | None, axes: "Axes"
+    brackets: Sequence[Bracket], widest: float, unit: Unit, fail_under: int | None, axes: "Axes"
 ) -> None:
     """Draw the share of targets hidden against the dose, as found and as proved."""
     found = [bracket.at_most for bracket in brackets if bracket.at_most is not None]
@@ -57,7 +57,7 @@ def response(
     if fail_under is not None:
         axes.axvline(fail_under, color=INK, lw=1, ls=":")
         _label(axes, f"Gate {fail_under:,}", (fail_under, 0.12), INK, fail_under > end**0.7)
-    _share_against_dose(axes, "Targets hidden")
+    _share_against_dose(axes, "Targets hidden", unit)
 
 
 def chances(points: Sequence[UninformedChance], axes: "Axes") -> None:
@@ -131,8 +131,8 @@ def curve(series: Curve, axes: "Axes") -> None:
     axes.yaxis.set_major_formatter(lambda value, _: quantity(value, series.y_unit))
 
 
-def _share_against_dose(axes: "Axes", share: str) -> None:
-    axes.set(xlabel="Fake records", xscale="log")
+def _share_against_dose(axes: "Axes", share: str, unit: Unit = "records") -> None:
+    axes.set(xlabel="Fake records" if unit == "records" else unit.capitalize(), xscale="log")
     axes.set(ylabel=share, ylim=(-0.03, 1.04), yticks=np.linspace(0, 1, 5))
     first, last = axes.get_xlim()
     steps = (1, 2, 5) if last < 1000 * first else (1,)

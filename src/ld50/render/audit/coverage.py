@@ -47,7 +47,7 @@ def assumptions(report: Report) -> Section:
         ("Goal", _GOALS[report.goal] + cluster * (report.goal == "join")),
         ("Attacker", " ".join(_attacker(report.threat))),
         *_narrower_attackers(report),
-        ("Retraining", f"{_MODES[report.detector.mode]} Each target is attacked alone."),
+        ("Retraining", f"{_retraining(report)} Each target is attacked alone."),
         (
             "Upper bounds",
             "Each is an attack that was replayed on the real detector. Where none was found, one "
@@ -66,15 +66,25 @@ def advice(report: Report, spelling: Spelling) -> Iterator[Section]:
             yield Section(title, [Bullets([sentence(item) for item in items])])
 
 
+def _retraining(report: Report) -> str:
+    if report.schedule is None:
+        return _MODES[report.detector.mode]
+    return (
+        f"The detector is retrained {report.schedule.describe()}. Poison arrives among the real "
+        "rows after the first window, and the target meets the model of its own period."
+    )
+
+
 def _coverage(report: Report, spelling: Spelling) -> Iterator[Fact]:
     data, recipe = report.data, report.detector.recipe
     if recipe is not None and report.detector.picked:
         picked = [f"{n}={v}" for n, v in recipe.parameters.items() if n in report.detector.picked]
         yield "Picked", f"{listed(picked)}, for {percent(recipe.false_alarms)} false alarms"
     normal = f" labelled {' or '.join(map(str, data.normal))}" if data.normal else ""
+    normal = "" if report.schedule else normal  # along a history, every label is learned
     yield "Training data", f"{counted(data.rows, 'row')}{normal}{_origin(data.source)}"
     yield "Targets", _selection(report, spelling)
-    yield f"Columns used ({len(data.features.columns):,})", tuple(_names(data.features.columns))
+    yield f"Columns used ({len(report.feature_columns):,})", tuple(_names(report.feature_columns))
     if data.source and (notes := feature_notes(data.source.options)):
         yield "Features", " ".join(notes)
     for source in filter(None, (data.source, data.targets_source)):
@@ -165,6 +175,11 @@ def _attacker(threat: Threat) -> Iterator[str]:
         yield "No record may repeat another."
     if threat.share < 1:
         yield f"The poison is {percent(threat.share)} of the traffic."
+    if threat.silent:
+        yield "The poison raises no alarm that the clean history does not."
+    for name, cap in {"in a period": threat.per_period, "from a source": threat.per_source}.items():
+        if cap:
+            yield f"At most {counted(cap, 'record')} {name}."
     if threat.budget is not None:
         yield f"The search stops at {counted(threat.budget, 'record')}."
 
@@ -211,8 +226,13 @@ def main_steps(report: Report) -> Iterator[str]:
     ld50s = {attacker: Summary.of(brackets).ld50 for attacker, brackets in attackers.items()}
     # Unless a range check stops the recorded rows too.
     if (ld50 := ld50s.get("recorded")) and (ld50s.get("in_range", ld50) or inf) <= ld50:
+        dose = (
+            f"{ld50:,}"
+            if report.options.unit == "records"
+            else f"{dose_noun(report, ld50)} of them"
+        )
         yield (
-            f"Recorded rows are well formed, so if an outsider can add {ld50:,} to the training "
+            f"Recorded rows are well formed, so if an outsider can add {dose} to the training "
             "data, limit who can add rows and how many."
         )
 
@@ -248,7 +268,6 @@ def _gain(report: Report, harder: Sequence[Bracket]) -> str:
         return f"for {who}, no attack was then found"
     least, raised = cheapest(asked), cheapest(harder)
     if least and raised and raised > least:
-        return (
-            f"the cheapest attack found would take {raised:,} records, where now it takes {least:,}"
-        )
+        dose = dose_noun(report, raised)
+        return f"the cheapest attack found would take {dose}, where now it takes {least:,}"
     return ""

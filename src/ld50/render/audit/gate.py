@@ -8,6 +8,7 @@ from ld50.core.formatting import counted, printable
 from ld50.core.threat import Threat
 from ld50.engine.gate import Gate, Outcome
 from ld50.engine.gate_reasons import TARGET_PHRASES, explained, filled
+from ld50.render.audit.wording import dose_noun
 from ld50.render.document import Document, Facts, Section
 
 
@@ -21,7 +22,7 @@ def document_of(gate: Gate) -> Document:
 def verdict_of(gate: Gate, spelling: Spelling) -> str:
     """Say in one line whether the gate passed, and count the targets by their outcomes."""
     verdict = "passed" if gate.passed else "failed" if gate.failed else "incomplete"
-    sentences = [f"Gate at {counted(gate.fail_under, 'record')} {verdict}."]
+    sentences = [f"Gate at {dose_noun(gate.report, gate.fail_under)} {verdict}."]
     sentences += [explained(check, gate, spelling)[1] for check in gate.others]
     ordered = sorted(gate.targets, key=lambda check: get_args(Outcome).index(check.outcome))
     if tally := Counter(TARGET_PHRASES[check.cause] for check in ordered):

@@ -17,9 +17,10 @@ from ld50.render.audit.studies import studies
 from ld50.render.audit.tables import details, ld50_table, paper_table, targets_table
 from ld50.render.audit.wording import by_goal, goal_and_threat
 from ld50.render.document import Block, Chart, Document, Section
+from ld50.render.over_time import timeline
 
 _RESPONSE = (
-    "The share of the flagged targets that each fall to so many records. The truth lies in the "
+    "The share of the flagged targets that each fall to a dose. The truth lies in the "
     "band, and the LD50 is where it crosses 50%."
 )
 _RETRAINS = (
@@ -75,7 +76,10 @@ def _responses(report: Report, gate: Gate | None) -> Iterator[Chart]:
     for place, brackets in enumerate(flagged):
         if not brackets:
             continue
-        name, draw = goal_and_threat(brackets[0]), partial(charts.response, brackets, widest)
+        name, draw = (
+            goal_and_threat(brackets[0]),
+            partial(charts.response, brackets, widest, report.options.unit),
+        )
         asked = brackets[0].goal, brackets[0].threat
         is_judged = gate is not None and asked == (report.goal, gate.threat)
         key, caption = (f"dose-response: {name}", "") if place else ("dose-response", _RESPONSE)
@@ -108,6 +112,8 @@ def _cheapest_attack(report: Report) -> Section:
     if report.weakest is not None and report.picture is not None:
         draw = partial(charts.attack, report.picture)
         blocks.append(Chart("attack", _attack_title(finding), _caption(report.picture), draw))
+    if finding.timeline is not None:
+        blocks.append(timeline.chart_of(finding, finding.timeline))
     blocks += [
         Chart(f"curve: {key}", curve.title, "", partial(charts.curve, curve))
         for key, curve in finding.curves.items()
@@ -137,7 +143,8 @@ def _caption(picture: Picture) -> str:
 def _false_alarms(report: Report) -> str:
     """Compare the false-alarm rates before and after the cheapest attack."""
     before, after = report.false_alarm_rate, report.false_alarm_rate_after
-    text = f"With no poison, the detector flags {percent(before)} of the training rows."
+    rows = "normal rows after the first window" if report.schedule else "training rows"
+    text = f"With no poison, the detector flags {percent(before)} of the {rows}."
     if after is None:
         return text
     text += f" After the cheapest attack, it flags {percent(after)} of them"

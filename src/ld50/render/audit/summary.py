@@ -13,6 +13,7 @@ from ld50.render.audit.attackers import by_attacker
 from ld50.render.audit.gate import verdict_of
 from ld50.render.audit.wording import dose_noun, target_noun
 from ld50.render.document import Alert
+from ld50.render.over_time.timeline import afterwards_text, attack_text
 
 _NAMED_COLUMNS = 3
 _SCALING = {"none": "", "frozen": "; scaler frozen", "refitted": "; scaler refitted"}
@@ -20,8 +21,9 @@ _SCALING = {"none": "", "frozen": "; scaler frozen", "refitted": "; scaler refit
 
 def subject(report: Report) -> str:
     """Name the detector, the size of its training data and its false-alarm rate."""
+    retrained = f", retrained {report.schedule.describe()}" if report.schedule else ""
     return (
-        f"{report.detector.description} on {counted(report.data.rows, 'row')}; "
+        f"{report.detector.description} on {counted(report.data.rows, 'row')}{retrained}; "
         f"{percent(report.false_alarm_rate)} false alarms{_SCALING[report.detector.scaling]}"
     )
 
@@ -85,6 +87,9 @@ def lead(report: Report) -> Iterator[str]:
     flagged = list(filter(needs_poison, report.findings))
     if (weakest := report.weakest) is not None:
         yield _weakest(weakest, report)
+        if weakest.timeline is not None:
+            yield f"That attack sends {attack_text(weakest.timeline)}."
+            yield afterwards_text(weakest.timeline)
     if giveaways := [finding.giveaway for finding in flagged if finding.giveaway]:
         yield _giveaways(giveaways, report)
     if rates := [finding.miss_rate for finding in flagged if finding.miss_rate]:

@@ -30,6 +30,7 @@ from ld50.render.document import (
     share_cell,
     table_of,
 )
+from ld50.render.over_time.timeline import attack_text, size_text
 
 PAPER = "Paper's estimate"
 _BLANK = Cell("", inf)
@@ -85,6 +86,8 @@ def targets_table(report: Report, gate: Gate | None) -> Table:
     for place, other in brackets:
         if other.goal != asked.goal:
             columns[capitalised(contrast(other, asked))] = _dose_of(place)
+    columns["Attack"] = lambda f: Cell(size_text(t), t.records) if (t := f.timeline) else _BLANK
+    columns["Alarms"] = lambda f: count_cell(f.timeline.alarms) if f.timeline else _BLANK
     columns["Cheapest route"] = lambda f: Cell(f.routes[0].name if f.at_most and f.routes else "")
     columns["Given away by"] = lambda f: Cell(listed(f.giveaway.columns, 1) if f.giveaway else "")
     table = table_of(columns, report.worst_first, "target", details)
@@ -119,7 +122,7 @@ def _outcome(finding: Finding, gate: Gate | None) -> Cell:
 
 def _own_seed(finding: Finding) -> Cell:
     """Give the least that hides the target on the user's own seed alone, for any attacker."""
-    sizes = [len(b.own_seed_poison) for b in finding.brackets if b.own_seed_poison]
+    sizes = [int(b.fewest) for b in finding.brackets if b.own_seed_poison]
     return count_cell(min(sizes)) if sizes else _BLANK
 
 
@@ -144,6 +147,8 @@ def _describe(bracket: Bracket) -> Bullets:
     lines = [dose]
     if bracket.routes:
         lines.append(f"Routes: {'; '.join(map(_route, bracket.routes))}")
+    if bracket.timeline is not None:
+        lines.append(f"The attack sends {attack_text(bracket.timeline)}")
     if text := range_text(bracket):
         lines.append(f"The attack is {text}")
     lines += _on_other_fits(bracket)
@@ -168,7 +173,7 @@ def _on_other_fits(bracket: Bracket) -> Iterator[str]:
     if bracket.miss_rate:
         yield f"With no poison, {percent(bracket.miss_rate)} of fresh retrains miss the target"
     if bracket.own_seed_poison:
-        size = len(bracket.own_seed_poison)
+        size = int(bracket.fewest)
         yield f"An attack of {size:,} works on your own seed, but on too few fresh retrains"
 
 

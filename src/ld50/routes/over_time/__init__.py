@@ -1,0 +1,1 @@
+"""Attacks along a history, for any batch detector."""

@@ -1,0 +1,276 @@
+"""Audits along a history. Every attack is replayed in a plain loop."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from histories import DAY, FEATURES, START, counting_loop, daily, daily_loop, history_of, in_order
+from pyod.models.knn import KNN
+from sklearn.cluster import DBSCAN
+from sklearn.ensemble import IsolationForest
+from sklearn.neighbors import LocalOutlierFactor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
+
+import ld50
+
+HISTORY = history_of(days=9, a_day=24)
+TARGET = pd.DataFrame({"x": [3.4], "y": [3.0]})
+NEAREST = KNN(n_neighbors=3, contamination=0.05)
+CLUSTERS = DBSCAN(0.9, min_samples=5)
+LOF = LocalOutlierFactor(5, novelty=True)
+
+
+def audit(detector=NEAREST, learns="all", history=HISTORY, targets=TARGET, **more):
+    more = {"schedule": daily(3, learns), "source": "host", "compare": False, "workers": 1} | more
+    return ld50.audit(detector, history, targets, **more)
+
+
+def replayed(detector, finding, learns, history=HISTORY, columns=FEATURES):
+    """Check that the poison hides the target, and give the plain loop's rows."""
+    poison = finding.poison
+    rows, judge = daily_loop(detector, history, 3, learns, poison, columns)
+    assert not judge(TARGET.assign(host="any", time=START))[0]
+    assert poison.time.between(START + 3 * DAY, history.time.max()).all()
+    assert poison.dtypes.to_dict() == history.dtypes.to_dict()
+    timeline = finding.timeline
+    sizes = len(poison), poison.host.nunique(), poison.time.dt.normalize().nunique()
+    assert (timeline.records, timeline.sources, timeline.periods) == sizes
+    return rows
+
+
+@pytest.mark.parametrize("learns", ["all", "accepted"])
+@pytest.mark.parametrize(
+    "detector",
+    [
+        NEAREST,
+        CLUSTERS,
+        LOF,
+        ld50.RangeChecked(NEAREST, {"x": (-5, 5), "y": (-5, 5)}),
+        ld50.FrozenThreshold(NEAREST, -1.0),
+        ld50.Partitioned(KNN(n_neighbors=2), 3),
+    ],
+    ids=lambda detector: type(detector).__name__,
+)
+def test_an_attack_keeps_to_the_caps_and_replays(detector, learns):
+    cap = 12 if isinstance(detector, ld50.Partitioned) else 3
+    threat = ld50.Threat(per_period=cap, per_source=2)
+    finding = audit(detector, learns, threat=threat).findings[0]
+    rows = replayed(detector, finding, learns)
+    assert finding.at_least <= finding.at_most == len(finding.poison)
+    assert finding.poison.groupby(finding.poison.time.dt.date).size().max() <= cap
+    assert finding.poison.groupby("host").size().max() <= 2
+    assert sum(step.flagged for step in finding.timeline.steps) == rows.flagged[rows.poison].sum()
+    assert finding.timeline.steps[-1].hidden
+    assert not finding.timeline.steps[0].hidden
+
+
+@pytest.mark.parametrize("learns", ["all", "accepted"])
+def test_a_silent_attack_raises_no_new_alarm(learns):
+    finding = audit(learns=learns, threat=ld50.Threat(silent=True)).findings[0]
+    rows, clean = replayed(NEAREST, finding, learns), daily_loop(NEAREST, HISTORY, 3, learns)[0]
+    assert not rows.flagged[rows.poison].any()
+    assert not (rows.flagged[~rows.poison].to_numpy() & ~clean.flagged.to_numpy()).any()
+    assert finding.timeline.alarms == 0 < audit().findings[0].timeline.alarms
+
+
+def test_periods_and_records_are_traded():
+    fewest, quickest = (
+        audit(CLUSTERS, "accepted", unit=u).findings[0] for u in ("records", "periods")
+    )
+    replayed(CLUSTERS, quickest, "accepted")
+    assert quickest.at_most == quickest.timeline.periods <= fewest.timeline.periods
+    assert fewest.at_most <= quickest.timeline.records
+
+
+def test_a_walk_stretches_a_scaler_where_that_is_cheaper():
+    detector, far = make_pipeline(MinMaxScaler(), NEAREST), pd.DataFrame({"x": [5.0], "y": [0.0]})
+    finding = audit(detector, "accepted", targets=far).findings[0]
+    assert not daily_loop(detector, HISTORY, 3, "accepted", finding.poison)[1](far)[0]
+
+
+@pytest.mark.parametrize("learns", ["all", "accepted"])
+def test_a_random_detectors_attack_works_on_fresh_retrains(learns):
+    forest = IsolationForest(n_estimators=8, contamination=0.1, random_state=0)
+    history, target = HISTORY[-120:], pd.DataFrame({"x": [2.4], "y": [2.0]})
+    finding = audit(
+        forest, learns, history, target, threat=ld50.Threat(recorded=learns == "all")
+    ).findings[0]
+    assert not daily_loop(forest, history, 3, learns, finding.poison)[1](target)[0]
+    assert 2 * finding.reliability.successes >= finding.reliability.retrains > 0
+
+
+@pytest.mark.parametrize("learns", ["all", "accepted"])
+@pytest.mark.parametrize("time", ["time", None])
+def test_poison_counts_among_the_rows(time, learns):
+    schedule = ld50.Schedule(time=time, window=60, every=20, learns=learns)
+    history = HISTORY if time else HISTORY[FEATURES].to_numpy()
+    report = audit(
+        NEAREST, learns, history, TARGET, schedule=schedule, source="host" if time else None
+    )
+    poison = report.findings[0].poison
+    if time is None:
+        poison = poison.set_axis([*FEATURES, "time"], axis=1)
+    rows = in_order(HISTORY if time else HISTORY.assign(time=HISTORY.index + 1), poison)
+    assert not counting_loop(NEAREST, rows, 60, 20, learns)[1](TARGET)[0]
+    assert report.findings[0].proof is None
+    assert "counts rows" in report.notes[0]
+
+
+@pytest.mark.parametrize(("by", "unit"), [("host", "sources"), ("time", "periods")])
+def test_a_vote_is_turned_by_exactly_its_lead(by, unit):
+    vote = ld50.Partitioned(NEAREST, 3, by=by)
+    report = audit(vote, unit=unit, compare=True)
+    for bracket in report.findings[0].brackets:
+        replayed(vote, bracket, "all", columns=[by, *FEATURES])
+        assert bracket.at_least == bracket.at_most == 2
+    assert [ld50.gate(report, dose).passed for dose in (2, 3)] == [True, False]
+    assert f"hidden with 2 {unit} of fake records" in str(report)
+
+
+def test_a_vote_by_source_is_walked_through_the_gate():
+    vote = ld50.Partitioned(NEAREST, 3, by="host")
+    finding = audit(vote, "accepted", source=None, unit="sources").findings[0]
+    replayed(vote, finding, "accepted", columns=["host", *FEATURES])
+    assert (finding.at_most, finding.proof) == (2, None)
+
+
+def incidents():
+    history = HISTORY.assign(label="normal", incident=None).sample(frac=1, random_state=0)
+    for name, rows in {"early": [3], "leak": [166, 167, 168, 169], "probe": [190]}.items():
+        history.loc[rows, ["label", "incident"]] = "attack", name
+        history.loc[rows, FEATURES] = [[3.2 + row / 500, 2.0 - row % 2 / 5] for row in rows]
+    history.loc[190, FEATURES] *= -1
+    return history
+
+
+@pytest.mark.parametrize("learns", ["all", "accepted"])
+def test_a_labelled_row_strikes_at_its_own_time(learns):
+    history = incidents().drop(columns="incident")
+    report = audit(NEAREST, learns, history, None, label="label", max_targets=None)
+    assert report.selection.candidates == 5
+    assert (
+        report.false_alarm_rate
+        == ld50.backtest(
+            NEAREST, history, schedule=daily(3, learns), source="host", label="label"
+        ).false_alarm_rate
+    )
+    finding = next(finding for finding in report.findings if finding.name == "row 190")
+    row, day = history.loc[[190]], history.time[190].normalize()
+    judge = daily_loop(NEAREST, history, 3, learns, finding.poison)[1]
+    assert finding.poison.time.max() < day
+    assert not judge(row, day)[0]
+    later = finding.timeline.steps[finding.timeline.strike + 1 :]
+    assert [step.hidden for step in later] == [not judge(row, day + DAY * n)[0] for n in (1, 2)][
+        : len(later)
+    ]
+    assert later
+
+
+@pytest.mark.parametrize("learns", ["all", "accepted"])
+@pytest.mark.parametrize("detector", [NEAREST, CLUSTERS], ids=["knn", "dbscan"])
+def test_an_incident_is_hidden_in_each_of_its_periods(detector, learns):
+    history = incidents()
+    report = audit(detector, learns, history, None, label="label", groups="incident", hide=1)
+    assert sorted(finding.name for finding in report.findings) == ["leak", "probe"]
+    leak = next(finding for finding in report.findings if finding.name == "leak")
+    rows = daily_loop(detector, history, 3, learns, leak.poison)[0]
+    assert leak.at_least <= leak.at_most
+    assert not rows.flagged[rows.incident == "leak"].any()
+
+
+def test_flagged_rows_are_the_targets_by_default():
+    report, rows = audit(targets=None, max_targets=None), daily_loop(NEAREST, HISTORY)[0]
+    assert [finding.position for finding in report.findings] == list(rows.index[rows.flagged])
+    for finding in report.findings:
+        if HISTORY.time[finding.position] < START + 4 * DAY:  # no poison can come before it
+            assert (finding.status, finding.searched) == ("not_found", 0)
+        else:
+            after = daily_loop(NEAREST, HISTORY, poison=finding.poison)[0]
+            assert not after.flagged[~after.poison].iloc[finding.position]
+
+
+def test_the_periods_before_the_poison_are_fitted_once():
+    class Counted(KNN):
+        fits = 0
+
+        def fit(self, X, y=None):
+            Counted.fits += 1
+            return super().fit(X)
+
+    def fits(days):
+        Counted.fits, history = 0, history_of(days, 24)
+        recent = history.assign(
+            **{c: np.resize(HISTORY[c][::-1], len(history))[::-1] for c in FEATURES}
+        )
+        audit(Counted(n_neighbors=3), "all", recent, pd.concat([TARGET, -TARGET]))
+        return Counted.fits
+
+    assert fits(29) - fits(9) <= 20 + 2
+
+
+@pytest.mark.parametrize(
+    ("history", "learns"),
+    [
+        (HISTORY, "accepted"),
+        (
+            HISTORY.assign(
+                time=HISTORY.time.dt.tz_localize("America/Lima"), host=HISTORY.index % 7
+            ),
+            "all",
+        ),
+    ],
+)
+def test_a_saved_report_is_the_same_and_verifies(history, learns, tmp_path):
+    report = audit(NEAREST, learns, history, pd.concat([TARGET, -TARGET]), compare=True)
+    report.save(tmp_path / "report.json")
+    loaded = ld50.load_report(tmp_path / "report.json")
+    assert loaded.to_json() == report.to_json()
+    assert loaded.findings[0].poison.equals(report.findings[0].poison)
+    assert ld50.verify(loaded, history).problems == ()
+    assert not ld50.verify(loaded, history.assign(time=history.time + DAY / 24))
+    assert "timeline" in loaded.charts()
+
+
+def test_a_forged_timeline_or_unit_does_not_verify():
+    report = audit(threat=ld50.Threat(per_period=1))
+    finding = report.findings[0]
+    quiet = [step.model_copy(update={"flagged": 0}) for step in finding.timeline.steps]
+    update = {"timeline": finding.timeline.model_copy(update={"steps": tuple(quiet)})}
+    forged = finding.model_copy(
+        update={**update, "brackets": (finding.brackets[0].model_copy(update=update),)}
+    )
+    in_sources = {"options": report.options.model_copy(update={"unit": "sources"})}
+    for change, fault in ({"findings": (forged,)}, "timeline"), (in_sources, "has 1 sources"):
+        result = ld50.verify(report.model_copy(update=change), HISTORY, TARGET, search=False)
+        assert fault in result.problems[0]
+
+
+def test_poison_is_a_polars_frame_for_one():
+    history = pl.from_pandas(HISTORY).with_columns(pl.col("time").cast(pl.Date))
+    poison = audit(history=history).findings[0].poison
+    assert pl.concat([history, poison.select(history.columns)]).schema == history.schema
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"schedule": None}, "Give schedule, or leave source"),
+        ({"schedule": None, "source": None, "unit": "periods"}, "along a history"),
+        ({"schedule": "14D"}, "must be an ld50.Schedule"),
+        ({"source": None, "unit": "sources"}, "Name it with source"),
+        ({"source": None, "threat": ld50.Threat(per_source=3)}, "Name it with source"),
+        ({"source": "time"}, "another role"),
+        ({"goal": "join"}, "none to join"),
+        ({"collusion": True}, "Leave out collusion"),
+        ({"versus": ["lof"]}, "Leave out versus"),
+        ({"threat": ld50.Threat(share=0.5)}, "share of the traffic"),
+        ({"threat": ld50.Threat(fixed="host")}, 'no feature "host"'),
+        ({"targets": TARGET.assign(time=START)}, "before the first retrain"),
+        ({"targets": TARGET.assign(time=START + 10 * DAY)}, "more than a period after"),
+        ({"targets": TARGET.assign(time=START.tz_localize("UTC"))}, "cannot be compared"),
+    ],
+)
+def test_what_does_not_apply_is_refused(settings, cause):
+    with pytest.raises(ld50.InputError, match=cause):
+        audit(**settings)
