@@ -46,7 +46,7 @@ def group_names(groups: Any, column: Any, count: int, table: str) -> np.ndarray[
         cause = f"There are {count:,} rows in the {table}, but {shape} values for their groups."
         raise InputError(cause, mend=_GIVE)
     codes, names = pd.factorize(cells)
-    return np.array([*map(_name, names), None], dtype=object).take(codes)
+    return np.asarray(np.array([*map(_name, names), None], dtype=object)[codes])
 
 
 def stated(groups: Any) -> Cell | tuple[Cell | None, ...] | None:
@@ -57,8 +57,8 @@ def stated(groups: Any) -> Cell | tuple[Cell | None, ...] | None:
 
 
 def _name(cell: Any) -> Cell | None:
-    """Name a group by its cell. Whole numbers become floats in a column with blanks."""
+    """Name a group by its cell, whatever its spacing. Blanks turn whole numbers into floats."""
     name = plain(cell)
     if isinstance(name, float):
         return int(name) if name.is_integer() else name if np.isfinite(name) else str(name)
-    return None if isinstance(name, str) and not name.strip() else name
+    return " ".join(name.split()) or None if isinstance(name, str) else name

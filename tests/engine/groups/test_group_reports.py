@@ -55,6 +55,11 @@ def test_a_row_with_no_group_stands_alone():
     assert [group.name for group in plan.targets] == ["group 7", "row 2", "row 4", "group 8"]
 
 
+def test_spacing_splits_no_group():
+    plan = plan_audit(DETECTOR, DATA, TARGETS[:3], groups=["a b", "a\u00a0b", " a  b"])
+    assert [group.name for group in plan.targets] == ["a b"]
+
+
 def test_flagged_training_rows_can_be_grouped():
     data = stacked(DATA.assign(host="web"), TARGETS.assign(host=NAMES))
     findings = ld50.audit(DBSCAN(2.5, min_samples=8), data, groups="host", **QUICK).findings

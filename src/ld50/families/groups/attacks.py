@@ -185,7 +185,7 @@ class _Growth:
         """Sort judged rows, which come with the highest score first."""
         if self._order == "highest":  # of those that cannot be spared
             spared = len(self._group.judged) - len(self._group.easiest().judged)
-            return np.r_[places[places >= spared], places[places < spared]]
+            return np.concatenate([places[places >= spared], places[places < spared]])
         places = places[::-1]
         if self._order == "lowest":
             return places
