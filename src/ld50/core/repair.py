@@ -13,9 +13,10 @@ from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.row_pool import RowPool
 from ld50.core.schema import Schema
 
+_TRIED_CELLS = 2**21
 _EXACT = 1e-7
 """A column is derived from others if they leave this share of its spread unexplained."""
-_LEAST_LOG_SHARE, _STOPS, _ROUNDS = -360.0, 15, 4
+_LEAST_LOG_SHARE, _STOPS, _ROUNDS = -360.0, 31, 3
 """The search along a line is by the share's logarithm, since a wanted value may be 1e150."""
 
 
@@ -43,26 +44,32 @@ class Repair:
         if not len(self._anchors):
             return wanted
         rows = self._anchors.nearest(wanted)
-        short = self._take(rows, wanted, np.arange(len(rows)), np.arange(rows.shape[1]))
-        if len(short):
-            rows[short] = self._advanced(rows[short], wanted[short])
+        width = rows.shape[1]
+        short = self._take(rows, wanted, np.arange(len(rows)), np.ones(width, bool))
+        if not len(short):
+            return rows
+        # A call of the function costs far more than a row does, so many trials go into one.
+        parts = np.arange(width) % max(2, min(width, _TRIED_CELLS // (len(short) * width)))
+        parts = parts == np.unique(parts)[:, None]
+        trials = np.where(parts[:, None], wanted[short], rows[short]).reshape(-1, width)
+        alone = self._passes(self._completed(trials)).reshape(len(parts), len(short))
+        clashing = self._take(rows, wanted, short, alone.T @ parts)
+        self._take_some(rows, wanted, clashing if len(parts) == width else short, np.arange(width))
+        rows[short] = self._advanced(rows[short], wanted[short])
         return rows
 
-    def _take(self, rows: Floats, wanted: Floats, places: Ints, columns: Ints) -> Ints:
-        """Give the rows in these places the wanted values, of all the columns or else of some.
-
-        Returns the places of those that could not take all.
-        """
-        trial = rows[places]
-        trial[:, columns] = wanted[places][:, columns]
-        trial = self._completed(trial)
+    def _take(self, rows: Floats, wanted: Floats, places: Ints, taken: Mask) -> Ints:
+        """Give the rows in these places the `taken` values. Return the places that refuse."""
+        trial = self._completed(np.where(taken, wanted[places], rows[places]))
         passes = self._passes(trial)
         rows[places[passes]] = trial[passes]
-        refused = places[~passes]
-        if len(refused) and len(columns) > 1:
-            for half in np.array_split(columns, 2):
-                self._take(rows, wanted, refused, half)
-        return np.asarray(refused)
+        return np.asarray(places[~passes])
+
+    def _take_some(self, rows: Floats, wanted: Floats, places: Ints, columns: Ints) -> None:
+        """Take the wanted values of each half of the columns, or else of some of that half."""
+        for half in np.array_split(columns, 2) if len(places) and len(columns) > 1 else ():
+            refused = self._take(rows, wanted, places, np.isin(np.arange(rows.shape[1]), half))
+            self._take_some(rows, wanted, refused, half)
 
     def _advanced(self, rows: Floats, wanted: Floats) -> Floats:
         """Move each valid row along the line to the wanted one, as far as it stays valid."""

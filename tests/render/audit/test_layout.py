@@ -217,6 +217,13 @@ def test_recorded_rows_out_of_range_may_beat_the_attacker_in_range():
     assert "if an outsider can add" not in text
 
 
+def test_the_threats_other_limits_stand_beside_the_doses():
+    threat = Threat(in_range=True, fixed="port", valid=all)
+    report = report_of([finding(0, bracket(3, 3, threat=threat))], threat=threat)
+    assert document_of(report).lead[0].endswith("on the poison: fixed port, valid by all.")
+    assert "your limits" not in told(report_with((3, 3)))
+
+
 def test_a_random_detectors_retrains_are_shown():
     chances = [Chance(dose=10 * n, chance=n / 5, low=n / 6, high=n / 4) for n in range(1, 5)]
     noisy = {

@@ -44,7 +44,9 @@ def answers(report: Report, judged: Attacker | None = None) -> Iterator[Answer]:
             remarks.append("Recorded rows do better, because some of them are out of range.")
         if attacker == judged and len(attackers) > 1:
             remarks.append("The gate judges this attacker.")
-        yield Answer(_CONDITIONS[attacker], value, rest, remarks)
+        threat = brackets[0].threat
+        case = _CONDITIONS[attacker] + " that are in range" * (threat.recorded and threat.in_range)
+        yield Answer(case, value, rest, remarks)
 
 
 def range_text(bracket: Bracket) -> str:

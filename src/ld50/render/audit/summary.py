@@ -83,8 +83,11 @@ def _with_recorded(report: Report, ld50: Dose) -> str:
 
 
 def lead(report: Report) -> Iterator[str]:
-    """Name the weakest target and what gives the targets away, and say which need no attack."""
+    """Name the threat's other limits, the weakest target and what gives the targets away."""
     flagged = list(filter(needs_poison, report.findings))
+    others = report.threat.model_copy(update={"recorded": False, "in_range": False})
+    if flagged and (limits := others.describe().partition(", ")[2]):
+        yield f"These doses hold only under your limits on the poison: {limits}."
     if (weakest := report.weakest) is not None:
         yield _weakest(weakest, report)
         if weakest.timeline is not None:
