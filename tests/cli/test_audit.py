@@ -38,7 +38,7 @@ def test_the_summary_shows_both_goals(audit):
     assert (result.code, result.err) == (0, "")
     assert result.out.startswith("DBSCAN(eps=0.6, min_samples=8) on 150 rows; ")
     assert "Half of the 3 targets can each be hidden with 7 fake records." in result.out
-    for part in ("join a cluster", "Paper's estimate", "The weakest, row 1", "x, z"):
+    for part in ("join a cluster", "resends recorded rows", "The weakest, row 1", "x, z"):
         assert part in result.out
 
 
