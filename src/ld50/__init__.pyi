@@ -14,6 +14,8 @@ from .core.results.findings import Bracket as Bracket
 from .core.results.findings import Finding as Finding
 from .core.results.report import Report as Report
 from .core.results.report import load_report as load_report
+from .core.series import SeriesDetector as SeriesDetector
+from .core.series import Verdicts as Verdicts
 from .core.source import ReadOptions as ReadOptions
 from .core.threat import Threat as Threat
 from .core.time_options import Schedule as Schedule
@@ -24,6 +26,7 @@ from .data.http import TargetProjection as TargetProjection
 from .data.http import inliers as inliers
 from .data.http import read_requests as read_requests
 from .data.series import SeriesFeatures as SeriesFeatures
+from .data.series import counter_rates as counter_rates
 from .data.series import read_series as read_series
 from .data.series import yahoo_stand_in as yahoo_stand_in
 from .defence.harden.result import Hardening as Hardening
@@ -42,6 +45,7 @@ from .engine.registry import register as register
 from .engine.verification.result import Verification as Verification
 from .engine.verification.verify import verify as verify
 from .estimators.autoencoder import TorchAutoencoder as TorchAutoencoder
+from .estimators.band import Band as Band
 from .estimators.frozen_threshold import FrozenThreshold as FrozenThreshold
 from .estimators.leashed_centroid import LeashedCentroid as LeashedCentroid
 from .estimators.online_centroid import OnlineCentroid as OnlineCentroid

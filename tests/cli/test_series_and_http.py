@@ -19,7 +19,7 @@ def files(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("arguments", "note"),
     [
-        ("a4.csv --period 24 --window 3 --scale standard --frozen", "time-series features"),
+        ("a4.csv --period 24 --window 3 --scale standard --frozen", "altered sample"),
         ("normal.txt --targets odd.txt --ngram 2", "not requests"),
         ("normal.txt --targets odd.txt --trim-outliers 0.02 --project 0.95", "the projection."),
     ],

@@ -54,7 +54,7 @@ def audit(
         with progress(outputs.quiet, partial=True) as advance:
             model, others = detector.load(), {name: one.load() for name, one in rivals.items()}
             advance("Reading the data", 0, 1)
-            files = over_time.read(data, model, attacker_data)
+            files = over_time.read(data, model, attacker_data, samples=True)
             workers = run.enter_context(running.started(advance, began))
             run_audit = partial(
                 _audit_until_stopped,
@@ -64,6 +64,7 @@ def audit(
                 groups=files.groups,
                 threat=threat,
                 versus=others,
+                series=files.data.source.options.series or False,
                 workers=workers,
                 on_start=lambda empty: watchdog.deliver_with(
                     partial(_deliver_part, outputs, files.noted_in(empty))

@@ -26,5 +26,11 @@ class Recent(Generic[Value]):
         self._values[key] = self._values.pop(key) if key in self._values else make()
         return self._values[key]
 
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._values
+
+    def __getitem__(self, key: Hashable) -> Value:
+        return self._values[key]
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Recent, (self._size,)

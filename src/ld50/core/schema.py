@@ -12,9 +12,13 @@ from ld50.core.base_models import Stored
 from ld50.core.errors import InputError
 from ld50.core.native_types import Array, Storage, objects_of
 from ld50.core.native_types import Cell as Cell
+from ld50.core.time_axis import TimeAxis
 
-Container = Literal["array", "sparse", "pandas", "polars", "dicts", "sequence"]
-"""A sequence is one column with no table around it, such as the texts that a vectoriser takes."""
+Container = Literal["array", "sparse", "pandas", "polars", "dicts", "sequence", "series"]
+"""A sequence is one column with no table around it, such as the texts that a vectoriser takes.
+
+The first column of a series is each sample's number.
+"""
 
 MOST_CATEGORIES = 1000
 """One-hot features are dense, and a column with more different texts is an identifier."""
@@ -114,6 +118,8 @@ class Schema(Stored):
     columns: tuple[Column, ...]
     storage: Storage | None = None
     """Of a matrix or a sequence as a whole."""
+    times: TimeAxis | None = None
+    """Of a series."""
 
     @cached_property
     def categorical(self) -> Mask:
@@ -180,6 +186,8 @@ class Schema(Stored):
 
         Always a copy: a step with copy=False would otherwise overwrite the user's data.
         """
+        if self.times is not None:
+            return self._series(values, self.times)
         if self.container == "pandas":
             return self.to_pandas(values)
         if self.container == "polars":
@@ -231,6 +239,14 @@ class Schema(Stored):
 
         layout, _, kind = (stored.name if stored else "csr_matrix").partition("_")
         return (sparse.csr_array if kind == "array" else sparse.csr_matrix)(matrix).asformat(layout)
+
+    def _series(self, values: Floats, times: TimeAxis) -> Any:
+        import pandas as pd
+
+        index = times.index(times.ticks(values[:, 0].astype(np.int64)))
+        metrics = list(self._by_column(values))[1:]
+        frame = pd.DataFrame({column.name: column.decode(v) for column, v in metrics}, index)
+        return frame if metrics[1:] else frame.iloc[:, 0]
 
     def _sequence(self, values: Floats) -> Any:
         column, cells = self.columns[0], values[:, 0]

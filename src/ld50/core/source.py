@@ -25,7 +25,7 @@ LONGEST_NGRAM = 7
 
 
 class SeriesOptions(Settings):
-    """How a time series becomes rows, one for each step. Lengths are counted in steps.
+    """How a time series is read, and its features for a detector of rows. Lengths are in steps.
 
     >>> SeriesOptions(periods=[24, 168]).periods
     (24, 168)
@@ -41,6 +41,8 @@ class SeriesOptions(Settings):
     """The mean and spread of this many latest values. 0 leaves them out."""
     labels: str | None = None
     """The path of a NAB label file, of points or of windows."""
+    counter: bool = False
+    """The values are counters: take their increase per second, where a fall is a reset."""
     time_zone: str | None = None
     """The zone of times that name none, such as Europe/Berlin. By default they count as UTC."""
     value_unit: str | None = None
@@ -199,8 +201,9 @@ def feature_notes(options: ReadOptions) -> tuple[str, ...]:
     notes, http = [], options.http
     if options.series is not None:
         notes.append(
-            "Poison is rows of time-series features, and both bounds count such rows. A real "
-            "series may be unable to produce them, and one fake value alters several rows."
+            "Poison is rows in the feature space of a time series, and both bounds count such "
+            "rows. A real series may be unable to produce them, and one fake value alters "
+            "several rows."
         )
     if http is not None:
         notes.append(

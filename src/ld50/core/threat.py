@@ -46,6 +46,10 @@ class Threat(Settings):
     """The attacker's share of a stream. The rest is drawn from the training data."""
     silent: bool = False
     """Over time: poison raises no alarm that the clean history does not raise."""
+    add_only: bool = False
+    """For a series: a sample can only be raised, as by adding load."""
+    max_change: float | None = Field(default=None, gt=0)
+    """For a series: the most by which one sample can change, in the metric's units."""
     per_period: int | None = Field(default=None, ge=1)
     """Over time: the most records in one period."""
     per_source: int | None = Field(default=None, ge=1)
@@ -115,7 +119,9 @@ class Threat(Settings):
             parts.append("no duplicates")
         if self.share < 1:
             parts.append(f"{100 * self.share:.3g}% of the traffic")
-        parts += ["silent"] * self.silent
+        parts += ["silent"] * self.silent + ["add only"] * self.add_only
+        if self.max_change:
+            parts.append(f"changes up to {self.max_change:g}")
         caps = {"period": self.per_period, "source": self.per_source}
         parts += [f"{cap:,} a {name}" for name, cap in caps.items() if cap]
         return ", ".join(parts)

@@ -7,16 +7,22 @@ from ld50.data.files import FileTable, read_tables
 
 
 def read_inputs(
-    path: FilePath, targets: FilePath | None = None, options: ReadOptions | None = None
+    path: FilePath,
+    targets: FilePath | None = None,
+    options: ReadOptions | None = None,
+    samples: bool = False,
 ) -> tuple[FileTable, FileTable | None]:
-    """Read the data and its targets. The same files and options always give the same rows."""
+    """Read the data and its targets. The same files and options always give the same rows.
+
+    A series becomes rows of features, or with `samples` stays as it is.
+    """
     options = options or ReadOptions()
     if options.series is not None and options.http is not None:
         raise InputError("The data is a time series or HTTP traffic. Give the options of only one.")
     if options.series is not None:
-        from ld50.data.series.tables import series_tables
+        from ld50.data.series.tables import sample_tables, series_tables
 
-        return series_tables(path, targets, options, options.series)
+        return (sample_tables if samples else series_tables)(path, targets, options, options.series)
     if options.http is not None:
         from ld50.data.http.tables import http_tables
 

@@ -3,6 +3,8 @@
 import dis
 import hashlib
 import re
+from functools import partial
+from inspect import isroutine
 from typing import Any
 
 import numpy as np
@@ -39,6 +41,8 @@ def describe(detector: Any) -> str:
 
 def _short_name(last: Any) -> str:
     """Name an estimator with only the parameters that were set."""
+    if isroutine(function := last.func if isinstance(last, partial) else last):
+        return f"the function {function.__name__}"
     if isinstance(last, _SELF_NAMED):
         return repr(last)
     if isinstance(last, BaseEstimator):
@@ -92,6 +96,8 @@ def _plain(value: Any, learned: bool) -> Any:
         return [_plain(item, learned) for item in value]
     if value is None or isinstance(value, str | int | slice):
         return value
+    if isinstance(value, partial):
+        return _plain([value.func, value.args, value.keywords], learned)
     if hasattr(value, "__name__"):
         code = getattr(value, "__code__", None)
         return [value.__name__, code and _code_summary(code)]

@@ -19,13 +19,13 @@ from ld50.detectors.schedules.timed_problem import TimedDeployment
 from ld50.engine.attack_picture import picture_of
 from ld50.engine.explain import explained
 from ld50.engine.groups.finding import finding_of
-from ld50.engine.over_time.plan import plan_with_schedule
 from ld50.engine.over_time.timeline import with_timelines
 from ld50.engine.parallel.estimate import Estimate
 from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditPlan
 from ld50.engine.refuted_proofs import without_refuted_bounds
 from ld50.engine.registry import outside_plugins
+from ld50.engine.series.plan import SeriesPlan, plan_table_or_series
 from ld50.engine.studies.collusion import study_collusion
 from ld50.engine.studies.knowledge import study_knowledge
 from ld50.engine.studies.transfer import study_transfer
@@ -55,6 +55,7 @@ def audit(
     schedule: Schedule | None = None,
     source: str | None = None,
     unit: Unit = "records",
+    series: Any = False,
     max_targets: int | None = 50,
     compare: bool = True,
     max_refits: int | None = None,
@@ -92,6 +93,10 @@ def audit(
             sent. Rows of every label are then learned, and each target strikes at its own time.
         source: The history's column of senders. Like its time, it is no feature.
         unit: What the doses and a gate count there: "records", "sources" or "periods".
+        series: True, or the `SeriesFeatures` to build, makes `data` a series. Poison is then
+            altered samples, and each target is an incident: a stretch that continues the series
+            or lies in it. A `Band`, a function, a pandas Series of numbers and a pipeline that
+            looks at earlier rows imply it.
         max_targets: How many flagged candidates, or groups, to audit when `targets` is not given.
         compare: Also answer the narrower attackers, recorded and in range, and the other goal.
         max_refits: Stop searching for a target after this many fits, and keep the best so far.
@@ -121,7 +126,7 @@ def audit(
     """
     keywords = dict(locals())
     with Workers.for_call(keywords) as running:
-        plan = plan_with_schedule(
+        plan = plan_table_or_series(
             detector,
             data,
             targets,
@@ -131,6 +136,7 @@ def audit(
             groups=groups,
             attacker_data=attacker_data,
             versus=versus,
+            series=series,
             schedule=schedule,
             source=source,
             workers=running,
@@ -159,7 +165,10 @@ def run_audit(
         )
         complete = not any(b.cut_short for finding in findings for b in finding.brackets)
         report = _with(report, fits_of(findings), findings=tuple(findings), complete=complete)
-        report = _with_weakest_attack(report, plan)
+        if isinstance(plan, SeriesPlan):
+            report = plan.concluded(report, workers)
+        else:
+            report = _with_weakest_attack(report, plan)
         for section, study, kind in _studies(plan):
             job = partial(_counted, study, plan, findings, workers)
             if result := workers.once(f"Studying {section}", job, kind | None):
@@ -172,6 +181,8 @@ def run_audit(
 
 
 def _finding(plan: AuditPlan, place: int) -> Finding:
+    if isinstance(plan, SeriesPlan):
+        return plan.solver.finding(plan.targets[place])
     target, given = plan.targets[place], plan.report.selection.origin == "given"
     finding = finding_of(plan.solver, target, given, plan.recall_curves)
     if isinstance(deployment := plan.solver.deployment, TimedDeployment):

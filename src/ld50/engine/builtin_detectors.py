@@ -12,6 +12,7 @@ from ld50.core.arrays import Floats
 from ld50.core.errors import InputError, on_clean_data
 from ld50.core.isolation import isolated, muted
 from ld50.core.recipe import Parameter, check_parameter_names
+from ld50.estimators.band import KINDS
 from ld50.estimators.online_centroid import OnlineCentroid
 from ld50.estimators.thresholded import Thresholded
 from ld50.families.dbscan.parameters import build_dbscan
@@ -156,7 +157,9 @@ BUILDERS: dict[str, Builder] = {
 def builder_for(name: str) -> Builder:
     """Look a built-in up by name."""
     if name not in BUILDERS:
-        known = ", ".join(BUILDERS)
+        if name in KINDS:
+            raise InputError(f'"{name}" is a band, which only an audit of a series takes.')
+        known = ", ".join([*BUILDERS, *KINDS])
         raise InputError(
             f'There is no detector "{name}". Use one of {known}; or, with the command\'s -d, '
             "file.py:function or a .joblib or .skops file."

@@ -68,6 +68,8 @@ def filled(template: str, gate: "Gate", spelling: Spelling) -> str:
     """Fill a phrase in with the gate's figures and the names of options."""
     selection = gate.report.selection
     nouns = ("group", "row") if gate.report.options.hide else ("flagged row", "labelled row")
+    if series := gate.report.series:
+        nouns = "incident", "incident"
     unaudited = {
         f"{counted(selection.left_out, nouns[0])} not audited": selection.left_out,
         f"{counted(selection.unexamined, nouns[1])} not examined": selection.unexamined,
@@ -76,8 +78,10 @@ def filled(template: str, gate: "Gate", spelling: Spelling) -> str:
         template,
         spelling,
         limit=gate.fail_under,
-        records=counted(gate.fail_under, gate.report.options.unit[:-1]),
+        records=counted(
+            gate.fail_under, "altered sample" if series else gate.report.options.unit[:-1]
+        ),
         reached=REACHED[gate.report.goal],
-        missed=counted(selection.already_missed, "labelled row"),
+        missed=counted(selection.already_missed, "incident" if series else "labelled row"),
         unaudited=" and ".join(text for text, count in unaudited.items() if count),
     )

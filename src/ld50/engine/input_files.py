@@ -9,7 +9,7 @@ import numpy as np
 
 from ld50.core.errors import InputError
 from ld50.core.results.report import Report
-from ld50.core.source import DropCause, ReadOptions, Source
+from ld50.core.source import DropCause, ReadOptions, SeriesOptions, Source
 
 if TYPE_CHECKING:
     from ld50.data.files import FileTable
@@ -24,13 +24,23 @@ class InputFiles:
     attacker_data: "FileTable | None" = None
 
     @classmethod
-    def read(cls, options: ReadOptions, data: Any, targets: Any, attacker_data: Any) -> Self:
-        """Read the data, and the other files in its columns. Those may be None."""
+    def read(
+        cls,
+        options: ReadOptions,
+        data: Any,
+        targets: Any,
+        attacker_data: Any,
+        samples: bool = False,
+    ) -> Self:
+        """Read the data, and the other files in its columns. Those may be None.
+
+        With `samples`, a series stays as it is, and does not become rows of features.
+        """
         from ld50.data.files import read_beside
         from ld50.data.files.cell_patterns import listed, quoted
         from ld50.data.from_files import read_inputs
 
-        table, others = read_inputs(data, targets, options)
+        table, others = read_inputs(data, targets, options, samples)
         if options.groups is not None and (holder := others or table).groups is None:
             columns = listed(holder.columns)
             cause = f"{holder.source.path} has no column {quoted(options.groups)}."
@@ -77,7 +87,8 @@ class InputFiles:
                 for cause, labels in self.data.dropped.items()
             }
         else:  # the other causes only decide which rows the detector is trained on
-            counts = {"invalid": self.data.source.skipped}
+            counts = {"invalid": self.data.source.skipped * (report.selection.origin != "made")}
+        counts |= (report.selection.dropped or {}) if report.series else {}
         return {cause: count for cause, count in counts.items() if count}
 
 
@@ -106,7 +117,7 @@ def read_again(
         raise InputError("The report was made from data in memory.", mend="Give it with {data}.")
     if not all(path is None or _is_path(path) for path in paths.values()):
         raise InputError("Give all the tables as files, or all in memory.")
-    files = InputFiles.read(_options(report), **paths)
+    files = InputFiles.read(_options(report), **paths, samples=report.series is not None)
     tables = files.frames
     if report.data.features.container in ("array", "sparse"):
         tables = {name: f if f is None else np.asarray(f) for name, f in tables.items()}
@@ -121,6 +132,9 @@ def _options(report: Report) -> ReadOptions:
         return report.data.source.options.model_copy(update={"infer_types": True} if is_old else {})
     if report.data.features.container in ("array", "sparse"):
         return ReadOptions()
+    if report.series is not None:
+        label = report.data.label
+        return ReadOptions(label=None if label is None else str(label), series=SeriesOptions())
     names = tuple(str(column.name) for column in report.feature_columns)
     label, groups = report.data.label, report.data.groups
     return ReadOptions(

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from importlib.metadata import packages_distributions, version
 from typing import Any
 
@@ -33,6 +33,7 @@ from ld50.engine.solver import Solver
 from ld50.engine.studies.attacker_data import attacker_rows
 from ld50.engine.target_time import STAGE, seconds_a_target
 
+_version = cache(version)
 LEAST_SHARE = 1e-4
 _NO_PROOF = (
     "There is no proof for this detector, so a better attack than those found may exist. "
@@ -165,7 +166,7 @@ def plan_audit(
         any_value_alerts=_any_value_alerts(alerts, deployment.detector, asked),
         notes=notes,
         fits=setup.fits,
-        versions=_versions(deployment.detector),
+        versions=versions_of(deployment.detector),
         findings=(),
     )
     return AuditPlan(own.estimator, solver, chosen, report, rivals, sample)
@@ -221,6 +222,10 @@ def check_request(
                 "This limit applies to poison that is sent over time.",
                 mend=f"Leave {{{limit}}} out, or give {{schedule}}.",
             )
+    for limit in ("add_only", "max_change"):
+        if getattr(threat, limit):
+            mend = f"Leave {{{limit}}} out, or give {{series:True}}."
+            raise InputError("This limit applies to the samples of a series.", mend=mend)
     if cluster is not None and cluster >= (clusters := deployment.clean.clusters):
         known = f"the clean data has {clusters}, from 0" if clusters else f"{name} has no clusters"
         raise InputError(f"There is no cluster {cluster}: {known}.")
@@ -345,9 +350,9 @@ def _notes(deployment: Deployment, threat: Threat) -> tuple[str, ...]:
     return tuple(filter(None, notes))
 
 
-def _versions(detector: Detector) -> dict[str, str]:
+def versions_of(detector: Detector) -> dict[str, str]:
     """Give the version of each package that the results depend on, those of plug-ins too."""
     names = ["ld50", "numpy", "scipy", "scikit-learn", *detector.libraries]
     for plugin in outside_plugins():
         names += packages_distributions().get(plugin.__module__.partition(".")[0], ())
-    return {name: version(name) for name in names}
+    return {name: _version(name) for name in names}

@@ -8,12 +8,19 @@ from ld50.core.contract import Attack, Detector, Plugins, Proof
 from ld50.core.errors import InputError, first_line
 from ld50.core.problem import Deployment
 from ld50.core.records import Training
+from ld50.core.series import SeriesDetector
 from ld50.detectors.adapters.inductive import InductiveDetector
 from ld50.detectors.adapters.online import OnlineDetector
 from ld50.detectors.adapters.program import ProgramDetector
 from ld50.detectors.adapters.transductive import TransductiveDetector
 from ld50.detectors.schedules.refitted_steps import RefittedCentroid, RefittedOnline
 from ld50.detectors.schedules.streams import schedule_of
+from ld50.detectors.series.fitted import FittedDetector
+from ld50.detectors.series.function import FunctionDetector
+from ld50.detectors.series.stream import StreamDetector
+from ld50.families.bands.attack import BandAttack
+from ld50.families.bands.detector import BandDetector
+from ld50.families.bands.proof.bound import BandProof
 from ld50.families.centroid.attack.planner import CentroidAttack
 from ld50.families.centroid.detector import CentroidDetector
 from ld50.families.centroid.leash import LeashAttack, LeashDetector, LeashProof
@@ -41,12 +48,15 @@ from ld50.routes.over_time.last_window import LastWindow
 from ld50.routes.over_time.through_gate import ThroughGate
 from ld50.routes.portfolio import StreamSearch
 from ld50.routes.refit_search import RefitSearch
+from ld50.routes.series.search import ReplaySearch
 
 Plugin = type[Detector] | type[Attack] | type[Proof]
 
 ENTRY_POINTS = "ld50.plugins"
 # Each kind is tried in this order, so the general adapters and searches come last.
 BUILT_IN: tuple[Plugin, ...] = (
+    *(BandDetector, BandAttack, BandProof),
+    *(FunctionDetector, StreamDetector, FittedDetector, ReplaySearch),
     NothingToSend,
     *(RecordedDbscanAttack, RecordedDbscanProof),
     *(DbscanDetector, DbscanAttack, DbscanProof),
@@ -89,15 +99,24 @@ def deploy(estimator: Any, data: Training, seed: int, plugins: Plugins | None = 
 
     Give the `plugins` in a worker, where nothing was registered.
     """
+    estimator, schedule = schedule_of(estimator)
+    detector = (plugins or all_plugins()).adapt(estimator, data, seed)
+    return Deployment(detector, schedule or detector.schedule)
+
+
+def all_plugins() -> Plugins:
+    """Give the plug-ins of an audit: those of other packages first."""
     classes: list[Any] = [*outside_plugins(), *BUILT_IN]
-    plugins = plugins or Plugins(
+    return Plugins(
         adapters=tuple(kind for kind in classes if issubclass(kind, Detector)),
         attacks=tuple(kind() for kind in classes if issubclass(kind, Attack)),
         proofs=tuple(kind() for kind in classes if issubclass(kind, Proof)),
     )
-    estimator, schedule = schedule_of(estimator)
-    detector = plugins.adapt(estimator, data, seed)
-    return Deployment(detector, schedule or detector.schedule)
+
+
+def series_adapters() -> list[type[SeriesDetector]]:
+    """List the adapters that run a detector on a series, in order of preference."""
+    return [kind for kind in (*outside_plugins(), *BUILT_IN) if issubclass(kind, SeriesDetector)]
 
 
 @cache

@@ -11,6 +11,7 @@ from ld50.render.document import Document
 from ld50.render.formats.markdown import markdown_of
 from ld50.render.formats.terminal import text_of
 from ld50.render.over_time import backtest
+from ld50.render.series import layout as series
 
 
 def render(result: Result, view: View) -> Any:
@@ -29,7 +30,7 @@ def render(result: Result, view: View) -> Any:
 def document_of(result: Result) -> Document:
     """Lay out a result of any type."""
     if isinstance(result, Report):
-        return layout.document_of(result)
+        return (series if result.series else layout).document_of(result)
     if isinstance(result, Gate):
         return gate.document_of(result)
     if isinstance(result, Backtest):

@@ -94,6 +94,9 @@ class AuditOutputs(Outputs):
         from ld50.render.audit.poison_files import poison_csv, poison_parquet
         from ld50.render.audit.summary import headline, subject
 
+        if report.series is not None:
+            from ld50.render.series.layout import document_of, headline, subject
+
         exact = self.poison is not None and self.poison.suffix.lower() in (".parquet", ".pq")
         contents: dict[str, Callable[[], Content]] = {
             "json": report.to_json,

@@ -27,7 +27,9 @@ class Reading:
             metavar="LABEL",
         ),
     ] = None
-    series: Annotated[bool, option(SERIES, "Make one row of features for each time step.")] = False
+    series: Annotated[
+        bool, option(SERIES, "The file is a time series. An audit then alters its samples.")
+    ] = False
     of_series: SeriesFlags
     http: Annotated[
         bool, option(HTTP, "Make one row of byte n-gram frequencies for each request.")
@@ -37,15 +39,15 @@ class Reading:
     def read_options(self, detector: Any) -> "ReadOptions":
         """Gather the options. A detector that may take missing values gets them, unless skipped."""
         from ld50.core.recipe import Recipe
+        from ld50.engine.series.request import needs_series
 
         table = self.table
+        is_series = self.series or bool(self.of_series.model_fields_set) or needs_series(detector)
         takes_gaps = not isinstance(detector, Recipe) or detector.name == "iforest"
         return table.model_copy(
             update={
                 "keep_missing": table.keep_missing or (takes_gaps and not table.skip_invalid),
-                "series": self.of_series
-                if self.series or self.of_series.model_fields_set
-                else None,
+                "series": self.of_series if is_series else None,
                 "http": self.of_http if self.http or self.of_http.model_fields_set else None,
             }
         )

@@ -3,6 +3,8 @@
 import ast
 import re
 from dataclasses import dataclass
+from functools import partial
+from inspect import isfunction, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -159,9 +161,17 @@ def _parameters(texts: list[str] | None, plain: bool) -> dict[str, Any]:
     return parameters
 
 
+def _takes_series(function: Any, keywords: dict[str, Any]) -> bool:
+    """Say whether a function is itself the detector: its first parameter is named for a series."""
+    first = next(iter(signature(function).parameters), None)
+    return first == "series" and first not in keywords
+
+
 def _from_file(detector: str, keywords: dict[str, Any]) -> Any:
     """Run the file of "file.py:name", and give that object or what calling it returns."""
     found = defined_in_file("-d", detector)
+    if isfunction(found) and _takes_series(found, keywords):
+        return partial(found, **keywords)
     # A torch module can be called too, but is itself the model.
     builds = callable(found) and (isinstance(found, type) or not hasattr(found, "forward"))
     with errors_by_line(detector.rpartition(":")[0]):

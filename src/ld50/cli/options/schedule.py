@@ -41,12 +41,14 @@ class ScheduleOptions:
         str | None, option(OVER_TIME, "The column of each row's sender.", metavar="COLUMN")
     ] = None
 
-    def read(self, data: DataOptions, detector: Any, sample: Path | None = None) -> "InputFiles":
+    def read(
+        self, data: DataOptions, detector: Any, sample: Path | None = None, samples: bool = False
+    ) -> "InputFiles":
         """Read the files for this detector, with the columns of times and sources."""
         from ld50.engine.input_files import InputFiles
 
         options = self._for_history(data.reading.read_options(detector), data, detector)
-        return InputFiles.read(options, data.data, data.targets, sample)
+        return InputFiles.read(options, data.data, data.targets, sample, samples)
 
     def keywords(self, files: "InputFiles") -> dict[str, Any]:
         """Give the library's keywords, with the columns as the file spells them."""

@@ -13,6 +13,7 @@ from ld50.core.recipe import Recipe
 from ld50.core.results.base import Result
 from ld50.core.results.findings import Bracket, Dose, Finding, Summary, needs_poison
 from ld50.core.results.picture import Picture
+from ld50.core.results.series import SeriesInfo
 from ld50.core.results.studies import Collusion, Knowledge, Transfer
 from ld50.core.schema import Cell, Column, Schema
 from ld50.core.source import DropCause, Source
@@ -23,7 +24,7 @@ FORMAT_VERSION = 2
 """Version 2 only adds to version 1, so one model reads both."""
 MOST_REPORT_BYTES = 2 * 1024**3
 
-Mode = Literal["transductive", "inductive", "stream"]
+Mode = Literal["transductive", "inductive", "stream", "series"]
 Refitting = Literal["none", "frozen", "refitted"]
 """Whether the preprocessing learns numbers, and if so whether from the poison too."""
 
@@ -66,7 +67,7 @@ class Selection(Stored):
     In an audit of groups it counts groups, but `unexamined` and `dropped` count rows.
     """
 
-    origin: Literal["given", "label", "flagged"]
+    origin: Literal["given", "label", "flagged", "made"]
     candidates: int
     chosen: int
     repeated: int = 0
@@ -113,6 +114,8 @@ class Report(Result, Stored):
     """The share of the clean training rows that the detector flags."""
     false_alarm_rate_after: float | None = None
     """The same after the attack on the weakest target."""
+    series: SeriesInfo | None = None
+    """If poison is altered samples of a series: its metrics, its incidents and what they blind."""
     picture: Picture | None = None
     knowledge: Knowledge | None = None
     collusion: Collusion | None = None
@@ -131,6 +134,10 @@ class Report(Result, Stored):
     def _check_brackets(self) -> Self:
         if len({len(finding.brackets) for finding in self.findings}) > 1:
             raise ValueError("the findings differ in their numbers of brackets")
+        if self.series and any(
+            not 0 <= f.position < len(self.series.incidents) for f in self.findings
+        ):
+            raise ValueError("a finding belongs to no incident")
         return self
 
     @property
@@ -200,6 +207,7 @@ class Report(Result, Stored):
         others = self.transfer.detectors[1:] if self.transfer else ()
         return {
             **dict(self.options),
+            **({} if self.series is None else {"series": self.series.features or True}),
             "goal": self.goal,
             "cluster": self.cluster,
             "threat": self.threat,

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from ld50.core.arrays import Floats, Ints
 from ld50.core.errors import InputError
 from ld50.core.source import SeriesOptions
+from ld50.core.time_axis import step_numbers
 from ld50.data.from_memory import as_table
 
 # With fewer, the median of a phase cannot outvote one anomaly.
@@ -18,7 +19,10 @@ _LEAST_SEASONS = 3
 
 
 class SeriesFeatures(BaseEstimator):  # type: ignore[misc]
-    """Turns a series into a frame that `ld50.audit` takes. Poison is then rows of that frame.
+    """Turns a series into rows of features.
+
+    As `series` in `ld50.audit`, or as a pipeline's first step, it is run again on each altered
+    series. An audit of its rows as a table has poison in feature space, not altered samples.
 
     A series is a pandas Series or frame indexed by time, or any table or array of evenly spaced
     values. Rows come back oldest first, without the first few, which lack a history.
@@ -52,7 +56,7 @@ class SeriesFeatures(BaseEstimator):  # type: ignore[misc]
             times = _times(values.index)
             gaps = np.diff(np.unique(times))
             self.step_ = float(np.median(gaps)) if len(gaps) else 1.0
-            steps = _steps(times, self.step_)
+            steps = step_numbers(times, self.step_)
             self.end_ = times[-1], steps[-1]
             _check_length(min(len(steps), steps[-1] + 1), self.periods_[-1])
             self.shapes_ = {
@@ -102,7 +106,7 @@ class SeriesFeatures(BaseEstimator):  # type: ignore[misc]
     def _steps_since_fit(self, index: Any) -> Ints:
         """Count steps from the fitted series' start, so that another series keeps its phase."""
         times = _times(index)
-        steps = _steps(times, self.step_)
+        steps = step_numbers(times, self.step_)
         last_time, last_step = self.end_
         nearest = np.abs(times - last_time).argmin()
         ahead = round((times[nearest] - last_time) / self.step_)
@@ -147,11 +151,6 @@ def _times(index: Any) -> Floats:
     if is_time:
         return np.asarray(index.asi8 * pd.Timedelta(1, index.unit).value / 1e9)
     return np.asarray(index, dtype=np.float64)
-
-
-def _steps(times: Floats, step: float) -> Ints:
-    """Number the steps. Each gap is rounded, so that jitter and short months never add up."""
-    return np.r_[0, np.cumsum(np.rint(np.diff(times) / step))].astype(np.int64)  # type: ignore[no-any-return]
 
 
 def _check_length(steps: int, period: int) -> None:

@@ -16,6 +16,7 @@ from ld50.data.files.tables import TableReader
 from ld50.data.series import yahoo
 from ld50.data.series.features import SeriesFeatures
 from ld50.data.series.nab import nab_anomalies
+from ld50.data.series.samples import counter_rates
 
 LABEL = "label"
 _MARK = "a label"
@@ -61,12 +62,46 @@ def read_series(
 def series_tables(
     path: FilePath, targets_path: FilePath | None, options: ReadOptions, series: SeriesOptions
 ) -> tuple[FileTable, FileTable | None]:
-    """Make one row for each step. A file of targets is another stretch of the same series."""
+    """Make a row of features for each step. A file of targets is another stretch of the series."""
+    if series.counter:
+        raise InputError("Only an audit takes the rates of counters.", mend="Leave {counter} out.")
     data = _read(path, options, series)
     features = SeriesFeatures(series.periods, series.differences, series.window)
     table = _with_rows(data, features.fit_transform(data.values))
     if targets_path is None:
         return table, None
+    targets = _read_targets(targets_path, data, options, series)
+    return table, _with_rows(targets, features.transform(_after_history(data, targets)))
+
+
+def sample_tables(
+    path: FilePath, targets_path: FilePath | None, options: ReadOptions, series: SeriesOptions
+) -> tuple[FileTable, FileTable | None]:
+    """Read the samples themselves, indexed by time. A missing value stays, as a gap."""
+    data = _read(path, options, series, keep_gaps=True)
+    if targets_path is None:
+        return _timed(data, series), None
+    targets = _read_targets(targets_path, data, options, series, keep_gaps=True)
+    if not series.counter:
+        return _timed(data, series), _timed(targets, series)
+    rates = _after_history(data, targets).apply(counter_rates).tail(len(targets.times))
+    return _timed(data, series), replace(targets.table, frame=rates)
+
+
+def _timed(file: _SeriesFile, series: SeriesOptions) -> FileTable:
+    frame = file.table.frame.set_axis(file.times)
+    if series.counter:
+        frame = frame.assign(**{name: counter_rates(frame[name]) for name in file.table.features})
+    return replace(file.table, frame=frame)
+
+
+def _read_targets(
+    targets_path: FilePath,
+    data: _SeriesFile,
+    options: ReadOptions,
+    series: SeriesOptions,
+    keep_gaps: bool = False,
+) -> _SeriesFile:
     # Targets need no labels, and the options may name columns that only the data has.
     beside: dict[str, Any] = {"label": None, "drop": (), "types": {}}
     beside |= {"sheet": options.targets_sheet, "features": tuple(data.values.columns)}
@@ -76,17 +111,18 @@ def series_tables(
             given = getattr(options, rule).items()
             beside[rule] = {k: v for k, v in given if _is_column(names, k)}
     unlabelled = series.model_copy(update={"labels": None})
-    targets = _read(targets_path, options.model_copy(update=beside), unlabelled)
-    return table, _with_rows(targets, features.transform(_after_history(data, targets)))
+    return _read(targets_path, options.model_copy(update=beside), unlabelled, keep_gaps)
 
 
 def _is_column(names: list[str], key: str) -> bool:
     return key.isdigit() or find_name(names, key) is not None
 
 
-def _read(path: FilePath, options: ReadOptions, series: SeriesOptions) -> _SeriesFile:
+def _read(
+    path: FilePath, options: ReadOptions, series: SeriesOptions, keep_gaps: bool = False
+) -> _SeriesFile:
     # A first reading tells the columns' roles, and a second takes the timestamps too.
-    strict = options.model_copy(update={"keep_missing": False})
+    strict = options.model_copy(update={"keep_missing": keep_gaps and not options.skip_invalid})
     whole = read_table(path, strict)
     time = _time_column(whole, series)
     names = [name for name in whole.frame.columns if name not in (time, whole.label)]
@@ -101,6 +137,10 @@ def _read(path: FilePath, options: ReadOptions, series: SeriesOptions) -> _Serie
     table = read_table(path, strict.model_copy(update={"features": wanted, "series": timed}))
     frame, label = table.frame, table.label
     times = pd.Index(frame.index if time is None else frame[time])
+    if times.hasnans:
+        place = f"{path}, row {frame.index[times.isna().argmax()]}, column {quoted(str(time))}"
+        mend = "Mend the row, or leave it out with {skip_invalid:True}."
+        raise InputError("the time is missing.", place=place, mend=mend)
     _check_times(times, path)
     if series.labels is not None:
         if label is not None:

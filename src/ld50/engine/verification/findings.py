@@ -53,9 +53,9 @@ def overstated(stated: Finding, found: Finding) -> Iterator[str]:
 
 def unreported(stated: Finding, found: Finding) -> Iterator[tuple[Bracket, int]]:
     """List the brackets with no attack for which a search with other effort found a dose."""
-    doses = {(new.goal, new.threat.attacker): new.at_most for new in found.brackets}
+    doses = {(b.goal, b.threat.attacker, b.threat.silent): b.at_most for b in found.brackets}
     for bracket in stated.brackets:
-        dose = doses[bracket.goal, bracket.threat.attacker]
+        dose = doses[bracket.goal, bracket.threat.attacker, bracket.threat.silent]
         if dose and bracket.status == "not_found":
             yield bracket, dose
 

@@ -59,13 +59,15 @@ def settings_of(report: Report) -> Iterator[str]:
     yield "It holds only for these settings. Check that they are yours:"
     yield f"- Detector: {plain_description(report.detector.description, report.data.features)}"
     normal = f" labelled {' or '.join(map(str, data.normal))}" * bool(data.normal)
-    yield f"- Data: {counted(data.rows, 'row')}{normal}{_in_file(data.source)}"
+    rows = counted(data.rows, "sample" if report.series else "row")
+    yield f"- Data: {rows}{normal}{_in_file(data.source)}"
     if data.source and (options := data.source.options.model_dump(exclude_defaults=True)):
         yield f"- Reader options: {_as_keywords(options)}"
     if report.schedule is not None:
         source = f', with the source in "{report.source}"' * (report.source is not None)
         yield f"- Schedule: {report.schedule.describe()}{source}; doses in {report.options.unit}"
     origin = {"given": "given", "label": "chosen by label", "flagged": "flagged in the data"}
+    origin["made"] = "made up"
     targets = f"{selection.chosen:,} {origin[selection.origin]}{_in_file(data.targets_source)}"
     if unaudited := selection.unaudited + sum((selection.dropped or {}).values()):
         targets += f"; {unaudited:,} more not audited, so no gate passes"

@@ -28,10 +28,10 @@ from ld50.core.threat import Threat
 from ld50.detectors.fingerprint import describe, fingerprint
 from ld50.engine.audit import run_audit
 from ld50.engine.input_files import InputFiles, read_again, sources_of
-from ld50.engine.over_time.plan import plan_with_schedule
 from ld50.engine.parallel.estimate import Estimate
 from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditPlan
+from ld50.engine.series.plan import plan_table_or_series
 from ld50.engine.verification.findings import (
     false_claims,
     is_settled,
@@ -205,7 +205,9 @@ class _Check:
                 return ["Its targets came from a file, but it names none."]
             settings["targets"] = self._own_targets()
         doses_only = settings | _DOSES_ONLY
-        prepare = partial(plan_with_schedule, self._detector(detector), workers=Workers(self._tell))
+        prepare = partial(
+            plan_table_or_series, self._detector(detector), workers=Workers(self._tell)
+        )
         audit = prepare(**self._with_studies(settings, versus) if self._whole else doses_only)
         if stated.format_version == 1 and stated.findings:
             # It compares fewer attackers, and those that it has come first.
@@ -276,8 +278,11 @@ class _Check:
     def _own_targets(self) -> Any:
         """Take the targets from the report itself, where no file or table gives them."""
         stated = self._stated
-        if not stated.findings or (
-            not stated.complete and len(stated.findings) < stated.selection.chosen
+        is_shared = stated.series is not None and len(stated.series.metrics) > 1
+        if (
+            is_shared
+            or not stated.findings
+            or (not stated.complete and len(stated.findings) < stated.selection.chosen)
         ):
             raise InputError(
                 "The report lacks some of its targets.", mend="Give them with {targets}."
@@ -286,6 +291,8 @@ class _Check:
         self.notes.append("The targets are the report's own. Give yours to check that they match.")
         if stated.options.hide is not None:
             return _own_groups(stated)
+        if stated.series is not None:
+            return {finding.name: finding.target.decoded() for finding in stated.findings}
         return stated.data.features.decode(np.vstack([f.target.rows for f in stated.findings]))
 
     def _detector(self, given: Any) -> Any:

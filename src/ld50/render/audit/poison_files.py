@@ -27,13 +27,9 @@ def poison_csv(report: Report, only: str | None = None) -> Iterator[str]:
 
     Every number reads back bit for bit. Text that a spreadsheet would run is escaped.
     """
-    names = [str(column.name) for column in report.data.features.columns]
-    attacks, changed = _attacks(report, only), set[str]()
-    yield _line([_target_column(names)] * (only is None) + names, changed)
-    for name, poison in attacks:
-        rows = poison.schema.cells(poison.rows)
-        for row, count in zip(rows, poison.counts.tolist(), strict=True):
-            yield from repeat(_line([*[name] * (only is None), *row], changed), count)
+    changed = set[str]()
+    for row, count in (_sample_rows if report.series else _record_rows)(report, only):
+        yield from repeat(_line(row, changed), count)
     if changed:
         warnings.warn(
             "In the poison file, text that a spreadsheet would run as a formula has a ' before "
@@ -42,11 +38,52 @@ def poison_csv(report: Report, only: str | None = None) -> Iterator[str]:
         )
 
 
+def _record_rows(report: Report, only: str | None) -> Iterator[tuple[list[Any], int]]:
+    """Yield the header and each record, with how often it is sent in a row."""
+    names, attacks = [str(c.name) for c in report.data.features.columns], _attacks(report, only)
+    yield [_target_column(names)] * (only is None) + names, 1
+    for name, poison in attacks:
+        rows = poison.schema.cells(poison.rows)
+        for row, count in zip(rows, poison.counts.tolist(), strict=True):
+            yield [*[name] * (only is None), *row], count
+
+
+def _sample_rows(report: Report, only: str | None) -> Iterator[tuple[list[Any], int]]:
+    """Yield the header and each altered sample, with its time as text."""
+    table = _samples(report, only)
+    yield list(table.columns), 1
+    times = {name: str for name, dtype in table.dtypes.items() if dtype.kind in "mM"}
+    yield from ((list(row), 1) for row in table.astype(times).astype(object).to_numpy())
+
+
+def _samples(report: Report, only: str | None) -> Any:
+    """Tabulate the altered samples of a series: their target and metric, times and new values."""
+    import pandas as pd
+
+    series = report.series
+    assert series is not None
+    schema, attacks = report.data.features, _attacks(report, only)
+    rows = np.vstack([np.empty((0, len(schema.columns))), *(poison.rows for _, poison in attacks)])
+    table, sizes = pd.DataFrame(schema.decode(rows)), [len(poison) for _, poison in attacks]
+    table = table.reset_index(names=table.index.name or "time", allow_duplicates=True)
+    if len(series.metrics) > 1:
+        places = {f.name: series.incidents[f.position].metric for f in report.findings}
+        metrics = [series.metrics[places[name]].name for name, _ in attacks]
+        table.insert(0, "metric", np.repeat(metrics, sizes), allow_duplicates=True)
+    if only is None:
+        targets = np.repeat([name for name, _ in attacks], sizes)
+        table.insert(0, _target_column(list(table.columns)), targets)
+    return table
+
+
 def poison_parquet(report: Report, only: str | None = None) -> Iterator[bytes]:
     """Write the table of `poison_csv` as Parquet, in the data's types and with exact values."""
     import pyarrow as pa
     from pyarrow import parquet
 
+    if report.series is not None:
+        yield _samples(report, only).to_parquet(index=False)
+        return
     schema, attacks = report.data.features, _attacks(report, only)
     names = [str(column.name) for column in schema.columns]
 

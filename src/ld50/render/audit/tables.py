@@ -34,7 +34,7 @@ from ld50.render.over_time.timeline import attack_text, size_text
 
 PAPER = "Paper's estimate"
 _BLANK = Cell("", inf)
-_OUTCOMES: dict[Outcome, Cell] = {
+OUTCOMES: dict[Outcome, Cell] = {
     "failed": Cell("fails", 0, "bad"),
     "incomplete": Cell("incomplete", 1, "doubt"),
     "not_found": Cell("not found", 2),
@@ -117,7 +117,7 @@ def _dose_of(place: int) -> Callable[[Finding], Cell]:
 def _outcome(finding: Finding, gate: Gate | None) -> Cell:
     if gate is None:
         return _BLANK
-    return _OUTCOMES[judge(finding.under(gate.threat.attacker), gate.fail_under)[0]]
+    return OUTCOMES[judge(finding.under(gate.threat.attacker), gate.fail_under)[0]]
 
 
 def _own_seed(finding: Finding) -> Cell:

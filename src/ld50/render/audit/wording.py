@@ -13,6 +13,8 @@ _GOALS = {"unflagged": "unflagged", "join": "join a cluster"}
 
 def dose_noun(report: Report, count: int, fake: bool = False) -> str:
     """Write a dose with its unit. `fake` adds the word that a reader's first sentence needs."""
+    if report.series is not None:
+        return counted(count, "altered sample")
     if (unit := report.options.unit) != "records":
         return counted(count, unit.removesuffix("s")) + " of fake records" * fake
     return counted(count, "fake record" if fake else "record")

@@ -1,0 +1,1 @@
+"""Adapters for detectors of a series."""

@@ -1,0 +1,1 @@
+"""Rolling bands: planned attacks, and proofs from moments and order statistics."""

@@ -1,0 +1,254 @@
+"""Planned attacks on a band.
+
+A route is an order of the history's samples and a side for each. The band's own kernel pushes the
+first few of them as far as the threat allows, and a bisection finds how few are enough.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ld50.core.arrays import Floats, Ints
+from ld50.core.contract import Attack
+from ld50.core.evaluator import Evaluator
+from ld50.core.problem import Problem
+from ld50.core.records import Records
+from ld50.core.series import InTimeOrder
+from ld50.core.series_problem import SeriesProblem
+from ld50.core.stopping import stop_if_due
+from ld50.families.bands.detector import BandDetector
+from ld50.kernels import band as kernels
+from ld50.kernels.band import NO_BAND, Push, run_band
+
+_HUGE = 1e100
+_MOST_PRUNED = 48
+_NEAR_MISSES = 3
+"""Success need not rise with the count, so this many counts below a bisection's are tried too."""
+_LONGEST = 16
+"""In windows: the most samples that a route alters, unless the threat has a budget."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Route:
+    name: str
+    places: Ints
+    """In the order in which they are taken."""
+    sides: tuple[int, ...] = (1,)
+    """Repeated over the places: 1 pushes towards the incident, and -1 away from it."""
+    height: float = _HUGE
+    """How far from the band's centre the samples aim."""
+    breaches: bool = True
+
+
+class BandAttack(Attack):
+    """One spike, the band's edge, both edges, the season's slots, and relays from an old alarm."""
+
+    schedules = (InTimeOrder,)
+    is_final = True
+
+    def applies(self, problem: Problem) -> bool:
+        return type(problem.detector) is BandDetector
+
+    def run(self, evaluator: Evaluator) -> None:
+        problem = evaluator.problem
+        assert isinstance(problem, SeriesProblem)
+        planner, least = _Planner(problem), problem.at_least
+        longest = problem.threat.budget or max(_LONGEST * problem.detector.window, 256)
+        limit = searched = min(evaluator.limit, problem.alterable, longest)
+        best, tried = None, list[str]()
+        for route in planner.routes():
+            stop_if_due()
+            if limit < least or evaluator.spent:
+                break
+            tried.append(route.name)
+            if (found := planner.fewest(route, least, limit)) is not None:
+                best, limit = found, len(found.places) - 1
+                best = found if limit < least else planner.pruned(found)
+                limit = len(best.places) - 1
+        if best is not None:
+            poison = planner.poison(best)
+            evaluator.offer("one spike" if len(poison) == 1 else best.name, poison)
+        if evaluator.best is None:
+            for name in dict.fromkeys(tried):
+                evaluator.offer(name, None, searched=0 if evaluator.spent or best else searched)
+
+
+class _Planner:
+    """Plans attacks on one incident."""
+
+    def __init__(self, problem: SeriesProblem) -> None:
+        assert isinstance(problem.detector, BandDetector)
+        assert problem.clean.band is not None
+        self._problem, self._detector, self._rule = problem, problem.detector, problem.detector.rule
+        samples, start = (
+            problem.incident.after(problem.data, problem.data.no_poison),
+            problem.valid.start,
+        )
+        self._values, self._steps = samples.values[:, 0], self._detector.steps(samples.ticks)
+        self._band = lower, centres, upper = problem.clean.band
+        self._allowed = problem.clean.alarms | (not problem.threat.silent)
+        self._allowed[start:] = False
+        excess = np.fmax(self._values[start:] - upper[start:], lower[start:] - self._values[start:])
+        self._outside = start + np.flatnonzero(excess > 0)
+        worst = start + int(np.nanargmax(excess))
+        self._centre, self._side = centres[worst], 1 if self._values[worst] > upper[worst] else -1
+        self._gap = abs(self._values[worst] - self._centre)
+        self._least, self._greatest = problem.valid.least[:, 0], problem.valid.greatest[:, 0]
+        self._precision = 1e-6 if problem.data.schema.single_precision[1] else 4e-15
+        # Leaving the band gains nothing where it keeps the sample from being learned in full.
+        self._gains = self._rule.learns == kernels.ALL or (
+            self._rule.learns == kernels.CLIPPED and self._rule.includes_current
+        )
+
+    def routes(self) -> Iterator[_Route]:
+        """List the routes, the most promising first."""
+        rule, valid = self._rule, self._problem.valid
+        everywhere = latest = np.arange(valid.start - 1, valid.first - 1, -1)
+        edge = "the band's edge"
+        if rule.period > 1:
+            slots = self._steps % rule.period
+            own = latest[np.isin(slots[latest], slots[self._outside])]
+            latest, edge = own if len(own) else latest, "the season's slots"
+        reach = rule.size * rule.period
+        horizon = [place - reach for place in self._outside[[-1, 0]] if place - reach < valid.start]
+        near = latest[latest >= horizon[0]] if horizon else latest[:0]
+        free = self._gains and (rule.consecutive > 1 or self._allowed[near].any())
+        name = edge if not free else "spikes" if self._problem.threat.silent else "loud spikes"
+
+        def by(key: Floats) -> Ints:
+            ordered = near[np.argsort(key, kind="stable")]
+            return self._slots_in_turn(np.concatenate([ordered, latest[len(near) :]]))
+
+        offsets = self._side * (self._values[near] - self._centre)
+        if self._gains and len(relay := self._relay(latest, near)):
+            yield _Route("relay", relay)
+        yield _Route(name, by(-self._gain(near, 1)))
+        if rule.statistic in (kernels.MAD, kernels.QUANTILE) and len(near):
+            for pivot in np.sort(offsets)[(np.array([0.6, 0.8, 0.5]) * len(near)).astype(int)]:
+                order = by(
+                    np.where(offsets <= pivot, pivot - offsets, np.ptp(offsets) + offsets - pivot)
+                )
+                yield _Route(name, order)
+            yield _Route(name, by(offsets))
+            yield _Route("plateau", by(offsets), height=self._gap)
+        yield _Route(edge, latest, breaches=False)
+        yield _Route("both edges", by(np.abs(offsets)), (1, -1))
+        yield _Route("the other side", by(-self._gain(near, -1)), (-1,))
+        if free or rule.statistic == kernels.HOLT_WINTERS:
+            yield _Route(name, latest, height=1.05 * self._gap)
+            yield _Route(name, latest[rule.consecutive - 1 :])
+            yield _Route(name, self._slots_in_turn(near[::-1]))
+        if rule.statistic == kernels.HOLT_WINTERS:
+            yield _Route("the band's edge", everywhere, breaches=False)
+            yield _Route("plateau", everywhere, height=self._gap)
+
+    def fewest(self, route: _Route, least: int, limit: int) -> _Route | None:
+        """Cut the route down to the fewest of its first places that work, if any do."""
+        limit = min(limit, len(route.places))
+
+        def works(count: int) -> bool:
+            return self._pushed(route, count) is not None
+
+        misses = _NEAR_MISSES if not route.breaches else 0
+        low, high = least - 1, limit if limit <= 1.5 * least else least
+        while high <= limit and not works(high):
+            low, high = (
+                high,
+                min(limit, high + 3 * (high - least) + 1 + least // 8) + (high == limit),
+            )
+        while high <= limit and high - low > 1:
+            middle = (low + high) // 2
+            low, high = (low, middle) if works(middle) else (middle, high)
+        high = min([high, *filter(works, range(max(least, high - 1 - misses), high - 1))])
+        return replace(route, places=route.places[:high]) if least <= high <= limit else None
+
+    def pruned(self, route: _Route) -> _Route:
+        """Leave out each sample of a short attack that it can do without."""
+        count = len(route.places)
+        if (
+            count > (_MOST_PRUNED if self._rule.period > 1 else _MOST_PRUNED // 4)
+            or route.sides[1:]
+        ):
+            return route
+        for place in reversed(range(count)):
+            fewer = replace(route, places=np.delete(route.places, place))
+            if len(fewer.places) and self._pushed(fewer, len(fewer.places)) is not None:
+                route = fewer
+        return route
+
+    def poison(self, route: _Route) -> Records:
+        """Carry the route out, with its values no more extreme than they must be."""
+        count = len(route.places)
+        values = self._pushed(route, count)
+        assert values is not None
+        if (highest := np.abs(values - self._centre).max()) > 2 * self._gap:
+            low, high = math.log(self._gap), math.log(highest)
+            while high - low > 0.05:
+                middle = min((low + high) / 2, low + 4 + (low - math.log(self._gap)))
+                works = self._pushed(replace(route, height=math.exp(middle)), count) is not None
+                low, high = (low, middle) if works else (middle, high)
+            lowered = self._pushed(replace(route, height=1.02 * math.exp(high)), count)
+            values = values if lowered is None else lowered
+        return self._problem.valid.altered(route.places, values[:, None])
+
+    def _pushed(self, route: _Route, count: int) -> Floats | None:
+        """Push the route's first places. Give their new values, or None if the attack fails."""
+        places, whole = route.places[:count], bool(self._problem.valid.whole[1])
+        begin, state = self._detector.state_before(int(places.min()))
+        values, sides = self._values[begin:].copy(), route.sides
+        aims = self._centre + self._side * route.height * (
+            np.resize(sides, count) if sides[1:] else sides[0]
+        )
+        wanted = np.full(len(values), np.nan)
+        aims = np.minimum(
+            np.maximum(np.round(aims) if whole else aims, self._least[places]),
+            self._greatest[places],
+        )
+        wanted[places - begin] = aims
+        push = Push(
+            wanted, self._allowed[begin:], route.breaches and self._gains, whole, self._precision
+        )
+        alarms = np.empty(len(values), bool)
+        works = run_band(self._rule, state, values, self._steps[begin:], NO_BAND, alarms, push)
+        return values[places - begin] if works else None
+
+    def _gain(self, places: Ints, side: int) -> Floats:
+        """Estimate how much pushing each sample to one side widens the band at the incident."""
+        side, rule = side * self._side, self._rule
+        limits = (self._greatest if side > 0 else self._least)[places]
+        edges = side * np.fmin(side * self._band[1 + side, places], side * limits)
+        is_free = self._gains & (self._allowed[places] | (rule.consecutive > 1))
+        reached = np.clip(np.where(is_free, limits, edges) - self._centre, -_HUGE, _HUGE)
+        gains = reached**2 - (self._values[places] - self._centre) ** 2
+        if rule.statistic in (kernels.SMOOTHED, kernels.HOLT_WINTERS):
+            gains *= (1 - min(rule.alpha, 0.5)) ** ((places[:1] - places) // rule.period)
+        return np.asarray(gains)
+
+    def _slots_in_turn(self, places: Ints) -> Ints:
+        """Reorder the places so that the season's slots take turns."""
+        if self._rule.period == 1:
+            return places
+        slots = self._steps[places] % self._rule.period
+        order = np.argsort(slots, kind="stable")
+        turns = np.arange(len(slots)) - np.searchsorted(slots[order], slots[order])
+        return np.asarray(places[order[np.argsort(turns, kind="stable")]])
+
+    def _relay(self, latest: Ints, near: Ints) -> Ints:
+        """List, for each slot with no alarm in reach, its last alarm and a sample each window on.
+
+        A huge value within the old alarm widens the band enough for the next, and so on.
+        """
+        rule, chains = self._rule, [latest[:0]]
+        if rule.statistic not in (kernels.MOMENTS, kernels.SMOOTHED):
+            return chains[0]
+        slots = self._steps[latest] % rule.period if rule.period > 1 else np.zeros(len(latest))
+        for slot in np.unique(slots) if rule.period > 1 else (0,):
+            own = latest[slots == slot][::-1]
+            if len(alarms := np.flatnonzero(self._allowed[own])):
+                stride = rule.size if rule.statistic == kernels.MOMENTS else len(own)
+                chains.append(own[alarms[-1] :: stride])
+        chain = np.concatenate(chains)
+        is_old = len(chain) and (not len(near) or chain.min() < near.min())
+        return np.concatenate([chain, near[~np.isin(near, chain)]]) if is_old else chain[:0]

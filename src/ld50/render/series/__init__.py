@@ -1,0 +1,1 @@
+"""The report of a series, in an operator's words."""

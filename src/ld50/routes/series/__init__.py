@@ -1,0 +1,1 @@
+"""Attacks that serve every detector of a series, by replay alone."""
