@@ -1,170 +1,201 @@
-"""How many of ld50's own attacks `scan` catches, its false alarms, and what passing it costs.
+"""On data in time order: the false alarms of `scan`, what it catches, and what passing it takes.
 
 python benchmarks/scanning.py --data DIR
 """
 
 import argparse
+import json
 import time
+import warnings
 from collections import defaultdict
-from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from labelled import KDD_TRAFFIC, kdd_table, labelled
-from scipy.stats import ks_2samp
+from scanning_cases import TRUSTED_BATCHES, attacks_on, histories, targets_for, training_rows
 
 import ld50
-from ld50.core.effort import Effort
-from ld50.core.evaluator import Evaluator
-from ld50.engine.prepare import plan_audit
 
-BATCH, TRUSTED, RATE = 300, 3000, 0.05
-SETS = ("KDD", "thyroid")
-ANY, IN_RANGE = ld50.Threat(), ld50.Threat(in_range=True)
-DBSCAN = {"name": "dbscan", "parameters": {"min_samples": 10}}
-ATTACKS = [
-    (DBSCAN, "unflagged", ANY),
-    (DBSCAN | {"frozen": True}, "unflagged", ANY),
-    (DBSCAN | {"frozen": True}, "join", ANY),
-    ({"name": "knn"}, "unflagged", IN_RANGE),
-    ({"name": "lof"}, "unflagged", IN_RANGE),
-    ({"name": "pca"}, "unflagged", IN_RANGE),
-    ({"name": "centroid"}, "unflagged", ANY),
-]
+KNN = ld50.Recipe(name="knn", scale="standard", parameters={"n_neighbors": 10})
+WINDOW_BATCHES, BAND, WIDTH, SAMPLES = 28, 288, 3, 24
 
 
-class Collector(Evaluator):
-    """Keeps each route's best attack, where an audit keeps only the best of all."""
-
-    def offer(self, route, poison, note="", searched=0):
-        if works := super().offer(route, poison, note, searched):
-            self.found[route] = min(self.found.get(route, poison), poison, key=len)
-        return works
+def scan(batch, trusted, *more, **settings):
+    return ld50.scan(batch, trusted, *more, time="period", **settings)
 
 
-class Unhurried(Collector):
-    """Lets each route try, though another has done better."""
-
-    limit = 100_000
-
-
-def attacks_on(batch, targets, count):
-    for settings, goal, threat in ATTACKS:
-        recipe = ld50.Recipe(scale="standard", **settings)
-        plan = plan_audit(recipe, batch, targets, goal=goal, threat=threat, compare=False)
-        for place in np.flatnonzero(plan.solver.deployment.flags(targets))[:count]:
-            problem = plan.solver.problem(plan.targets[place], goal, threat)
-            found = {}
-            for kind in (Collector, Unhurried):
-                evaluator = kind(problem, Effort(max_fits=80))
-                evaluator.found = found
-                evaluator.attack()
-            for route, poison in found.items():
-                yield route, plan.estimator, targets[place], poison.expanded()
+def plus(rows, poison, periods):
+    """The poison is numbered from -1 downward."""
+    added = pd.DataFrame(poison, -1 - np.arange(len(poison)), rows.columns[:-1])
+    return pd.concat([rows, added.assign(period=periods)])
 
 
-def drifts(batch, trusted):
-    """The baseline: a Kolmogorov-Smirnov test on each column, with Bonferroni's correction."""
-    return ks_2samp(batch, trusted, method="asymp").pvalue.min() * batch.shape[1] <= RATE
+def catches(batch, trusted):
+    """An alarm counts only if a poison row is among its suspects."""
+    return bool((batch.index[scan(batch, trusted).suspects] < 0).any())
 
 
-def alarms(batch, trusted, detector=None, known=None):
-    """Without known attacks, with them, and the baseline's."""
-    blind = ld50.scan(batch, trusted, false_alarms=RATE).alarm
-    settings = {"false_alarms": RATE, "retrain": "alone"}
-    informed = ld50.scan(batch, trusted, detector, known, **settings).alarm if detector else blind
-    return blind, informed, drifts(batch, trusted)
+def known_attacks(history, period, trusted, rng):
+    rows = training_rows(history, period - 1)
+    targets = pd.DataFrame(targets_for(history, rows, rng)[:20], columns=trusted.columns[:-1])
+    return targets, int((trusted["period"] >= period - WINDOW_BATCHES).sum())
 
 
-def is_steady(detector, trusted, target):
-    """No test can tell poison from a clean batch that would hide the target as well."""
-    batches = np.split(trusted, TRUSTED // BATCH)
-    deployments = (plan_audit(detector, rows, target).solver.deployment for rows in batches)
-    return all(one.flags(target[None])[0] for one in deployments)
+def share(found):
+    return f"{sum(found)} of {len(found)}"
 
 
-def batches_needed(clean, trusted, poison):
-    """For an attacker who sends the largest parts that pass, each in a batch of its own."""
-    for parts in range(1, len(poison) + 1):
-        if not alarms(np.vstack([clean, poison[::parts]]), trusted)[0]:
-            return parts
-    return np.inf
+def show(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def table(title, rows):
-    print(f"\n| {title} | Batches | scan | with known attacks | Column test |")
-    for name, found in sorted(rows.items()):
-        print(f"| {name} | {len(found)} |", " | ".join(f"{s:.0%}" for s in np.mean(found, 0)), "|")
+def clean(sets, given):
+    show("Data", "120 earlier batches", "28", "10", "120 and known attacks")
+    for name, history in sets.items():
+        found, rng = defaultdict(list), np.random.default_rng(given.seed)
+        for turn, period in enumerate(history.periods(given.clean)):
+            batch, trusted = history.at(period)
+            for count in (TRUSTED_BATCHES, 28, 10):
+                found[count].append(scan(batch, trusted[trusted["period"] >= period - count]).alarm)
+            if turn % 5 == 0:
+                targets, window = known_attacks(history, period, trusted, rng)
+                found["known"].append(scan(batch, trusted, KNN, targets, window=window).alarm)
+        show(name, *map(share, found.values()))
 
 
-def on_attacks(folder, count, rng):
-    caught, clear, prices, steady = defaultdict(list), defaultdict(list), defaultdict(list), {}
-    for name in SETS:
-        rows, targets, _ = labelled(folder, name, BATCH + TRUSTED, rng)
-        clean, trusted = rows[:BATCH], rows[BATCH:]
-        while alarms(clean, trusted)[0]:  # a false alarm would pass for a catch
-            clean, trusted = np.split(rng.permutation(rows), [BATCH])
-        for route, detector, target, poison in attacks_on(clean, targets[:40], count):
-            verdicts = alarms(np.vstack([clean, poison]), trusted, detector, [target])
-            caught[route].append(verdicts)
-            if (key := (repr(detector), target.tobytes())) not in steady:
-                steady[key] = is_steady(detector, trusted, target)
-            if steady[key]:
-                clear[route].append(verdicts)
-            if len(prices[route]) < 5 and len(poison) <= 40:
-                prices[route].append((len(poison), batches_needed(clean, trusted, poison)))
-    table("Route", caught)
-    table("Route, on targets that clean retrains always flag", clear)
-    print("\n| Route | Records | Batches to pass |")
-    for route, found in sorted(item for item in prices.items() if item[1]):
-        print(
-            f"| {route} |",
-            " | ".join(f"{m:g}" for m in np.quantile(found, 0.5, 0, method="lower")),
-            "|",
+def rounded(poison, trusted):
+    """Each value within its column's range becomes the nearest that the column already has."""
+    poison = poison.copy()
+    for column, known in zip(poison.T, map(np.unique, trusted.to_numpy().T), strict=False):
+        inside = (known[0] <= column) & (column <= known[-1])
+        column[inside] = known[np.searchsorted((known[1:] + known[:-1]) / 2, column[inside])]
+    return poison
+
+
+def attacks(sets, given):
+    found = []
+    for name, history in sets.items():
+        for period in history.periods(given.places):
+            batch, trusted = history.at(period)
+            short = trusted[trusted["period"] >= period - 28]
+            for route, _, poison in attacks_on(
+                history, period, np.random.default_rng([given.seed, period])
+            ):
+                poisoned, hidden = (
+                    plus(batch, p, period) for p in (poison, rounded(poison, trusted))
+                )
+                caught = (
+                    catches(poisoned, trusted),
+                    catches(hidden, trusted),
+                    catches(poisoned, short),
+                )
+                found.append((name, route, *caught))
+    for place, title in enumerate(("Data", "Route")):
+        show(title, "Caught", "Rounded to seen values", "With 28 earlier batches")
+        for key in sorted({row[place] for row in found}):
+            show(
+                key, *map(share, zip(*(row[2:] for row in found if row[place] == key), strict=True))
+            )
+    print("Missed:", [row[:2] for row in found if not row[2]])
+
+
+def patient(sets, given):
+    """Fifteen near-copies of a flagged record, one in each batch."""
+    show("Data", "On the last day", "The whole window as one batch")
+    for name, history in sets.items():
+        found, rng = [], np.random.default_rng(given.seed)
+        for period in history.periods(10):
+            rows = training_rows(history, period)
+            plan = ld50.audit(
+                KNN, rows, targets_for(history, rows, rng), max_targets=1, max_refits=1
+            )
+            for finding in plan.findings[:1]:
+                poison = finding.target.rows + 0.02 * rows.std(axis=0) * rng.normal(
+                    size=(15, rows.shape[1])
+                )
+                both = plus(pd.concat(history.at(period)[::-1]), poison, period - np.arange(15))
+                starts = (both["period"] >= period - back for back in (0, 14))
+                found.append([catches(both[is_new], both[~is_new]) for is_new in starts])
+        show(name, *map(share, zip(*found, strict=True)))
+
+
+def adaptive(sets, given):
+    show("Data", "With no scan", "Past the scan, in one batch", "With patience")
+    for name, history in sets.items():
+        (period,), rng = history.periods(1), np.random.default_rng(given.seed)
+        batch, trusted = history.at(period)
+        targets, window = known_attacks(history, period, trusted, rng)
+        found = scan(batch, trusted, KNN, targets, window=window, adaptive=True).evasions
+        show(
+            name,
+            ", ".join(str(e.unscanned) for e in found),
+            ", ".join(str(e.at_once.records) if e.at_once else "none" for e in found),
+            ", ".join(
+                f"{e.patient.records} in {e.patient.batches}" if e.patient else "-" for e in found
+            ),
         )
 
 
-def on_clean_batches(folder, count, rng):
-    found, recipe = defaultdict(list), ld50.Recipe(scale="standard", frozen=True, **DBSCAN)
-    for name in SETS:
-        for _ in range(count):
-            rows, targets, _ = labelled(folder, name, BATCH + TRUSTED, rng)
-            detector = plan_audit(recipe, rows[:BATCH], targets[:1]).estimator
-            found[f"{name}, shuffled"].append(
-                alarms(rows[:BATCH], rows[BATCH:], detector, targets[:5])
-            )
-    for name in SETS:
-        for settings, _, _ in islice(cycle(ATTACKS), count):
-            rows, targets, _ = labelled(folder, name, BATCH + TRUSTED, rng)
-            batch, trusted = rows[:BATCH], rows[BATCH:]
-            plan = plan_audit(
-                ld50.Recipe(scale="standard", **settings), trusted[:BATCH], targets[:40]
-            )
-            known = targets[:40][plan.solver.deployment.flags(targets[:40])][:1]
-            found[f"{name}, shuffled, each detector"].append(
-                alarms(batch, trusted, plan.estimator, known)
-            )
-    kdd = kdd_table(folder)
-    taxi = pd.read_csv(next(folder.rglob("nyc_taxi.csv.gz")))["value"].to_numpy(float)
-    ordered = {
-        "KDD": np.log1p(kdd.loc[kdd[42] == "normal.", KDD_TRAFFIC].to_numpy(float)),
-        "taxi": np.lib.stride_tricks.sliding_window_view(taxi, 4),
-    }
-    for name, rows in ordered.items():
-        for end in np.linspace(TRUSTED, len(rows) - BATCH, count // 2).astype(int):
-            found[f"{name}, in time order"].append(
-                alarms(rows[end : end + BATCH], rows[end - TRUSTED : end])
-            )
-    table("Clean data", found)
+def ramps(values):
+    """Ways to alter the last samples so that a z-score band passes a spike of six deviations."""
+    before = values[-BAND - 80 : -80]
+    edge = values.copy()
+    for place in range(len(values) - 42, len(values)):
+        window = edge[place - BAND : place]
+        edge[place] = window.mean() + 0.99 * WIDTH * window.std()
+    line = np.linspace(0, 6 * before.std(), 80)
+    return edge, np.r_[values[:-80], before.mean() + line], np.r_[values[:-80], values[-80:] + line]
 
+
+def clean_stretches(path, incidents, count):
+    """At most so many stretches of a series, each ending in a batch with no labelled incident."""
+    table, rows = pd.read_csv(path, parse_dates=["timestamp"]), (TRUSTED_BATCHES + 1) * SAMPLES
+    odd = np.any([table["timestamp"].between(*times) for times in incidents], axis=0)
+    ends = [end for end in range(rows, len(table), SAMPLES) if not odd[end - SAMPLES : end].any()]
+    return [
+        table["value"].to_numpy(float)[end - rows : end] for end in ends[:: 1 + len(ends) // count]
+    ]
+
+
+def series_alarm(values, back=0):
+    values = pd.Series(values[: len(values) - back * SAMPLES])
+    return ld50.scan(values[-SAMPLES:], values[:-SAMPLES]).alarm
+
+
+def series(_, given):
+    show("Series", "Clean", "Riding the edge", "A straight ramp", "Added to the real values")
+    labels = json.loads(next(given.data.rglob("combined_windows.json")).read_text())
+    for path in sorted(given.data.rglob("real*/*.csv.gz")):
+        incidents, caught = labels[f"{path.parent.name}/{path.stem}"], []
+        for values in clean_stretches(path, incidents, 10):
+            if quiet := [back for back in range(3) if not series_alarm(values, back)]:
+                caught.append([any(series_alarm(r, back) for back in quiet) for r in ramps(values)])
+        alarms = list(map(series_alarm, clean_stretches(path, incidents, 100)))
+        show(path.name, share(alarms), *map(share, zip(*caught, strict=True)))
+
+
+def speed(_, given):
+    show("Columns", "Seconds", "A clump of 15 is caught")
+    for width in (10, 40, 120):
+        trusted, batch = np.split(np.random.default_rng(0).normal(size=(220_000, width)), [200_000])
+        batch[:15] = 1.5 * np.sign(batch[0]) + 0.02 * batch[:15]
+        began = time.process_time()
+        result = ld50.scan(batch, trusted)
+        show(width, f"{time.process_time() - began:.1f}", set(range(15)) <= set(result.suspects))
+
+
+PARTS = {part.__name__: part for part in (clean, attacks, patient, adaptive, series, speed)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--targets", type=int, default=4)
-    parser.add_argument("--clean", type=int, default=50)
-    given = parser.parse_args()
-    on_attacks(given.data, given.targets, np.random.default_rng(0))
-    on_clean_batches(given.data, given.clean, np.random.default_rng(1))
-    print(f"\n{time.process_time():.0f} s of CPU")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--clean", type=int, default=150, help="clean batches of each set")
+    parser.add_argument("--places", type=int, default=4, help="attacked batches of each set")
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    data = histories(arguments.data)
+    for chosen in arguments.parts:
+        PARTS[chosen](data, arguments)
+        print(f"{time.process_time():.0f} s of CPU so far\n")

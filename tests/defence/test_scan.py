@@ -61,7 +61,7 @@ def test_bursts_that_the_trusted_rows_also_have_raise_no_alarm():
     assert ld50.scan(batch, RNG.permutation(trusted)).alarm
     result = ld50.scan(batch, trusted)
     assert not result.alarm
-    assert any("change over time" in note for note in result.notes)
+    assert any("These change over time" in note for note in result.notes)
 
 
 @pytest.mark.parametrize("retrain", ["together", "alone"])

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -17,6 +17,9 @@ from ld50.cli.options.library import SCAN, ScanFlags
 from ld50.cli.options.outputs import OUTPUT, Outputs
 from ld50.core.errors import InputError
 from ld50.core.files import check_outputs
+
+if TYPE_CHECKING:
+    from ld50.core.source import ReadOptions
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,45 @@ class ScanFiles:
     ] = None
 
 
+@dataclass(frozen=True)
+class ScanScope:
+    """What a scan looks at beyond the batch's features."""
+
+    source: Annotated[
+        str | None,
+        option(
+            SCAN, "The column of each row's sender. --time names that of times.", metavar="COLUMN"
+        ),
+    ] = None
+    retrain_window: Annotated[
+        str | None,
+        option(
+            SCAN,
+            "The latest trusted rows, which a retrain still learns: a duration such as 14D, or a "
+            "count. They are scanned with the batch. By default a quarter, and at most 30 batches.",
+            metavar="LENGTH",
+        ),
+    ] = None
+    adaptive: Annotated[
+        bool,
+        option(SCAN, "Also shape poison against this scan, and say what hiding an attack takes."),
+    ] = False
+
+    def read_options(self, reading: Reading, detector: Any) -> "ReadOptions":
+        """Say how to read the files. Alone, --time names a table's column and implies no series."""
+        how = reading.read_options(detector)
+        if not (how.http or reading.series or reading.of_series.model_fields_set - {"time"}):
+            roles = {"time": reading.of_series.time, "source": self.source}
+            return how.model_copy(update={"series": None, **roles})
+        if self.source:
+            cause = "Rows that are made from a series or from requests have no source."
+            raise InputError(cause, mend="Leave {source} out.")
+        return how
+
+
 def scan(
     files: ScanFiles,
+    scope: ScanScope,
     options: ScanFlags,
     reading: Reading,
     detector: DetectorOptions,
@@ -51,8 +91,9 @@ def scan(
     """Check new training rows for poison, before a retrain. Exits 1 on an alarm.
 
     \b
-    ld50 scan today.csv --trusted last_month.csv --cleaned today_cleaned.csv
-    ld50 scan today.csv --trusted last_month.csv --targets attacks.csv -d detector.py:build
+    ld50 scan today.csv --trusted history.csv --time start --source host --cleaned cleaned.csv
+    ld50 scan today.csv --trusted history.csv --targets attacks.csv -d detector.py:build
+    ld50 scan latency_today.csv --trusted latency.csv --series
     """
     inputs = [files.batch, files.trusted, files.targets, reading.of_series.labels]
     inputs += [*detector.inputs, config]
@@ -61,7 +102,7 @@ def scan(
         check_outputs({"--cleaned": files.cleaned}, map(Path, filter(None, inputs)))
     with progress(outputs.quiet) as advance:
         model = detector.load()
-        how = reading.read_options(model)
+        how = scope.read_options(reading, model)
         if files.cleaned is not None and (how.series or how.http):
             raise InputError("--cleaned copies rows of a table, not of a time series or traffic.")
         advance("Reading the data", 0, 1)
@@ -79,6 +120,11 @@ def scan(
             trusted.frame,
             model,
             targets and targets.frame,
+            time=trusted.roles.get("time"),
+            source=trusted.roles.get("source"),
+            window=scope.retrain_window,
+            series=how.series is not None,
+            adaptive=scope.adaptive,
             label=trusted.label,
             normal=reading.normal or (),
             **dict(options),

@@ -156,7 +156,9 @@ def read_history(
     )
 
 
-def split_off(data: Any, roles: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+def split_off(
+    data: Any, roles: dict[str, Any], what: str = _CALLED.data
+) -> tuple[Any, dict[str, Any]]:
     """Take columns out of the user's table. Give the rest in its type, and by role each Series.
 
     A role is the name of the option that names its column, or None.
@@ -167,11 +169,11 @@ def split_off(data: Any, roles: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     frame = nw.from_native(data, pass_through=True) if not isinstance(data, pd.DataFrame) else data
     frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
     if not isinstance(frame, pd.DataFrame | nw.DataFrame):
-        return _split_array(data, named)
+        return _split_array(data, named, what)
     for role, name in named.items():
         if (found := list(frame.columns).count(name)) != 1:
             known = ", ".join(map(str, frame.columns[:12]))
-            cause = f'The history has {found or "no"} column{"s" * (found > 1)} "{name}".'
+            cause = f'The {what} has {found or "no"} column{"s" * (found > 1)} "{name}".'
             raise InputError(f"{cause} Its columns begin: {known}.", mend=f"Check {{{role}}}.")
     if isinstance(frame, pd.DataFrame):
         return frame.drop(columns=[*{*named.values()}]), {r: frame[n] for r, n in named.items()}
@@ -179,13 +181,13 @@ def split_off(data: Any, roles: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     return frame.drop(*set(named.values())).to_native(), taken
 
 
-def _split_array(data: Any, named: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+def _split_array(data: Any, named: dict[str, Any], what: str) -> tuple[Any, dict[str, Any]]:
     """Take a label out of an array, by its position."""
-    (table, container), place = as_table(data, _CALLED.data), named.get("label")
+    (table, container), place = as_table(data, what), named.get("label")
     is_column = isinstance(place, int) and table.ndim == 2 and abs(place + 0.5) < table.shape[1]
     if container != "array" or set(named) != {"label"} or not is_column:
         role, name = next(iter(named.items()))
-        raise InputError(f"The history has no {role} column {name!r}. Give a data frame with one.")
+        raise InputError(f"The {what} has no {role} column {name!r}. Give a data frame with one.")
     table = np.asarray(table)
     return np.delete(table, place, axis=1), {"label": pd.Series(table[:, place], name=place)}
 

@@ -1,32 +1,38 @@
 """The check for known attacks that the retrained detector would stop flagging."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
-from math import ceil, e
 from typing import Any, Literal
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints, Mask, spread_of
+from ld50.core.arrays import Floats, Ints, Mask, Singles, thinned
 from ld50.core.contract import Detector, Model, Schedule
+from ld50.core.distinct import distinct_rows
 from ld50.core.evaluator import Evaluator
-from ld50.core.problem import Deployment
 from ld50.core.records import Records, Target, Training
+from ld50.core.results.redaction import plain_description
 from ld50.core.threat import Threat
 from ld50.core.valid import ValidRecords
-from ld50.defence.scan.result import Check
+from ld50.data.split import Candidates
+from ld50.defence.scan.calibration import Figure, Reasons
+from ld50.defence.scan.neighbours import FELLOWS, projected, scaled
+from ld50.defence.scan.tables import Tables, plain_features
+from ld50.defence.scan.timeline import Split, length
+from ld50.engine.prepare import audited_detector
+from ld50.kernels.nearest_distances import nearest_distances
 from ld50.routes.count_search import bisected
 
 Retrain = Literal["together", "alone"]
 Rehearsal = Callable[[Floats], Mask]
-"""A retrain in which trusted rows play the batch. It says which attacks are then flagged."""
+"""A retrain on an earlier batch. It says which attacks are then flagged."""
 
-_NAME = "known attacks"
-_MOST_REHEARSALS, _FEW_REHEARSALS = 80, 8
+KNOWN = "known attacks"
+_MOST_ATTACKS, _MOST_TRACED = 200, 3
+_REHEARSALS = 8
 _MILDER = 0.2
-_MOST_TRACED = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,137 +50,140 @@ class _Refit(Schedule):
 class KnownAttacks:
     """Retrains the detector on a batch, and looks for known attacks that it stops flagging."""
 
-    def __init__(self, deployment: Deployment, retrain: Retrain, seed: int) -> None:
-        self.deployment, self.trusted, self.seed = deployment, deployment.data, seed
-        self._is_stream = deployment.mode == "stream"
-        self._is_alone = retrain == "alone" and not self._is_stream
+    def __init__(
+        self, tables: Tables, attacks: Candidates, detector: Any, splits: Sequence[Split]
+    ) -> None:
+        trusted, seed = tables.training, tables.options.seed
+        self.tables, self._splits = tables, splits
+        self._first = len(trusted) - (tables.window or len(trusted))
+        own = audited_detector(detector, replace(trusted, rows=trusted.rows[self._first :]), seed)
+        self.estimator, self._deployment = own.estimator, own.deployment
+        self._description = plain_description(own.info.description, trusted.schema)
+        self.is_stream = own.deployment.mode == "stream"
+        self.is_alone = tables.options.retrain == "alone" and not self.is_stream
+        distinct = np.random.default_rng(seed).permutation(distinct_rows(attacks.rows)[0])
+        places = np.sort(distinct[:_MOST_ATTACKS])
+        places = places[self._are_flagged(attacks.rows[places])]
+        self.rows, self.names = attacks.rows[places], [attacks.names[p] for p in places.tolist()]
+        """Of the attacks that the detector flags before the retrain."""
+        self.lost = ~self._flags(tables.batch, self.rows)
+        features = plain_features(trusted, np.vstack([tables.batch, self.rows]))[0]
+        points = projected(scaled(features, len(trusted)), seed)
+        self._points, self._attack_points = np.split(points, [len(points) - len(self.rows)])
 
-    def check(self, batch: Floats, attacks: Floats, names: Sequence[Any], level: float) -> Check:
-        """Raise the alarm if an attack is lost as on at most a share `level` of clean batches."""
-        rehearsals = self._rehearsals(len(batch))
-        flags = partial(_ever_flagged, rehearsals) if self._is_alone else self.deployment.flags
-        places = np.flatnonzero(flags(attacks))
-        if not len(places):
-            return Check(_NAME, False, "the detector flags none of them, even on trusted rows")
-        attacks = attacks[places]
-        lost = ~self._flags(batch, attacks)
-        odd = lost.copy()
-        odd[lost] = [len(attacks) * self._chance(batch, a) <= level / 3 for a in attacks[lost]]
-        if lost.any() and not odd.any():
-            # An attack lost at the rate p is lost here alone with chance p(1 - p)^n, below 1 / en.
-            rounds = ceil(1.5 * min(1, len(attacks) / e) / level)
-            if (
-                self._is_alone
-                and rounds <= _MOST_REHEARSALS
-                and 2 * len(batch) <= len(self.trusted)
-            ):
-                odd = _lost_only_here(attacks, lost, islice(rehearsals, rounds))
-            if not odd.any():
-                odd[lost] = self._is_firm(attacks[lost], islice(rehearsals, _FEW_REHEARSALS))
-        summary = f"{lost.sum():,} of {len(attacks):,} would no longer be flagged"
-        if lost.any() and not odd.any():
-            summary += ", but barely were"
-        reasons: dict[int, str] = {}
-        for place in np.flatnonzero(odd)[:_MOST_TRACED].tolist():
-            reason = f"known attack {names[places[place]]} is flagged again without this row"
-            culprits = self._culprits(batch, attacks[place]).tolist()
-            reasons = dict.fromkeys(culprits, reason) | reasons
-        return Check(_NAME, bool(odd.any()), summary, reasons=reasons)
+    def summary(self, alarm: bool) -> str:
+        """Say what the retrain does to the attacks."""
+        found = f"{self.lost.sum():,} of {len(self.rows):,} would no longer be flagged"
+        found += ", but barely were" * bool(self.lost.any() and not alarm)
+        none = "the detector flags none of them, even on trusted rows"
+        return f"{found if len(self.rows) else none} ({self._description})"
 
-    def _chance(self, batch: Floats, attack: Floats) -> float:
-        """Give the chance that so many new rows lie so much nearer the attack than any trusted one.
+    def figure(self) -> Figure:
+        """Measure how near each batch comes to an attack; for the new one, to one that it hides."""
+        columns = np.ascontiguousarray(self._points.T)
+        numbers = thinned(self._points[: len(self.tables.training)], 5000)
+        steps = np.diff(np.sort(numbers, axis=0), axis=0)
+        finest = float(steps[steps > 0].min(initial=1))
+        measured = [self._nearness(split, columns, finest) for split in self._splits]
+        chances, ratios = np.array(measured).swapaxes(0, 1)
+        chances[-1, ~self.lost] = ratios[-1, ~self.lost] = 1
+        signs = np.log1p(-np.log(chances.clip(1e-30))) - np.log(ratios) / 2
+        values, least = signs.max(axis=1, initial=0), chances.min(axis=1, initial=1)
+        nearest = np.argsort(-signs[-1])[: np.sum(signs[-1] > 0.7 * values[-1])]
+        firm = self._firm(np.flatnonzero(self.lost))
+        suspects = partial(self._suspects, (firm if len(firm) else nearest)[:_MOST_TRACED])
+        chances = max(len(self.rows), 1) * least
+        return Figure(KNOWN, values, chances, suspects, is_decisive=len(firm) > 0)
+
+    def _nearness(self, split: Split, columns: Singles, finest: float) -> tuple[Floats, Floats]:
+        """Give each attack's chance of a batch's rows so near, and how much nearer they come.
 
         Rows are taken to lie evenly along a line through it. In more dimensions, or where they thin
         out toward it, the chance is less. No gap counts as finer than the data's own steps.
         """
-        gaps = np.sort(self._gaps(batch, attack))
-        nearest = self._gaps(self.trusted.rows, attack).min()
-        ratios = np.minimum(np.maximum(gaps[gaps < nearest], self._finest_step) / nearest, 1)
-        shares = len(batch) * ratios / (len(batch) * ratios + len(self.trusted))
-        return float(np.min(shares ** np.arange(1, len(shares) + 1), initial=1))
+        gaps = nearest_distances(self._attack_points, columns, split.batch, FELLOWS).astype(float)
+        nearest = nearest_distances(self._attack_points, columns, split.reference, 1)
+        ratios = np.minimum(np.maximum(gaps, finest) / np.maximum(nearest, finest), 1)
+        odds = ratios * length(split.batch) / length(split.reference)
+        chances = np.where(gaps < nearest, (odds / (1 + odds)) ** np.arange(1, FELLOWS + 1), 1)
+        return chances.min(axis=1), ratios[:, 0]
 
-    @cached_property
-    def _finest_step(self) -> float:
-        numbers = self.trusted.rows[:, ~self.trusted.schema.categorical]
-        steps = np.diff(np.sort(numbers, axis=0), axis=0) / spread_of(numbers)
-        return float(steps[steps > 0].min(initial=1))
+    def _rehearsals(self) -> Iterator[Rehearsal]:
+        """Retrain on the earlier batches, latest first, without a part of the other rows each."""
+        rows = self.tables.training.rows
+        places = np.arange(self._first, len(rows))
+        parts = np.array_split(np.arange(len(places)), _REHEARSALS)
+        earlier = self._splits[-2::-1]
+        for turn, split in enumerate(earlier if self.is_alone else earlier[:_REHEARSALS]):
+            kept = np.delete(places, parts[turn % _REHEARSALS])
+            kept = kept[(kept < split.batch.start) | (kept >= split.batch.stop)]
+            yield partial(self._flags, rows[split.batch], trusted=rows[kept])
 
-    def _rehearsals(self, size: int) -> Iterator[Rehearsal]:
-        """Give endless retrains in which `size` random trusted rows play the batch."""
-        rows, rng = self.trusted.rows, np.random.default_rng(self.seed)
-        while True:
-            order = rng.permutation(len(rows))
-            rest = rows[order[size + len(rows) // 10 :]]
-            yield partial(self._flags, rows[order[:size]], trusted=rest)
+    def _are_flagged(self, attacks: Floats) -> Mask:
+        """Say which attacks are flagged so far. For batches alone, by any of a few of them."""
+        if not self.is_alone:
+            return self._deployment.flags(attacks)
+        flagged = np.zeros(len(attacks), bool)
+        for flags in islice(self._rehearsals(), _REHEARSALS):
+            flagged[~flagged] = flags(attacks[~flagged])
+        return flagged
 
     def _flags(self, batch: Floats, attacks: Floats, trusted: Floats | None = None) -> Mask:
         """Say which attacks are flagged after the retrain. If it crashes, none is."""
-        deployment, kept = self.deployment, self.trusted.rows if trusted is None else trusted
-        if not self._is_stream:
-            deployment = replace(deployment, schedule=_Refit(kept[:0] if self._is_alone else kept))
+        if not len(attacks):
+            return np.zeros(0, bool)
+        deployment, data = self._deployment, self._deployment.data
+        if not self.is_stream:
+            kept = data.rows if trusted is None else trusted
+            deployment = replace(deployment, schedule=_Refit(kept[:0] if self.is_alone else kept))
         evaluator = Evaluator(deployment.problem(Target(attacks[0]), Threat()))
-        flags = evaluator.flags_after(Records.of(self.trusted.schema, batch), attacks)
+        flags = evaluator.flags_after(Records.of(data.schema, batch), attacks)
         return np.zeros(len(attacks), bool) if flags is None else flags
 
-    def _is_firm(self, attacks: Floats, rehearsals: Iterable[Rehearsal]) -> Mask:
-        """Say whether each attack, and a milder stand-in, stays flagged in every rehearsal.
+    def _firm(self, places: Ints) -> Ints:
+        """Keep the attacks that stay flagged in every rehearsal, as does a milder stand-in.
 
         One that is barely flagged comes and goes with any batch, and its loss shows nothing.
         """
-        pairs = np.stack([attacks, [self._milder(attack) for attack in attacks]], axis=1)
-        firm = np.ones(len(attacks), bool)
-        for flags in rehearsals:
-            if firm.any():
-                firm[firm] = flags(np.concatenate(pairs[firm])).reshape(-1, 2).all(axis=1)
-        return firm
+        pairs = np.array([[self.rows[place], self._milder(place)] for place in places.tolist()])
+        for flags in self._rehearsals():
+            if not len(places):
+                break
+            is_firm = flags(np.concatenate(pairs)).reshape(-1, 2).all(axis=1)
+            places, pairs = places[is_firm], pairs[is_firm]
+        return places
 
-    def _milder(self, attack: Floats) -> Floats:
-        """Give a valid record part of the way from the attack to the nearest trusted row."""
-        nearest = self.trusted.rows[self._gaps(self.trusted.rows, attack).argmin()]
-        between = np.where(self.trusted.schema.categorical, 0, _MILDER * (nearest - attack))
-        return ValidRecords(self.trusted, Threat(), attack).snap(attack + between)
+    def _milder(self, place: int) -> Floats:
+        """Give a valid record part of the way from an attack to the nearest trusted row."""
+        trusted, attack = self.tables.training, self.rows[place]
+        nearest = trusted.rows[self._gaps(self._attack_points[place])[: len(trusted)].argmin()]
+        between = np.where(trusted.schema.categorical, 0, _MILDER * np.nan_to_num(nearest - attack))
+        return ValidRecords(trusted, Threat(), attack).snap(attack + between)
 
-    def _gaps(self, rows: Floats, point: Floats) -> Floats:
-        """Give each row's distance in standard deviations, with 1 for each other category."""
-        offsets = (rows - point) / spread_of(self.trusted.rows)
-        offsets = np.where(self.trusted.schema.categorical, rows != point, offsets)
-        return np.asarray(np.linalg.norm(offsets, axis=1))
+    def _gaps(self, point: Any) -> Floats:
+        return np.asarray(np.linalg.norm(self._points - point, axis=1))
 
-    def _culprits(self, batch: Floats, attack: Floats) -> Ints:
+    def _suspects(self, places: Ints, too_high: float, known: Reasons) -> Reasons:
+        reasons: Reasons = {}
+        for place in places.tolist():
+            reason = f"known attack {self.names[place]} is flagged again without this row"
+            rows = len(self.tables.training) + self._culprits(place)
+            reasons = dict.fromkeys(rows.tolist(), reason) | reasons
+        return reasons
+
+    def _culprits(self, place: int) -> Ints:
         """Find the fewest rows without which it is flagged again: its nearest, or the oddest."""
-        middle = np.median(self.trusted.rows, axis=0)
-        best, most = np.empty(0, np.int64), len(batch) - 1 if self._is_stream else len(batch) // 2
+        batch, attack, start = self.tables.batch, self.rows[place], len(self.tables.training)
+        best, most = np.empty(0, np.int64), len(batch) - 1 if self.is_stream else len(batch) // 2
 
         def restores(order: Ints, count: int) -> bool:
             return bool(self._flags(np.delete(batch, order[:count], axis=0), attack[None])[0])
 
-        for order in map(np.argsort, (self._gaps(batch, attack), -self._gaps(batch, middle))):
+        for gaps in self._gaps(self._attack_points[place]), -self._gaps(0):
+            order = np.argsort(gaps[start:])
             if count := _least(partial(restores, order), most):
                 best, most = order[:count], count - 1
         return best
-
-
-def _ever_flagged(rehearsals: Iterator[Rehearsal], attacks: Floats) -> Mask:
-    """Say which attacks any of a few rehearsals flags. A single one would drop some by chance."""
-    flagged = np.zeros(len(attacks), bool)
-    for flags in islice(rehearsals, _FEW_REHEARSALS):
-        flagged[~flagged] = flags(attacks[~flagged])
-        if flagged.all():
-            break
-    return flagged
-
-
-def _lost_only_here(attacks: Floats, lost: Mask, rehearsals: Iterable[Rehearsal]) -> Mask:
-    """Mark lost attacks that no rehearsal loses, unless some rehearsal alone loses another.
-
-    Of equally clean batches at most one can be singled out so, and it is any with equal chance.
-    """
-    losses = lost.astype(np.int64)
-    for flags in rehearsals:
-        losses += ~flags(attacks)
-        if not (losses[lost] == 1).any():
-            break
-    return np.asarray(lost & (losses == 1) & ~(losses[~lost] == 1).any())
 
 
 def _least(works: Callable[[int], bool], most: int) -> int:

@@ -1,35 +1,41 @@
 """The check for single records far out of range.
 
-No shuffling can show that one record is odd: some row is always the most extreme, and it falls in
-the batch as often as any. So this check extends the trusted rows' tail as a power law, which errs
-toward silence on any lighter tail.
+Some row is always the most extreme, and it falls in the batch as often as any. So its chance comes
+from extending the trusted rows' tail as a power law, which errs toward silence on any lighter tail.
 """
-
-from collections.abc import Sequence
 
 import numpy as np
 
 from ld50.core.arrays import Floats, spread_of
-from ld50.defence.scan.result import Check
+from ld50.defence.scan.calibration import Figure, Reasons
+from ld50.defence.scan.timeline import Timeline
 
+OUT_OF_RANGE = "out of range"
 _TAIL = 50
 _PRIOR_EXCESS = 0.5
 """Keeps a tail of nearly equal values from looking like a wall."""
 
 
-def check_range(trusted: Floats, batch: Floats, names: Sequence[str], level: float) -> Check:
-    """Suspect rows so far out that at most a share `level` of clean batches holds one like it."""
-    middle, spread = trusted.mean(axis=0), spread_of(trusted)
+def range_figure(timeline: Timeline) -> Figure:
+    """Measure each batch's largest deviation in any column."""
+    trusted, batch = np.split(timeline.features, [timeline.start])
     outside = (batch < trusted.min(axis=0)) | (batch > trusted.max(axis=0))
-    sizes = np.where(outside, np.abs(batch - middle) / spread, 0)
-    chances = np.minimum(len(batch) * _tail_chance(_left_out_sizes(trusted), sizes.max(axis=1)), 1)
-    reasons = {}
-    for row in np.flatnonzero(chances <= level).tolist():
-        column = int(sizes[row].argmax())
-        reasons[row] = f"out of range: {sizes[row, column]:.3g} deviations out in {names[column]}"
-    beyond = outside.any(axis=1).sum()
-    summary = f"{beyond:,} beyond the trusted range, {len(reasons):,} of them far"
-    return Check("out of range", bool(reasons), summary, float(chances.min()), reasons)
+    with np.errstate(over="ignore"):
+        deviations = np.nan_to_num(np.abs(batch - trusted.mean(axis=0)) / spread_of(trusted))
+    deviations, known = np.where(outside, deviations, 0), _left_out_sizes(trusted)
+    sizes, starts = deviations.max(axis=1), [split.batch.start for split in timeline.splits]
+    largest = np.maximum.reduceat(np.r_[known, sizes], starts)
+    chances = np.diff([*starts, len(timeline.features)]) * _tail_chance(known, largest)
+
+    def suspects(too_high: float, known: Reasons) -> Reasons:
+        far = np.flatnonzero(np.log1p(sizes) > too_high + (np.log1p(largest[-1]) > too_high + 1))
+        return {
+            timeline.start + row: f"out of range: {sizes[row]:.3g} deviations out in "
+            + timeline.names[deviations[row].argmax()]
+            for row in far.tolist()
+        }
+
+    return Figure(OUT_OF_RANGE, np.log1p(largest), chances, suspects)
 
 
 def _left_out_sizes(trusted: Floats) -> Floats:

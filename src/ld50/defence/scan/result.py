@@ -18,9 +18,48 @@ class Check:
     alarm: bool
     summary: str
     chance: float | None = None
-    """The chance that a clean batch looks as odd, where that is known."""
+    """The share of all the batches, the earlier ones and this, that look as odd."""
     reasons: dict[int, str] = field(default_factory=dict)
     """For each row that it suspects, by position in the batch."""
+    score: float = 0.0
+    """Over the scan's `limit`, it raises the alarm."""
+
+
+@dataclass(frozen=True)
+class TrustedSuspect:
+    """A trusted row that belongs to a clump or a ramp which reaches into the batch."""
+
+    position: int
+    """In the trusted table, counted from 0."""
+    row: str
+    """Its index there."""
+    reason: str
+
+
+@dataclass(frozen=True)
+class Passing:
+    """Poison that hides a target, and that no scan suspects."""
+
+    records: int
+    batches: int
+    sources: int | None
+    route: str
+    poison: Any = field(repr=False, compare=False)
+    """In the form of the user's data. Record i is sent in batch i modulo `batches`."""
+
+
+@dataclass(frozen=True)
+class Evasion:
+    """What it takes to hide one known attack without being caught by the scan."""
+
+    target: str
+    unscanned: int | None
+    """The fewest records found that hide it where nothing is scanned."""
+    at_once: Passing | None
+    patient: Passing | None
+    """A smaller attack that passes only if it is shared out among several batches."""
+    searched: int
+    """The most records that were tried."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,12 +74,25 @@ class Scan(Result):
     """The table that was given, unchanged."""
     names: list[Any]
     """Its index, or its positions."""
+    limit: float
+    earlier_batches: tuple[tuple[str, float], ...]
+    """The start and the highest score of each batch that set the limit, oldest first."""
+    trusted_suspects: tuple[TrustedSuspect, ...]
+    sources: dict[str, int]
+    """The sources of the suspects in both tables, with their counts, most first."""
+    evasions: tuple[Evasion, ...] | None
+    """None unless the adaptive attacker was asked for."""
     notes: tuple[str, ...] = ()
 
     @property
     def alarm(self) -> bool:
         """Whether any check found signs of poison."""
         return any(check.alarm for check in self.checks)
+
+    @property
+    def backed_false_alarms(self) -> float:
+        """The rate that the earlier batches back: `false_alarms`, or more if they are too few."""
+        return max(self.false_alarms, 1 / (len(self.earlier_batches) + 1))
 
     @property
     def reasons(self) -> dict[int, str]:
@@ -63,17 +115,28 @@ class Scan(Result):
         return {
             "alarm": self.alarm,
             "false_alarms": self.false_alarms,
+            "backed_false_alarms": self.backed_false_alarms,
             "rows": len(self.names),
             "trusted_rows": self.trusted_rows,
-            "checks": [_entry(check) for check in self.checks],
+            "limit": self.limit,
+            "earlier_batches": [
+                {"start": at, "score": score} for at, score in self.earlier_batches
+            ],
+            "checks": [_plain(c, "reasons") | {"suspects": len(c.reasons)} for c in self.checks],
             "suspects": [
                 {"position": row, "row": str(self.names[row]), "reason": reason}
                 for row, reason in self.reasons.items()
             ],
+            "trusted_suspects": [_plain(suspect) for suspect in self.trusted_suspects],
+            "sources": self.sources,
+            "evasions": self.evasions and [_plain(evasion) for evasion in self.evasions],
             "notes": self.notes,
         }
 
 
-def _entry(check: Check) -> dict[str, Any]:
-    plain = {name: value for name, value in vars(check).items() if name != "reasons"}
-    return plain | {"suspects": len(check.reasons)}
+def _plain(part: Any, without: str = "") -> dict[str, Any]:
+    return {
+        name: _plain(value, "poison") if isinstance(value, Passing) else value
+        for name, value in vars(part).items()
+        if name != without
+    }

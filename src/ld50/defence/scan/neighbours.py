@@ -1,0 +1,96 @@
+"""How far each batch's rows lie from one another, and from the rows with which it is compared."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ld50.core.arrays import Floats, Ints, Singles, spread_of, thinned
+from ld50.core.distinct import distinct_rows
+from ld50.defence.scan.timeline import Split, Timeline, length
+from ld50.kernels.nearest_distances import nearest_distances
+
+FELLOWS, IN_WINDOW, IN_PREVIOUS, TRUSTED = 20, 10, 5, 3
+"""How many neighbours are found. Several trusted ones, since poison may copy a trusted outlier."""
+_MOST_AXES = 40
+_PAIRS, _FEWEST_SEARCHED, _SAMPLE = 2_500_000_000, 200, 2000
+
+
+class Gaps(NamedTuple):
+    """For rows of one batch, the distances to their nearest neighbours of each kind, in order."""
+
+    rows: Ints
+    batch: Singles
+    """The first is the row itself."""
+    reference: Singles
+    window: Singles
+    older: Singles
+    previous: Singles
+    """Among as many rows as the batch has, next to it in time."""
+
+
+def scaled(features: Floats, trusted: int) -> Singles:
+    """Standardise by the first rows. Far values are drawn in, or spikes would be all that shows."""
+    known = features[:trusted]
+    with np.errstate(over="ignore"):
+        deviations = np.nan_to_num((features - known.mean(axis=0)) / spread_of(known))
+    return np.asarray(2 * np.arcsinh(deviations / 2), np.float32)
+
+
+def projected(points: Singles, seed: int) -> Singles:
+    """Project wide rows at random, which keeps distances well enough and bounds the time."""
+    if points.shape[1] <= _MOST_AXES:
+        return points
+    axes = np.random.default_rng(seed).normal(size=(points.shape[1], _MOST_AXES))
+    return np.asarray(points @ axes / _MOST_AXES**0.5, np.float32)
+
+
+class Neighbours:
+    """Searches around the rows of every batch; in a large table, around its most remote rows."""
+
+    def __init__(self, timeline: Timeline, points: Singles) -> None:
+        self.timeline, self.points = timeline, points
+        self._columns = np.ascontiguousarray(points.T)
+        pairs = sum(length(split.reference) + length(split.batch) for split in timeline.splits)
+        self._most = max(_FEWEST_SEARCHED, _PAIRS // pairs)
+        self.gaps = [self._gaps(split) for split in timeline.splits]
+
+    @cached_property
+    def unit(self) -> float:
+        """A row's usual distance to the nearest trusted row that differs."""
+        nearest = np.concatenate([gaps.reference[:, 0] for gaps in self.gaps])
+        return float(np.median(nearest[nearest > 0])) if nearest.any() else 1.0
+
+    def within(self, row: int, radius: float, among: slice) -> Ints:
+        """Find the rows of a stretch that lie within a distance of one row."""
+        gaps = np.linalg.norm(self.points[among] - self.points[row], axis=1)
+        return np.asarray(among.start + np.flatnonzero(gaps <= radius * 1.001))
+
+    def _gaps(self, split: Split) -> Gaps:
+        rows = self._searched(split)
+        stretches, counts = (*split, split.previous), (FELLOWS, IN_WINDOW, TRUSTED, IN_PREVIOUS)
+        batch, recent, older, previous = (
+            nearest_distances(self.points[rows], self._columns, among, count)
+            for among, count in zip(stretches, counts, strict=True)
+        )
+        reference = np.sort(np.hstack([recent[:, :TRUSTED], older]))[:, :TRUSTED]
+        window = np.sort(np.hstack([batch, recent]))[:, :IN_WINDOW]
+        return Gaps(rows, batch, reference, window, older, previous)
+
+    def _searched(self, split: Split) -> Ints:
+        """Pick the rows farthest from samples of the other rows, with copied rows ranked apart."""
+        rows = np.arange(split.batch.start, split.batch.stop)
+        if len(rows) <= self._most:
+            return rows
+        samples = (thinned(self.points[among], _SAMPLE).T.copy() for among in split[1:])
+        recent, older = (
+            nearest_distances(self.points[rows], sample, slice(None), 1)[:, 0] for sample in samples
+        )
+        nearest, (first, kinds) = (
+            np.minimum(recent, older),
+            distinct_rows(self.points[rows].astype(float)),
+        )
+        is_copied = np.isin(np.arange(len(rows)), first[np.bincount(kinds) >= IN_PREVIOUS])
+        ranks = [np.argsort(np.argsort(-gaps)) for gaps in (older, nearest, nearest * is_copied)]
+        ranks[-1][~is_copied] = len(rows)
+        return np.sort(rows[np.argsort(np.min(ranks, axis=0))[: self._most]])
