@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from histories import daily, history_of
 
@@ -49,3 +50,18 @@ def test_a_bad_schedule_gets_one_line(ld50, history, arguments, cause):
     result = ld50("backtest", "history.csv", *arguments.split())
     assert (result.code, len(result.err.splitlines())) == (2, 1)
     assert cause in result.err
+
+
+def test_an_audit_is_gated_in_its_unit_and_verified(ld50, history):
+    Path("target.csv").write_text("y,x\n4,4\n", encoding="utf-8")
+    outputs = ["--json", "out.json", "--html", "out.html", "--poison", "poison.csv"]
+    limits = ["--unit", "sources", "--per-source", "2", "--fail-under", "4", "--no-compare"]
+    result = ld50("audit", "history.csv", "--targets", "target.csv", *DAILY, *limits, *outputs)
+    assert result.code == 1
+    assert "Gate at 4 sources failed." in result.out
+    assert "sends 5 records from 3 sources in 1 period" in result.out
+    assert list(pd.read_csv("poison.csv").host.unique()) == [f"attacker-{n}" for n in (1, 2, 3)]
+    assert "host-" not in Path("out.html").read_text(encoding="utf-8")
+    assert "every figure agrees" in ld50("verify", "out.json").out
+    assert ld50("report", "out.json", "--fail-under", "3", "--poison", "exact.parquet").code == 0
+    assert pd.read_parquet("exact.parquet").time.max() == HISTORY.time.max()

@@ -101,6 +101,8 @@ class Training:
     first_gaps: tuple[Gap, ...] = ()
     other_rows: Floats | None = None
     """Rows that were recorded too, but are not learned: those of other labels, and the targets."""
+    stream: Floats | None = None
+    """The real rows that arrive after these, in order, if they are known."""
 
     def __len__(self) -> int:
         return len(self.rows)

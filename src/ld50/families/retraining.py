@@ -20,7 +20,9 @@ class RetrainingProof(Proof):
     schedules = (Retraining,)
 
     def applies(self, problem: Problem) -> bool:
-        return problem.threat.share == 1 and bool(problem.shared(_in_one_fit).proofs)
+        assert isinstance(problem.schedule, Retraining)
+        is_closed = problem.threat.share == 1 and problem.schedule.window is None
+        return is_closed and bool(problem.shared(_in_one_fit).proofs)
 
     def bound(self, problem: Problem, enough: int | None) -> Bound | None:
         bound = problem.shared(_in_one_fit).bound(enough)

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from histories import DAY, FEATURES, START, counting_loop, daily, daily_loop, history_of, in_order
 from pyod.models.knn import KNN
+from sklearn.base import clone
 from sklearn.cluster import DBSCAN
 from sklearn.ensemble import IsolationForest
 from sklearn.neighbors import LocalOutlierFactor
@@ -179,6 +180,14 @@ def test_an_incident_is_hidden_in_each_of_its_periods(detector, learns):
     assert not rows.flagged[rows.incident == "leak"].any()
 
 
+def test_runs_of_labelled_rows_are_incidents_by_default():
+    history = incidents().drop(columns="incident")
+    report = audit(NEAREST, "all", history, None, label="label", hide=0.5)
+    assert [f.name for f in report.findings] == ["incident at row 166", "incident at row 190"]
+    assert "2 runs of labelled rows" in str(report)
+    assert ld50.verify(report, history, search=False)
+
+
 def test_flagged_rows_are_the_targets_by_default():
     report, rows = audit(targets=None, max_targets=None), daily_loop(NEAREST, HISTORY)[0]
     assert [finding.position for finding in report.findings] == list(rows.index[rows.flagged])
@@ -274,3 +283,20 @@ def test_poison_is_a_polars_frame_for_one():
 def test_what_does_not_apply_is_refused(settings, cause):
     with pytest.raises(ld50.InputError, match=cause):
         audit(**settings)
+
+
+def test_a_centroids_benign_traffic_is_the_real_stream():
+    centroid, schedule = (
+        ld50.OnlineCentroid(window=20, rule="oldest"),
+        ld50.Schedule(time="time", window=40, every=1),
+    )
+    shuffled, threat = HISTORY.sample(frac=1, random_state=0), ld50.Threat(share=0.5)
+    report = audit(centroid, history=shuffled, schedule=schedule, threat=threat)
+    poison, rows = report.findings[0].poison.to_numpy(), HISTORY[FEATURES].to_numpy()
+    stream = np.stack([rows[40 : 40 + len(poison)], poison], axis=1).reshape(-1, 2)
+    assert centroid.fit(rows[:40]).predict(TARGET.to_numpy())[0] == -1
+    assert centroid.partial_fit(stream).predict(TARGET.to_numpy())[0] == 1
+    drawn = ld50.audit(
+        clone(centroid), HISTORY[FEATURES][:40], TARGET, threat=threat, compare=False
+    )
+    assert not np.array_equal(drawn.findings[0].poison, poison)

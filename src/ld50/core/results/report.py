@@ -103,11 +103,10 @@ class Report(Result, Stored):
     cluster: int | None = None
     threat: Threat
     schedule: Schedule | None = None
-    """If there is one, the data's columns end with the time and any source."""
     source: str | None = None
     """The column of senders."""
     window_rows: int | None = None
-    """The real rows of a typical window."""
+    """A typical window's real rows. If it is set, the data's columns end with time and source."""
     seed: int
     options: Options = Options()
     false_alarm_rate: float
@@ -144,7 +143,7 @@ class Report(Result, Stored):
     def feature_columns(self) -> tuple[Column, ...]:
         """The data's columns, without a history's time and source."""
         columns = self.data.features.columns
-        return columns[: len(columns) - (self.schedule is not None) - (self.source is not None)]
+        return columns[: -1 - (self.source is not None)] if self.window_rows else columns
 
     @property
     def by_goal_and_threat(self) -> list[tuple[Bracket, ...]]:

@@ -98,6 +98,13 @@ class Course:
                 return places[-(self.feed.most_learned or len(places)) :]
         raise InputError("The window before the first period holds no row. Use a longer window.")
 
+    def window(self, period: int) -> tuple[Training, Records]:
+        """Give those rows: the adapter's own data and the rest, if it can reuse its clean fit."""
+        places, data = self.learned(period), self.feed.data
+        is_own = data is self.feed.detector.data and places[0] == 0 and len(places) >= len(data)
+        window = data if is_own else Training(data.schema, self.rows(places))
+        return window, Records.of(data.schema, self.rows(places[len(window) :]))
+
     def stale(self) -> Mask:
         """Say which periods have no row to learn. All must have been judged."""
         learned = np.r_[0, np.cumsum(~(self.flagged & self.feed.is_gated))]
@@ -141,11 +148,7 @@ class Course:
         """Give a period's model, and a key that is equal for equal models."""
 
         def fit() -> tuple[Model, object]:
-            places, data = self.learned(period), self.feed.data
-            # An adapter that has fitted just these real rows may be able to reuse that work.
-            is_own = data is self.feed.detector.data and places[0] == 0 and len(places) >= len(data)
-            window = data if is_own else Training(data.schema, self.rows(places))
-            added = Records.of(data.schema, self.rows(places[len(window) :]))
+            window, added = self.window(period)
             with uncounted():
                 model = self.feed.detector.fitted(window, added, self.seed)
             return model, (window.digest, added.key, self.seed)

@@ -122,5 +122,5 @@ def _stream(data: Training, poison: Records, share: float, seed: int) -> Records
     """Give the poison with the benign records that arrive among it."""
     if share == 1 or not poison:
         return poison
-    blocks = Traffic(data.rows, share, seed).mixed(poison.expanded())
+    blocks = Traffic.of(data, share, seed).mixed(poison.expanded())
     return Records.of(data.schema, np.vstack(list(blocks)))

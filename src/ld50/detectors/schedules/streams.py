@@ -13,6 +13,8 @@ from ld50.core.effort import count_fit
 from ld50.core.errors import InputError
 from ld50.core.records import Records, Target, Training
 from ld50.core.results.report import Mode
+from ld50.data.periods import ByRows
+from ld50.detectors.schedules.course import Course, Feed
 from ld50.detectors.schedules.traffic import Traffic
 from ld50.estimators.frozen_threshold import FrozenThreshold
 from ld50.estimators.parameters import check_count
@@ -33,10 +35,9 @@ def schedule_of(estimator: Any) -> tuple[Any, Schedule | None]:
     if isinstance(estimator, Retrained):
         check_count(estimator, "every")
         detector, every = _without_schedule(estimator.detector), int(estimator.every)
-        if estimator.window is None:
-            return detector, Retraining(every)
-        check_count(estimator, "window")
-        return detector, SlidingWindow(every, window=int(estimator.window))
+        if estimator.window is not None:
+            check_count(estimator, "window")
+        return detector, Retraining(every, estimator.window and int(estimator.window))
     if type(estimator) in (RangeChecked, FrozenThreshold, VettedClusters):
         # These have the last word on what is flagged and never learned, wherever they are written.
         inner, schedule = schedule_of(estimator.detector)
@@ -96,7 +97,7 @@ class Stream(Schedule):
         self, detector: Detector, data: Training, share: float, seed: int | None = None
     ) -> LiveStream:
         """Start a stream in which the attacker sends this share of the records."""
-        traffic = Traffic(data.rows, share, detector.seed_for(seed))
+        traffic = Traffic.of(data, share, detector.seed_for(seed))
         return LiveStream(self.start(detector, data, seed), traffic)
 
     def train(
@@ -133,87 +134,53 @@ class Online(Stream):
 
 
 @dataclass(frozen=True)
-class Periodic(Stream):
+class Retraining(Stream):
     """A batch detector is refitted after `every` records, and learns only those that it passed."""
 
     longest_walk = 256
     learns_from_rejected = False
     every: int = 1
-
-    @property
-    @abstractmethod
-    def learned(self) -> str:
-        """What a refit learns, in words."""
-
-    @abstractmethod
-    def refit(
-        self, detector: Detector, data: Training, accepted: Records, seed: int | None
-    ) -> Model:
-        """Give the model in force once these records have been accepted."""
+    window: int | None = None
+    """Each refit learns only the latest so many rows of the data and what was accepted since."""
 
     def start(self, detector: Detector, data: Training, seed: int | None) -> StreamModel:
-        return RetrainedModel(self, detector, data, seed)
-
-    def notes(self, detector: Detector) -> tuple[str, ...]:
-        records = "record" if self.every == 1 else f"{self.every:,} records"
-        note = f"The detector is refitted after every {records}, on {self.learned}."
-        return (note + _PADDED * (self.every > 1) + detector.asking_note,)
-
-
-class Retraining(Periodic):
-    """Each refit learns the data and all that was accepted since."""
-
-    learned = "the data and all that it did not flag"
-
-    def refit(
-        self, detector: Detector, data: Training, accepted: Records, seed: int | None
-    ) -> Model:
-        return detector.fitted(data, accepted, seed)
-
-
-@dataclass(frozen=True, kw_only=True)
-class SlidingWindow(Periodic):
-    """Each refit learns only the latest `window` rows of the data and what was accepted since."""
-
-    window: int
-
-    @property
-    def learned(self) -> str:
-        return f"the latest {self.window:,} rows of the data and of all that it did not flag"
-
-    def refit(
-        self, detector: Detector, data: Training, accepted: Records, seed: int | None
-    ) -> Model:
-        if len(data) > self.window:
+        if self.window is not None and len(data) > self.window:
             raise InputError(
                 f"The data has {len(data):,} rows, but the window holds {self.window:,}. Give the "
                 "rows that it holds now, oldest first."
             )
-        if len(data) + len(accepted) <= self.window:
-            return detector.fitted(data, accepted, seed)
-        rows = data.plus(accepted).rows[-self.window :]
-        old, new = np.split(rows, [max(1, self.window - len(accepted))])
-        return detector.fitted(Training(data.schema, old), Records.of(data.schema, new), seed)
+        # A history of which the data is the first window, and all later rows are yet to arrive.
+        calendar, times = ByRows(len(data), self.every), np.zeros(len(data))
+        feed = Feed(detector, data, times, calendar, is_gated=True, most_learned=self.window)
+        return RetrainedModel(Course(feed, seed), self.every)
+
+    def notes(self, detector: Detector) -> tuple[str, ...]:
+        records = "record" if self.every == 1 else f"{self.every:,} records"
+        learned = "the data and all that it did not flag"
+        if self.window is not None:
+            learned = f"the latest {self.window:,} rows of the data and of all that it did not flag"
+        note = f"The detector is refitted after every {records}, on {learned}."
+        return (note + _PADDED * (self.every > 1) + detector.asking_note,)
 
 
 class RetrainedModel(StreamModel):
     """The model in force, and the records that wait for the next retrain."""
 
-    def __init__(
-        self, schedule: Periodic, detector: Detector, data: Training, seed: int | None
-    ) -> None:
-        self._schedule, self._detector, self._data, self._seed = schedule, detector, data, seed
-        self._accepted, self._waiting = data.no_poison, list[Floats]()
-        self._model = schedule.refit(detector, data, self._accepted, seed)
+    def __init__(self, course: Course, every: int) -> None:
+        self._course, self._every, self._waiting = course, every, list[Floats]()
+        self._data, self._model = course.feed.data, self._refit()
 
     def update(self, row: Floats) -> None:
         self._waiting.append(row)
-        if len(self._waiting) == self._schedule.every:
+        if len(self._waiting) == self._every:
             arrived, self._waiting = np.array(self._waiting), []
-            self._accepted += Records.of(self._data.schema, arrived[~self.flags(arrived)])
-            self._model = self._schedule.refit(
-                self._detector, self._data, self._accepted, self._seed
-            )
+            self._course = self._course.plus(arrived, np.zeros(len(arrived)), self._course.seed)
+            self._course.record(self._course.periods - 1, self.flags(arrived))
+            self._model = self._refit()
+
+    def _refit(self) -> Model:
+        course = self._course
+        return course.feed.detector.fitted(*course.window(course.periods), course.seed)
 
     def copy(self) -> Self:
         other = copy(self)

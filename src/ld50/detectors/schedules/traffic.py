@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints
+from ld50.core.records import Training
 from ld50.kernels.centroid import Window, draw, offer
 from ld50.kernels.compiling import kernel
 
@@ -18,6 +19,15 @@ class Traffic(NamedTuple):
     rows: Floats
     share: float
     seed: int
+    in_order: bool = False
+    """Or else the rows arrive as they are, over and over."""
+
+    @classmethod
+    def of(cls, data: Training, share: float, seed: int) -> "Traffic":
+        """Give the real stream if it is known, and otherwise draws from the data."""
+        if data.stream is None:
+            return cls(data.rows, share, seed)
+        return cls(data.stream, share, seed, in_order=True)
 
     def length(self, poison: int) -> int:
         """Count the records of the stream up to and including this much poison."""
@@ -66,6 +76,8 @@ def offer_benign(window: Window, radius: float, traffic: Traffic, sent: int) -> 
 @kernel
 def _draws(traffic: Traffic, first: int, count: int) -> Ints:
     """Give the places in `rows` of `count` benign records, from number `first`."""
+    if traffic.in_order:
+        return (first + np.arange(count)) % len(traffic.rows)
     rows = np.empty(count, np.int64)
     for i in range(count):
         rows[i] = draw(traffic.seed, first + i, len(traffic.rows))

@@ -16,7 +16,7 @@ from ld50.core.series import Samples, SeriesDetector, Verdicts
 from ld50.core.threat import Threat
 from ld50.data.split import prepare
 from ld50.detectors.pipelines import scaling_of
-from ld50.detectors.schedules.streams import Periodic, Stream, schedule_of
+from ld50.detectors.schedules.streams import Retraining, Stream, schedule_of
 from ld50.detectors.series.probing import probe_alarms
 from ld50.detectors.series.steps import (
     SeriesSteps,
@@ -69,7 +69,7 @@ class StreamDetector(SeriesDetector):
         made = [] if _scores_one_series(self._last) else feature_steps(history)
         self._made, table = SeriesSteps.fit(made, history.frame(history.samples), ~history.labelled)
         count = len(steps)
-        if isinstance(schedule, Periodic):
+        if isinstance(schedule, Retraining):
             trusted = max(trusted, first - schedule.longest_walk * schedule.every)
             # Steps that need earlier rows cannot be retrained on the accepted ones alone.
             count = steps_with_history(steps, table)
@@ -132,7 +132,7 @@ class StreamDetector(SeriesDetector):
         return SeriesSteps.fit(fresh_copy(self._front, self.seed, reseed=False), table, learned)
 
     def _alarms(self, rows: Floats, seed: int | None) -> Mask:
-        if type(self._last) is OnlineCentroid and not isinstance(self._stream, Periodic):
+        if type(self._last) is OnlineCentroid and not isinstance(self._stream, Retraining):
             centroid = fresh_copy(self._last, self.seed_for(seed), seed is not None)
             accepted = centroid.fit(rows[self._kept])._learn(rows[self._begun :])
             return np.append(np.zeros(self._begun, bool), ~accepted)

@@ -67,7 +67,7 @@ def backtest_of(own: AuditedDetector, workers: Workers) -> Backtest:
     schedule = own.deployment.schedule
     assert isinstance(schedule, OverTime)
     history, course = schedule.history, schedule.clean
-    finished, incidents = run_history(own, workers, never_retrained=True), _incidents(history)
+    finished, incidents = run_history(own, workers, never_retrained=True), incidents_of(history)
     judged, unretrained = np.zeros((2, len(history.data)), bool)
     periods = []
     for period, (_, by_first) in sorted(finished.items()):
@@ -93,8 +93,8 @@ def backtest_of(own: AuditedDetector, workers: Workers) -> Backtest:
     )
 
 
-def _incidents(history: History) -> Ints:
-    """Number each anomalous row's incident from 0. A normal row gets -1."""
+def incidents_of(history: History) -> Ints:
+    """Number each anomalous row's incident. A normal row gets -1."""
     if history.labels is None:
         return np.full(len(history.data), -1)
     runs = np.cumsum(np.r_[True, history.labels[1:] != history.labels[:-1]])

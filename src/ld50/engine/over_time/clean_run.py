@@ -48,10 +48,11 @@ def on_history(
         raise InputError("The window before the first period holds no row. Use a longer window.")
     with _blaming(history, 0, len(window)):
         own = audited_detector(detector, window, seed)
-    if own.deployment.mode == "stream" or own.deployment.schedule.has_traffic:
+    if own.deployment.schedule.has_traffic:
         raise InputError(
-            f"{own.info.description} has its own way of learning, and a schedule retrains a batch "
-            "detector. Leave out one of the two."
+            f"{own.info.description} has its own way of learning, so it cannot be retrained on a "
+            "schedule. To audit it among the real rows that follow the first window, use a period "
+            "of 1 row and learn all."
         )
     adapter, later = own.deployment.detector, len(history.data) - len(window)
     if adapter.mode == "transductive" and not adapter.flags_cheaply and later > _MANY_FITS:

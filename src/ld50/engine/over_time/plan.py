@@ -6,20 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from ld50.core.arrays import Ints
 from ld50.core.errors import InputError
 from ld50.core.options import AuditOptions, keywords_for
 from ld50.core.results.report import Report
 from ld50.core.threat import Threat
 from ld50.core.time_options import Schedule
+from ld50.data.groups import stated
 from ld50.data.history import History, read_history
 from ld50.data.split import Candidates, Inputs
-from ld50.detectors.schedules.over_time import OverTime, vote_in
-from ld50.detectors.schedules.timed_problem import TimedDeployment
+from ld50.detectors.schedules.over_time import OverTime, first_window, view_of, vote_in
+from ld50.engine.over_time.backtest import incidents_of
 from ld50.engine.over_time.clean_run import notes_on, on_history, run_history, source_for
 from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import (
-    AuditedDetector,
     AuditPlan,
+    audited_detector,
     check_request,
     check_threat,
     checked_threat,
@@ -28,6 +30,10 @@ from ld50.engine.prepare import (
 from ld50.families.windows import why_no_proof
 
 _MOST_SOURCES, _SOURCES_A_VOTER = 2000, 20
+_REAL_STREAM = (
+    "The training data is the history's first window. Benign traffic is the real rows that follow "
+    "it, in order, and starts over if they run out. A target strikes as soon as its poison is sent."
+)
 _ONE_FIT_ONLY = ("cluster", "knowledge", "attacker_data", "collusion", "versus")
 
 
@@ -66,17 +72,35 @@ def plan_with_schedule(
         own_sources=own_sources(detector, threat),
     )
     check_threat(history.features, threat)
+    groups = keywords.get("groups")
+    if options.hide and groups is None and history.labels is not None and history.given is None:
+        history, keywords["groups"] = _with_incidents(history), keywords["label"]
+    if schedule.every == 1 and not schedule.is_gated:
+        inputs = _before_stream(history)
+        own = audited_detector(detector, inputs.training, options.seed)
+        if own.deployment.schedule.has_traffic:
+            if options.unit != "records":
+                raise InputError("A stream's dose counts records.", mend="Leave {unit} out.")
+            planned = plan(prepared=(inputs, own), **keywords)
+            return replace(planned, report=_reported_for_stream(planned.report, history))
     own = on_history(detector, history, options.seed, options.unit)
     check_request(own, threat)
     run_history(own, workers)
     if workers.stopped:
         mend = "Raise {time_limit}."
         raise InputError("The time ran out before the clean history had been run.", mend=mend)
-    prepared = Inputs(history.features, candidates_of(own), history.normal), own
+    prepared = (
+        Inputs(
+            history.features,
+            _candidates(history, history.calendar.cut(history.times).starts[0]),
+            history.normal,
+        ),
+        own,
+    )
     planned = plan(prepared=prepared, **keywords)
     # Even a row of the history strikes as a new record.
     chosen = [replace(target, in_training=False) for target in planned.targets]
-    return replace(planned, targets=chosen, report=_reported(planned), recall_curves=False)
+    return replace(planned, targets=chosen, report=_reported(planned, groups), recall_curves=False)
 
 
 def own_sources(detector: Any, threat: Threat) -> int:
@@ -86,19 +110,44 @@ def own_sources(detector: Any, threat: Threat) -> int:
     return max(by_vote, _MOST_SOURCES if threat.per_source else 1)
 
 
-def candidates_of(own: AuditedDetector) -> Candidates:
-    """Give the rows that may become targets: those given, labelled or flagged, with their times."""
-    assert isinstance(own.deployment, TimedDeployment)
-    history, course = own.deployment.schedule.history, own.deployment.schedule.clean
+def _with_incidents(history: History) -> History:
+    """Make each run of labelled rows a group, named by its first row."""
+    _, firsts, kinds = np.unique(incidents_of(history), return_index=True, return_inverse=True)
+    names = [f"incident at row {history.names[row]}" for row in history.positions[firsts]]
+    return replace(history, groups=np.array(names, object)[kinds])
+
+
+def _candidates(history: History, first: int) -> Candidates:
+    """Give the rows that may become targets: those given, labelled from `first` on, or all."""
     if history.given is not None:
         return history.given
-    rows, positions, groups = history.data.rows, history.positions, history.groups
-    if history.labels is None:
-        return Candidates("flagged", rows, positions, history.names, None, groups)
-    places = np.flatnonzero(history.anomalous & (np.arange(len(rows)) >= course.starts[0]))
-    groups = None if groups is None else groups[places]
-    labels = history.labels[places]
-    return Candidates("label", rows[places], positions[places], history.names, labels, groups)
+    rows, labels = history.data.rows, history.labels
+    every = Candidates("flagged", rows, history.positions, history.names, labels, history.groups)
+    if labels is None:
+        return every
+    return replace(_some(every, first + np.flatnonzero(history.anomalous[first:])), origin="label")
+
+
+def _some(candidates: Candidates, places: Ints) -> Candidates:
+    labels, groups = (
+        None if c is None else c[places] for c in (candidates.labels, candidates.groups)
+    )
+    rows, positions = candidates.rows[places], candidates.positions[places]
+    return replace(candidates, rows=rows, positions=positions, labels=labels, groups=groups)
+
+
+def _before_stream(history: History) -> Inputs:
+    """Give the first window for a detector that learns as it goes, and the rest as its traffic."""
+    view, features = view_of(None, history), history.features
+    window = first_window(history, view)
+    stream = np.roll(features.rows, -len(window), axis=0)
+    recorded = view.training(history.data).other_rows
+    recorded = stream if recorded is None else np.vstack([stream, recorded])
+    candidates = _candidates(history, 0)
+    if candidates.origin == "flagged":
+        candidates = _some(candidates, np.arange(len(window)))
+    candidates = replace(candidates, rows=view.rows(candidates.rows))
+    return Inputs(replace(window, stream=stream, other_rows=recorded), candidates, history.normal)
 
 
 def _check(
@@ -118,7 +167,7 @@ def _check(
         raise InputError("Counting sources needs their column.", mend="Name it with {source}.")
 
 
-def _reported(plan: AuditPlan) -> Report:
+def _reported(plan: AuditPlan, groups: Any) -> Report:
     """Give the plan's report with the whole history, its schedule and its false alarms."""
     report, deployment = plan.report, plan.solver.deployment
     schedule = deployment.schedule
@@ -132,6 +181,7 @@ def _reported(plan: AuditPlan) -> Report:
     data = {
         "sha256": history.data.digest,
         "features": history.data.schema,
+        "groups": stated(groups),
         "left_out": _roles(history) | report.data.left_out,
     }
     return report.model_copy(
@@ -144,6 +194,15 @@ def _reported(plan: AuditPlan) -> Report:
             "notes": (*notes, *notes_on(schedule)),
             "fits": course.periods,
         }
+    )
+
+
+def _reported_for_stream(report: Report, history: History) -> Report:
+    data = {"sha256": history.data.digest, "left_out": _roles(history) | report.data.left_out}
+    update = {"schedule": history.schedule, "source": history.source}
+    notes = (*report.notes, _REAL_STREAM)
+    return report.model_copy(
+        update={**update, "notes": notes, "data": report.data.model_copy(update=data)}
     )
 
 

@@ -43,6 +43,13 @@ class CentroidModel(StreamModel):
         self.traits = traits(self.steps, data.schema, frozen=True)
         self.data = self.features(data.rows)
         """The clean rows' features."""
+        self._stream = None if data.stream is None else self.features(data.stream)
+
+    def traffic(self, share: float, seed: int) -> Traffic:
+        """Give the benign traffic, in the centroid's features."""
+        if self._stream is None:
+            return Traffic(self.data, share, seed)
+        return Traffic(self._stream, share, seed, in_order=True)
 
     def flags(self, rows: Floats) -> Mask:
         return np.asarray(self.centroid.predict(self.features_alone(rows)) < 0)
@@ -103,7 +110,7 @@ class CentroidStream(Online):
             return detector.fitted(data, poison, seed)
         model = self.start(detector, data, seed)
         assert isinstance(model, CentroidModel)
-        traffic = Traffic(model.data, share, detector.seed)
+        traffic = model.traffic(share, detector.seed)
         return next(model.follow(poison, traffic, [len(poison)]))
 
 
@@ -176,7 +183,8 @@ def target_features(problem: Problem) -> Floats:
 
 def traffic_of(problem: Problem) -> Traffic:
     """Give the benign traffic of a problem, in the centroid's features."""
-    return Traffic(problem.detector.clean.data, problem.threat.share, problem.seed)
+    model: CentroidModel = problem.detector.clean
+    return model.traffic(problem.threat.share, problem.seed)
 
 
 def _check_no_text(data: Training) -> None:

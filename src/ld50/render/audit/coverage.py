@@ -67,7 +67,7 @@ def advice(report: Report, spelling: Spelling) -> Iterator[Section]:
 
 
 def _retraining(report: Report) -> str:
-    if report.schedule is None:
+    if report.schedule is None or report.window_rows is None:
         return _MODES[report.detector.mode]
     return (
         f"The detector is retrained {report.schedule.describe()}. Poison arrives among the real "

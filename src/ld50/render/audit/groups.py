@@ -59,8 +59,9 @@ def chosen(report: Report, spelling: Spelling) -> str:
     selection, column = report.selection, report.data.groups
     rows = sum(finding.group.rows for finding in report.findings if finding.group)
     text = f"{selection.chosen:,} of " * bool(selection.left_out)
-    text += counted(selection.candidates, "group")
-    text += "" if isinstance(column, tuple) else f' by column "{column}"'
+    text += counted(selection.candidates, "run" if column is None else "group")
+    text += " of labelled rows" * (column is None)
+    text += "" if isinstance(column, tuple | None) else f' by column "{column}"'
     if selection.unexamined:
         sample = with_options(
             "{count:,} not examined, see {max_targets}", spelling, count=selection.unexamined

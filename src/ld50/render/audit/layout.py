@@ -143,7 +143,7 @@ def _caption(picture: Picture) -> str:
 def _false_alarms(report: Report) -> str:
     """Compare the false-alarm rates before and after the cheapest attack."""
     before, after = report.false_alarm_rate, report.false_alarm_rate_after
-    rows = "normal rows after the first window" if report.schedule else "training rows"
+    rows = "normal rows after the first window" if report.window_rows else "training rows"
     text = f"With no poison, the detector flags {percent(before)} of the {rows}."
     if after is None:
         return text

@@ -21,7 +21,8 @@ _SCALING = {"none": "", "frozen": "; scaler frozen", "refitted": "; scaler refit
 
 def subject(report: Report) -> str:
     """Name the detector, the size of its training data and its false-alarm rate."""
-    retrained = f", retrained {report.schedule.describe()}" if report.schedule else ""
+    schedule = report.schedule if report.window_rows else None
+    retrained = f", retrained {schedule.describe()}" if schedule else ""
     return (
         f"{report.detector.description} on {counted(report.data.rows, 'row')}{retrained}; "
         f"{percent(report.false_alarm_rate)} false alarms{_SCALING[report.detector.scaling]}"

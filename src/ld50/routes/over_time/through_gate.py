@@ -86,7 +86,9 @@ class _Search:
             if self._seeds:  # in reserve, should the thinner walk fail on fresh retrains
                 self._offer(f"ample {route}", style, counts)
             counts = self._thinnest(style, counts)
-            for share in _SLOWER if self._problem.unit != "periods" else ():
+            for share in (
+                () if self._problem.unit == "periods" else (0.5,) if self._seeds else _SLOWER
+            ):
                 size = int(share * counts[0])
                 if size and (longer := self._shortest(style, size, len(counts), sum(counts) - 1)):
                     self._offer(route, style, counts)
@@ -202,9 +204,9 @@ class _Search:
         return counts
 
     def _least(self, works: Callable[[int], bool], enough: int) -> int:
-        """Bisect for the least count that works, to within a sixteenth."""
+        """Bisect for the least count that works: roughly, and for a random detector more so."""
         fails = 0
-        while enough - fails > max(1, enough // 16):
+        while enough - fails > max(1, enough // (4 if self._seeds else 16)):
             middle = (fails + enough) // 2
             fails, enough = (fails, middle) if works(middle) else (middle, enough)
         return enough
