@@ -55,7 +55,7 @@ def test_a_bad_schedule_gets_one_line(ld50, history, arguments, cause):
 def test_an_audit_is_gated_in_its_unit_and_verified(ld50, history):
     Path("target.csv").write_text("y,x\n4,4\n", encoding="utf-8")
     outputs = ["--json", "out.json", "--html", "out.html", "--poison", "poison.csv"]
-    limits = ["--unit", "sources", "--per-source", "2", "--fail-under", "4", "--no-compare"]
+    limits = ["--unit", "sources", "--per-source", "2", "--fail-under", "4", "--recorded"]
     result = ld50("audit", "history.csv", "--targets", "target.csv", *DAILY, *limits, *outputs)
     assert result.code == 1
     assert "Gate at 4 sources failed." in result.out
