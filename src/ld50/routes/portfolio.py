@@ -174,7 +174,8 @@ class StreamSearch(Routes, GeneralAttack):
 
     def rounds(self, evaluator: Evaluator, anchor: Floats, normal: Floats) -> Iterator[Steps]:
         yield self._whole_records(evaluator, anchor)
-        yield self._by_column(evaluator, anchor, normal)
+        if not evaluator.problem.threat.recorded:  # a changed value would only snap back
+            yield self._by_column(evaluator, anchor, normal)
 
     def last_resorts(self, evaluator: Evaluator, anchor: Floats) -> Steps:
         problem = evaluator.problem
@@ -202,9 +203,11 @@ class StreamSearch(Routes, GeneralAttack):
             yield partial(offer_in_turn, evaluator, "copies", problem.goal.target.in_turn)
             yield partial(offer_in_turn, evaluator, "decoys", _decoys(problem))
             yield partial(offer_overflow, evaluator)
-        yield partial(offer_walk, evaluator, anchor)
+        # Recorded rows lie too far apart for a fine search of the gate's edge.
+        yield partial(offer_walk, evaluator, anchor, fine=not problem.threat.recorded)
         # Where the gate moves erratically, records a little inside its edge can do better.
-        yield partial(offer_walk, evaluator, anchor, fine=False)
+        if not problem.threat.recorded:
+            yield partial(offer_walk, evaluator, anchor, fine=False)
 
     def _by_column(self, evaluator: Evaluator, anchor: Floats, normal: Floats) -> Steps:
         """Try the routes that change one column, or those that give the target away."""
