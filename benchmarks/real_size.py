@@ -22,7 +22,8 @@ from ld50.estimators.conventions import fresh_copy
 from ld50.papers.measuring import find_file
 
 # Beyond these, one fit takes many seconds, and the work by hand hours.
-MOST_ROWS = {"optics": 1000, "hdbscan": 20_000, "ocsvm": 20_000, "elliptic": 20_000, "hst": 20_000}
+MOST_ROWS = dict.fromkeys(("optics", "kde", "autoencoder"), 1000)
+MOST_ROWS |= dict.fromkeys(("hdbscan", "ocsvm", "elliptic", "hst"), 20_000)
 AUDIT = {"threat": ld50.Threat(in_range=True), "workers": 1}
 
 
@@ -74,7 +75,7 @@ def timed(work, *arguments, **keywords):
 
 
 def clearly_flagged(plan, wanted):
-    """Take the targets with the median scores among those that every retrain flags."""
+    """Take the first targets that every retrain flags."""
     solver, found = plan.solver, []
     for target in plan.targets:
         problem = solver.problem(target)
@@ -98,7 +99,8 @@ def measured(name, data, later, options):
     once = (
         (lambda: streamed(detector, data)) if name == "hst" else lambda: clone(detector).fit(data)
     )
-    fit = min(timed(once)[1] for _ in range(2))
+    fit = timed(once)[1]
+    fit = fit if fit > 1 else min(fit, timed(once)[1])
     report, seconds = timed(ld50.audit, detector, data, targets, compare=False, **AUDIT)
     row = {"fit": fit, "dose": [f.at_most for f in report.findings]}
     row |= {"fits": seconds / fit / len(targets), "seconds": seconds / len(targets)}
@@ -125,7 +127,7 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--rows", type=int, nargs="+", default=[1000, 20_000, 200_000])
     parser.add_argument("--detectors", nargs="+", default=list(BUILDERS), choices=BUILDERS)
-    parser.add_argument("--targets", type=int, default=3)
+    parser.add_argument("--targets", type=int, default=2)
     parser.add_argument("--retrains", type=int, default=10)
     parser.add_argument("--by-hand", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--three", action="store_true", help="also time all three attackers")
