@@ -34,6 +34,7 @@ from .defence.harden.result import Option as Option
 from .defence.harden.run import harden as harden
 from .defence.scan.result import Scan as Scan
 from .defence.scan.run import scan as scan
+from .detectors.prometheus.rules import PrometheusRules as PrometheusRules
 from .engine.audit import AuditInterrupted as AuditInterrupted
 from .engine.audit import audit as audit
 from .engine.gate import Gate as Gate

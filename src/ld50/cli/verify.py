@@ -29,7 +29,7 @@ def verify(
         str | None,
         option(
             "Detector",
-            "Your own file.py:function or saved model, as audited. A built-in is in the report.",
+            "Your own file.py:function, saved model or rule file, as audited. Not a built-in.",
             "--detector",
             "-d",
             metavar="NAME",

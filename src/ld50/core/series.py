@@ -181,6 +181,8 @@ class SeriesDetector(Detector):
     data: History
     takes_rows: ClassVar[bool] = False
     """Whether it also serves tables, and so takes all of a series' metrics together as one row."""
+    programs: tuple[tuple[str, str], ...] = ()
+    """The name and version of each program that it runs, for the report."""
     at_once = 1
     """How many more candidates a call of `judge` can take at little cost."""
     most_calls: int | None = None

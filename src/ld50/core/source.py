@@ -18,6 +18,8 @@ CATEGORY_ORDER = "ld50.categories"
 
 It keeps their codes, and so the data's digest, the same however the rows are then split.
 """
+GUESSED_UNITS = "ld50.units"
+"""The key in those `attrs` for the unit of each column of formatted values that names none."""
 OTHER_TRAFFIC = "encrypted, in another protocol, or the end of a request that began earlier"
 """Why a packet of a capture is passed over. That is counted, but is no error."""
 LONGEST_NGRAM = 7

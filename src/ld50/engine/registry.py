@@ -13,6 +13,7 @@ from ld50.detectors.adapters.inductive import InductiveDetector
 from ld50.detectors.adapters.online import OnlineDetector
 from ld50.detectors.adapters.program import ProgramDetector
 from ld50.detectors.adapters.transductive import TransductiveDetector
+from ld50.detectors.prometheus.detector import RulesDetector
 from ld50.detectors.schedules.refitted_steps import RefittedCentroid, RefittedOnline
 from ld50.detectors.schedules.streams import schedule_of
 from ld50.detectors.series.fitted import FittedDetector
@@ -36,6 +37,7 @@ from ld50.families.groups.attacks import CopiesRowByRow, KnownAttacks, PlanRowBy
 from ld50.families.groups.proof import GroupProof
 from ld50.families.histograms import HistogramsProof
 from ld50.families.neighbours import NeighboursProof
+from ld50.families.prometheus.attack import RulesAttack
 from ld50.families.range_check import RangeCheckedDetector, RangeCheckProof, WithinRanges
 from ld50.families.recorded import NothingToSend, RecordedWalk
 from ld50.families.retraining import RetrainingProof
@@ -56,6 +58,7 @@ ENTRY_POINTS = "ld50.plugins"
 # Each kind is tried in this order, so the general adapters and searches come last.
 BUILT_IN: tuple[Plugin, ...] = (
     *(BandDetector, BandAttack, BandProof),
+    *(RulesDetector, RulesAttack),
     *(FunctionDetector, StreamDetector, FittedDetector, ReplaySearch),
     NothingToSend,
     *(RecordedDbscanAttack, RecordedDbscanProof),

@@ -13,6 +13,7 @@ from ld50.cli.options.library import DETECTOR, STUDIES, RecipeFlags
 from ld50.cli.options.parsing import after_settings, pairs
 from ld50.cli.options.program import ProgramOptions
 from ld50.cli.options.python_file import defined_in_file, errors_by_line
+from ld50.cli.options.rule_file import files_of_rules, is_rules, load_rules
 from ld50.cli.options.saved_model import is_saved_model, load_saved
 from ld50.core.errors import InputError
 
@@ -48,8 +49,8 @@ class DetectorOptions:
         str | None,
         option(
             DETECTOR,
-            "dbscan, centroid or another built-in; file.py:function, which returns yours; or a "
-            "saved .joblib or .skops file that you trust.  [default: dbscan]",
+            "dbscan, centroid or another built-in; file.py:function, which returns yours; a saved "
+            ".joblib or .skops file that you trust; or Prometheus' rules.yml.  [default: dbscan]",
             "--detector",
             "-d",
             metavar="NAME",
@@ -61,15 +62,16 @@ class DetectorOptions:
 
     @property
     def source_file(self) -> Path | None:
-        """The Python file or the saved model that holds the detector, if one does."""
+        """The Python file, saved model or rule file that holds the detector, if one does."""
         name = self.detector or ""
-        file = name if name.endswith(".py") or is_saved_model(name) else name.rpartition(":")[0]
+        is_file = name.endswith(".py") or is_saved_model(name) or is_rules(name)
+        file = name if is_file else name.rpartition(":")[0]
         return Path(file) if file else None
 
     @property
     def inputs(self) -> list[Path | None]:
         """The files that no output may overwrite."""
-        return [self.source_file, *self.program.files]
+        return [self.source_file, *self.program.files, *files_of_rules(self.detector or "")]
 
     def rivals(self, texts: list[str] | None) -> dict[str, "DetectorOptions"]:
         """Parse each "name key=value ...". Each gets this one's scaler and false alarms, if any."""
@@ -116,7 +118,7 @@ class DetectorOptions:
         name = self.detector or ""
         if is_saved_model(name):
             return load_saved(Path(name), parameters)
-        return _from_file(name, parameters)
+        return (load_rules if is_rules(name) else _from_file)(name, parameters)
 
 
 class _Rival(DetectorOptions):

@@ -17,6 +17,7 @@ from ld50.data.files import units
 from ld50.data.files.cell_patterns import NUMBER, quoted
 from ld50.data.files.choose_columns import find_name
 from ld50.data.files.delimited import read_delimited
+from ld50.data.files.header import tidy
 from ld50.data.files.metric_names import series_name
 from ld50.data.files.parse_columns import as_times
 from ld50.data.files.range_query import TIME
@@ -64,6 +65,11 @@ def as_metrics(file: InputFile, table: RawTable, series: SeriesOptions) -> RawTa
     if series.value_unit and series.value_unit not in dict(formatted).values():
         cause = f"{file.path} has no formatted values that can be given in {series.value_unit}."
         raise InputError(cause, mend="Change {value_unit}, or leave it out.")
+    table.guessed_units = {
+        tidy(name): unit
+        for name, unit in formatted
+        if unit in ("s", "%") and unit not in (series.value_unit, units.unit_in_name(name))
+    }
     if formatted:
         name, unit = formatted[0]
         cause = f"the values are formatted, and so rounded{unit and f'. They are read in {unit}'}."

@@ -63,6 +63,8 @@ class RawTable:
     """Columns that the file declares as categories. They are text even with `infer_types`."""
     indexes: set[int] = field(default_factory=set)
     """Columns that the file declares as a saved index."""
+    guessed_units: dict[str, str] = field(default_factory=dict)
+    """By name, the unit in which a column of formatted values was read, if it may be another."""
 
     @classmethod
     def numbered(cls, names: list[str] | None, columns: list[Any]) -> Self:

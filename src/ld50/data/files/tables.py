@@ -13,7 +13,14 @@ import pyarrow as pa
 
 from ld50.core.errors import InputError, InputWarning
 from ld50.core.files import FilePath
-from ld50.core.source import CATEGORY_ORDER, ColumnKey, DropCause, ReadOptions, Source
+from ld50.core.source import (
+    CATEGORY_ORDER,
+    GUESSED_UNITS,
+    ColumnKey,
+    DropCause,
+    ReadOptions,
+    Source,
+)
 from ld50.data.files import choose_columns as choose
 from ld50.data.files import parse_columns as parse
 from ld50.data.files.cell_patterns import NO_NUMBER, NUMBER, PANDAS_MISSING, listed, looks, quoted
@@ -300,6 +307,8 @@ class TableReader:
             orders |= {name: order} if order and name not in (label, *self.roles.values()) else {}
         frame = pd.DataFrame(columns, copy=False)
         frame.index = self.index[kept]
+        if self.raw.guessed_units:
+            frame.attrs[GUESSED_UNITS] = self.raw.guessed_units
         if orders:
             frame.attrs[CATEGORY_ORDER] = json.dumps(orders)
             self._warn_of_near_twins(orders)

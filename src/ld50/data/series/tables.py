@@ -1,12 +1,13 @@
 """Read files of time series, as series and as the frames that an audit takes."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ld50.core.errors import InputError
+from ld50.core.errors import InputError, InputWarning
 from ld50.core.files import FilePath
 from ld50.core.source import ReadOptions, SeriesOptions
 from ld50.data.files import FileTable, read_table
@@ -123,7 +124,8 @@ def _read(
 ) -> _SeriesFile:
     # A first reading tells the columns' roles, and a second takes the timestamps too.
     strict = options.model_copy(update={"keep_missing": keep_gaps and not options.skip_invalid})
-    whole = read_table(path, strict)
+    with warnings.catch_warnings(action="ignore", category=InputWarning):  # the second warns
+        whole = read_table(path, strict)
     time = _time_column(whole, series)
     names = [name for name in whole.frame.columns if name not in (time, whole.label)]
     left_out = {**whole.left_out, **({} if time is None else {time: "the time"})}

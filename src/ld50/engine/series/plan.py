@@ -19,6 +19,7 @@ from ld50.core.threat import Threat
 from ld50.data.series.metrics import prepare_metrics
 from ld50.detectors.fingerprint import describe, fingerprint
 from ld50.detectors.pipelines import scaling_of
+from ld50.detectors.prometheus.rules import PrometheusRules
 from ld50.engine.over_time.plan import plan_with_schedule
 from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditPlan, checked_threat, versions_of
@@ -28,6 +29,7 @@ from ld50.engine.series.blindness import blindness_after
 from ld50.engine.series.builtins import as_band, built_for, recipe_of_band
 from ld50.engine.series.choice import Choice, Deployments
 from ld50.engine.series.picture import series_picture
+from ld50.engine.series.prometheus import for_rules
 from ld50.engine.series.solver import SeriesSolver
 
 _NO_PROOF = (
@@ -95,6 +97,8 @@ def plan_series(
     takes_rows = isinstance(estimator, Recipe) or request.adapter_for(estimator).takes_rows
     features = request.checked_features(series, takes_rows)
     metrics = prepare_metrics(data, targets, label, normal, takes_rows, features)
+    if isinstance(estimator, PrometheusRules):
+        estimator, metrics = for_rules(estimator, metrics, data)
     request.check_names(threat, metrics)
     recipe, picked = recipe_of_band(estimator), tuple[str, ...]()
     if isinstance(estimator, Recipe):
@@ -153,7 +157,7 @@ def plan_series(
         alerts=first.alerts(threat),
         notes=(*first.notes, *choice.notes(), *[_NO_PROOF] * (not proved)),
         fits=setup.fits,
-        versions=versions_of(first),
+        versions=versions_of(first) | dict(first.programs),
         findings=(),
     )
     chosen: list[Any] = choice.targets

@@ -23,7 +23,7 @@ _RAMPS = ((0.97, 1.0), (0.75, 1.0), (0.9, 1.6))
 def spikes(trials: Trials) -> list[Alteration]:
     """List single samples that may blind the detector: late ones, and those that alarm anyway."""
     latest = trials.latest
-    special = [*_alarming(trials)[:2], *(slots[0] for slots in _seasons(trials))]
+    special = [*_alarming(trials)[:2], *(slots[0] for slots in seasons(trials))]
     tried = [(place, height) for place in latest[:1] for height in (_JUST_ABOVE, 3)]
     lagging = latest[[lag for lag in (0, 3, 31) if lag < len(latest)]]
     tried += [(place, height) for place in (*lagging, *special) for height in (30, _SPIKE)]
@@ -55,7 +55,7 @@ def shapes(trials: Trials) -> Iterator[tuple[str, Shape]]:
         if len(alarming := _alarming(trials)):
             yield "within alarms", level(alarming, FAR)
             yield "relay", partial(_relay, trials, int(alarming[0]))
-    for slots in _seasons(trials):
+    for slots in seasons(trials):
         yield "the season's slots", partial(_ramp, trials, slots, *_RAMPS[1])
         if not is_silent:
             yield "the season's slots", level(slots, _JUST_ABOVE)
@@ -83,7 +83,7 @@ def _alarming(trials: Trials) -> Ints:
     return np.asarray(trials.latest[trials.problem.clean.alarms[trials.latest]])
 
 
-def _seasons(trials: Trials) -> Iterator[Ints]:
+def seasons(trials: Trials) -> Iterator[Ints]:
     """List, for each likely season, the earlier places in the slots of the incident's alarms."""
     problem, history, start = trials.problem, trials.problem.data, trials.problem.valid.start
     seconds = history.axis.tick_seconds
