@@ -54,26 +54,26 @@ def chart_of(finding: Finding, timeline: Timeline) -> Chart:
 
 
 def _draw(timeline: Timeline, axes: "Axes") -> None:
-    """Draw the poison and the alarms on the axes, and the margin in a panel above them."""
+    """Draw the margin on the axes, and the poison and the alarms in a panel below them."""
     from matplotlib.ticker import MaxNLocator
 
-    steps, frame = timeline.steps, axes.get_position()
-    x, width = np.arange(len(steps)), 0.4 if len(steps) > 3 else 0.2
-    flagged = [step.flagged for step in steps]
-    axes.bar(x - width / 2, [step.sent for step in steps], width, color=ATTACK, label="Poison")
-    alarms = np.add(flagged, [step.new_alarms for step in steps])
-    axes.bar(x + width / 2, alarms, width, color=_AMBER, label="New alarms")
-    axes.set_ylabel("Records")
-    axes.yaxis.set_major_locator(MaxNLocator(3, integer=True))
-    periods_along(axes, [step.start for step in steps])
-    axes.set_position((frame.x0, frame.y0, frame.width, 0.38 * frame.height))
-    above = axes.figure.add_axes(
-        (frame.x0, frame.y0 + 0.46 * frame.height, frame.width, 0.54 * frame.height), sharex=axes
+    steps, (left, bottom, width, height) = timeline.steps, axes.get_position().bounds
+    axes.set_position((left, bottom + 0.46 * height, width, 0.54 * height))
+    below = axes.figure.add_axes((left, bottom, width, 0.38 * height), sharex=axes)
+    axes.tick_params(labelbottom=False)
+    _margins(timeline, axes)
+    bars = (
+        ("Poison", ATTACK, -0.15, [step.sent for step in steps]),
+        ("New alarms", _AMBER, 0.15, [step.flagged + step.new_alarms for step in steps]),
     )
-    above.tick_params(labelbottom=False)
-    _margins(timeline, above)
-    for panel in axes, above:
-        panel.axvline(timeline.strike, color=INK, lw=1, ls=":", label="Strike" * (panel is above))
+    for label, colour, offset, counts in bars:
+        below.bar(np.arange(len(steps)) + offset, counts, 0.3, color=colour)
+        axes.fill([], [], color=colour, label=label)  # the legend belongs to the upper panel
+    below.set_ylabel("Records")
+    below.yaxis.set_major_locator(MaxNLocator(3, integer=True))
+    periods_along(below, [step.start for step in steps])
+    for panel in axes, below:
+        panel.axvline(timeline.strike, color=INK, lw=1, ls=":", label="Strike")
 
 
 def _margins(timeline: Timeline, axes: "Axes") -> None:

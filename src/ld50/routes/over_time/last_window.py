@@ -10,15 +10,19 @@ from dataclasses import replace
 import numpy as np
 
 from ld50.core.contract import Attack
+from ld50.core.effort import Effort
 from ld50.core.evaluator import Evaluator, Offered, attempt
 from ld50.core.groups import Group
 from ld50.core.problem import Problem
 from ld50.core.records import Records, Target
+from ld50.core.threat import FEW_RECORDS
 from ld50.detectors.schedules.over_time import OverTime
 from ld50.detectors.schedules.timed_problem import TimedProblem
 from ld50.routes.count_search import bisected, resized
+from ld50.routes.near_target import copies
 
 _MOST_ROUNDS = 24
+_SPARE_SHARE, _QUOTAS = 0.05, 3
 _GROWTHS = (1.03, 1.1, 1.25, 1.5, 2, 4)
 """Dealt over time, an attack may meet another row order or window, and need so many times more."""
 
@@ -83,9 +87,7 @@ def _planned(
     course = schedule.course(poison)
     window = problem.deployment.on_window(course, course.learned(period))
     room = min(evaluator.limit, valid.capacity(_open_periods(problem, period))) - len(poison)
-    planner = Evaluator(problem.in_one_fit(window, target), evaluator.effort, int(max(room, 0)))
-    if room > 0 and attempt(lambda: planner.problem.goal.reached(window.clean))[0] is False:
-        planner.attack()
+    planner = _searched(problem.in_one_fit(window, target), evaluator.effort, int(max(room, 0)))
     if (best := planner.best) is None:
         return planner, None
     rows = np.tile(target.row, (len(best.rows), 1))
@@ -98,6 +100,25 @@ def _planned(
         latest = senders.times[senders.periods < period].max()
         rows[len(poison.rows) :, schedule.history.width] = latest
     return planner, valid.records(rows, np.r_[poison.counts, best.counts])
+
+
+def _searched(one_fit: Problem, effort: Effort, room: int) -> Evaluator:
+    """Run the attacks for one fit, with up to `room` records.
+
+    A flood of copies makes a fit slow. So unless the threat has a budget, the routes are searched
+    far beyond the detector's quota of alarms only if copies work there.
+    """
+    deployment, whole = one_fit.deployment, Evaluator(one_fit, effort, room)
+    if not room or attempt(lambda: one_fit.goal.reached(deployment.clean))[0] is not False:
+        return whole
+    share = _SPARE_SHARE + _QUOTAS * deployment.false_alarms.mean()
+    usual = one_fit.threat.budget or max(FEW_RECORDS, math.ceil(share * len(one_fit.data)))
+    modest, most = Evaluator(one_fit, effort, min(room, usual)), min(room, one_fit.refit_budget)
+    modest.attack()
+    if modest.best or usual >= most or modest.spent or not whole.hides(copies(one_fit)(most)):
+        return modest
+    whole.attack()
+    return whole
 
 
 def _at_latest_turn(problem: TimedProblem, rows: np.ndarray, period: int) -> np.ndarray:
