@@ -74,7 +74,7 @@ def attack_exists(band, threat, values, start, first, count):
     rule = band.rule
 
     def run(series):
-        return replayed(rule, new_state(rule), series, NO_STEPS, True)
+        return replayed(rule, new_state(rule), series, NO_STEPS, rows=3)
 
     allowed = run(values)[0] | (not threat.silent)
     allowed[start:] = False

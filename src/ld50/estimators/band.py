@@ -18,7 +18,7 @@ from ld50.core.time_axis import step_numbers, usual_step
 from ld50.data.series.samples import sample_table
 from ld50.estimators.parameters import check_count, check_parameter, is_between
 from ld50.kernels import band as kernels
-from ld50.kernels.band import NO_BAND, NO_PUSH, NO_STEPS, Rule, new_state, run_band
+from ld50.kernels.band import NO_PUSH, NO_STEPS, Rule, new_state, run_band
 
 Kind = Literal["zscore", "ewma", "mad", "quantile", "seasonal", "holt-winters"]
 Sides = Literal["both", "upper", "lower"]
@@ -92,20 +92,23 @@ class Band(Estimator):
 
         A pandas Series gives one with the same index, oldest first. Other values give an array.
         """
-        index, _, alarms, _ = self._run(series, with_band=False)
+        index, alarms, _ = self._run(series, rows=0)
         return pd.Series(alarms, index, name="alarm") if isinstance(series, pd.Series) else alarms
 
     def bounds(self, series: Any) -> Any:
         """Give a frame of each sample's lower, centre, upper and alarm. The warm-up has NaN."""
-        index, _, alarms, band = self._run(series, with_band=True)
+        index, alarms, band = self._run(series, rows=3)
         columns = {"lower": band[0], "centre": band[1], "upper": band[2], "alarm": alarms}
         return pd.DataFrame(columns, index, copy=False)
 
     def scores(self, series: Any) -> Any:
         """Give each sample's distance from the centre, with the edge at 1. The warm-up has 0."""
-        index, values, _, band = self._run(series, with_band=True)
-        scores = _scores(values, band)
-        return pd.Series(scores, index, name="score") if isinstance(series, pd.Series) else scores
+        index, _, (scores,) = self._run(series, rows=1)
+        return (
+            pd.Series(scores, index, name="score", copy=False)
+            if isinstance(series, pd.Series)
+            else scores
+        )
 
     def learn_one(self, x: Mapping[Any, float] | float) -> None:
         """Take the stream's next sample: a number, or a dict of one. NaN stands for a gap."""
@@ -113,12 +116,11 @@ class Band(Estimator):
 
     def score_one(self, x: Mapping[Any, float] | float) -> float:
         """Give the next sample's score, without learning it. Above 1 is outside the band."""
-        values, _, band = self._step(x, learn=False)
-        return float(_scores(values, band)[0])
+        return float(self._step(x, learn=False)[1][0, 0])
 
     def flags_one(self, x: Mapping[Any, float] | float) -> bool:
         """Say whether the next sample would raise an alarm, without learning it."""
-        return bool(self._step(x, learn=False)[1][0])
+        return bool(self._step(x, learn=False)[0][0])
 
     def clone(self, new_params: Any = None, include_attributes: bool = False) -> Self:
         """Copy the band, with any changed parameters. It has learned nothing, unless asked to."""
@@ -169,16 +171,16 @@ class Band(Estimator):
             learns=get_args(Learning).index(self.learns),
         )
 
-    def _run(self, series: Any, with_band: bool) -> tuple[Any, Floats, Mask, Floats]:
+    def _run(self, series: Any, rows: int) -> tuple[Any, Mask, Floats]:
         table, rule = sample_table(series), self.rule
         if len(table.names) > 1:
             raise InputError(f"A band judges one metric, not {len(table.names):,}. Give a column.")
         values, steps = np.array(table.values[:, 0]), NO_STEPS
         if self.period:
             steps = step_numbers(table.ticks, usual_step(table.ticks))
-        return table.index, values, *replayed(rule, new_state(rule), values, steps, with_band)
+        return table.index, *replayed(rule, new_state(rule), values, steps, rows)
 
-    def _step(self, x: Any, learn: bool) -> tuple[Floats, Mask, Floats]:
+    def _step(self, x: Any, learn: bool) -> tuple[Mask, Floats]:
         cells = list(x.values()) if isinstance(x, Mapping) else [x]
         if len(cells) != 1:
             raise InputError(f"A band judges one metric, and the record has {len(cells)} values.")
@@ -189,7 +191,7 @@ class Band(Estimator):
         if abs(values[0]) > LARGEST_VALUE:
             raise InputError(f"The sample is {values[0]:g}. Give a finite value, or NaN for a gap.")
         rule, state = self._stream = self._stream or (rule := self.rule, new_state(rule))
-        return values, *replayed(rule, state if learn else state.copy(), values, NO_STEPS, True)
+        return replayed(rule, state if learn else state.copy(), values, NO_STEPS, rows=1)
 
     def _check_parameters(self) -> None:
         for name, allowed in ("kind", Kind), ("sides", Sides), ("learns", Learning):
@@ -224,19 +226,9 @@ class Band(Estimator):
 
 
 def replayed(
-    rule: Rule, state: Floats, values: Floats, steps: Ints, with_band: bool
+    rule: Rule, state: Floats, values: Floats, steps: Ints, rows: int = 0
 ) -> tuple[Mask, Floats]:
-    """Advance the state over the values. Give their alarms and, if wanted, the band."""
-    alarms, band = np.empty(len(values), bool), np.empty((3, len(values))) if with_band else NO_BAND
+    """Advance the state over the values. Give the alarms, and 1 row of scores or 3 of the band."""
+    alarms, band = np.empty(len(values), bool), np.empty((rows, len(values)))
     run_band(rule, state, values, steps, band, alarms, NO_PUSH)
     return alarms, band
-
-
-def _scores(values: Floats, band: Floats) -> Floats:
-    """Give distances from the centre as shares of the edge's. Past a band of no width, infinity."""
-    distances = values - band[1]
-    edges = np.where(distances > 0, band[2], band[0])
-    edges -= band[1]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        distances /= edges
-    return np.fmax(np.abs(distances, out=distances), 0, out=distances)

@@ -63,7 +63,7 @@ class Push(NamedTuple):
 
 
 NO_PUSH = Push(np.empty(0), np.empty(0, bool), False, False, 0.0)
-NO_STEPS, NO_BAND = np.empty(0, np.int64), np.empty((3, 0))
+NO_STEPS, NO_BAND = np.empty(0, np.int64), np.empty((0, 0))
 
 
 def new_state(rule: Rule) -> Floats:
@@ -87,10 +87,48 @@ def run_band(
     """Judge and learn the values. It is False if a push raised an alarm that is not allowed.
 
     `steps` numbers each value's step; if empty, they follow each other. `alarms` is filled in, and
-    so are the lower edges, centres and upper edges of `band` unless it is empty. NaN is skipped.
+    so is `band` unless it is empty: with the lower edges, centres and upper edges or, if it has one
+    row, with the scores. NaN is skipped.
     """
-    run, step = int(state[_RUN]), int(state[_STEP])
-    length, has_push = _lane_length(rule), len(push.wanted) > 0
+    if len(push.wanted) or rule.period > 1 or rule.includes_current or rule.statistic > SMOOTHED:
+        return _run(rule, state, values, steps, band, alarms, push, len(push.wanted) > 0)
+    # The commonest bands get copies of the loop that are compiled without the other cases.
+    if rule.statistic == MOMENTS:
+        return _run(_plain(rule, MOMENTS), state, values, steps, band, alarms, push, False)
+    return _run(_plain(rule, SMOOTHED), state, values, steps, band, alarms, push, False)
+
+
+@inner_kernel
+def _plain(rule: Rule, statistic: int) -> Rule:
+    return Rule(
+        statistic,
+        rule.size,
+        rule.width,
+        1,
+        0.0,
+        rule.alpha,
+        0.0,
+        0.0,
+        rule.watches_low,
+        rule.watches_high,
+        rule.consecutive,
+        False,
+        rule.learns,
+    )
+
+
+@inner_kernel
+def _run(
+    rule: Rule,
+    state: Floats,
+    values: Floats,
+    steps: Ints,
+    band: Floats,
+    alarms: Mask,
+    push: Push,
+    has_push: bool,
+) -> bool:
+    run, step, length = int(state[_RUN]), int(state[_STEP]), _lane_length(rule)
     for t in range(len(values)):
         gap = steps[t] - step if len(steps) else 1
         step += gap
@@ -117,8 +155,11 @@ def run_band(
                 is_clipped = is_outside and rule.learns == CLIPPED
                 _learn(rule, state, lane, min(max(x, lower), upper) if is_clipped else x)
         alarms[t] = is_outside and run >= rule.consecutive
-        if band.shape[1]:
+        if len(band) == 3:
             band[0, t], band[1, t], band[2, t] = lower, centre, upper
+        elif len(band):
+            reach = upper - centre if x > centre else centre - lower
+            band[0, t] = abs(x - centre) / reach if x > centre or x < centre else 0.0
         if has_push:
             values[t] = x
             if alarms[t] and not push.allowed[t]:
@@ -164,8 +205,8 @@ def _edges(rule: Rule, state: Floats, lane: int, x: float) -> tuple[float, float
         centre, variance = state[lane + _FIRST], state[lane + _SECOND]
         if rule.statistic == MOMENTS:
             tail = lane + _RING + rule.size + int(state[lane + _NEXT])
-            shift = (centre + state[tail]) / rule.size
-            variance = (variance + state[tail + rule.size]) / rule.size - shift * shift
+            shift = (centre + state[tail]) * (1 / rule.size)
+            variance = (variance + state[tail + rule.size]) * (1 / rule.size) - shift * shift
             centre = state[lane + _PIVOT] + shift
         if rule.includes_current:
             centre, variance = _smoothed(rule.alpha, centre, variance, x)

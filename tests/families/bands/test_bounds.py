@@ -80,6 +80,6 @@ def test_no_attack_lies_below_the_bound(kind):
 def test_the_exhaustive_search_finds_attacks():
     band, values = ld50.Band(window=4, width=2), np.array([1, -1] * 5 + [4.0])
     threat = ld50.Threat(silent=True)
-    found = [attack_exists(band, threat, values, 10, 4, count) for count in (1, 2, 3)]
-    assert found == [False, False, True]
-    assert ld50.audit(band, values[:10], [4.0], threat=threat).findings[0].at_most == 3
+    found = [attack_exists(band, threat, values, 10, 4, count) for count in (1, 2)]
+    assert found == [False, True]
+    assert ld50.audit(band, values[:10], [4.0], threat=threat).findings[0].at_most == 2

@@ -84,7 +84,7 @@ def _bracket(evaluator: Evaluator, narrower: Sequence[Evaluator], seeds: list[in
         evaluator.adopt(other)
     best = evaluator.best
     at_most = None if best is None else len(best)
-    bound, refuted = problem.bound(), None
+    bound, refuted = problem.bound(at_most), None
     if bound is not None and at_most is not None and bound.at_least > at_most:
         warnings.warn(refutation(bound, at_most), RuntimeWarning, stacklevel=1)
         bound, refuted = None, bound

@@ -54,7 +54,8 @@ class BandAttack(Attack):
     def run(self, evaluator: Evaluator) -> None:
         problem = evaluator.problem
         assert isinstance(problem, SeriesProblem)
-        planner, least = _Planner(problem), problem.at_least
+        planner, bound = _Planner(problem), problem.bound(enough=1)
+        least = 1 if bound is None else bound.at_least
         longest = problem.threat.budget or max(_LONGEST * problem.detector.window, 256)
         limit = searched = min(evaluator.limit, problem.alterable, longest)
         best, tried = None, list[str]()
@@ -134,6 +135,8 @@ class _Planner:
             yield _Route(name, by(offsets))
             yield _Route("plateau", by(offsets), height=self._gap)
         yield _Route(edge, latest, breaches=False)
+        if not self._allowed[latest].all() or not self._gains:
+            yield from self._in_two_stages(latest, near)
         yield _Route("both edges", by(np.abs(offsets)), (1, -1))
         yield _Route("the other side", by(-self._gain(near, -1)), (-1,))
         if free or rule.statistic == kernels.HOLT_WINTERS:
@@ -146,7 +149,8 @@ class _Planner:
 
     def fewest(self, route: _Route, least: int, limit: int) -> _Route | None:
         """Cut the route down to the fewest of its first places that work, if any do."""
-        limit = min(limit, len(route.places))
+        if (limit := min(limit, len(route.places))) < least:
+            return None
 
         def works(count: int) -> bool:
             return self._pushed(route, count) is not None
@@ -225,6 +229,27 @@ class _Planner:
         if rule.statistic in (kernels.SMOOTHED, kernels.HOLT_WINTERS):
             gains *= (1 - min(rule.alpha, 0.5)) ** ((places[:1] - places) // rule.period)
         return np.asarray(gains)
+
+    def _in_two_stages(self, latest: Ints, near: Ints) -> Iterator[_Route]:
+        """List routes that first widen the band where it is cheap, and then make use of it."""
+        rule, earlier = self._rule, latest[len(near) :][: self._detector.window]
+        if rule.statistic in (kernels.MAD, kernels.QUANTILE):
+            # A sample that is far out already does as much where it is.
+            values, (lower, _, upper) = self._values[latest], self._band[:, latest]
+            inside = latest[(lower <= values) & (values <= upper)]
+            central = np.abs(self._values[latest] - self._centre) < self._gap / max(rule.width, 1)
+            for places in inside, latest[central]:
+                for sides in (1,), (-1,), (1, -1):
+                    yield _Route("both edges" if sides[1:] else "the band's edge", places, sides)
+        elif rule.statistic == kernels.MOMENTS and len(earlier) and len(near):
+            for side in 1, -1:
+                gains, own = self._gain(earlier, side), self._gain(near, side)
+                if gains.max() > 1.2 * np.median(own):
+                    first, late = earlier[np.argsort(-gains, kind="stable")], near[::-1]
+                    for share in 1, 0.4, 2.5:
+                        turns = np.append(np.arange(len(first)) / share, np.arange(len(late)) + 0.5)
+                        places = np.append(first, late)[np.argsort(turns, kind="stable")]
+                        yield _Route("an earlier, wider band", places, (side,))
 
     def _slots_in_turn(self, places: Ints) -> Ints:
         """Reorder the places so that the season's slots take turns."""

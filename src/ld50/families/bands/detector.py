@@ -36,9 +36,9 @@ class BandDetector(SeriesDetector):
         # In two parts, to keep the state from which most attacks start.
         cut = max(len(self.data) - 2 * self.window, 0) // _CHECKPOINT * _CHECKPOINT
         state = new_state(rule)
-        early = replayed(rule, state, self._values[:cut], self._steps[:cut], True)
+        early = replayed(rule, state, self._values[:cut], self._steps[:cut], rows=3)
         self._states[cut] = state.copy()
-        late = replayed(rule, state, self._values[cut:], self._steps[cut:], True)
+        late = replayed(rule, state, self._values[cut:], self._steps[cut:], rows=3)
         self._whole = Verdicts(np.append(early[0], late[0]), np.hstack([early[1], late[1]]))
         unjudged = np.flatnonzero(np.isnan(np.append(early[1][1], late[1][1])))
         self.warm_up = max(int(unjudged[-1]) + 1, rule.size * rule.period)
@@ -58,7 +58,7 @@ class BandDetector(SeriesDetector):
         if (state := self._states.get(place)) is None:
             known = max(known for known in self._states if known < place)
             state, part = self._states[known].copy(), slice(known, place)
-            replayed(self.rule, state, self._values[part], self._steps[part], False)
+            replayed(self.rule, state, self._values[part], self._steps[part])
             if len(self._states) * len(state) < _MOST_STATE_CELLS:
                 self._states[place] = state
         return place, state.copy()
@@ -73,7 +73,7 @@ class BandDetector(SeriesDetector):
         same &= samples.ticks[:shared] == self.data.ticks[:shared]
         begin, state = self.state_before(shared if same.all() else int(same.argmin()))
         steps = self.steps(samples.ticks)[begin:]
-        alarms, band = replayed(self.rule, state, values[begin:].copy(), steps, True)
+        alarms, band = replayed(self.rule, state, values[begin:].copy(), steps, rows=3)
         assert whole.band is not None
         return Verdicts(
             np.concatenate([whole.alarms[:begin], alarms]),

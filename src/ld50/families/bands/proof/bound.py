@@ -23,11 +23,14 @@ from ld50.families.bands.proof.order import order_needs
 from ld50.families.bands.proof.smoothing import smoothing_needs
 from ld50.kernels import band as kernels
 
+_ORDER = "order statistics"
+_CLOSE = 1.25
+"""An attack within this factor of the first bound is not worth refining it for."""
 _ARGUMENTS = {
     kernels.MOMENTS: ("moments", moment_needs),
     kernels.SMOOTHED: ("moments", smoothing_needs),
-    kernels.MAD: ("order statistics", order_needs),
-    kernels.QUANTILE: ("order statistics", order_needs),
+    kernels.MAD: (_ORDER, order_needs),
+    kernels.QUANTILE: (_ORDER, order_needs),
 }
 _LONGEST = 4
 """In windows: where a proof that adds one alteration at a time stops."""
@@ -47,14 +50,18 @@ class BandProof(Proof):
         return not (rule.learns == kernels.CLIPPED and rule.includes_current)
 
     def bound(self, problem: Problem, enough: int | None) -> Bound | None:
-        return problem.shared(_bound)
+        first = problem.shared(_bound)
+        if first is None or first.name != _ORDER or (enough or math.inf) <= _CLOSE * first.at_least:
+            return first
+        return _bound(problem, refines=True)
 
 
-def _bound(problem: Problem) -> Bound | None:
+def _bound(problem: Problem, refines: bool = False) -> Bound | None:
     assert isinstance(problem, SeriesProblem)
     detector = problem.detector
     assert isinstance(detector, BandDetector)
     whole, steps = _whole_series(problem, detector)
+    whole = replace(whole, refines=refines)
     rule, most = whole.rule, min(problem.alterable, max(_LONGEST * detector.rule.size, 256))
     if rule.statistic == kernels.HOLT_WINTERS:
         if (np.diff(steps) != 1).any() or problem.clean.band is None:

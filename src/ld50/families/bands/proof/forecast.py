@@ -20,7 +20,7 @@ def forecast_needs(lane: Lane, band: Floats, most: int) -> Floats:
     rule, values = lane.rule._replace(watches_low=True, watches_high=True), lane.values
     impulse, first = np.zeros(len(values)), rule.size * rule.period
     impulse[first] = 1
-    response = replayed(rule, new_state(rule), impulse, NO_STEPS, True)[1][:, first:]
+    response = replayed(rule, new_state(rule), impulse, NO_STEPS, rows=3)[1][:, first:]
     gain = float(np.abs(response).max()) * (1 + SLACK)
     if not math.isfinite(gain):
         return np.zeros(len(lane.breaches))

@@ -32,6 +32,8 @@ class Lane:
     """For each of its samples: how far above the clean band it is, or minus how far below; or 0."""
     cap: float
     """The greatest change of a value."""
+    refines: bool = True
+    """Whether to go on to the slower parts of an argument."""
     rejected: int = 0
     """How many of the `sure` samples the attacker may keep from being learned."""
 

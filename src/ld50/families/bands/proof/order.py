@@ -3,20 +3,26 @@
 An edge reaches a value only if enough of the window lies beyond certain levels, and each
 alteration adds one value to such a count. A value that is not free can be put beyond a level only
 once the band has reached that level, which takes alterations of its own. Those are bounded by the
-same argument, on a ladder of levels around the centre.
+same argument, for each block of time, on a ladder of levels around the centre.
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints
-from ld50.families.bands.proof.lane import SLACK, Lane, window_maxima, window_sums
+from ld50.core.arrays import Floats, Ints, Mask
+from ld50.families.bands.proof.lane import SLACK, Lane, window_maxima
 from ld50.kernels.band import CLIPPED, MAD
 
-_RUNGS, _STAGES = 4, 4
-"""The ladder's levels in a stage, and its stages. In one, a band can outgrow its values once."""
+Cost = Callable[[Floats, Floats, int], Floats]
+"""Bounds the alterations that put so many values at or below, or at or above, pairs of levels."""
+
 _CELLS = 96
+_RUNGS, _RATIO = 30, 1.22
+_BLOCKS, _WINDOWS = 16, 5
+"""The ladder's blocks in a window, and how many windows it looks back."""
 
 
 def order_needs(lane: Lane, most: int) -> Floats:
@@ -24,128 +30,143 @@ def order_needs(lane: Lane, most: int) -> Floats:
     run, breaching = lane.rule.consecutive, np.flatnonzero(lane.breaches)
     worst = int(np.abs(lane.breaches[breaching]).argmax())
     asked = np.union1d(breaching[:run], breaching[max(worst - run + 1, 0) : worst + 1])
-    needs, counts = np.zeros(len(lane.breaches)), _Counts(lane, lane.start + asked)
+    needs, counts = np.zeros(len(lane.breaches)), _Counts(lane)
+    if lane.refines and not counts.free[counts.alterable].all():
+        counts.climb(np.abs(counts.values[lane.start + asked]).max())
     for place in asked.tolist():
         needs[place] = counts.need(lane.start + place, 1 if lane.breaches[place] > 0 else -1)
     return needs
 
 
 class _Counts:
-    """Counts the values of a lane's windows that lie beyond levels, and what more would cost."""
+    """Counts the values of a lane's windows that lie beyond levels. The clean median is at 0."""
 
-    def __init__(self, lane: Lane, asked: Ints) -> None:
-        rule, self._starts = lane.rule, lane.starts
+    def __init__(self, lane: Lane) -> None:
+        rule, self._starts, self._start = lane.rule, lane.starts, lane.start
         self._rule, count = rule, rule.size + rule.includes_current
+        # So many values lie at or beyond the median, or a quantile, on its far side.
         self._beyond = count - (count // 2 if rule.statistic == MAD else math.ceil(rule.rank))
-        """How many values must lie at or beyond the median, or a quantile, on its far side."""
-        centre = np.median(lane.values[self._starts[lane.start] : lane.start])
+        window = np.sort(lane.values[self._starts[lane.start] : lane.start])
+        centre = window[len(window) // 2]
         values, least, greatest = (v - centre for v in (lane.values, lane.least, lane.greatest))
-        self._alterable, self._values = least <= greatest, values
-        self._free = lane.free & self._alterable
-        self._free |= (least < values) & (not rule.watches_low)
-        self._free |= (greatest > values) & (not rule.watches_high)
-        unknown = np.where(~lane.sure & (rule.learns == CLIPPED), np.inf, 0)
-        self._top, self._bottom = values + unknown, values - unknown
-        if rule.learns == CLIPPED:  # clipping may take a value beyond its limits
-            least = -(greatest := np.where(self._alterable, np.inf, -np.inf))
+        self.alterable, self.values = least <= greatest, values
+        self.free = lane.free | (least < values) & (not rule.watches_low)
+        self.free |= (greatest > values) & (not rule.watches_high)
+        self._top = self._bottom = values
+        if rule.learns == CLIPPED:  # clipping may take a value anywhere, even beyond its limits
+            self._top, self._bottom = (np.where(lane.sure, values, v) for v in (np.inf, -np.inf))
+            least = -(greatest := np.where(self.alterable, np.inf, -np.inf))
         self._highest, self._lowest = (
             np.maximum(self._top, greatest),
             np.minimum(self._bottom, least),
         )
         self._rounding = 1e-13 * abs(centre)
-        self._radii, self._costs = np.empty(0), np.empty((0, len(values)))
-        if not self._free[self._alterable].all():
-            self._climb(np.abs(values[asked]).max(), int(asked[0]))
+        self._radii, self._blocks = np.empty(0), np.zeros(1, np.int64)
+        self._reaching = np.zeros((1, 1))
+        """By rung and block: the alterations before an edge can be that far out. Row 0 is none."""
 
     def need(self, t: int, side: int) -> float:
         """Bound the alterations that bring this side's edge out to the sample."""
-        rule, window = self._rule, slice(self._starts[t], t)
-        target = side * self._values[t] * (1 - SLACK) - self._rounding
-        cost = _Window(self, window, side).cost
-        if rule.width == 0:
-            return float(cost(np.array([-np.inf]), np.array([target]), self._beyond)[0])
-        # Each cell is a range for the median, or for the quantile on this side.
-        grid = np.append(side * self._values[window], np.linspace(-abs(target), target, _CELLS))
-        grid = np.unique(grid[grid <= target])
-        low, high = np.append(-np.inf, grid), np.append(grid, np.inf)
-        spread, nowhere = (target - high) / rule.width, np.full(len(low), np.inf)
-        costs = [cost(-nowhere, low, self._beyond)]
-        if rule.statistic == MAD:
-            costs += [
-                cost(high, nowhere, self._beyond),
-                cost(high - spread, low + spread, self._beyond),
-            ]
-        else:
-            costs += [
-                cost(high - spread, nowhere, self._beyond),
-                cost(high - spread, low, 2 * self._beyond),
-            ]
-        return float(np.max(costs, axis=0).min())
+        window, target = slice(self._starts[t], t), side * self.values[t]
 
-    def _climb(self, top: float, first_asked: int) -> None:
-        """Bound, at each time, the alterations that bring an edge out to each level of a ladder."""
-        rule, is_flat = self._rule, self._rule.width == 0
-        growth = (1 + 2 * rule.width) * (1 + SLACK)
-        rungs, stages = (1, 1) if is_flat else (_RUNGS, _STAGES)
-        self._radii = (top * (1 - 2 * SLACK) - self._rounding) / growth ** (
-            np.arange(rungs * stages) / rungs
-        )
-        self._costs = np.zeros((len(self._radii), len(self._values)))
-        # Before this, a band is taken to be anywhere at no cost.
-        begin = 0 if is_flat else max(0, int(self._starts[first_asked]) - (stages + 1) * rule.size)
-        part, starts = slice(begin, None), np.maximum(self._starts[begin:] - begin, 0)
-        known = (self._starts[part] >= begin) & (np.arange(begin, len(self._values)) >= rule.size)
-        distances = np.maximum(self._top[part], -self._bottom[part])
-        farthest = np.maximum(self._highest[part], -self._lowest[part])
-        for rung in reversed(range(len(self._radii))):
-            radius = self._radii[rung] / growth - self._rounding
-            is_out = distances >= radius
-            can_go = ~is_out & (farthest >= radius)
-            need = self._beyond - rule.includes_current - window_sums(is_out, starts)
-            free = window_sums(can_go & self._free[part], starts)
-            earlier = np.zeros(len(need))
-            if (
-                is_flat
-            ):  # it never leaves the range of its values, so the first to get there is free
-                earlier[~np.logical_or.accumulate((need <= free) & known)] = np.inf
-            elif rung + rungs < len(self._radii):
-                inner = np.where(can_go, -self._costs[rung + rungs, part], -np.inf)
-                earlier = -window_maxima(inner, starts)
-            costs = _cost(need, window_sums(can_go, starts), free, earlier)
-            self._costs[rung, part] = np.where(known, costs, 0)
-
-
-class _Window:
-    """The values that may be in one sample's window, turned so that it lies above the band."""
-
-    def __init__(self, counts: _Counts, window: slice, side: int) -> None:
         def pair(upper: Floats, lower: Floats) -> tuple[Floats, Floats]:
             upper, lower = (upper, lower) if side > 0 else (-lower, -upper)
             return np.sort(upper), np.sort(lower)
 
-        free = counts._values[window][counts._free[window]]
-        self._held = pair(counts._top[window], counts._bottom[window])
-        self._possible = pair(counts._highest[window], counts._lowest[window])
-        self._free, self._extra = pair(free, free), counts._rule.includes_current
-        costs = counts._costs[::-1, window][:, counts._alterable[window]]
-        self._radii = counts._radii[::-1]
-        self._earlier = np.append(0, costs.min(axis=1, initial=np.inf))
+        held = pair(self._top[window], self._bottom[window])
+        possible = pair(self._highest[window], self._lowest[window])
+        free = pair(*[self.values[window][self.free[window]]] * 2)
+        first, last = np.searchsorted(self._blocks, [window.start, t - 1], "right") - 1
+        reaching = self._reaching[:, first : last + 1].min(axis=1)
 
-    def cost(self, below: Floats, above: Floats, count: int) -> Floats:
-        """Bound the alterations that put so many values at or beyond each pair of levels."""
+        def cost(below: Floats, above: Floats, count: int) -> Floats:
+            def beyond(pair: tuple[Floats, Floats]) -> Ints:
+                high = (len(pair[0]) - pair[0].searchsorted(above)) * (above < np.inf)
+                return np.asarray(high + pair[1].searchsorted(below, "right") * (below > -np.inf))
 
-        def beyond(pair: tuple[Floats, Floats]) -> Ints:
-            high = np.where(above < np.inf, len(pair[0]) - np.searchsorted(pair[0], above), 0)
-            return high + np.where(below > -np.inf, np.searchsorted(pair[1], below, "right"), 0)
+            count -= self._rule.includes_current
+            need = (count - beyond(held)) * (below < above)
+            if len(self._radii):
+                earlier = reaching[self._radii.searchsorted(np.minimum(above, -below), "right")]
+                need = _with_waiting(need, need - len(free[0]) + beyond(free), earlier)
+            return np.where(
+                (count > beyond(possible)) & (below < above), np.inf, np.maximum(need, 0)
+            )
 
-        held = beyond(self._held)
-        need = np.where(below < above, count - self._extra - held, 0)
-        earlier = self._earlier[np.searchsorted(self._radii, np.minimum(above, -below), "right")]
-        free = len(self._free[0]) - beyond(self._free)
-        return _cost(need, beyond(self._possible) - held, free, earlier)
+        levels = np.append(side * self.values[window], np.linspace(-abs(target), target, _CELLS))
+        return float(self._edge_cost(target, np.unique(levels), cost))
+
+    def climb(self, top: float) -> None:
+        """Bound, for each block of time, the alterations that bring an edge out to each rung."""
+        size, is_flat = self._rule.size, self._rule.width == 0
+        begin = 0 if is_flat else max(0, int(self._starts[self._start]) - _WINDOWS * size)
+        firsts = np.arange(begin, len(self.values), max(1, size // _BLOCKS))
+        top_asked, top = top, top * (1 - 2 * SLACK) - 2 * self._rounding
+        if top <= 0:
+            return
+        radii = top / _RATIO ** np.arange(1 if is_flat else _RUNGS)[::-1]
+        levels, self._blocks = np.concatenate([-radii[::-1], [0], radii]), np.append(0, firsts)
+        self._radii, self._reaching = radii, np.zeros((len(radii) + 1, len(self._blocks)))
+        is_open = np.logical_or.reduceat(self.alterable, firsts)
+        self._reaching[1:, 0] = 0 if self.alterable[:begin].any() else np.inf
+        high, low = self._top >= levels[:, None], self._bottom <= levels[:, None]
+        masks = high, low, high | self.free, low & ~self.free
+        above, below, above_or_free, below_unfree = (self._most(m, firsts) for m in masks)
+        overlapped = np.append(0, np.searchsorted(self._blocks, self._starts[firsts], "right") - 1)
+        earlier = np.zeros((len(radii) + 1, len(firsts)))
+
+        def cost(rung: int, side: int, under: Floats, over: Floats, count: int) -> Floats:
+            under, over = (under, over) if side > 0 else (-over, -under)
+            # Each level is rounded inward to the ladder's. The last row stands for no level.
+            up = np.where(over < np.inf, levels.searchsorted(over, "right") - 1, len(levels))
+            down = np.where(under > -np.inf, levels.searchsorted(under), len(levels))
+            is_empty = (under >= over) | (up < 0) | ((down == len(levels)) & (under > -np.inf))
+            count -= self._rule.includes_current
+            need, waiting = count - above[up] - below[down], count - below_unfree[down]
+            waiting = waiting - np.where(over[:, None] < np.inf, above_or_free[up], free)
+            reached = np.minimum(radii.searchsorted(np.minimum(over, -under), "right"), rung)
+            return np.where(is_empty[:, None], 0, _with_waiting(need, waiting, earlier[reached]))
+
+        free = self._most(self.free[None], firsts)[0]
+        for rung, radius in enumerate(radii):
+            earlier[0] = np.inf if is_flat else 0
+            radius = top_asked if is_flat else radius
+            sides = (self._edge_cost(radius, levels, partial(cost, rung, s)) for s in (1, -1))
+            costs = np.where(is_open, np.minimum(*sides), np.inf)
+            if (
+                is_flat
+            ):  # it never leaves the range of its values, so the first to get there is free
+                costs[np.logical_or.accumulate(costs < np.inf) & is_open] = 0
+            own = self._reaching[rung + 1]
+            own[1:] = np.maximum(costs, self._reaching[rung, 1:])
+            earlier[rung + 1] = np.minimum(-window_maxima(-own, overlapped), own)[1:]
+
+    def _most(self, masks: Mask, firsts: Ints) -> Floats:
+        """Count the most true values of any window in each block. A last row of zeros follows."""
+        offset = int(self._starts[firsts[0]])
+        totals = np.zeros((len(masks) + 1, masks.shape[1] - offset + 1), np.int32)
+        np.cumsum(masks[:, offset:], axis=1, out=totals[:-1, 1:])
+        counts = totals[:, firsts[0] - offset : -1] - totals[:, self._starts[firsts[0] :] - offset]
+        return np.asarray(np.maximum.reduceat(counts, firsts - firsts[0], axis=1), float)
+
+    def _edge_cost(self, target: float, levels: Floats, cost: Cost) -> Floats:
+        """Bound the alterations that raise the upper edge to the target.
+
+        The levels cut the range of the median, or of the upper quantile, into cells.
+        """
+        target, beyond = target - SLACK * abs(target) - self._rounding, self._beyond
+        if self._rule.width == 0:
+            return np.asarray(cost(np.array([-np.inf]), np.array([target]), beyond)[0])
+        levels = np.append(levels[levels < target], target)
+        low, high = np.append(-np.inf, levels), np.append(levels, np.inf)
+        spread, nowhere = (target - high) / self._rule.width, np.full(len(low), np.inf)
+        if self._rule.statistic == MAD:
+            others = cost(high, nowhere, beyond), cost(high - spread, low + spread, beyond)
+        else:
+            others = cost(high - spread, nowhere, beyond), cost(high - spread, low, 2 * beyond)
+        return np.asarray(np.max([cost(-nowhere, low, beyond), *others], axis=0).min(axis=0))
 
 
-def _cost(need: Floats, possible: Floats | Ints, free: Floats | Ints, earlier: Floats) -> Floats:
-    """Bound the alterations for `need` more values, where all but the free wait for the band."""
-    costs = np.where(need > free, np.maximum(need, earlier + need - free), need)
-    return np.where(need <= 0, 0, np.where(need > possible, np.inf, costs))
+def _with_waiting(need: Floats, waiting: Floats, earlier: Floats) -> Floats:
+    """Bound the alterations for `need` more values, of which some must wait for the band."""
+    return np.maximum(np.where((waiting > 0) & (need > 0), earlier + waiting, 0), need)
