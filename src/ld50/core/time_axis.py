@@ -31,7 +31,7 @@ class TimeAxis(Stored):
         """Store these times, which have the type of the pandas index."""
         whole = ticks.dtype.kind == "i"
         steps = np.diff(ticks, append=ticks[-1]) if whole else np.zeros(len(ticks), np.int64)
-        starts = np.flatnonzero(np.r_[True, (steps[1:] != steps[:-1]) | (not whole)])
+        starts = np.flatnonzero(np.append(True, (steps[1:] != steps[:-1]) | (not whole)))
         columns = ticks[starts], steps[starts], np.diff(starts, append=len(ticks))
         zone, is_time = getattr(index, "tz", None), index.dtype.kind in "mM"
         return cls(

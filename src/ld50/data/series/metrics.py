@@ -80,10 +80,11 @@ def stretches(mask: Mask) -> Ints:
 
 def time_text(axis: TimeAxis, ticks: Ticks) -> str:
     """Write the first of these times, without seconds of 0."""
-    moment = axis.index(ticks[:1])[0]
-    if isinstance(moment, pd.Timestamp):
-        return str(moment.strftime("%Y-%m-%d %H:%M:%S")).removesuffix(":00")
-    return str(moment)
+    moment = ticks[:1].astype(axis.dtype)[0]
+    if moment.dtype.kind == "M":
+        local = pd.Timestamp(moment, tz="UTC").tz_convert(axis.zone)
+        return str(local.isoformat(" ")[:19]).removesuffix(":00")
+    return str(pd.Timedelta(moment) if moment.dtype.kind == "m" else moment)
 
 
 _Given = tuple[str, SampleTable, Ticks]

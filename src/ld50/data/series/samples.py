@@ -38,20 +38,23 @@ def sample_table(series: Any, what: str = "series", label: Any = None) -> Sample
     Raises:
         InputError: For text, an infinite value or a missing time, with its place.
     """
-    frame, labels = _timed(_as_frame(series, what), what), None
+    frame, labels = _timed(_as_pandas(series, what), what), None
     if label is not None:
-        if label not in frame.columns:
+        if label not in getattr(frame, "columns", ()):
             raise InputError(f"The {what} has no label column {label!r}.")
         frame, labels = frame.drop(columns=label), frame[label]
     if frame.empty:
         raise InputError(f"The {what} has no values.")
-    names, dtypes = tuple(map(str, frame.columns)), frame.dtypes.tolist()
+    if frame.ndim == 1:
+        names, dtypes = ["value" if frame.name is None else str(frame.name)], [frame.dtype]
+    else:
+        names, dtypes = list(map(str, frame.columns)), frame.dtypes.tolist()
     if len(set(names)) < len(names):
         raise InputError(f"Two columns of the {what} have the same name. Rename one.")
     for name, dtype in zip(names, dtypes, strict=True):
         if dtype.kind not in "biuf":
             raise InputError(f'Column "{name}" of the {what} is not numbers. Leave it out.')
-    values = frame.to_numpy(np.float64, na_value=np.nan)
+    values = frame.to_numpy(np.float64, na_value=np.nan).reshape(len(frame), -1)
     if not -LARGEST_VALUE <= values.min() <= values.max() <= LARGEST_VALUE:
         for row, column in np.argwhere(np.abs(values) > LARGEST_VALUE)[:1]:
             raise InputError(
@@ -59,23 +62,23 @@ def sample_table(series: Any, what: str = "series", label: Any = None) -> Sample
                 f"{frame.index[row]}. Drop or replace that value."
             )
     kinds = ("int64" if d.kind != "f" else f"float{32 if d.itemsize == 4 else 64}" for d in dtypes)
-    return SampleTable(frame.index, names, tuple(kinds), values, labels)
+    return SampleTable(frame.index, tuple(names), tuple(kinds), values, labels)
 
 
-def _as_frame(series: Any, what: str) -> Any:
+def _as_pandas(series: Any, what: str) -> Any:
     if isinstance(series, pd.Series):
-        return series.to_frame("value" if series.name is None else series.name)
+        return series
     table = as_table([series] if np.isscalar(series) else series, what)[0]
     if not isinstance(table, np.ndarray):
         return table
     if table.ndim not in (1, 2):
         raise InputError(f"A series has one or two dimensions, not the shape {table.shape}.")
-    return pd.DataFrame({"value": table} if table.ndim == 1 else table, copy=False)
+    return (pd.Series if table.ndim == 1 else pd.DataFrame)(table, copy=False)
 
 
 def _timed(frame: Any, what: str) -> Any:
     """Index the frame by its times, oldest first."""
-    if frame.shape[1] > 1 and frame.index.dtype.kind != "M":
+    if frame.ndim == 2 and frame.shape[1] > 1 and frame.index.dtype.kind != "M":
         times = [name for name, dtype in frame.dtypes.items() if dtype.kind == "M"]
         frame = frame.set_index(times[0]) if len(times) == 1 else frame
     if isinstance(frame.index, pd.PeriodIndex):

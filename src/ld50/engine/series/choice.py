@@ -158,7 +158,7 @@ class Choice:
         return [incident for incident in incidents if incident.start >= needed]
 
     def _keep(self, incident: Incident, detector: SeriesDetector) -> None:
-        if not self.targets or self.targets[-1].metric != incident.metric:
+        if self._threat.ranges:
             SeriesProblem.of(
                 self._deployed(incident.metric), incident, self._threat
             )  # or it raises

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from ld50.core.effort import Effort
 from ld50.core.evaluator import Evaluator
 from ld50.core.problem import Deployment
+from ld50.core.recent import Recent
 from ld50.core.records import Records, Target
 from ld50.core.results.findings import Bracket, Figure, Finding
 from ld50.core.series import Incident
@@ -29,6 +30,7 @@ class SeriesSolver(Solver):
 
     deployed: Callable[[int], Deployment]
     """Gives the detector on the metric in this place."""
+    _problems: Recent[SeriesProblem] = field(default_factory=lambda: Recent(2), repr=False)
 
     def __post_init__(self) -> None:
         pass  # a replay depends on its incident, so there are no fits to share
@@ -42,7 +44,11 @@ class SeriesSolver(Solver):
         self, target: Target, goal: GoalName | None = None, threat: Threat | None = None
     ) -> SeriesProblem:
         assert isinstance(target, Incident)
-        return SeriesProblem.of(self.deployed(target.metric), target, threat or self.asked[0][1])
+        asked = threat or self.asked[0][1]
+        return self._problems.get(
+            (target.metric, target.key, asked.model_dump_json()),
+            lambda: SeriesProblem.of(self.deployed(target.metric), target, asked),
+        )
 
     def finding(self, target: Target) -> Finding:
         limits, count = (self.options.max_refits, self.options.max_seconds), len(self.asked)

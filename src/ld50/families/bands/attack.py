@@ -7,6 +7,7 @@ first few of them as far as the threat allows, and a bisection finds how few are
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
@@ -61,13 +62,15 @@ class BandAttack(Attack):
         best, tried = None, list[str]()
         for route in planner.routes():
             stop_if_due()
-            if limit < least or evaluator.spent:
+            if evaluator.spent:
                 break
             tried.append(route.name)
             if (found := planner.fewest(route, least, limit)) is not None:
                 best, limit = found, len(found.places) - 1
                 best = found if limit < least else planner.pruned(found)
                 limit = len(best.places) - 1
+            if limit < least:
+                break
         if best is not None:
             poison = planner.poison(best)
             evaluator.offer("one spike" if len(poison) == 1 else best.name, poison)
@@ -203,7 +206,7 @@ class _Planner:
         begin, state = self._detector.state_before(int(places.min()))
         values, sides = self._values[begin:].copy(), route.sides
         aims = self._centre + self._side * route.height * (
-            np.resize(sides, count) if sides[1:] else sides[0]
+            np.resize(sides[:count], count) if sides[1:] else sides[0]
         )
         wanted = np.full(len(values), np.nan)
         aims = np.minimum(
@@ -224,8 +227,9 @@ class _Planner:
         limits = (self._greatest if side > 0 else self._least)[places]
         edges = side * np.fmin(side * self._band[1 + side, places], side * limits)
         is_free = self._gains & (self._allowed[places] | (rule.consecutive > 1))
-        reached = np.clip(np.where(is_free, limits, edges) - self._centre, -_HUGE, _HUGE)
-        gains = reached**2 - (self._values[places] - self._centre) ** 2
+        pivot = self._centre - self._side * self._gap / (1 + rule.width**2) / 2
+        reached = np.minimum(np.abs(np.where(is_free, limits, edges) - pivot), _HUGE)
+        gains = reached**2 - (self._values[places] - pivot) ** 2
         if rule.statistic in (kernels.SMOOTHED, kernels.HOLT_WINTERS):
             gains *= (1 - min(rule.alpha, 0.5)) ** ((places[:1] - places) // rule.period)
         return np.asarray(gains)
@@ -242,14 +246,20 @@ class _Planner:
                 for sides in (1,), (-1,), (1, -1):
                     yield _Route("both edges" if sides[1:] else "the band's edge", places, sides)
         elif rule.statistic == kernels.MOMENTS and len(earlier) and len(near):
-            for side in 1, -1:
-                gains, own = self._gain(earlier, side), self._gain(near, side)
-                if gains.max() > 1.2 * np.median(own):
-                    first, late = earlier[np.argsort(-gains, kind="stable")], near[::-1]
-                    for share in 1, 0.4, 2.5:
-                        turns = np.append(np.arange(len(first)) / share, np.arange(len(late)) + 0.5)
-                        places = np.append(first, late)[np.argsort(turns, kind="stable")]
-                        yield _Route("an earlier, wider band", places, (side,))
+            both = np.append(earlier, near)
+            towards, away = self._gain(both, 1), self._gain(both, -1)
+            gains, sides = np.maximum(towards, away), np.where(towards >= away, 1, -1)
+            first = np.argsort(-gains[: len(earlier)], kind="stable")
+            best = len(earlier) + np.argsort(-gains[len(earlier) :], kind="stable")
+            yield _Route("both edges", both[best], tuple(sides[best].tolist()))
+            if gains[first[0]] > 1.2 * gains[best[len(best) // 2]]:
+                soonest = np.arange(len(both) - 1, len(earlier) - 1, -1)
+                for late, share in product((soonest, best), (1, 0.4, 2.5)):
+                    turns = np.append(np.arange(len(first)) / share, np.arange(len(late)) + 0.5)
+                    order = np.append(first, late)[np.argsort(turns, kind="stable")]
+                    yield _Route(
+                        "an earlier, wider band", both[order], tuple(sides[order].tolist())
+                    )
 
     def _slots_in_turn(self, places: Ints) -> Ints:
         """Reorder the places so that the season's slots take turns."""

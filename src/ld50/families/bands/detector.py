@@ -1,6 +1,7 @@
 """The adapter of `Band`. A replay goes on from the clean state before its first altered sample."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,10 @@ class BandDetector(SeriesDetector):
         self._whole = Verdicts(np.append(early[0], late[0]), np.hstack([early[1], late[1]]))
         unjudged = np.flatnonzero(np.isnan(np.append(early[1][1], late[1][1])))
         self.warm_up = max(int(unjudged[-1]) + 1, rule.size * rule.period)
+
+    def asking(self) -> Any:
+        """Run as it is: a band uses no random numbers, and raises no error."""
+        return nullcontext()
 
     def first_alterable(self, threat: Threat) -> int:
         """Keep all poison out of a warm-up that is learned otherwise than later samples."""

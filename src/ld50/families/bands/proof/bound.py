@@ -23,14 +23,13 @@ from ld50.families.bands.proof.order import order_needs
 from ld50.families.bands.proof.smoothing import smoothing_needs
 from ld50.kernels import band as kernels
 
-_ORDER = "order statistics"
 _CLOSE = 1.25
 """An attack within this factor of the first bound is not worth refining it for."""
 _ARGUMENTS = {
     kernels.MOMENTS: ("moments", moment_needs),
     kernels.SMOOTHED: ("moments", smoothing_needs),
-    kernels.MAD: (_ORDER, order_needs),
-    kernels.QUANTILE: (_ORDER, order_needs),
+    kernels.MAD: ("order statistics", order_needs),
+    kernels.QUANTILE: ("order statistics", order_needs),
 }
 _LONGEST = 4
 """In windows: where a proof that adds one alteration at a time stops."""
@@ -51,15 +50,18 @@ class BandProof(Proof):
 
     def bound(self, problem: Problem, enough: int | None) -> Bound | None:
         first = problem.shared(_bound)
-        if first is None or first.name != _ORDER or (enough or math.inf) <= _CLOSE * first.at_least:
+        if first is None or (enough or math.inf) <= _CLOSE * first.at_least:
             return first
-        return _bound(problem, refines=True)
+        refined = _bound(problem, refines=True)
+        return refined if refined and refined.at_least > first.at_least else first
 
 
 def _bound(problem: Problem, refines: bool = False) -> Bound | None:
     assert isinstance(problem, SeriesProblem)
     detector = problem.detector
     assert isinstance(detector, BandDetector)
+    if refines and detector.rule.statistic in (kernels.SMOOTHED, kernels.HOLT_WINTERS):
+        return None
     whole, steps = _whole_series(problem, detector)
     whole = replace(whole, refines=refines)
     rule, most = whole.rule, min(problem.alterable, max(_LONGEST * detector.rule.size, 256))

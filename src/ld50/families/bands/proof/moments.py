@@ -7,32 +7,50 @@ is free. So the bands that j alterations can reach follow, at every time, from t
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask
 from ld50.families.bands.proof.lane import SLACK, Lane, window_maxima, window_sums
 from ld50.kernels.band import ACCEPTED, ALL, CLIPPED, Rule
-from ld50.kernels.compiling import kernel
+from ld50.kernels.compiling import inner_kernel, kernel
 
 _EPSILON = 4e-16
+_LARGEST = 1e150
+
+
+class _Sums(NamedTuple):
+    """For the upper edge, and mirrored for the lower: c, and the altered values' distances from it.
+
+    With one row only, c is the clean mean for both.
+    """
+
+    pivots: Floats
+    total: Floats
+    squares: Floats
 
 
 def moment_needs(lane: Lane, most: int) -> Floats:
     """Bound, for each of the incident's samples, the alterations that bring it inside the band."""
-    origin, starts = lane.values[lane.start - 1], lane.starts
+    origin, starts, factor = lane.values[lane.start - 1], lane.starts, 1 + lane.width**2
     values, least, greatest = (v - origin for v in (lane.values, lane.least, lane.greatest))
-    centres = window_sums(values * lane.sure, starts) / np.maximum(
-        window_sums(lane.sure, starts), 1
-    )
-    free_reach = np.maximum(
-        window_maxima(np.where(lane.free, greatest, -np.inf), starts) - centres,
-        window_maxima(np.where(lane.free, -least, -np.inf), starts) + centres,
+    counts = np.maximum(window_sums(lane.sure, starts), 1)
+    means = window_sums(values * lane.sure, starts) / counts
+    pivots = means[None]
+    if lane.refines:  # a value on the far side then counts for less, as it does in the band
+        variances = np.maximum(window_sums(values**2 * lane.sure, starts) / counts - means**2, 0)
+        pivots = np.array([means, -means]) - np.sqrt(variances) / lane.width
+    free = (
+        window_maxima(np.where(lane.free, greatest, -np.inf), starts),
+        window_maxima(np.where(lane.free, -least, -np.inf), starts),
+        window_sums(lane.free, starts),
     )
     needs = np.where(lane.breaches != 0, most + 1.0, 0.0)
-    limits, free = (least, greatest), (free_reach, window_sums(lane.free, starts))
-    figures = 1 + lane.width**2, lane.cap if lane.rule.learns == ALL else math.inf, abs(origin)
-    _fill_needs(lane.rule, values, centres, lane.sure, starts, limits, free, figures, most, needs)
+    sums = _Sums(pivots, np.zeros_like(pivots), np.zeros_like(pivots))
+    figures = factor, lane.cap if lane.rule.learns == ALL else math.inf, abs(origin)
+    limits = least, greatest
+    _fill_needs(lane.rule, values, lane.sure, starts, limits, free, sums, figures, most, needs)
     return needs
 
 
@@ -40,118 +58,111 @@ def moment_needs(lane: Lane, most: int) -> Floats:
 def _fill_needs(
     rule: Rule,
     values: Floats,
-    centres: Floats,
     sure: Mask,
     starts: Ints,
     limits: tuple[Floats, Floats],
-    free: tuple[Floats, Floats],
+    free: tuple[Floats, Floats, Floats],
+    sums: _Sums,
     figures: tuple[float, float, float],
     most: int,
     needs: Floats,
 ) -> None:
     """Add one alteration after another, and note when each sample first falls inside the band."""
     count, (factor, cap, scale) = len(values), figures
-    reach, total, squares = np.zeros(count), np.zeros(count), np.zeros(count)
-    highs, lows, radii, clean = np.empty(count), np.empty(count), np.empty(count), np.empty(count)
-    learned = np.zeros((count + 1, 3))
+    reach, learned = np.zeros(sums.pivots.shape), np.zeros((count + 1, 3))
+    # The second rows are negated, so that farther out is higher on both sides.
+    edges, clean, reached = np.empty((2, count)), np.empty((2, count)), np.empty((2, count))
     for altered in range(most + 1):
-        _fill_radii(
-            rule,
-            values,
-            centres,
-            sure,
-            starts,
-            factor,
-            scale,
-            altered,
-            total,
-            squares,
-            learned,
-            radii,
-        )
+        _fill_edges(rule, values, sure, starts, factor, scale, altered, sums, learned, edges)
         # By the triangle inequality, small changes move the mean and the deviation only so far.
         share = min(altered, rule.size) / rule.size
         room = cap * (share + math.sqrt((factor - 1) * share)) * (1 + SLACK) if altered else 0.0
-        for t in range(count):
-            clean[t] = clean[t] if altered else radii[t]
-            radii[t] = radius = min(radii[t], clean[t] + room)
-            high, low = limits[1][t], limits[0][t]
-            if rule.learns == CLIPPED and low <= high:  # clipping may take it beyond its limits
-                high, low = math.inf, -math.inf
-            highs[t] = min(high, centres[t] + radius) if rule.watches_high else min(high, 1e150)
-            lows[t] = -max(low, centres[t] - radius) if rule.watches_low else min(-low, 1e150)
+        for side in range(2):
+            is_watched = rule.watches_low if side else rule.watches_high
+            for t in range(count):
+                clean[side, t] = clean[side, t] if altered else edges[side, t]
+                edges[side, t] = min(edges[side, t], clean[side, t] + room)
+                limit = -limits[0][t] if side else limits[1][t]
+                if rule.learns == CLIPPED and limit > -math.inf:  # clipping ignores the limits
+                    limit = _LARGEST
+                reached[side, t] = min(limit, edges[side, t]) if is_watched else limit
         is_done = True
         for place in range(len(needs)):
             t = count - len(needs) + place
-            if needs[place] > altered and abs(values[t] - centres[t]) <= radii[t]:
+            if needs[place] > altered and -edges[1, t] <= values[t] <= edges[0, t]:
                 needs[place] = altered
-            elif (
-                needs[place] > altered
-                and share == 1
-                and abs(values[t] - centres[t]) > clean[t] + room
-            ):
-                needs[place] = math.inf
+            elif share == 1 and max(values[t] - clean[0, t], -values[t] - clean[1, t]) > room:
+                needs[place] = math.inf if needs[place] else 0
             is_done &= needs[place] != most + 1
         if is_done:
             return
-        top, bottom = window_maxima(highs, starts), window_maxima(lows, starts)
-        for t in range(count):
-            reach[t] = max(reach[t], top[t] - centres[t], bottom[t] + centres[t])
-            # The free samples are best spent first, while the band holds the others tightest.
-            distance = max(reach[t], free[0][t]) if altered < free[1][t] else reach[t]
-            total[t] += distance
-            squares[t] += distance * distance
+        farthest = window_maxima(reached[0], starts), window_maxima(reached[1], starts)
+        for side in range(len(reach)):
+            near, far = farthest[side], farthest[1 - side]
+            free_near, free_far = free[side], free[1 - side]
+            for t in range(count):
+                pivot = sums.pivots[side, t]
+                distance = reach[side, t] = max(reach[side, t], near[t] - pivot, far[t] + pivot)
+                if altered < free[2][t]:  # best spent first, while the band holds others tightest
+                    distance = max(distance, free_near[t] - pivot, free_far[t] + pivot)
+                sums.total[side, t] += distance
+                sums.squares[side, t] += distance * distance
 
 
 @kernel
-def _fill_radii(
+def _fill_edges(
     rule: Rule,
     values: Floats,
-    centres: Floats,
     sure: Mask,
     starts: Ints,
     factor: float,
     scale: float,
     altered: int,
-    total: Floats,
-    squares: Floats,
+    sums: _Sums,
     learned: Floats,
-    radii: Floats,
+    edges: Floats,
 ) -> None:
-    """Bound how far from its centre each sample's band can reach.
+    """Bound how far out each sample's band can reach.
 
-    `total` and `squares` sum the distances of the altered values. `learned` holds the running
-    count, sum and squares of the unaltered values that may have been learned.
+    `learned` holds the running count, sum and squares of the unaltered values that may be learned.
     """
+    edges[:, : rule.size], is_shared = math.inf, len(sums.pivots) == 1
     for t in range(len(values)):
-        centre, radius, shift = centres[t], math.inf, math.inf
-        if t >= rule.size:
+        shift = math.inf
+        for side in range(len(sums.pivots) if t >= rule.size else 0):
+            pivot, sign = sums.pivots[side, t], 1 - 2 * side
             mass = learned[t, 0] - learned[starts[t], 0]
-            first = learned[t, 1] - learned[starts[t], 1] - mass * centre
-            second = learned[t, 2] - learned[starts[t], 2] - centre * (2 * first + mass * centre)
-            second += _EPSILON * mass * (learned[t, 2] + learned[t, 0] * centre * centre)
-            weight, mean = (mass + altered) / rule.size, (abs(first) + total[t]) / (mass + altered)
-            energy = (second + squares[t]) / rule.size
-            spread = energy - weight * mean * mean
-            # The best c lies below the centre, or else at it.
-            if spread >= weight * mean * mean * (factor * weight - 1):
-                radius = mean + math.sqrt(spread * (factor - 1 / weight))
-            else:
-                radius = math.sqrt(factor * energy)
-            radius = radius * (1 + SLACK) + 1e-14 * (scale + abs(centre))
-            radius = radius if radius < 1e150 else math.inf
-            shift = radius if sure[t] else math.sqrt(energy) * (1 + SLACK)
-        radii[t] = radius
+            first = sign * (learned[t, 1] - learned[starts[t], 1]) - mass * pivot
+            second = learned[t, 2] - learned[starts[t], 2] - pivot * (2 * first + mass * pivot)
+            second += _EPSILON * mass * (learned[t, 2] + learned[t, 0] * pivot * pivot)
+            first = (abs(first) if is_shared else first) + sums.total[side, t]
+            energy = (second + sums.squares[side, t]) / rule.size
+            radius = _radius(factor, (mass + altered) / rule.size, first / rule.size, energy)
+            radius = radius * (1 + SLACK) + 1e-14 * (scale + abs(pivot))
+            edges[side, t] = pivot + radius if radius < _LARGEST else math.inf
+            if is_shared:
+                edges[1, t] = edges[0, t] - 2 * pivot
+            if not (sure[t] or side):
+                shift = math.sqrt(energy) * (1 + SLACK)
         if altered and rule.learns == ALL:
             continue
-        high = centre + radius if rule.watches_high else math.inf
-        low = centre - radius if rule.watches_low else -math.inf
+        high = min(edges[0, t] if rule.watches_high else math.inf, _LARGEST)
+        low = -min(edges[1, t] if rule.watches_low else math.inf, _LARGEST)
         one = other = values[t]
         mass = 1.0 if sure[t] or low <= one <= high else 0.0
         if not sure[t] and rule.learns != ACCEPTED:  # it lies between its value and the band's mean
-            one = max(min(max(one, centre + shift), high, 1e150), -1e150)
-            other = min(max(min(other, centre - shift), low, -1e150), 1e150)
-            mass = 2.0
+            one = min(max(one, sums.pivots[0, t] + shift), high)
+            other, mass = max(min(other, sums.pivots[0, t] - shift), low), 2.0
         learned[t + 1, 0] = learned[t, 0] + mass
         learned[t + 1, 1] = learned[t, 1] + mass * (one + other) / 2
         learned[t + 1, 2] = learned[t, 2] + mass * (one * one + other * other) / 2
+
+
+@inner_kernel
+def _radius(factor: float, weight: float, first: float, second: float) -> float:
+    """Bound an edge from these moments about the pivot, with the best c at or behind the pivot."""
+    mean = first / weight
+    spread = second - first * mean
+    if mean <= 0 or spread >= first * mean * (factor * weight - 1):
+        return mean + math.sqrt(max(spread, 0.0) * (factor - 1 / weight))
+    return math.sqrt(factor * second)

@@ -107,7 +107,7 @@ class _Counts:
         radii = top / _RATIO ** np.arange(1 if is_flat else _RUNGS)[::-1]
         levels, self._blocks = np.concatenate([-radii[::-1], [0], radii]), np.append(0, firsts)
         self._radii, self._reaching = radii, np.zeros((len(radii) + 1, len(self._blocks)))
-        is_open = np.logical_or.reduceat(self.alterable, firsts)
+        is_open = np.logical_or.reduceat(self.alterable & ~self.free, firsts)
         self._reaching[1:, 0] = 0 if self.alterable[:begin].any() else np.inf
         high, low = self._top >= levels[:, None], self._bottom <= levels[:, None]
         masks = high, low, high | self.free, low & ~self.free
@@ -133,9 +133,7 @@ class _Counts:
             radius = top_asked if is_flat else radius
             sides = (self._edge_cost(radius, levels, partial(cost, rung, s)) for s in (1, -1))
             costs = np.where(is_open, np.minimum(*sides), np.inf)
-            if (
-                is_flat
-            ):  # it never leaves the range of its values, so the first to get there is free
+            if is_flat:  # it stays within its values, so only free ones can take it there first
                 costs[np.logical_or.accumulate(costs < np.inf) & is_open] = 0
             own = self._reaching[rung + 1]
             own[1:] = np.maximum(costs, self._reaching[rung, 1:])
