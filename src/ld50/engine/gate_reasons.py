@@ -36,7 +36,7 @@ _NAMES_AND_REASONS = {
 _MENDS: dict[DropCause, str] = {
     "invalid": "Mend those rows, or give only valid ones with {targets}.",
     "latest": "Raise {latest}, or split the file of targets.",
-    "no_history": "Start the series earlier, or lower {window} and {differences}.",
+    "no_history": "Start the series earlier, or shorten the window.",
     "where": "Take those rows out of the file of targets.",
 }
 

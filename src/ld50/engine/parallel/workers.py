@@ -7,7 +7,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, Generic, Self, TypeVar
 
 from joblib import cpu_count
@@ -65,7 +65,6 @@ class Workers:
         self._journals: list[Journal] = []
         self._started = time.perf_counter()
         self._deadline = self._started - spent + (self._running.time_limit or math.inf)
-        self._cores = self._running.workers or min(cpu_count(), thread_count())
         self._cluster: Cluster | None = None
         self._stopped_at = math.inf
 
@@ -93,6 +92,10 @@ class Workers:
         if error is None and not self.stopped:
             for journal in self._journals:
                 journal.remove()
+
+    @cached_property
+    def _cores(self) -> int:
+        return int(self._running.workers or min(cpu_count(), thread_count()))
 
     @property
     def stopped(self) -> bool:
@@ -156,7 +159,8 @@ class Workers:
         with threadpool_limits(1) if count > 1 else ExitStack():
             for left, seconds in self._estimates(jobs):
                 worthwhile = self._running.workers or int(seconds / SECONDS_A_PROCESS)
-                if (processes := min(self._cores, left, worthwhile)) > 1:
+                useful = min(left, worthwhile)
+                if useful > 1 and (processes := min(self._cores, useful)) > 1:
                     self._share(jobs, processes - 1)
                     break
             jobs.do(jobs.missing())

@@ -5,7 +5,7 @@ first few of them as far as the threat allows, and a bisection finds how few are
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -24,6 +24,7 @@ from ld50.kernels import band as kernels
 from ld50.kernels.band import NO_BAND, Push, run_band
 
 _HUGE = 1e100
+_TIGHT = 1.1
 _MOST_PRUNED = 48
 _NEAR_MISSES = 3
 """Success need not rise with the count, so this many counts below a bisection's are tried too."""
@@ -60,7 +61,11 @@ class BandAttack(Attack):
         longest = problem.threat.budget or max(_LONGEST * problem.detector.window, 256)
         limit = searched = min(evaluator.limit, problem.alterable, longest)
         best, tried = None, list[str]()
-        for route in planner.routes():
+
+        def is_loose() -> bool:
+            return best is None or len(best.places) > _TIGHT * least
+
+        for route in planner.routes(is_loose):
             stop_if_due()
             if evaluator.spent:
                 break
@@ -77,6 +82,13 @@ class BandAttack(Attack):
         if evaluator.best is None:
             for name in dict.fromkeys(tried):
                 evaluator.offer(name, None, searched=0 if evaluator.spent or best else searched)
+
+
+def _merged(first: Ints, second: Ints, share: float) -> Ints:
+    """Take `share` places of the first order for each one of the second, and none twice."""
+    turns = np.append(np.arange(len(first)) / share, np.arange(len(second)) + 0.5)
+    places = np.append(first, second)[np.argsort(turns, kind="stable")]
+    return np.asarray(places[np.sort(np.unique(places, return_index=True)[1])])
 
 
 class _Planner:
@@ -106,8 +118,8 @@ class _Planner:
             self._rule.learns == kernels.CLIPPED and self._rule.includes_current
         )
 
-    def routes(self) -> Iterator[_Route]:
-        """List the routes, the most promising first."""
+    def routes(self, is_loose: Callable[[], bool]) -> Iterator[_Route]:
+        """List the routes, the most promising first. The rarer ones need a loose bracket."""
         rule, valid = self._rule, self._problem.valid
         everywhere = latest = np.arange(valid.start - 1, valid.first - 1, -1)
         edge = "the band's edge"
@@ -138,8 +150,10 @@ class _Planner:
             yield _Route(name, by(offsets))
             yield _Route("plateau", by(offsets), height=self._gap)
         yield _Route(edge, latest, breaches=False)
-        if not self._allowed[latest].all() or not self._gains:
+        if is_loose() and not (self._gains and self._allowed[latest].all()):
             yield from self._in_two_stages(latest, near)
+        if not is_loose():
+            return
         yield _Route("both edges", by(np.abs(offsets)), (1, -1))
         yield _Route("the other side", by(-self._gain(near, -1)), (-1,))
         if free or rule.statistic == kernels.HOLT_WINTERS:
@@ -242,7 +256,12 @@ class _Planner:
             values, (lower, _, upper) = self._values[latest], self._band[:, latest]
             inside = latest[(lower <= values) & (values <= upper)]
             central = np.abs(self._values[latest] - self._centre) < self._gap / max(rule.width, 1)
-            for places in inside, latest[central]:
+            orders = [inside, latest[central]]
+            for span, share in product((1, 2), (0.5, 2)):
+                pool = inside[: span * rule.size * rule.period]
+                distances = np.abs(self._values[pool] - self._band[1, pool])
+                orders.append(_merged(inside, pool[np.argsort(distances, kind="stable")], share))
+            for places in orders:
                 for sides in (1,), (-1,), (1, -1):
                     yield _Route("both edges" if sides[1:] else "the band's edge", places, sides)
         elif rule.statistic == kernels.MOMENTS and len(earlier) and len(near):
@@ -254,9 +273,9 @@ class _Planner:
             yield _Route("both edges", both[best], tuple(sides[best].tolist()))
             if gains[first[0]] > 1.2 * gains[best[len(best) // 2]]:
                 soonest = np.arange(len(both) - 1, len(earlier) - 1, -1)
-                for late, share in product((soonest, best), (1, 0.4, 2.5)):
-                    turns = np.append(np.arange(len(first)) / share, np.arange(len(late)) + 0.5)
-                    order = np.append(first, late)[np.argsort(turns, kind="stable")]
+                lasting = first[first < len(earlier) - rule.size // 8]
+                for early, late, share in product((first, lasting), (soonest, best), (1, 0.5, 2)):
+                    order = _merged(early, late, share)
                     yield _Route(
                         "an earlier, wider band", both[order], tuple(sides[order].tolist())
                     )

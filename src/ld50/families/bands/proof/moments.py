@@ -18,6 +18,7 @@ from ld50.kernels.compiling import inner_kernel, kernel
 
 _EPSILON = 4e-16
 _LARGEST = 1e150
+_SPLITS = 40
 
 
 class _Sums(NamedTuple):
@@ -41,17 +42,31 @@ def moment_needs(lane: Lane, most: int) -> Floats:
     if lane.refines:  # a value on the far side then counts for less, as it does in the band
         variances = np.maximum(window_sums(values**2 * lane.sure, starts) / counts - means**2, 0)
         pivots = np.array([means, -means]) - np.sqrt(variances) / lane.width
-    free = (
-        window_maxima(np.where(lane.free, greatest, -np.inf), starts),
-        window_maxima(np.where(lane.free, -least, -np.inf), starts),
-        window_sums(lane.free, starts),
-    )
-    needs = np.where(lane.breaches != 0, most + 1.0, 0.0)
-    sums = _Sums(pivots, np.zeros_like(pivots), np.zeros_like(pivots))
     figures = factor, lane.cap if lane.rule.learns == ALL else math.inf, abs(origin)
-    limits = least, greatest
-    _fill_needs(lane.rule, values, lane.sure, starts, limits, free, sums, figures, most, needs)
-    return needs
+
+    def stage(within: Mask) -> list[Floats]:
+        limits = [np.where(within, limit, -np.inf) for limit in (greatest, -least)]
+        free = [window_maxima(np.where(lane.free, limit, -np.inf), starts) for limit in limits]
+        return [*limits, *free, window_sums(lane.free & within, starts)]
+
+    def needs_with(stages: Floats, split: int, most: int) -> Floats:
+        needs = np.where(lane.breaches != 0, most + 1.0, 0.0)
+        sums = _Sums(pivots, np.zeros_like(pivots), np.zeros_like(pivots))
+        _fill_needs(lane.rule, values, lane.sure, starts, stages, split, sums, figures, most, needs)
+        return needs
+
+    is_early = np.arange(len(values)) < starts[lane.start]
+    needs = needs_with(np.array([stage(least <= greatest)]), 0, most)
+    if not (lane.refines and lane.rule.learns == ALL and 1 < needs.max() <= lane.rule.size / 2):
+        return needs
+    # Alterations before the incident's window widen earlier bands, but are not in its own.
+    stages, highest = np.array([stage(is_early), stage(~is_early)]), min(2 * int(needs.max()), most)
+    split_needs, step = np.full(len(needs), highest + 1.0), 1 + highest // _SPLITS
+    for early in range(0, highest + 1, step):
+        if early < split_needs.max():
+            found = needs_with(stages, early + step - 1, int(split_needs.max()) + step - 2)
+            split_needs = np.minimum(split_needs, found - step + 1)
+    return np.maximum(needs, split_needs)
 
 
 @kernel
@@ -60,20 +75,28 @@ def _fill_needs(
     values: Floats,
     sure: Mask,
     starts: Ints,
-    limits: tuple[Floats, Floats],
-    free: tuple[Floats, Floats, Floats],
+    stages: Floats,
+    split: int,
     sums: _Sums,
     figures: tuple[float, float, float],
     most: int,
     needs: Floats,
 ) -> None:
-    """Add one alteration after another, and note when each sample first falls inside the band."""
+    """Add one alteration after another, and note when each sample first falls inside the band.
+
+    The first `split` alterations are of the first stage, and the others of the last. A stage has
+    five rows: each sample's upper and negated lower limit; the farthest of these among the free
+    samples of its window; and the number of those.
+    """
     count, (factor, cap, scale) = len(values), figures
     reach, learned = np.zeros(sums.pivots.shape), np.zeros((count + 1, 3))
     # The second rows are negated, so that farther out is higher on both sides.
     edges, clean, reached = np.empty((2, count)), np.empty((2, count)), np.empty((2, count))
     for altered in range(most + 1):
         _fill_edges(rule, values, sure, starts, factor, scale, altered, sums, learned, edges)
+        stage, rank = (stages[0], altered) if altered < split else (stages[-1], altered - split)
+        if not rank:
+            reach[:] = 0.0
         # By the triangle inequality, small changes move the mean and the deviation only so far.
         share = min(altered, rule.size) / rule.size
         room = cap * (share + math.sqrt((factor - 1) * share)) * (1 + SLACK) if altered else 0.0
@@ -82,7 +105,7 @@ def _fill_needs(
             for t in range(count):
                 clean[side, t] = clean[side, t] if altered else edges[side, t]
                 edges[side, t] = min(edges[side, t], clean[side, t] + room)
-                limit = -limits[0][t] if side else limits[1][t]
+                limit = stage[side, t]
                 if rule.learns == CLIPPED and limit > -math.inf:  # clipping ignores the limits
                     limit = _LARGEST
                 reached[side, t] = min(limit, edges[side, t]) if is_watched else limit
@@ -99,11 +122,11 @@ def _fill_needs(
         farthest = window_maxima(reached[0], starts), window_maxima(reached[1], starts)
         for side in range(len(reach)):
             near, far = farthest[side], farthest[1 - side]
-            free_near, free_far = free[side], free[1 - side]
+            free_near, free_far = stage[2 + side], stage[3 - side]
             for t in range(count):
                 pivot = sums.pivots[side, t]
                 distance = reach[side, t] = max(reach[side, t], near[t] - pivot, far[t] + pivot)
-                if altered < free[2][t]:  # best spent first, while the band holds others tightest
+                if rank < stage[4, t]:  # best spent first, while the band holds others tightest
                     distance = max(distance, free_near[t] - pivot, free_far[t] + pivot)
                 sums.total[side, t] += distance
                 sums.squares[side, t] += distance * distance

@@ -9,6 +9,7 @@ same argument, for each block of time, on a ladder of levels around the centre.
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,13 +17,28 @@ from ld50.core.arrays import Floats, Ints, Mask
 from ld50.families.bands.proof.lane import SLACK, Lane, window_maxima
 from ld50.kernels.band import CLIPPED, MAD
 
-Cost = Callable[[Floats, Floats, int], Floats]
-"""Bounds the alterations that put so many values at or below, or at or above, pairs of levels."""
-
 _CELLS = 96
 _RUNGS, _RATIO = 30, 1.22
 _BLOCKS, _WINDOWS = 16, 5
 """The ladder's blocks in a window, and how many windows it looks back."""
+_ALL = 1e9
+
+
+class _Tally(NamedTuple):
+    """For pairs of levels: the most values of a window that lie at or beyond them."""
+
+    held: Floats
+    """With no alteration."""
+    ready: Floats
+    """Also with the free samples."""
+    earlier: Floats
+    """The alterations that must come before any other sample can be put there."""
+    possible: Floats | float = _ALL
+
+    def cost(self, count: Floats | int) -> Floats:
+        """Bound the alterations that put so many values there."""
+        waiting = np.where(count > self.ready, self.earlier + (count - self.ready), 0)
+        return np.where(count > self.possible, np.inf, np.maximum(waiting, count - self.held))
 
 
 def order_needs(lane: Lane, most: int) -> Floats:
@@ -79,22 +95,19 @@ class _Counts:
         first, last = np.searchsorted(self._blocks, [window.start, t - 1], "right") - 1
         reaching = self._reaching[:, first : last + 1].min(axis=1)
 
-        def cost(below: Floats, above: Floats, count: int) -> Floats:
+        def tally(below: Floats, above: Floats) -> _Tally:
             def beyond(pair: tuple[Floats, Floats]) -> Ints:
                 high = (len(pair[0]) - pair[0].searchsorted(above)) * (above < np.inf)
                 return np.asarray(high + pair[1].searchsorted(below, "right") * (below > -np.inf))
 
-            count -= self._rule.includes_current
-            need = (count - beyond(held)) * (below < above)
-            if len(self._radii):
-                earlier = reaching[self._radii.searchsorted(np.minimum(above, -below), "right")]
-                need = _with_waiting(need, need - len(free[0]) + beyond(free), earlier)
-            return np.where(
-                (count > beyond(possible)) & (below < above), np.inf, np.maximum(need, 0)
-            )
+            extra = np.where(below < above, self._rule.includes_current, _ALL)
+            there = extra + beyond(held)
+            earlier = reaching[self._radii.searchsorted(np.minimum(above, -below), "right")]
+            ready = there + len(free[0]) - beyond(free) if len(self._radii) else there
+            return _Tally(there, ready, earlier, extra + beyond(possible))
 
         levels = np.append(side * self.values[window], np.linspace(-abs(target), target, _CELLS))
-        return float(self._edge_cost(target, np.unique(levels), cost))
+        return float(self._edge_cost(target, np.unique(levels), tally))
 
     def climb(self, top: float) -> None:
         """Bound, for each block of time, the alterations that bring an edge out to each rung."""
@@ -115,23 +128,22 @@ class _Counts:
         overlapped = np.append(0, np.searchsorted(self._blocks, self._starts[firsts], "right") - 1)
         earlier = np.zeros((len(radii) + 1, len(firsts)))
 
-        def cost(rung: int, side: int, under: Floats, over: Floats, count: int) -> Floats:
+        def tally(rung: int, side: int, under: Floats, over: Floats) -> _Tally:
             under, over = (under, over) if side > 0 else (-over, -under)
             # Each level is rounded inward to the ladder's. The last row stands for no level.
             up = np.where(over < np.inf, levels.searchsorted(over, "right") - 1, len(levels))
             down = np.where(under > -np.inf, levels.searchsorted(under), len(levels))
             is_empty = (under >= over) | (up < 0) | ((down == len(levels)) & (under > -np.inf))
-            count -= self._rule.includes_current
-            need, waiting = count - above[up] - below[down], count - below_unfree[down]
-            waiting = waiting - np.where(over[:, None] < np.inf, above_or_free[up], free)
+            extra = np.where(is_empty, _ALL, self._rule.includes_current)[:, None]
+            ready = below_unfree[down] + np.where(over[:, None] < np.inf, above_or_free[up], free)
             reached = np.minimum(radii.searchsorted(np.minimum(over, -under), "right"), rung)
-            return np.where(is_empty[:, None], 0, _with_waiting(need, waiting, earlier[reached]))
+            return _Tally(extra + above[up] + below[down], extra + ready, earlier[reached])
 
         free = self._most(self.free[None], firsts)[0]
         for rung, radius in enumerate(radii):
             earlier[0] = np.inf if is_flat else 0
             radius = top_asked if is_flat else radius
-            sides = (self._edge_cost(radius, levels, partial(cost, rung, s)) for s in (1, -1))
+            sides = (self._edge_cost(radius, levels, partial(tally, rung, s)) for s in (1, -1))
             costs = np.where(is_open, np.minimum(*sides), np.inf)
             if is_flat:  # it stays within its values, so only free ones can take it there first
                 costs[np.logical_or.accumulate(costs < np.inf) & is_open] = 0
@@ -147,24 +159,37 @@ class _Counts:
         counts = totals[:, firsts[0] - offset : -1] - totals[:, self._starts[firsts[0] :] - offset]
         return np.asarray(np.maximum.reduceat(counts, firsts - firsts[0], axis=1), float)
 
-    def _edge_cost(self, target: float, levels: Floats, cost: Cost) -> Floats:
+    def _edge_cost(
+        self, target: float, levels: Floats, tally: Callable[[Floats, Floats], _Tally]
+    ) -> Floats:
         """Bound the alterations that raise the upper edge to the target.
 
         The levels cut the range of the median, or of the upper quantile, into cells.
         """
         target, beyond = target - SLACK * abs(target) - self._rounding, self._beyond
         if self._rule.width == 0:
-            return np.asarray(cost(np.array([-np.inf]), np.array([target]), beyond)[0])
+            return np.asarray(tally(np.array([-np.inf]), np.array([target])).cost(beyond)[0])
         levels = np.append(levels[levels < target], target)
         low, high = np.append(-np.inf, levels), np.append(levels, np.inf)
         spread, nowhere = (target - high) / self._rule.width, np.full(len(low), np.inf)
-        if self._rule.statistic == MAD:
-            others = cost(high, nowhere, beyond), cost(high - spread, low + spread, beyond)
+        under, over = high - spread, low + spread
+        costs = [tally(-nowhere, low).cost(beyond)]
+        if self._rule.statistic != MAD:
+            costs += [tally(under, nowhere).cost(beyond), tally(under, low).cost(2 * beyond)]
         else:
-            others = cost(high - spread, nowhere, beyond), cost(high - spread, low, 2 * beyond)
-        return np.asarray(np.max([cost(-nowhere, low, beyond), *others], axis=0).min(axis=0))
+            costs += [tally(high, nowhere).cost(beyond), tally(under, over).cost(beyond)]
+        if self._rule.statistic == MAD and len(self._radii):
+            costs.append(_jointly(tally(-nowhere, over), tally(under, low), beyond))
+            costs.append(_jointly(tally(under, nowhere), tally(high, over), beyond))
+        return np.asarray(np.max(costs, axis=0).min(axis=0))
 
 
-def _with_waiting(need: Floats, waiting: Floats, earlier: Floats) -> Floats:
-    """Bound the alterations for `need` more values, of which some must wait for the band."""
-    return np.maximum(np.where((waiting > 0) & (need > 0), earlier + waiting, 0), need)
+def _jointly(far: _Tally, either: _Tally, half: int) -> Floats:
+    """Bound the alterations that put half of the values on one side of the median, and half far.
+
+    Only a value that is `far` on that side counts for both. Each one beyond those that are ready
+    saves an alteration, but must wait for the band.
+    """
+    count = 2 * half - far.ready
+    with_more = np.maximum(far.earlier + 1, np.ceil((far.earlier + count - either.held) / 2))
+    return np.asarray(np.minimum(either.cost(count), with_more))
