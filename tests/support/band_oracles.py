@@ -56,16 +56,24 @@ def plain_edges(band, learned, x):
 
 def plain_alarms(band, values):
     """Any band but Holt-Winters, sample by sample."""
-    slots, run, alarms = [[] for _ in range(band.period or 1)], 0, []
+    bands, run, alarms = [band], 0, []
+    if band.slow_window:
+        width = band.width if band.slow_width is None else band.slow_width
+        alone = {"slow_window": None, "slow_width": None}
+        bands.append(band.clone({"window": band.slow_window, "width": width, **alone}))
+    slots = [[[] for _ in bands] for _ in range(band.period or 1)]
     for t, x in enumerate(values):
-        learned = slots[t % len(slots)]
-        lower, upper = plain_edges(band, learned, x) or (-np.inf, np.inf)
-        run = 0 if lower <= x <= upper else run + 1
+        own = slots[t % len(slots)]
+        edges = [plain_edges(b, learned, x) for b, learned in zip(bands, own, strict=True)]
+        run = 0 if all(e is None or e[0] <= x <= e[1] for e in edges) else run + 1
         alarms.append(run >= band.consecutive)
-        if not run or band.learns == "all":
-            learned.append(x)
-        elif band.learns == "clipped":
-            learned.append(min(max(x, lower), upper))
+        for learned, edge in zip(own, edges, strict=True):
+            if edge is None or band.learns == "all" or run > (band.relearn_after or np.inf):
+                learned.append(x)
+            elif band.learns == "clipped" or (
+                band.learns == "accepted" and edge[0] <= x <= edge[1]
+            ):
+                learned.append(min(max(x, edge[0]), edge[1]))
     return np.array(alarms)
 
 

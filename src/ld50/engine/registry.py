@@ -21,7 +21,9 @@ from ld50.detectors.series.function import FunctionDetector
 from ld50.detectors.series.stream import StreamDetector
 from ld50.families.bands.attack import BandAttack
 from ld50.families.bands.detector import BandDetector
+from ld50.families.bands.guards import GuardedBandAttack
 from ld50.families.bands.proof.bound import BandProof
+from ld50.families.bands.proof.guards import GuardedBandProof
 from ld50.families.centroid.attack.planner import CentroidAttack
 from ld50.families.centroid.detector import CentroidDetector
 from ld50.families.centroid.leash import LeashAttack, LeashDetector, LeashProof
@@ -57,7 +59,7 @@ Plugin = type[Detector] | type[Attack] | type[Proof]
 ENTRY_POINTS = "ld50.plugins"
 # Each kind is tried in this order, so the general adapters and searches come last.
 BUILT_IN: tuple[Plugin, ...] = (
-    *(BandDetector, BandAttack, BandProof),
+    *(BandDetector, GuardedBandAttack, BandAttack, GuardedBandProof, BandProof),
     *(RulesDetector, RulesAttack),
     *(FunctionDetector, StreamDetector, FittedDetector, ReplaySearch),
     NothingToSend,

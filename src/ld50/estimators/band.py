@@ -22,7 +22,7 @@ from ld50.kernels.band import NO_PUSH, NO_STEPS, Rule, new_state, run_band
 
 Kind = Literal["zscore", "ewma", "mad", "quantile", "seasonal", "holt-winters"]
 Sides = Literal["both", "upper", "lower"]
-Learning = Literal["all", "accepted", "clipped"]
+Learning = Literal["all", "accepted", "clipped", "none"]
 
 KINDS: dict[str, int] = {
     "zscore": kernels.MOMENTS,
@@ -59,7 +59,13 @@ class Band(Estimator):
         sides: Whether it watches "both" edges, or only the "upper" or the "lower".
         consecutive: How many samples in a row must lie outside the band for an alarm.
         include_current: Whether the judged sample is one of the window's.
-        learns: "all" samples; only those "accepted", inside the band; or each one "clipped" to it.
+        learns: "all" samples; only those "accepted", inside the band; each one "clipped" to it; or
+            "none" after the warm-up.
+        relearn_after: The way back after a real level shift, for "accepted" and "clipped". Once so
+            many samples in a row have lain outside the band, the next are learned as they are.
+        slow_window: Adds a slow band of the same kind, over this longer window. A sample must then
+            lie inside both. The slow band starts to judge when its window is full.
+        slow_width: The slow band's width. By default `width`.
 
     >>> band = Band("zscore", window=4, width=2)
     >>> band.flags([1.0, 2.0, 1.0, 2.0, 9.0, 5.0]).tolist()  # 9 masks 5
@@ -80,6 +86,9 @@ class Band(Estimator):
     consecutive: int = 1
     include_current: bool = False
     learns: Learning = "all"
+    relearn_after: int | None = None
+    slow_window: int | None = None
+    slow_width: float | None = None
 
     _supervised = False  # River's pipelines ask this of each step
 
@@ -155,10 +164,11 @@ class Band(Estimator):
             float(usual if getattr(self, name) is None else getattr(self, name))
             for name, usual in _SMOOTHING.items()
         )
+        scale = MAD_SCALE if self.kind == "mad" else 1
         return Rule(
             statistic=KINDS[self.kind],
             size=count - int(self.include_current),
-            width=float(width) * (MAD_SCALE if self.kind == "mad" else 1),
+            width=float(width) * scale,
             period=period,
             rank=float(self.quantile or 0.99) * (count - 1),
             alpha=alpha if is_forecast else 2 / (count + 1) if self.kind == "ewma" else 1 / count,
@@ -169,6 +179,9 @@ class Band(Estimator):
             consecutive=int(self.consecutive),
             includes_current=bool(self.include_current),
             learns=get_args(Learning).index(self.learns),
+            relearn_after=int(self.relearn_after or 0),
+            slow_size=int(self.slow_window or 0) // period,
+            slow_width=float(width if self.slow_width is None else self.slow_width) * scale,
         )
 
     def _run(self, series: Any, rows: int) -> tuple[Any, Mask, Floats]:
@@ -208,9 +221,10 @@ class Band(Estimator):
             valid = isinstance(window, Integral) and 2 * period <= window <= _MOST_SAMPLES
             wanted = "two or more whole periods" if self.period else "from 2 to 10,000,000 samples"
             check_parameter(self, "window", valid and window % period == 0, wanted)
-        if self.width is not None:
-            valid = is_between(self.width, 0, 1e6) or (is_quantile and self.width == 0)
-            check_parameter(self, "width", valid, "a number above 0")
+        for name in "width", "slow_width":
+            if (width := getattr(self, name)) is not None:
+                valid = is_between(width, 0, 1e6) or (is_quantile and width == 0)
+                check_parameter(self, name, valid, "a number above 0")
         if self.quantile is not None:
             check_parameter(self, "quantile", is_quantile, 'left out, except for "quantile"')
             valid = is_between(self.quantile, 0.5, 1) or self.quantile == 1
@@ -223,6 +237,26 @@ class Band(Estimator):
                 )
         valid = not (is_forecast and self.include_current)
         check_parameter(self, "include_current", valid, "False for a forecast")
+        self._check_guards()
+
+    def _check_guards(self) -> None:
+        if self.relearn_after is not None:
+            check_count(self, "relearn_after")
+            wanted = 'left out, unless learns is "accepted" or "clipped"'
+            check_parameter(self, "relearn_after", self.learns in ("accepted", "clipped"), wanted)
+        if (slow := self.slow_window) is None:
+            valid = self.slow_width is None
+            check_parameter(self, "slow_width", valid, "left out, unless there is a slow_window")
+        else:
+            period = self.period or 1
+            fast = self.window or (7 * period if self.period else USUAL_WINDOW)
+            valid = isinstance(slow, Integral) and fast < slow <= _MOST_SAMPLES
+            wanted = f"{'whole periods, and ' * (period > 1)}longer than the window of {fast:,}"
+            check_parameter(self, "slow_window", valid and slow % period == 0, wanted)
+            valid = self.kind != "holt-winters"
+            check_parameter(self, "slow_window", valid, "left out for a forecast")
+        valid = not (self.include_current and (slow or self.relearn_after))
+        check_parameter(self, "include_current", valid, "False with slow_window or relearn_after")
 
 
 def replayed(

@@ -2,6 +2,7 @@
 
 A band with a period keeps one lane of state for each slot of the season. All state is one array:
 a header, then for each lane its own header, the ring of its latest values and what is derived.
+The lanes of a slow band follow those of the fast one.
 
 A window's moments are never updated by subtraction, which one huge value would spoil for good.
 Each time that the ring is full, the sums over all its tails are worked out, and a window is one
@@ -17,7 +18,7 @@ from ld50.core.arrays import Floats, Ints, Mask
 from ld50.kernels.compiling import inner_kernel, kernel
 
 MOMENTS, SMOOTHED, MAD, QUANTILE, HOLT_WINTERS = range(5)
-ALL, ACCEPTED, CLIPPED = range(3)
+ALL, ACCEPTED, CLIPPED, NONE = range(4)
 
 _RUN, _STEP, _LEVEL, _TREND, _HEADER = range(5)
 _COUNT, _NEXT, _FIRST, _SECOND, _PIVOT, _RING = range(6)
@@ -46,6 +47,11 @@ class Rule(NamedTuple):
     consecutive: int
     includes_current: bool
     learns: int
+    relearn_after: int
+    """After so many samples in a row outside the band, the next are learned whole. 0 is never."""
+    slow_size: int
+    """The size of the slow band, or 0 if there is none."""
+    slow_width: float
 
 
 class Push(NamedTuple):
@@ -68,10 +74,36 @@ NO_STEPS, NO_BAND = np.empty(0, np.int64), np.empty((0, 0))
 
 def new_state(rule: Rule) -> Floats:
     """Make the state of a band that has learned nothing."""
-    lanes = np.zeros((rule.period, _lane_length(rule)))
-    if rule.statistic in (MAD, QUANTILE):
-        lanes[:, _RING:] = np.inf  # so that filling the window is the same as replacing a value
-    return np.concatenate([[0.0, -1.0, 0.0, 0.0], lanes.ravel()])
+    parts = [np.array([0.0, -1.0, 0.0, 0.0])]
+    for own in (rule, _slow(rule)) if rule.slow_size else (rule,):
+        lanes = np.zeros((own.period, _lane_length(own)))
+        if own.statistic in (MAD, QUANTILE):
+            lanes[:, _RING:] = np.inf  # so that filling the window is the same as replacing a value
+        parts.append(lanes.ravel())
+    return np.concatenate(parts)
+
+
+@inner_kernel
+def _slow(rule: Rule) -> Rule:
+    """Give the slow band as a rule of its own."""
+    return Rule(
+        rule.statistic,
+        rule.slow_size,
+        rule.slow_width,
+        rule.period,
+        rule.rank * (rule.slow_size - 1) / max(rule.size - 1, 1),
+        2 / (rule.slow_size + 1),
+        0.0,
+        0.0,
+        rule.watches_low,
+        rule.watches_high,
+        rule.consecutive,
+        False,
+        rule.learns,
+        0,
+        0,
+        0.0,
+    )
 
 
 @inner_kernel
@@ -90,7 +122,8 @@ def run_band(
     so is `band` unless it is empty: with the lower edges, centres and upper edges or, if it has one
     row, with the scores. NaN is skipped.
     """
-    if len(push.wanted) or rule.period > 1 or rule.includes_current or rule.statistic > SMOOTHED:
+    is_common = rule.period == 1 and rule.statistic <= SMOOTHED and not rule.includes_current
+    if len(push.wanted) or rule.slow_size or rule.relearn_after or not is_common:
         return _run(rule, state, values, steps, band, alarms, push, len(push.wanted) > 0)
     # The commonest bands get copies of the loop that are compiled without the other cases.
     if rule.statistic == MOMENTS:
@@ -114,6 +147,9 @@ def _plain(rule: Rule, statistic: int) -> Rule:
         rule.consecutive,
         False,
         rule.learns,
+        0,
+        0,
+        0.0,
     )
 
 
@@ -129,6 +165,7 @@ def _run(
     has_push: bool,
 ) -> bool:
     run, step, length = int(state[_RUN]), int(state[_STEP]), _lane_length(rule)
+    slow = _slow(rule)
     for t in range(len(values)):
         gap = steps[t] - step if len(steps) else 1
         step += gap
@@ -136,7 +173,12 @@ def _run(
             state[_LEVEL] += gap * state[_TREND]
         lane = _HEADER + (length * (step % rule.period) if rule.period > 1 else 0)
         x, lower, centre, upper = values[t], math.nan, math.nan, math.nan
-        rounds = 0
+        slow_lane, slow_lower, slow_upper = 0, -math.inf, math.inf
+        if rule.slow_size:
+            slow_lane = _HEADER + length * rule.period + _lane_length(slow) * (step % rule.period)
+            if state[slow_lane + _COUNT] >= slow.size:
+                slow_lower, _, slow_upper = _edges(slow, state, slow_lane, x)
+        fast_lower, fast_upper, rounds = lower, upper, 0
         if has_push and not math.isnan(push.wanted[t]):
             is_free = push.breaches and (push.allowed[t] or run + 1 < rule.consecutive)
             if is_free or state[lane + _COUNT] < rule.size:
@@ -145,21 +187,28 @@ def _run(
                 rounds = _ROUNDS if rule.includes_current else 1
         if state[lane + _COUNT] >= rule.size and not math.isnan(x):
             for left in range(rounds, -1, -1):
-                lower, centre, upper = _edges(rule, state, lane, x)
+                fast_lower, centre, fast_upper = _edges(rule, state, lane, x)
+                lower, upper = fast_lower, fast_upper
+                if rule.slow_size:
+                    lower, upper = max(lower, slow_lower), min(upper, slow_upper)
+                    centre = min(max(centre, lower), upper)
                 if left:
                     x = _pushed(push, values[t], push.wanted[t], lower, centre, upper)
         is_outside = x < lower or x > upper
         if not math.isnan(x):
             run = run + 1 if is_outside else 0
-            if not is_outside or rule.learns != ACCEPTED:
-                is_clipped = is_outside and rule.learns == CLIPPED
-                _learn(rule, state, lane, min(max(x, lower), upper) if is_clipped else x)
+            is_guarded = is_outside and not 0 < rule.relearn_after < run
+            _offer(rule, state, lane, x, fast_lower, fast_upper, is_guarded)
+            if rule.slow_size:
+                _offer(slow, state, slow_lane, x, slow_lower, slow_upper, is_guarded)
         alarms[t] = is_outside and run >= rule.consecutive
         if len(band) == 3:
             band[0, t], band[1, t], band[2, t] = lower, centre, upper
         elif len(band):
             reach = upper - centre if x > centre else centre - lower
             band[0, t] = abs(x - centre) / reach if x > centre or x < centre else 0.0
+            if rule.slow_size and lower > upper:  # the two bands have no value in common
+                band[0, t] = math.inf
         if has_push:
             values[t] = x
             if alarms[t] and not push.allowed[t]:
@@ -213,6 +262,19 @@ def _edges(rule: Rule, state: Floats, lane: int, x: float) -> tuple[float, float
         low, high, spread = centre, centre, math.sqrt(max(variance, 0.0))
     lower = low - rule.width * spread if rule.watches_low else -math.inf
     return lower, centre, high + rule.width * spread if rule.watches_high else math.inf
+
+
+@inner_kernel
+def _offer(
+    rule: Rule, state: Floats, lane: int, x: float, lower: float, upper: float, is_guarded: bool
+) -> None:
+    """Learn the sample as it is, clipped to the band, or not at all."""
+    if rule.learns == NONE and state[lane + _COUNT] >= rule.size:
+        return
+    is_outside = is_guarded and (x < lower or x > upper)
+    if not is_outside or rule.learns != ACCEPTED:
+        is_clipped = is_outside and rule.learns == CLIPPED
+        _learn(rule, state, lane, min(max(x, lower), upper) if is_clipped else x)
 
 
 @inner_kernel

@@ -37,7 +37,7 @@ class _Route:
     name: str
     places: Ints
     """In the order in which they are taken."""
-    sides: tuple[int, ...] = (1,)
+    sides: tuple[float, ...] = (1,)
     """Repeated over the places: 1 pushes towards the incident, and -1 away from it."""
     height: float = _HUGE
     """How far from the band's centre the samples aim."""
@@ -53,10 +53,14 @@ class BandAttack(Attack):
     def applies(self, problem: Problem) -> bool:
         return type(problem.detector) is BandDetector
 
+    def planner(self, problem: SeriesProblem) -> "_Planner":
+        """Give what lists the routes and carries them out."""
+        return _Planner(problem)
+
     def run(self, evaluator: Evaluator) -> None:
         problem = evaluator.problem
         assert isinstance(problem, SeriesProblem)
-        planner, bound = _Planner(problem), problem.bound(enough=1)
+        planner, bound = self.planner(problem), problem.bound(enough=1)
         least = 1 if bound is None else bound.at_least
         longest = problem.threat.budget or max(_LONGEST * problem.detector.window, 256)
         limit = searched = min(evaluator.limit, problem.alterable, longest)

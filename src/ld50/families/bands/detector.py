@@ -11,7 +11,7 @@ from ld50.core.series import Samples, SeriesDetector, Verdicts
 from ld50.core.threat import Threat
 from ld50.core.time_axis import Ticks, step_numbers
 from ld50.estimators.band import Band, replayed
-from ld50.kernels.band import ALL, HOLT_WINTERS, NO_STEPS, new_state
+from ld50.kernels.band import ALL, HOLT_WINTERS, NO_STEPS, NONE, new_state
 
 _CHECKPOINT = 32
 _MOST_STATE_CELLS = 2**22
@@ -32,6 +32,7 @@ class BandDetector(SeriesDetector):
         self._states = {0: new_state(rule)}
         self.window = (rule.size + rule.includes_current) * rule.period
         self.period, self.consecutive = self.estimator.period, rule.consecutive
+        self.is_guarded = bool(rule.slow_size or rule.relearn_after or rule.learns == NONE)
         self.side = 1 if rule.watches_high else -1
         self.band_decides = rule.consecutive == 1 and not rule.includes_current
         # In two parts, to keep the state from which most attacks start.
@@ -42,7 +43,7 @@ class BandDetector(SeriesDetector):
         late = replayed(rule, state, self._values[cut:], self._steps[cut:], rows=3)
         self._whole = Verdicts(np.append(early[0], late[0]), np.hstack([early[1], late[1]]))
         unjudged = np.flatnonzero(np.isnan(np.append(early[1][1], late[1][1])))
-        self.warm_up = max(int(unjudged[-1]) + 1, rule.size * rule.period)
+        self.warm_up = max(int(unjudged[-1]) + 1, max(rule.size, rule.slow_size) * rule.period)
 
     def asking(self) -> Any:
         """Run as it is: a band uses no random numbers, and raises no error."""

@@ -41,7 +41,7 @@ class BandProof(Proof):
     schedules = (InTimeOrder,)
 
     def applies(self, problem: Problem) -> bool:
-        if type(detector := problem.detector) is not BandDetector:
+        if type(detector := problem.detector) is not BandDetector or detector.is_guarded:
             return False
         rule = detector.rule
         if rule.statistic == kernels.HOLT_WINTERS:
