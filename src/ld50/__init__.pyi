@@ -34,6 +34,7 @@ from .defence.harden.result import Option as Option
 from .defence.harden.run import harden as harden
 from .defence.scan.result import Scan as Scan
 from .defence.scan.run import scan as scan
+from .detectors.prometheus.band_rules import rules_for as rules_for
 from .detectors.prometheus.rules import PrometheusRules as PrometheusRules
 from .engine.audit import AuditInterrupted as AuditInterrupted
 from .engine.audit import audit as audit
@@ -48,6 +49,7 @@ from .engine.verification.verify import verify as verify
 from .estimators.autoencoder import TorchAutoencoder as TorchAutoencoder
 from .estimators.band import Band as Band
 from .estimators.frozen_threshold import FrozenThreshold as FrozenThreshold
+from .estimators.guarded_stream import GuardedStream as GuardedStream
 from .estimators.leashed_centroid import LeashedCentroid as LeashedCentroid
 from .estimators.online_centroid import OnlineCentroid as OnlineCentroid
 from .estimators.partitioned import Partitioned as Partitioned

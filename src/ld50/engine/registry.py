@@ -37,6 +37,7 @@ from ld50.families.dbscan.recorded import RecordedDbscanAttack, RecordedDbscanPr
 from ld50.families.dbscan.vetted import VettedAttack, VettedDetector, VettedProof
 from ld50.families.groups.attacks import CopiesRowByRow, KnownAttacks, PlanRowByRow, PushPastGroup
 from ld50.families.groups.proof import GroupProof
+from ld50.families.guarded_stream import FixedStreamProof, GuardedStreamAttack
 from ld50.families.histograms import HistogramsProof
 from ld50.families.neighbours import NeighboursProof
 from ld50.families.prometheus.attack import RulesAttack
@@ -71,6 +72,7 @@ BUILT_IN: tuple[Plugin, ...] = (
     *(VettedDetector, VettedAttack, VettedProof),
     *(LeashDetector, LeashAttack, LeashProof),
     *(RollbackDetector, RollbackAttack, RollbackProof),
+    *(GuardedStreamAttack, FixedStreamProof),
     *(AnyDbscanDetector, AnyDbscanAttack),
     *(NeighboursProof, HistogramsProof, RetrainingProof, WindowProof),
     ProgramDetector,

@@ -12,6 +12,7 @@ from ld50.core.contract import Detector, StreamModel
 from ld50.core.errors import deciding_name
 from ld50.core.isolation import isolated
 from ld50.core.records import Training
+from ld50.detectors.adapters.guarded_stream import GuardedModel
 from ld50.detectors.adapters.online_models import (
     AskedFirst,
     CentroidVariant,
@@ -31,6 +32,7 @@ from ld50.detectors.adapters.river import RiverModel
 from ld50.detectors.pipelines import stream_scaling
 from ld50.detectors.schedules.streams import Online
 from ld50.estimators.conventions import comes_from, libraries_of
+from ld50.estimators.guarded_stream import GuardedStream
 from ld50.estimators.online_centroid import OnlineCentroid
 from ld50.estimators.steps import split
 
@@ -114,6 +116,8 @@ def _model_class(last: Any) -> type[OnlineModel] | None:
     """Choose the model class for a last step, or None if it does not learn along a stream."""
     if not hasattr(last, "learn_one"):
         return None
+    if isinstance(last, GuardedStream):
+        return GuardedModel
     if hasattr(last, "flags_one"):
         return OnlineModel
     if isinstance(last, OnlineCentroid):

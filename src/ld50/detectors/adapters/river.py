@@ -10,6 +10,7 @@ from ld50.core.errors import InputError
 from ld50.core.records import Target, Training
 from ld50.detectors.adapters.online_models import OnlineModel, Reader, Record
 from ld50.estimators.conventions import relative, seeds_of
+from ld50.estimators.guarded_stream import last_step
 
 
 class RiverModel(OnlineModel):
@@ -17,7 +18,7 @@ class RiverModel(OnlineModel):
 
     def __init__(self, estimator: Any, read: Reader) -> None:
         super().__init__(estimator, read)
-        self._gate = _last_step(estimator)
+        self._gate = last_step(estimator)
         if not hasattr(self._gate, "classify"):
             raise InputError(
                 f"{type(self._gate).__name__} has no rule for what to flag. End the model with "
@@ -110,11 +111,6 @@ def _seeded_clone(model: Any, seed: int, reseed: bool) -> Any:
     if "seed" in parameters and (reseed or parameters["seed"] is None):
         changes["seed"] = seed
     return model.clone(changes)
-
-
-def _last_step(model: Any) -> Any:
-    steps = getattr(model, "steps", None)
-    return _last_step(list(steps.values())[-1]) if steps else model
 
 
 def _children(model: Any) -> dict[str, Any]:

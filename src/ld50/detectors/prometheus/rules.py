@@ -75,7 +75,7 @@ class PrometheusRules:
         for name in (name for name in self.alerts if name not in known):
             has = printable(listed(known, 8))
             raise InputError(f"{self.place} has no alert {quoted(name)}. It has {has}.")
-        self._interval_ms = None if interval is None else _milliseconds_of(str(interval))
+        self._interval_ms = None if interval is None else milliseconds_between(str(interval))
 
     def __repr__(self) -> str:
         given = {"path": ",".join(Path(path).name for path in self._paths), "series": self.series}
@@ -163,7 +163,8 @@ class PrometheusRules:
         return selection, [*others]
 
 
-def _milliseconds_of(interval: str) -> int:
+def milliseconds_between(interval: str) -> int:
+    """Read the time between evaluations, such as "1m"."""
     with suppress(ValueError):
         if (span := milliseconds(interval)) >= 1000:
             return span
