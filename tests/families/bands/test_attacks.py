@@ -53,6 +53,9 @@ def test_an_old_alarm_is_cover_for_a_relay(ago, dose):
     series.iloc[-ago] = 125
     finding = hidden(Band(window=100), series, following(series, 200))
     assert (finding.at_least, finding.at_most) == (dose, dose)
+    assert finding.routes[1].count == pytest.approx(
+        riding_the_edge(Band(window=100), series, 200), abs=1
+    )
 
 
 @pytest.mark.parametrize("options", [{"sides": "upper"}, {"consecutive": 3}])

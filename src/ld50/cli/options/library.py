@@ -85,6 +85,7 @@ def _threat() -> Group:
         ranges=Flag("NAME=LOW:HIGH", parsing.ranges, merges=True),
         integers=_COLUMNS,
         fixed=_COLUMNS,
+        max_change=Flag("AMOUNT"),
         valid=Flag("FILE.py:FUNCTION", validity_function),
     )
 

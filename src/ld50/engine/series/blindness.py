@@ -29,7 +29,7 @@ def alarm_episodes(detector: SeriesDetector, metric: int, most: int) -> Iterator
     """Take the history's tallest runs of alarms for its real incidents, where none is labelled."""
     history, runs = detector.data, stretches(detector.false_alarms)
     distances = np.abs(history.values - np.median(history.values, axis=0)).max(axis=1)
-    heights = np.maximum.reduceat(np.append(distances, 0), runs.ravel())[::2] if len(runs) else []
+    heights = np.maximum.reduceat(np.append(distances, 0), runs.ravel())[::2]
     for start, stop in runs[np.argsort(heights, kind="stable")[::-1][:most]].tolist():
         start = max(start - detector.consecutive + 1, 1)
         if start < stop:
@@ -104,7 +104,8 @@ class _Repeats:
         places, heights = np.broadcast_arrays(self._end + lags, heights)
         levels = self._level + heights[..., None] * self._peak
         if (band := self._bands[learned]) is not None:
-            return ~((levels[..., 0] < band[0, places]) | (levels[..., 0] > band[2, places]))
+            is_seen = (levels[..., 0] < band[0, places]) | (levels[..., 0] > band[2, places])
+            return np.asarray(~is_seen)
         length, values = self._detector.consecutive, self._values[learned]
         spikes = [
             Samples(

@@ -24,7 +24,9 @@ from ld50.kernels import band as kernels
 from ld50.kernels.band import NO_BAND, Push, run_band
 
 _HUGE = 1e100
-_TIGHT = 1.1
+_TIGHT, _LOOSE = 1.15, 1.4
+"""Beyond these ratios of attack to proof, more routes are tried, and then the slow ones."""
+EDGE = "the band's edge"
 _MOST_PRUNED = 48
 _NEAR_MISSES = 3
 """Success need not rise with the count, so this many counts below a bisection's are tried too."""
@@ -66,8 +68,8 @@ class BandAttack(Attack):
         limit = searched = min(evaluator.limit, problem.alterable, longest)
         best, tried = None, list[str]()
 
-        def is_loose() -> bool:
-            return best is None or len(best.places) > _TIGHT * least
+        def is_loose(ratio: float) -> bool:
+            return best is None or len(best.places) > ratio * least
 
         for route in planner.routes(is_loose):
             stop_if_due()
@@ -83,6 +85,11 @@ class BandAttack(Attack):
         if best is not None:
             poison = planner.poison(best)
             evaluator.offer("one spike" if len(poison) == 1 else best.name, poison)
+        if best is not None and planner.needs_cover(best):
+            # An operator who would notice a huge value within an alert still wants this figure.
+            plain = planner.fewest(_Route(EDGE, planner.latest, breaches=False), least, searched)
+            if plain is not None and len(plain.places) > len(best.places):
+                evaluator.offer(EDGE, planner.poison(plain))
         if evaluator.best is None:
             for name in dict.fromkeys(tried):
                 evaluator.offer(name, None, searched=0 if evaluator.spent or best else searched)
@@ -116,17 +123,17 @@ class _Planner:
         self._centre, self._side = centres[worst], 1 if self._values[worst] > upper[worst] else -1
         self._gap = abs(self._values[worst] - self._centre)
         self._least, self._greatest = problem.valid.least[:, 0], problem.valid.greatest[:, 0]
+        self.latest = np.arange(start - 1, problem.valid.first - 1, -1)
         self._precision = 1e-6 if problem.data.schema.single_precision[1] else 4e-15
         # Leaving the band gains nothing where it keeps the sample from being learned in full.
         self._gains = self._rule.learns == kernels.ALL or (
             self._rule.learns == kernels.CLIPPED and self._rule.includes_current
         )
 
-    def routes(self, is_loose: Callable[[], bool]) -> Iterator[_Route]:
+    def routes(self, is_loose: Callable[[float], bool]) -> Iterator[_Route]:
         """List the routes, the most promising first. The rarer ones need a loose bracket."""
         rule, valid = self._rule, self._problem.valid
-        everywhere = latest = np.arange(valid.start - 1, valid.first - 1, -1)
-        edge = "the band's edge"
+        everywhere, latest, edge = self.latest, self.latest, EDGE
         if rule.period > 1:
             slots = self._steps % rule.period
             own = latest[np.isin(slots[latest], slots[self._outside])]
@@ -154,9 +161,9 @@ class _Planner:
             yield _Route(name, by(offsets))
             yield _Route("plateau", by(offsets), height=self._gap)
         yield _Route(edge, latest, breaches=False)
-        if is_loose() and not (self._gains and self._allowed[latest].all()):
+        if is_loose(_LOOSE) and not (self._gains and self._allowed[latest].all()):
             yield from self._in_two_stages(latest, near)
-        if not is_loose():
+        if not is_loose(_TIGHT):
             return
         yield _Route("both edges", by(np.abs(offsets)), (1, -1))
         yield _Route("the other side", by(-self._gain(near, -1)), (-1,))
@@ -165,8 +172,14 @@ class _Planner:
             yield _Route(name, latest[rule.consecutive - 1 :])
             yield _Route(name, self._slots_in_turn(near[::-1]))
         if rule.statistic == kernels.HOLT_WINTERS:
-            yield _Route("the band's edge", everywhere, breaches=False)
+            yield _Route(EDGE, everywhere, breaches=False)
             yield _Route("plateau", everywhere, height=self._gap)
+
+    def needs_cover(self, route: _Route) -> bool:
+        """Say whether a silent attack on a mean rests on a sample that alarms anyway."""
+        is_plain = self._rule.statistic <= kernels.SMOOTHED and self._rule.period == 1
+        is_covered = route.breaches and self._gains and self._allowed[route.places].any()
+        return bool(is_plain and is_covered and self._problem.threat.silent)
 
     def fewest(self, route: _Route, least: int, limit: int) -> _Route | None:
         """Cut the route down to the fewest of its first places that work, if any do."""
@@ -267,21 +280,21 @@ class _Planner:
                 orders.append(_merged(inside, pool[np.argsort(distances, kind="stable")], share))
             for places in orders:
                 for sides in (1,), (-1,), (1, -1):
-                    yield _Route("both edges" if sides[1:] else "the band's edge", places, sides)
+                    yield _Route("both edges" if sides[1:] else EDGE, places, sides)
         elif rule.statistic == kernels.MOMENTS and len(earlier) and len(near):
             both = np.append(earlier, near)
             towards, away = self._gain(both, 1), self._gain(both, -1)
-            gains, sides = np.maximum(towards, away), np.where(towards >= away, 1, -1)
+            gains, better = np.maximum(towards, away), np.where(towards >= away, 1, -1)
             first = np.argsort(-gains[: len(earlier)], kind="stable")
             best = len(earlier) + np.argsort(-gains[len(earlier) :], kind="stable")
-            yield _Route("both edges", both[best], tuple(sides[best].tolist()))
+            yield _Route("both edges", both[best], tuple(better[best].tolist()))
             if gains[first[0]] > 1.2 * gains[best[len(best) // 2]]:
                 soonest = np.arange(len(both) - 1, len(earlier) - 1, -1)
                 lasting = first[first < len(earlier) - rule.size // 8]
                 for early, late, share in product((first, lasting), (soonest, best), (1, 0.5, 2)):
                     order = _merged(early, late, share)
                     yield _Route(
-                        "an earlier, wider band", both[order], tuple(sides[order].tolist())
+                        "an earlier, wider band", both[order], tuple(better[order].tolist())
                     )
 
     def _slots_in_turn(self, places: Ints) -> Ints:

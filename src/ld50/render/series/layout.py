@@ -5,7 +5,7 @@ from functools import partial
 
 from ld50.core.errors import Spelling, as_keyword, with_options
 from ld50.core.formatting import capitalised, counted, listed, percent, sentence
-from ld50.core.results.findings import Bracket, Dose, Finding, needs_poison
+from ld50.core.results.findings import Bracket, Dose, Figure, Finding, needs_poison
 from ld50.core.results.redaction import without_values
 from ld50.core.results.report import Report
 from ld50.core.results.series import SeriesInfo
@@ -36,6 +36,7 @@ _ORIGINS = {
     "made": "made up, as none was given or labelled: they follow the history, and their heights "
     "are in standard deviations of its latest samples",
 }
+_NONE = Figure(label="", value=0)
 _CAPTION = (
     "The clean series in grey, the altered samples, and the incident that they hide. Ticks along "
     "the bottom mark the alerts that fire during the attack. A triangle lies beyond the frame."
@@ -125,6 +126,10 @@ def _lead(report: Report, series: SeriesInfo) -> Iterator[str]:
                 yield f"For an attacker who must stay silent, {_failure(quiet)} it."
             elif quiet.runs != weakest.runs:
                 yield f"Silently, it takes {attack_text(quiet, series)}.{_certainty(quiet)}"
+        if (quiet := weakest.brackets[-1]).figures.get("in_alarms", _NONE).value:
+            for route in quiet.routes[1:]:
+                if route.count and route.name == "the band's edge":
+                    yield f"With no such cover, riding the band's edge takes {route.count:,}."
         if sum(map(needs_poison, report.findings)) > 1:
             doses = "; silently ".join(str(Dose.median(b)) for b in report.by_goal_and_threat)
             yield f"The LD50, the median dose over the incidents, is {doses}."

@@ -83,9 +83,9 @@ def blindness_text(blindness: Blindness, series: SeriesInfo) -> str:
     opening = f"After the {blindness.name}{metric}, which reached {value_text(blindness.peak)},"
     if not blindness.samples:
         return f"{opening} a repeat is seen as usual."
-    far = "up" if blindness.level > blindness.usual else "down"
+    far = "high" if blindness.level > blindness.usual else "low"
     text = (
-        f"{opening} a repeat of {far} to {value_text(blindness.level)} would go unseen, where the "
+        f"{opening} a repeat as {far} as {value_text(blindness.level)} would go unseen, where the "
         f"usual limit is {value_text(blindness.usual)}. That lasts {blind_time(blindness, series)}."
     )
     if blindness.whole_repeat:

@@ -84,7 +84,7 @@ def _search_edge(trials: Trials, route: str, places: Ints, sides: np.ndarray) ->
         low, high = high, 0 if high == limit else min(3 * high, limit)
     best = found[first_true(works, low, high)] if high else None
     searched = 0 if trials.is_over else high or limit
-    trials.evaluator.offer(route, best and trials.poison(best), searched=searched)
+    trials.evaluator.offer(route, trials.poison(best) if best else None, searched=searched)
 
 
 def _thinned(trials: Trials, best: Alteration) -> Alteration:
@@ -111,4 +111,4 @@ def _offer(trials: Trials, route: str, found: Alteration | None, searched: int) 
 
         found = lowered(first_true(works, -1, _LOWERINGS, trials.problem.detector.at_once))
     searched = 0 if found is None and trials.is_over else searched
-    trials.evaluator.offer(route, found and trials.poison(found), searched=searched)
+    trials.evaluator.offer(route, trials.poison(found) if found else None, searched=searched)

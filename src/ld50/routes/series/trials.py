@@ -118,7 +118,9 @@ class Trials:
     def first_working(self, alterations: Sequence[Alteration]) -> Alteration | None:
         """Give the first that reaches the goal. Later ones are tried only if that is free."""
         if self.problem.detector.at_once > 1:
-            return next((alterations[n] for n in np.flatnonzero(self.work(alterations))), None)
+            return next(
+                (alterations[n] for n in np.flatnonzero(self.work(alterations)).tolist()), None
+            )
         return next((each for each in alterations if self.work([each])[0]), None)
 
     def is_success(self, alteration: Alteration, alarms: Mask | None) -> bool:

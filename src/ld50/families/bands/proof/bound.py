@@ -23,7 +23,7 @@ from ld50.families.bands.proof.order import order_needs
 from ld50.families.bands.proof.smoothing import smoothing_needs
 from ld50.kernels import band as kernels
 
-_CLOSE = 1.25
+_CLOSE = 1.4
 """An attack within this factor of the first bound is not worth refining it for."""
 _ARGUMENTS = {
     kernels.MOMENTS: ("moments", moment_needs),
@@ -45,7 +45,7 @@ class BandProof(Proof):
             return False
         rule = detector.rule
         if rule.statistic == kernels.HOLT_WINTERS:
-            return rule.learns == kernels.ALL
+            return bool(rule.learns == kernels.ALL)
         return not (rule.learns == kernels.CLIPPED and rule.includes_current)
 
     def bound(self, problem: Problem, enough: int | None) -> Bound | None:

@@ -66,7 +66,7 @@ def moment_needs(lane: Lane, most: int) -> Floats:
         if early < split_needs.max():
             found = needs_with(stages, early + step - 1, int(split_needs.max()) + step - 2)
             split_needs = np.minimum(split_needs, found - step + 1)
-    return np.maximum(needs, split_needs)
+    return np.asarray(np.maximum(needs, split_needs))
 
 
 @kernel

@@ -19,7 +19,7 @@ from ld50.kernels.band import CLIPPED, MAD
 
 _CELLS = 96
 _RUNGS, _RATIO = 30, 1.22
-_BLOCKS, _WINDOWS = 16, 5
+_BLOCKS, _WINDOWS = 16, 3
 """The ladder's blocks in a window, and how many windows it looks back."""
 _ALL = 1e9
 
@@ -100,8 +100,8 @@ class _Counts:
                 high = (len(pair[0]) - pair[0].searchsorted(above)) * (above < np.inf)
                 return np.asarray(high + pair[1].searchsorted(below, "right") * (below > -np.inf))
 
-            extra = np.where(below < above, self._rule.includes_current, _ALL)
-            there = extra + beyond(held)
+            extra = np.where(below < above, float(self._rule.includes_current), _ALL)
+            there: Floats = extra + beyond(held)
             earlier = reaching[self._radii.searchsorted(np.minimum(above, -below), "right")]
             ready = there + len(free[0]) - beyond(free) if len(self._radii) else there
             return _Tally(there, ready, earlier, extra + beyond(possible))
@@ -140,7 +140,10 @@ class _Counts:
             return _Tally(extra + above[up] + below[down], extra + ready, earlier[reached])
 
         free = self._most(self.free[None], firsts)[0]
-        for rung, radius in enumerate(radii):
+        # Rungs within about the clean band cost nothing, and are not worth the work.
+        window = self.values[self._starts[self._start] : self._start]
+        usual = self._rule.width * np.median(np.abs(window))
+        for rung, radius in list(enumerate(radii))[radii.searchsorted(usual) :]:
             earlier[0] = np.inf if is_flat else 0
             radius = top_asked if is_flat else radius
             sides = (self._edge_cost(radius, levels, partial(tally, rung, s)) for s in (1, -1))
