@@ -134,7 +134,7 @@ def metrics(given):
     picked = (pool[number % len(pool)] for number in range(given.count))
     columns = [np.resize(np.roll(values, rng.integers(len(values))), 4000) for values in picked]
     frame = pd.DataFrame(np.transpose(columns), pd.date_range("2024", periods=4000, freq="5min"))
-    for kind in "zscore", "ewma", "mad":
+    for kind in given.kinds:
         ld50.audit(ld50.Band(kind), frame[[0]])
         taken = seconds(lambda kind=kind: ld50.audit(ld50.Band(kind), frame, workers=1))
         print(f"{kind}: {given.count:,} metrics in {taken:.1f} s")
@@ -170,5 +170,6 @@ if __name__ == "__main__":
         "--count", type=int, default=20, help="stretches of each series, or metrics"
     )
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--kinds", nargs="+", default=["zscore", "ewma", "mad"], help="for metrics")
     arguments = parser.parse_args()
     globals()[arguments.what](arguments)

@@ -101,6 +101,26 @@ def test_features_are_built_again_from_the_altered_samples():
     )
 
 
+class AboveTheRecord:
+    def fit(self, rows):
+        self.limit_ = np.max(np.asarray(rows)) + 2
+        return self
+
+    def flags(self, rows):
+        return np.asarray(rows)[:, 0] > self.limit_
+
+
+def test_a_retrained_detector_learns_only_the_samples_that_it_passes():
+    series = calm(120)
+    finding = first(ld50.Retrained(AboveTheRecord(), every=10), series, [115.0])
+    values = altered(series, finding.poison, series[:0]).to_numpy()
+    limit = values[:60].max() + 2
+    for batch in values[60:].reshape(-1, 10):
+        limit = max(limit, batch[batch <= limit].max(initial=0) + 2)
+    assert limit >= 115
+    assert finding.at_most > 1
+
+
 def test_a_slow_detector_gets_few_calls_of_many_candidates(monkeypatch):
     calls = []
 
@@ -172,8 +192,8 @@ def test_many_metrics_give_a_table_weakest_first():
     report = ld50.audit(BAND, frame, threat=SILENT)
     table = str(report).partition("Metrics, weakest first")[2]
     assert table.index("noisy") < table.index("calm") < table.index("short")
-    alone = [finding.at_most for finding in ld50.audit(BAND, frame.calm, threat=SILENT).findings]
-    assert [f.at_most for f in report.findings if f.name.startswith("calm: ")] == alone
+    alone = {f"calm: {f.name}": f.at_most for f in ld50.audit(BAND, SERIES, threat=SILENT).findings}
+    assert {f.name: f.at_most for f in report.findings[:4]}.items() < alone.items()
     assert not ld50.gate(report, 1, allow_missed=True)
 
 

@@ -82,7 +82,8 @@ class StreamDetector(SeriesDetector):
         self._begun = trusted - self._dropped
         if self._begun < 2:
             raise InputError("The series has too few samples before its first incident.")
-        self._kept = slice(max(self._begun - getattr(schedule, "window", trusted), 0), self._begun)
+        window = getattr(schedule, "window", None) or trusted
+        self._kept = slice(max(self._begun - window, 0), self._begun)
         data = prepare(rows_at(features, np.arange(self._begun)[self._kept])).training
         rest = make_pipeline(*steps[count:], self._last) if steps[count:] else self._last
         self._inner = inner = self.plugins.adapt(rest, data, self.seed)

@@ -144,7 +144,8 @@ class Choice:
         """List the metric's incidents that are judged, and have a sample to alter before them."""
         incidents = self._data.incidents[metric]
         if self._data.origin == "made":
-            incidents = list(made_incidents(detector, metric, self._data.times))
+            is_alone = len(self._data.histories) == 1
+            incidents = list(made_incidents(detector, metric, self._data.times, is_alone))
         needed = max(detector.warm_up, detector.first_alterable(self._threat) + 1)
         for incident in (each for each in incidents if each.start < needed):
             name = listed(detector.data.names, 3)

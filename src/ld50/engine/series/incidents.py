@@ -8,13 +8,15 @@ from ld50.core.arrays import Floats, spread_of
 from ld50.core.series import Incident, SeriesDetector
 from ld50.data.series.metrics import LONGEST_MADE
 
-HEIGHTS = (6, 10, 20)
-"""In standard deviations of the latest window."""
+HEIGHTS, FEWER_HEIGHTS = (6, 10, 20), (6, 20)
+"""In standard deviations of the latest window: for one metric, and for each of many."""
 SHIFT = 12
 """A level shift lasts so many samples beyond those that an alarm takes."""
 
 
-def made_incidents(detector: SeriesDetector, metric: int, first: int) -> Iterator[Incident]:
+def made_incidents(
+    detector: SeriesDetector, metric: int, first: int, is_alone: bool
+) -> Iterator[Incident]:
     """Make spikes and level shifts that follow the history. Samples are numbered from `first`."""
     history, length = detector.data, detector.consecutive
     recent = history.normal_before(len(history), detector.window)
@@ -22,7 +24,7 @@ def made_incidents(detector: SeriesDetector, metric: int, first: int) -> Iterato
     for kind, count in ("spike", length), ("level shift", length + SHIFT - 1):
         numbers = first + np.arange(min(count, LONGEST_MADE))
         ticks = history.axis.ticks(numbers)
-        for height in HEIGHTS:
+        for height in HEIGHTS if is_alone else FEWER_HEIGHTS:
             change = detector.side * height * spread
             away = np.where(change > 0, np.ceil(level + change), np.floor(level + change))
             values = np.tile(np.where(history.whole, away, level + change), (len(numbers), 1))

@@ -85,12 +85,13 @@ def _bracket(evaluator: Evaluator, narrower: Sequence[Evaluator], seeds: list[in
             runs=problem.data.no_poison if missed else None,
             notes=(cause,) if cause else (),
         )
-    evaluator.attack()
     for other in narrower:
         evaluator.adopt(other)
+    if evaluator.limit:
+        evaluator.attack()
     best = evaluator.best
     at_most = None if best is None else len(best)
-    bound, refuted = problem.bound(at_most), None
+    bound, refuted = None if at_most == 1 else problem.bound(at_most), None
     if bound is not None and at_most is not None and bound.at_least > at_most:
         warnings.warn(refutation(bound, at_most), RuntimeWarning, stacklevel=1)
         bound, refuted = None, bound
