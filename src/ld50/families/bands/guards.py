@@ -1,6 +1,6 @@
 """Attacks that know of a band's guards: its way back after a level shift, and its slow band."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import replace
 from typing import Self
@@ -29,12 +29,12 @@ class GuardedBandAttack(BandAttack):
 
 
 class _GuardedPlanner(_Planner):
-    def routes(self) -> Iterator[_Route]:
+    def routes(self, is_loose: Callable[[float], bool]) -> Iterator[_Route]:
         if self._rule.relearn_after:
             yield from self._ways_back()
-        yield from super().routes()
+        yield from super().routes(is_loose)
         if self._rule.slow_size:
-            yield from self._over_the_slow_window()
+            yield from self._over_the_slow_window(is_loose)
 
     def _pushed(self, route: _Route, count: int) -> Floats | None:
         planner = copy(self)
@@ -67,15 +67,15 @@ class _GuardedPlanner(_Planner):
             else:
                 yield _Route(WAY_BACK, np.append(places, latest[:end][::-1]))
 
-    def _over_the_slow_window(self) -> Iterator[_Route]:
+    def _over_the_slow_window(self, is_loose: Callable[[float], bool]) -> Iterator[_Route]:
         """List the slow band's own routes: alone, and after what defeats the fast band."""
         fast, most = self._with(slow_size=0), self._problem.alterable
         first: Ints = np.empty(0, np.int64)
-        for route in _Planner.routes(fast):
+        for route in _Planner.routes(fast, is_loose):
             if not route.sides[1:] and (found := fast.fewest(route, 1, most)) is not None:
                 first, most = found.places, len(found.places) - 1
         slow = self._with(size=self._rule.slow_size, alpha=2 / (self._rule.slow_size + 1))
-        for route in _Planner.routes(slow):
+        for route in _Planner.routes(slow, is_loose):
             yield route
             if not route.sides[2:]:
                 yield replace(
