@@ -1,13 +1,16 @@
 """Attacks along real histories, against a plain walk; and what an audit and a backtest cost.
 
-python benchmarks/over_time.py FOLDER walks|cost [--seed N] [--targets N] [--only TEXT]
+python benchmarks/over_time.py FOLDER walks|cost [--seed N] [--targets N] [--only PATTERN]
 
 FOLDER holds elec.csv.gz, flights.csv.gz and batadal_dataset04.csv.gz.
 """
 
 import argparse
+import re
 import time
 import warnings
+from bisect import bisect_left
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -109,8 +112,10 @@ class PlainLoop:
         for a_day in PLAIN_A_DAY[::-1]:
             longest = int(min(DAYS - WINDOW, (min(best, 1e9) - 1) // a_day))
             if longest and self.walk(target, a_day, longest):
-                works = (n for n in range(1, longest + 1) if self.walk(target, a_day, n))
-                best = a_day * next(works)
+                works, lengths = partial(self.walk, target, a_day), range(1, longest + 1)
+                if isinstance(self.detector, IsolationForest):  # too slow to try every length
+                    lengths = lengths[bisect_left(lengths, True, hi=longest - 1, key=works) :]
+                best = a_day * next(filter(works, lengths))
         return best
 
     def replays(self, target, poison, first_day):
@@ -138,7 +143,7 @@ def walks(folder, rng, options):
         columns = history.columns.drop("day")
         first = history.loc[history.day < history.day.min() + WINDOW * DAY, columns].to_numpy()
         for kind, detector in detectors(first).items():
-            if options.only not in f"{name}, {kind}":
+            if not re.search(options.only, f"{name}, {kind}"):
                 continue
             loops = [PlainLoop(detector, history, gated) for gated in (False, True)]
             targets, cells = (
@@ -205,7 +210,7 @@ def cost(folder, rng, options):
         ),
     }
     for name, run in runs.items():
-        if options.only in name:
+        if re.search(options.only, name):
             began, result = time.process_time(), run()
             doses = [finding.at_most for finding in getattr(result, "findings", ())]
             print(f"{name}: {time.process_time() - began:.1f} CPU seconds", *doses, flush=True)

@@ -2,12 +2,28 @@
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from scipy.spatial.distance import cdist
+from sklearn.base import BaseEstimator, clone
 
 import ld50
 
 DAY, START = pd.Timedelta(days=1), pd.Timestamp("2024-03-01")
 FEATURES = ["x", "y"]
+
+
+class Nearest(BaseEstimator):
+    """Flags by the distance to the third nearest row, as PyOD's KNN does, but far sooner."""
+
+    def fit(self, rows, y=None):
+        self.rows_ = np.asarray(rows, float)
+        self.offset_ = -np.percentile(np.sort(cdist(self.rows_, self.rows_))[:, 3], 95)
+        return self
+
+    def decision_function(self, rows):
+        return -np.sort(cdist(np.asarray(rows, float), self.rows_))[:, 2] - self.offset_
+
+    def predict(self, rows):
+        return np.where(self.decision_function(rows) < 0, -1, 1)
 
 
 def history_of(days=8, a_day=30, hosts=40, seed=0):

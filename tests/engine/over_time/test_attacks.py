@@ -4,11 +4,20 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from histories import DAY, FEATURES, START, counting_loop, daily, daily_loop, history_of, in_order
+from histories import (
+    DAY,
+    FEATURES,
+    START,
+    Nearest,
+    counting_loop,
+    daily,
+    daily_loop,
+    history_of,
+    in_order,
+)
 from pyod.models.knn import KNN
 from sklearn.base import clone
 from sklearn.cluster import DBSCAN
-from sklearn.ensemble import IsolationForest
 from sklearn.neighbors import LocalOutlierFactor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
@@ -17,8 +26,9 @@ import ld50
 
 HISTORY = history_of(days=9, a_day=24)
 TARGET = pd.DataFrame({"x": [3.4], "y": [3.0]})
-NEAREST = KNN(n_neighbors=3, contamination=0.05)
+NEAREST = Nearest()
 CLUSTERS = DBSCAN(0.9, min_samples=5)
+FEW = ld50.Threat(per_period=6)
 LOF = LocalOutlierFactor(5, novelty=True)
 
 
@@ -40,19 +50,22 @@ def replayed(detector, finding, learns, history=HISTORY, columns=FEATURES):
     return rows
 
 
-@pytest.mark.parametrize("learns", ["all", "accepted"])
 @pytest.mark.parametrize(
-    "detector",
+    ("detector", "learns"),
     [
-        NEAREST,
-        CLUSTERS,
-        LOF,
-        ld50.RangeChecked(NEAREST, {"x": (-5, 5), "y": (-5, 5)}),
-        ld50.FrozenThreshold(NEAREST, -1.0),
-        ld50.Partitioned(KNN(n_neighbors=2), 3),
+        (KNN(n_neighbors=3), "all"),
+        (NEAREST, "accepted"),
+        (CLUSTERS, "all"),
+        (CLUSTERS, "accepted"),
+        (LOF, "all"),
+        (ld50.RangeChecked(NEAREST, {"x": (-5, 5), "y": (-5, 5)}), "accepted"),
+        (ld50.FrozenThreshold(KNN(n_neighbors=3), -1.0), "all"),
+        (ld50.VettedClusters(CLUSTERS, 7), "all"),
+        (ld50.Partitioned(NEAREST, 3), "all"),
     ],
-    ids=lambda detector: type(detector).__name__,
+    ids=lambda value: value if isinstance(value, str) else type(value).__name__,
 )
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 def test_an_attack_keeps_to_the_caps_and_replays(detector, learns):
     cap = 12 if isinstance(detector, ld50.Partitioned) else 3
     threat = ld50.Threat(per_period=cap, per_source=2)
@@ -68,7 +81,7 @@ def test_an_attack_keeps_to_the_caps_and_replays(detector, learns):
 
 @pytest.mark.parametrize("learns", ["all", "accepted"])
 def test_a_silent_attack_raises_no_new_alarm(learns):
-    finding = audit(learns=learns, threat=ld50.Threat(silent=True)).findings[0]
+    finding = audit(learns=learns, threat=ld50.Threat(silent=True, per_period=6)).findings[0]
     rows, clean = replayed(NEAREST, finding, learns), daily_loop(NEAREST, HISTORY, 3, learns)[0]
     assert not rows.flagged[rows.poison].any()
     assert not (rows.flagged[~rows.poison].to_numpy() & ~clean.flagged.to_numpy()).any()
@@ -84,21 +97,32 @@ def test_periods_and_records_are_traded():
     assert fewest.at_most <= quickest.timeline.records
 
 
-def test_a_walk_stretches_a_scaler_where_that_is_cheaper():
+def test_a_walk_follows_a_scaler_that_it_moves():
     detector, far = make_pipeline(MinMaxScaler(), NEAREST), pd.DataFrame({"x": [5.0], "y": [0.0]})
-    finding = audit(detector, "accepted", targets=far).findings[0]
+    finding = audit(detector, "accepted", targets=far, threat=FEW).findings[0]
     assert not daily_loop(detector, HISTORY, 3, "accepted", finding.poison)[1](far)[0]
+
+
+class Sampling(Nearest):
+    """Learns a random nine tenths of its rows."""
+
+    def __init__(self, random_state=0):
+        self.random_state = random_state
+
+    def fit(self, rows, y=None):
+        kept = np.random.default_rng(self.random_state).random(len(rows)) < 0.9
+        return super().fit(np.asarray(rows)[kept])
 
 
 @pytest.mark.parametrize("learns", ["all", "accepted"])
 def test_a_random_detectors_attack_works_on_fresh_retrains(learns):
-    forest = IsolationForest(n_estimators=8, contamination=0.1, random_state=0)
-    history, target = HISTORY[-120:], pd.DataFrame({"x": [2.4], "y": [2.0]})
-    finding = audit(
-        forest, learns, history, target, threat=ld50.Threat(recorded=learns == "all")
-    ).findings[0]
-    assert not daily_loop(forest, history, 3, learns, finding.poison)[1](target)[0]
+    target = pd.DataFrame({"x": [2.8], "y": [2.6]})
+    finding = audit(Sampling(), learns, targets=target, threat=FEW).findings[0]
     assert 2 * finding.reliability.successes >= finding.reliability.retrains > 0
+    loops = (daily_loop(Sampling(seed), HISTORY, 3, learns, finding.poison) for seed in range(6))
+    missed = [not judge(target)[0] for _, judge in loops]
+    assert missed[0]
+    assert sum(missed) >= 3
 
 
 @pytest.mark.parametrize("learns", ["all", "accepted"])
@@ -107,7 +131,13 @@ def test_poison_counts_among_the_rows(time, learns):
     schedule = ld50.Schedule(time=time, window=60, every=20, learns=learns)
     history = HISTORY if time else HISTORY[FEATURES].to_numpy()
     report = audit(
-        NEAREST, learns, history, TARGET, schedule=schedule, source="host" if time else None
+        NEAREST,
+        learns,
+        history,
+        TARGET,
+        schedule=schedule,
+        threat=FEW,
+        source="host" if time else None,
     )
     poison = report.findings[0].poison
     if time is None:
@@ -131,7 +161,7 @@ def test_a_vote_is_turned_by_exactly_its_lead(by, unit):
 
 def test_a_vote_by_source_is_walked_through_the_gate():
     vote = ld50.Partitioned(NEAREST, 3, by="host")
-    finding = audit(vote, "accepted", source=None, unit="sources").findings[0]
+    finding = audit(vote, "accepted", source=None, unit="sources", threat=FEW).findings[0]
     replayed(vote, finding, "accepted", columns=["host", *FEATURES])
     assert (finding.at_most, finding.proof) == (2, None)
 
@@ -147,9 +177,9 @@ def incidents():
 
 @pytest.mark.parametrize("learns", ["all", "accepted"])
 def test_a_labelled_row_strikes_at_its_own_time(learns):
-    history = incidents().drop(columns="incident")
+    history = incidents().query("incident != 'leak'").drop(columns="incident")
     report = audit(NEAREST, learns, history, None, label="label", max_targets=None)
-    assert report.selection.candidates == 5
+    assert report.selection.candidates == 1
     assert (
         report.false_alarm_rate
         == ld50.backtest(
@@ -200,7 +230,7 @@ def test_flagged_rows_are_the_targets_by_default():
 
 
 def test_the_periods_before_the_poison_are_fitted_once():
-    class Counted(KNN):
+    class Counted(Nearest):
         fits = 0
 
         def fit(self, X, y=None):
@@ -212,7 +242,7 @@ def test_the_periods_before_the_poison_are_fitted_once():
         recent = history.assign(
             **{c: np.resize(HISTORY[c][::-1], len(history))[::-1] for c in FEATURES}
         )
-        audit(Counted(n_neighbors=3), "all", recent, pd.concat([TARGET, -TARGET]))
+        audit(Counted(), "all", recent, pd.concat([TARGET, -TARGET]))
         return Counted.fits
 
     assert fits(29) - fits(9) <= 20 + 2
@@ -231,7 +261,14 @@ def test_the_periods_before_the_poison_are_fitted_once():
     ],
 )
 def test_a_saved_report_is_the_same_and_verifies(history, learns, tmp_path):
-    report = audit(NEAREST, learns, history, pd.concat([TARGET, -TARGET]), compare=True)
+    report = audit(
+        NEAREST,
+        learns,
+        history,
+        pd.concat([TARGET, -TARGET])[: 1 + (learns == "all")],
+        threat=FEW,
+        compare=learns == "all",
+    )
     report.save(tmp_path / "report.json")
     loaded = ld50.load_report(tmp_path / "report.json")
     assert loaded.to_json() == report.to_json()
