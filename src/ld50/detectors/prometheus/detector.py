@@ -68,7 +68,7 @@ class RulesDetector(SeriesDetector):
         """Judge the candidates in one call. Where they are the history, its verdicts stand."""
         first = min(map(self._first_change, candidates))
         if all(len(one.ticks) == first for one in candidates):
-            return [Verdicts(self._clean.alarms[:first], self._clean_band[:, :first])] * len(
+            return [Verdicts(self._clean_alarms[:first], self._clean_band[:, :first])] * len(
                 candidates
             )
         first = 0 if exact else min(first, *(len(one.ticks) - 1 for one in candidates))
@@ -76,7 +76,7 @@ class RulesDetector(SeriesDetector):
         found = self.watch.ask([*map(self._timed, candidates)], first, operands, exact)
         return [
             Verdicts(
-                np.r_[self._clean.alarms[:first], answers.firing.any(axis=0)],
+                np.r_[self._clean_alarms[:first], answers.firing.any(axis=0)],
                 np.c_[self._clean_band[:, :first], self._band.of(answers, first)] if band else None,
             )
             for answers in found
@@ -127,7 +127,7 @@ class RulesDetector(SeriesDetector):
         found = self.watch.ask([*map(self._timed, tried)], 0, [*band.operands, *band.levels])
         band.learn(history.values[:, 0], found[: len(MULTIPLES)])
         self._firing, self._clean_band = found[0].firing, band.of(found[0], 0)
-        self._clean = Verdicts(self._firing.any(axis=0))
+        self._clean_alarms = np.asarray(self._firing.any(axis=0))
         self._check_unit(band.of(found[1], 0))
         for height, answers in zip(_PROBES, found[len(MULTIPLES) :], strict=True):
             if (alarms := answers.firing[:, len(history) :].any(axis=0)).any():
@@ -152,7 +152,9 @@ class RulesDetector(SeriesDetector):
         guess = self.estimator.context.guessed_units.get(self.data.names[0])
         stated_unit = unit_in_name(self.selection.audited[NAME])
         edges = np.array([2 * self._clean_band, doubled])[:, ::2]
-        scales = np.isfinite(edges).any() and np.allclose(*edges, atol=0, equal_nan=True)
+        scales = np.isfinite(edges).any() and np.allclose(
+            edges[0], edges[1], atol=0, equal_nan=True
+        )
         if guess not in (None, stated_unit) and not scales:
             units = [stated_unit] if stated_unit else {"s": ["s", "ms"]}.get(guess, ["%", "ratio"])
             cause = "The values are formatted, and the rules depend on their unit."

@@ -1,6 +1,7 @@
 """Decide which Prometheus series a column of values is."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from ld50.core.errors import InputError
 from ld50.core.formatting import listed, printable
@@ -17,7 +18,7 @@ def stated_labels(column: object, rules: Sequence[Rule]) -> dict[str, str]:
     """Give the labels in a column's name. A legend such as "api" or "Value" has none."""
     labels = labels_in(str(column)) or {}
     name = labels.get(NAME, "")
-    is_metric = "_" in name or ":" in name or name in _metrics_read(rules)
+    is_metric = "_" in name or ":" in name or name in _metrics_read(tuple(rules))
     return labels if is_metric or labels.keys() - {NAME} else {}
 
 
@@ -55,7 +56,8 @@ def example_for(rules: Sequence[Rule]) -> str:
     return f"'{printable(series_name(wanted[0] if wanted else {NAME: 'latency', 'job': 'api'}))}'"
 
 
-def _metrics_read(rules: Sequence[Rule]) -> set[str | None]:
+@lru_cache(1)
+def _metrics_read(rules: tuple[Rule, ...]) -> set[str | None]:
     found = (one for rule in rules if not fault_in(rule) for one in promql.selectors(rule.tree))
     return {promql.required(one).get(NAME) for one in found}
 

@@ -83,7 +83,7 @@ def operator(node: Node) -> str:
 def is_scalar(node: Node) -> bool:
     """Tell a plain number from a set of series."""
     if isinstance(node, ql.Call):
-        return node.func.return_type == ql.ValueType.Scalar
+        return bool(node.func.return_type == ql.ValueType.Scalar)
     if isinstance(node, ql.BinaryExpr | ql.ParenExpr | ql.UnaryExpr):
         return all(map(is_scalar, children(node)))
     return isinstance(node, ql.NumberLiteral)

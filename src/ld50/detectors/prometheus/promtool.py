@@ -95,7 +95,7 @@ def _run(arguments: list[str], folder: str | None = None) -> subprocess.Complete
     # Its runs are short, so it may use more memory to collect garbage less often.
     environment = {"GOGC": "400"} | os.environ
     environment |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), folder) if folder else {}
-    command = [Path(path).absolute(), *arguments]
+    command = [str(Path(path).absolute()), *arguments]
     try:
         return subprocess.run(command, cwd=folder, env=environment, input=b"", capture_output=True)
     except OSError as error:

@@ -29,7 +29,7 @@ from ld50.detectors.prometheus.rule_file import Rule
 from ld50.detectors.prometheus.selection import Selection
 from ld50.detectors.prometheus.spans import Spans
 
-_KEY, _OWN = "ld50_key", "ld50_own"
+_OWN = "ld50_own"
 _LOOKBACK_MS = 300_000
 """How far back a selector with no range looks for a sample."""
 _MOST_SERIES = 40
@@ -210,12 +210,13 @@ class Replayer:
     def _own(self, text: str, others: Others) -> str:
         """Mark the results of an expression, unless their labels are another series'."""
         own = self.selection.audited
-        kin = [labels for labels, _ in others if labels.keys() == own.keys()]
-        names = [name for name in own if name != NAME and any(k[name] != own[name] for k in kin)]
-        pattern = "\n".join(f"(?:{re.escape(own[name])})?" for name in names)
-        if names:
-            text = f'label_join({text}, "{_KEY}", "\\n", {", ".join(map(as_string, names))})'
-        return f'label_replace({text}, "{_OWN}", "yes", "{_KEY}", {as_string(pattern)})'
+        kin = [k for k, _ in others if k[NAME] == own[NAME] or k.keys() == own.keys()]
+        text = f'label_replace({text}, "{_OWN}", "yes", "", "")'
+        for name in sorted({name for labels in kin for name in labels} - {NAME}):
+            if values := sorted({k[name] for k in kin if name in k} - {own.get(name)}):
+                pattern = as_string("|".join(map(re.escape, values)))
+                text = f'label_replace({text}, "{_OWN}", "", {as_string(name)}, {pattern})'
+        return text
 
 
 def _typed(settings: dict[str, Any]) -> dict[str, Any]:

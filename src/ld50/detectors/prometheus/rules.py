@@ -62,7 +62,7 @@ class PrometheusRules:
         self.series, self.interval = series, interval
         self.alerts = (alerts,) if isinstance(alerts, str) else tuple(alerts)
         # What is private is no part of the fingerprint, so the files may move.
-        self._paths, self._context = tuple(map(os.fspath, paths)), Context()
+        self._paths, self._context = tuple(map(str, paths)), Context()
         self._rules, self.digest = read_rules(rule_files([*map(Path, self._paths)]))
         self._chosen = {} if series is None else labels_in(str(series))
         if self._chosen is None:

@@ -54,7 +54,8 @@ class RuleTrials(Trials):
     def edges(self, verdicts: Verdicts, side: int = 1) -> Floats:
         """Give the height of the band's edge on the incident's side, or on the other."""
         assert verdicts.band is not None
-        return (verdicts.band[2 if side * self.peak[0] > 0 else 0] - self.level[0]) / self.peak[0]
+        edge = verdicts.band[2 if side * self.peak[0] > 0 else 0]
+        return np.asarray((edge - self.level) / self.peak)
 
     def poison(self, alteration: Alteration) -> Records:
         values = self.level + alteration.offsets
