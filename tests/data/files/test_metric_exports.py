@@ -124,7 +124,15 @@ def samples(job, values, epochs=EPOCHS):
 
 
 @pytest.mark.parametrize("indent", [None, 2])
-@pytest.mark.parametrize("part", [lambda a: a, lambda a: a["data"], lambda a: a["data"]["result"]])
+@pytest.mark.parametrize(
+    "part",
+    [
+        lambda whole: whole,
+        lambda whole: whole["data"],
+        lambda whole: whole["data"]["result"],
+        lambda whole: json.loads(json.dumps(whole), object_pairs_hook=lambda p: dict(p[::-1])),
+    ],
+)
 def test_a_range_query_gives_a_column_for_each_series(read, indent, part):
     api = samples("api", ["0.30000000000000004", "NaN", "3", "1e-9"])
     frame = read(json.dumps(part(answer(api, samples("web", "56", EPOCHS[1::2]))), indent=indent))

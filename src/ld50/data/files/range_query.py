@@ -15,7 +15,8 @@ from ld50.data.files.raw_table import InputFile, RawTable, check_shape, parsing
 RANGE_QUERY = (
     rb'(?s)\s*+(\{\s*("status"\s*:\s*"\w+"\s*,\s*)?("isPartial"\s*:\s*\w+\s*,\s*)?'
     rb'(("data"\s*:\s*\{\s*)?("resultType"\s*:|"result"\s*:\s*\[\s*\{\s*"metric")|"errorType"\s*:)'
-    rb'|\[\s*\{\s*"metric"\s*:\s*\{.{0,65536}?\}\s*,\s*"values"\s*:\s*\[\s*\[)'
+    rb'|(\{\s*"(status|data|result|warnings|infos)"|\[\s*\{\s*(?="metric"|"values"))'
+    rb'.{0,65536}?"values"\s*:\s*\[\s*\[\s*[\d.]+\s*,\s*")'
 )
 TIME = "Time"
 _MEND = "Save the answer of /api/v1/query_range."

@@ -10,7 +10,6 @@ import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ import yaml
 from ld50.core.arrays import Floats
 from ld50.core.errors import InputError
 from ld50.core.formatting import printable, sentence
+from ld50.core.scratch import private_folder
 
 CANDIDATE, QUERY, TIME = "ld50_candidate", "ld50_query", "ld50_time"
 """The labels of an answer: which copy of the series it is for, which query, and which second."""
@@ -66,9 +66,9 @@ def run_tests(
     plan = {"rule_files": ["rules.yml"], "evaluation_interval": f"{interval_ms}ms", "tests": tests}
     plan["group_eval_order"] = [group["name"] for group in groups]
     # promtool keeps a database among its temporary files, so those go here too.
-    with TemporaryDirectory(prefix="ld50-") as folder:
+    with private_folder("ld50-") as folder:
         for name, content in (("rules.yml", {"groups": groups}), ("test.yml", plan)):
-            with Path(folder, name).open("wb") as file:
+            with (folder / name).open("wb") as file:
                 dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
                 yaml.dump(content, file, dumper, encoding="utf-8", width=2**30, sort_keys=False)
         done = _run(["test", "rules", "test.yml"], folder)
@@ -85,7 +85,7 @@ def run_tests(
         yield int(query), int(copy) if copy else None, round(1000 * float(second)), float(value)
 
 
-def _run(arguments: list[str], folder: str | None = None) -> subprocess.CompletedProcess[bytes]:
+def _run(arguments: list[str], folder: Path | None = None) -> subprocess.CompletedProcess[bytes]:
     if (path := shutil.which("promtool")) is None:
         raise InputError(
             "Prometheus rules need promtool, which is not on the PATH. Unpack it from a release at "
@@ -94,7 +94,7 @@ def _run(arguments: list[str], folder: str | None = None) -> subprocess.Complete
         )
     # Its runs are short, so it may use more memory to collect garbage less often.
     environment = {"GOGC": "400"} | os.environ
-    environment |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), folder) if folder else {}
+    environment |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(folder)) if folder else {}
     command = [str(Path(path).absolute()), *arguments]
     try:
         return subprocess.run(command, cwd=folder, env=environment, input=b"", capture_output=True)
