@@ -11,7 +11,10 @@ import ld50
 
 # Their examples have tests of their own, which check what they yield.
 CHECKED = {
-    *(f"docs/guide/{name}.md" for name in ("large-audits", "results", "your-detector")),
+    *(
+        f"docs/guide/{name}.md"
+        for name in ("large-audits", "prometheus", "results", "your-detector")
+    ),
     *(f"docs/reference/{name}.md" for name in ("extending", "studies")),
 }
 

@@ -5,6 +5,7 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
+from manual import run_examples
 from rule_files import ADAPTIVE, ZSCORE, after, metric, needs_promtool, plain_firing, rule_file
 
 import ld50
@@ -20,7 +21,7 @@ def calls(monkeypatch):
     made, run = [], subprocess.run
 
     def counting(words, **keywords):
-        made.extend(["promtool"] * ("test.yml" in words))
+        made.extend(["promtool"] * ("promtool" in str(words[0])))
         return run(words, **keywords)
 
     monkeypatch.setattr(subprocess, "run", counting)
@@ -62,6 +63,12 @@ def test_a_spike_shorter_than_for_blinds_a_band_in_few_calls(tmp_path, calls):
     # The band in the picture is that of pandas. Only before version 3 does a range hold both ends.
     upper = [series[-n:].mean() + 3 * series[-n:].std(ddof=0) for n in (36, 37)]
     assert np.isclose(report.series.picture.before[1][-6], upper).any()
+
+
+@pytest.mark.usefixtures("no_blindness")
+def test_the_guides_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert run_examples("docs/guide/prometheus.md")["report"].ld50 == 1
 
 
 def test_the_edge_is_ridden_as_well_as_by_a_plain_loop(tmp_path, calls):
