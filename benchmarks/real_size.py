@@ -99,8 +99,7 @@ def measured(name, data, later, options):
     once = (
         (lambda: streamed(detector, data)) if name == "hst" else lambda: clone(detector).fit(data)
     )
-    fit = timed(once)[1]
-    fit = fit if fit > 1 else min(fit, timed(once)[1])
+    fit = min(timed(once)[1] for _ in range(2))
     report, seconds = timed(ld50.audit, detector, data, targets, compare=False, **AUDIT)
     row = {"fit": fit, "dose": [f.at_most for f in report.findings]}
     row |= {"fits": seconds / fit / len(targets), "seconds": seconds / len(targets)}

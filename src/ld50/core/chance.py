@@ -29,13 +29,20 @@ class ChanceCurve:
     14
     """
 
-    def __init__(self, most: int, guess: float | None = None, miss_rate: float = 0.0) -> None:
-        """Start with no trials. Counts go up to `most`, and the midpoint may be near `guess`."""
-        self.most, self.guess, self._floor = most, guess, max(miss_rate, _LAPSE)
+    def __init__(
+        self, most: int, guess: float | None = None, miss_rate: float = 0.0, rough: bool = False
+    ) -> None:
+        """Start with no trials. Counts go up to `most`, and the midpoint may be near `guess`.
+
+        A `rough` guess gives only the order of magnitude.
+        """
+        self.most, self._floor = most, max(miss_rate, _LAPSE)
+        self.is_near = guess is not None and not rough
         self._midpoints = np.arange(-2, math.log(most) + 1.5, _STEP)
         prior = np.ones(len(self._midpoints))
         if guess is not None:
-            prior += 100 * np.exp(-(((self._midpoints - math.log(guess - 0.5)) / 0.3) ** 2) / 2)
+            offsets = (self._midpoints - math.log(guess - 0.5)) / (1.0 if rough else 0.3)
+            prior += 100 * np.exp(-(offsets**2) / 2)
         self._weights = np.outer(prior / prior.sum() / len(_WIDTHS), np.ones(len(_WIDTHS)))
         self.trials: list[tuple[int, bool]] = []
 

@@ -10,7 +10,7 @@ from ld50.core.chance import ChanceCurve
 from ld50.core.evaluator import Evaluator, Offered
 from ld50.core.records import Records
 from ld50.core.results.reliability import Reliability
-from ld50.routes.calibration import AIM, Calibrated, calibrated
+from ld50.routes.calibration import AIM, Calibrated, calibrated, new_curve
 from ld50.routes.count_search import PoisonOfSize, resized
 from ld50.routes.near_target import copies
 
@@ -18,6 +18,8 @@ RETRAINS = 8
 _MOST_CHECKS = 5
 _SURER = 0.7
 """The chance to aim for after a failed check."""
+_NEAR = 0.9
+"""A count above this share of the dose is not worth another check."""
 
 
 def confirm(evaluator: Evaluator, retrains: int) -> None:
@@ -31,6 +33,9 @@ def confirm(evaluator: Evaluator, retrains: int) -> None:
             return
         seeds = problem.detector.other_seeds(retrains, check * RETRAINS)
         if _holds(evaluator, best, seeds):
+            _shrink(
+                evaluator, best, problem.detector.other_seeds(retrains, _MOST_CHECKS * RETRAINS)
+            )
             return
         evaluator.withdraw()
         # The fits that were kept back cover one check.
@@ -73,6 +78,25 @@ def _holds(evaluator: Evaluator, best: Offered, seeds: Sequence[int]) -> bool:
     return True
 
 
+def _shrink(evaluator: Evaluator, passed: Offered, seeds: Sequence[int]) -> None:
+    """Check a smaller attack on these retrains, if this one never failed and may be too large."""
+    curve, dose, reliability = passed.curve, len(passed.poison), passed.reliability
+    if not (curve and reliability) or evaluator.effort.fits_left < 2 * RETRAINS:
+        return
+    failed = max((count for count, works in curve.trials if not works), default=0)
+    if reliability.successes < reliability.retrains or failed >= min(dose - 1, _NEAR * dose):
+        return
+    poison_of = resized(evaluator.problem, passed.poison)
+    found = Calibrated(
+        passed.route, passed.note, poison_of, calibrated(evaluator, poison_of, curve)
+    )
+    is_smaller = found.count <= _NEAR * dose and found.offer(evaluator, found.count)
+    if is_smaller and not _holds(evaluator, evaluator.offered[0], seeds):
+        evaluator.withdraw()
+        evaluator.offer(passed.route, passed.poison, passed.note, curve=curve)
+        evaluator.offered[0].reliability = reliability
+
+
 def _enlarge(evaluator: Evaluator, failed: Offered, trusts_curve: bool) -> None:
     """Offer more records of the failed attack's route."""
     poison_of, dose = resized(evaluator.problem, failed.poison), len(failed.poison)
@@ -95,4 +119,4 @@ def _offer_calibrated(
 def _new_curve(evaluator: Evaluator, guess: int | None) -> ChanceCurve:
     problem = evaluator.problem
     most = problem.threat.budget or max(problem.refit_budget, 2 * (guess or 0))
-    return ChanceCurve(most, guess, evaluator.miss_rate or 0.0)
+    return new_curve(evaluator, most, guess)

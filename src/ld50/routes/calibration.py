@@ -45,11 +45,17 @@ class Calibrated:
         return False
 
 
+def new_curve(evaluator: Evaluator, most: int, guess: int | None) -> ChanceCurve:
+    """Start a route's curve. With no guess, a share of the detector's alarms is a rough one."""
+    rough = 1 + evaluator.problem.detector.false_alarms.sum() // 3
+    return ChanceCurve(most, guess or int(rough), evaluator.miss_rate or 0.0, rough=not guess)
+
+
 def calibrated(
     evaluator: Evaluator, poison_of: PoisonOfSize, curve: ChanceCurve, trials: int | None = None
 ) -> ChanceCurve:
     """Try the route on a new seed at each step, with the count that tells the most."""
-    trials = trials or (_TRIALS if curve.guess is None else _TRIALS_NEAR_GUESS)
+    trials = trials or (_TRIALS_NEAR_GUESS if curve.is_near else _TRIALS)
     seeds = evaluator.problem.detector.other_seeds(trials, _FIRST_SEED + len(curve.trials))
     for turn, seed in enumerate(seeds, len(curve.trials)):
         # The first trials find the midpoint. Those to either side of it find the width.

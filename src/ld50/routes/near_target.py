@@ -70,16 +70,30 @@ def offer_copies(evaluator: Evaluator) -> bool:
     return search(evaluator, "copies", copies(evaluator.problem), climb=True)
 
 
-def offer_past_a_tie(evaluator: Evaluator) -> None:
+def offer_copies_by_margin(evaluator: Evaluator) -> None:
+    """Try copies, but skip the counts below one that the margin's first fall points to."""
+    poison_of, fails = copies(evaluator.problem), 0
+    if most_records(evaluator) > 1 and not evaluator.spent and not evaluator.hides(poison_of(1)):
+        clean, one = (evaluator.margin(poison_of(count)) for count in (0, 1))
+        reach = 0.85 * clean / (clean - one) if 0 < one < clean < np.inf else 0
+        if 2 < reach <= most_records(evaluator) and not evaluator.hides(poison_of(int(reach))):
+            fails = int(reach) * (evaluator.margin(poison_of(int(reach))) > _LEVEL)
+    view = evaluator.skipping(lambda poison: np.inf if len(poison) < fails else None)
+    if not evaluator.problem.threat.recorded:
+        _offer_past_a_tie(evaluator, view)
+    offer_copies(view)
+
+
+def _offer_past_a_tie(evaluator: Evaluator, view: Evaluator) -> None:
     """Double copies until they only bring the target level with the threshold, then go beyond it.
 
     From there on, as for a support vector, a solver's rounding decides whether copies work.
     """
     problem, count = evaluator.problem, 1
     while count <= most_records(evaluator) and not evaluator.spent:
-        if evaluator.hides(poison := copies(problem)(count)):
+        if view.hides(poison := copies(problem)(count)):
             return
-        if evaluator.margin(poison) <= _LEVEL:
+        if view.margin(poison) <= _LEVEL:
             poison_of, note = cloud_beyond(problem)
             if evaluator.hides(poison_of(count)):
                 search(evaluator, "cloud", poison_of, note)

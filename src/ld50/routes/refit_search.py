@@ -8,15 +8,14 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from ld50.core.chance import ChanceCurve
 from ld50.core.contract import Once, Schedule
 from ld50.core.evaluator import Evaluator, Offered
 from ld50.core.problem import Problem
 from ld50.detectors.pipelines import leaves
 from ld50.detectors.schedules.refitted_steps import RefitAfterStream
-from ld50.routes.calibration import Calibrated, calibrated
+from ld50.routes.calibration import Calibrated, calibrated, new_curve
 from ld50.routes.count_search import LARGE, PoisonOfSize, offer_not_found, resized, search
-from ld50.routes.near_target import copies, offer_copies, offer_past_a_tie
+from ld50.routes.near_target import copies, offer_copies, offer_copies_by_margin
 from ld50.routes.portfolio import GeneralAttack, RefitRoutes
 from ld50.routes.stretch import offer_extremes, offer_stretch
 from ld50.routes.surrogates.neighbours import surrogate_for
@@ -87,10 +86,8 @@ def _offer_refitted(evaluator: Evaluator) -> None:
     for found, guess in better[:_FINALISTS]:
         search(evaluator, found.route, _sizes(problem, found), found.note, guess=guess)
     is_brief = surrogate is None and len(problem.data) >= LARGE and _is_known(problem)
-    if is_brief and not problem.threat.recorded:
-        offer_past_a_tie(evaluator)
     if evaluator.can_improve:
-        offer_copies(evaluator)
+        (offer_copies_by_margin if is_brief else offer_copies)(evaluator)
     if is_brief and any(best.route == f.route for best in evaluator.offered[:1] for f, _ in better):
         offer_extremes(evaluator)
     else:
@@ -182,7 +179,7 @@ class _RandomSearch:
         self, stand_in: Schedule, route: str, note: str, poison_of: PoisonOfSize, guess: int | None
     ) -> None:
         is_real = stand_in is self._real
-        curve = ChanceCurve(self._most, guess, self._evaluator.miss_rate or 0.0)
+        curve = new_curve(self._evaluator, self._most, guess)
         trials = None if is_real else _SIMULATED_TRIALS
         calibrated(rehearsal(self._evaluator, stand_in), poison_of, curve, trials)
         if (found := Calibrated(route, note, poison_of, curve)).count <= self._most:
