@@ -91,7 +91,16 @@ def targets_for(history, rows, rng):
 class EveryRoute(Evaluator):
     """Lets each route find its own smallest attack, though another has done better."""
 
-    limit = 200
+    limit, offers = 200, 0
+
+    def offer(self, *given, **named):
+        self.offers += 1
+        return super().offer(*given, **named)
+
+    @property
+    def spent(self):
+        """A refinement that runs until the limit stops falling would otherwise never end."""
+        return super().spent or self.offers > 100
 
 
 def attacks_on(history, period, rng):

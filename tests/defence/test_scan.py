@@ -6,6 +6,8 @@ import polars as pl
 import pytest
 from scipy import sparse
 from sklearn.cluster import DBSCAN
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
 
 import ld50
 
@@ -75,12 +77,19 @@ def test_a_known_attack_catches_a_dose_too_small_for_a_clump(retrain):
     assert not ld50.scan(result.cleaned(), TRUSTED, detector, [TARGET], retrain=retrain).alarm
 
 
+def test_one_record_that_stretches_a_scaler_shows_by_the_attack_that_it_hides():
+    trusted, batch = TRUSTED[:300], np.r_[CLEAN[:30], [[0, 0, 80, 0]]]
+    detector, attack = make_pipeline(MinMaxScaler(), DBSCAN(0.25, min_samples=3)), [[0, 0, 9, 0]]
+    check = ld50.scan(batch, trusted, detector, attack).checks[-1]
+    assert (check.alarm, list(check.reasons)) == (True, [30])
+
+
 def test_a_known_attack_that_was_barely_flagged_is_no_alarm():
     trusted, detector = RNG.uniform(0, 1, (300, 1)), DBSCAN(0.5, min_samples=3)
     edge = [[trusted.max() + 0.5001]]
     result = ld50.scan(np.vstack([trusted[:40] * 0.99, [[1.0]]]), trusted, detector, edge)
     assert not result.alarm
-    assert "barely" in result.checks[-1].summary
+    assert "1 of 1 would no longer be flagged, but" in result.checks[-1].summary
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -98,7 +107,7 @@ def test_among_whole_numbers_an_equal_row_is_no_surprise():
     batch, detector = np.vstack([trusted[::8], [[6.0]]]), DBSCAN(1.1, min_samples=2)
     result = ld50.scan(batch, trusted, detector, [[6.0]], retrain="alone")
     assert not result.alarm
-    assert "barely" in result.checks[-1].summary
+    assert "1 of 1 would no longer be flagged, but" in result.checks[-1].summary
 
 
 def test_a_stream_is_offered_the_batch_through_its_gate():

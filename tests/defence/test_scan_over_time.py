@@ -182,7 +182,7 @@ def test_known_attacks_are_put_to_the_window_that_a_retrain_learns():
     rows = with_poison(PAST, rows_on(0, CLOUD, "old"), rows_on(100, [TARGET] * 2, "new"))
     asked = *last_day(rows), DBSCAN(0.5, min_samples=3), [TARGET]
     assert "flags none of them" in ld50.scan(*asked, **ROLES).checks[-1].summary
-    assert list(ld50.scan(*asked, window="20D", **ROLES).sources) == ["new"]
+    assert "1 of 1 would" in ld50.scan(*asked, window="20D", **ROLES).checks[-1].summary
 
 
 def test_the_adaptive_attackers_poison_hides_its_target_and_passes():

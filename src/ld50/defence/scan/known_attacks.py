@@ -74,7 +74,7 @@ class KnownAttacks:
     def summary(self, alarm: bool) -> str:
         """Say what the retrain does to the attacks."""
         found = f"{self.lost.sum():,} of {len(self.rows):,} would no longer be flagged"
-        found += ", but barely were" * bool(self.lost.any() and not alarm)
+        found += ", but clean batches can do that too" * bool(self.lost.any() and not alarm)
         none = "the detector flags none of them, even on trusted rows"
         return f"{found if len(self.rows) else none} ({self._description})"
 
@@ -90,7 +90,8 @@ class KnownAttacks:
         signs = np.log1p(-np.log(chances.clip(1e-30))) - np.log(ratios) / 2
         values, least = signs.max(axis=1, initial=0), chances.min(axis=1, initial=1)
         nearest = np.argsort(-signs[-1])[: np.sum(signs[-1] > 0.7 * values[-1])]
-        firm = self._firm(np.flatnonzero(self.lost))
+        # Benign bursts come near attacks too, but do not hide one from afar.
+        firm = self._firm(np.flatnonzero(self.lost & (ratios[-1] > 1 - _MILDER)))
         suspects = partial(self._suspects, (firm if len(firm) else nearest)[:_MOST_TRACED])
         chances = max(len(self.rows), 1) * least
         return Figure(KNOWN, values, chances, suspects, is_decisive=len(firm) > 0)

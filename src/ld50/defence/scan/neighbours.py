@@ -32,8 +32,10 @@ class Gaps(NamedTuple):
 def scaled(features: Floats, trusted: int) -> Singles:
     """Standardise by the first rows. Far values are drawn in, or spikes would be all that shows."""
     known = features[:trusted]
+    is_indicator = ((known == 0) | (known == 1)).all(axis=0)  # scaled, a rare one would dominate
+    spread = np.where(is_indicator, 1, spread_of(known))
     with np.errstate(over="ignore"):
-        deviations = np.nan_to_num((features - known.mean(axis=0)) / spread_of(known))
+        deviations = np.nan_to_num((features - known.mean(axis=0)) / spread)
     return np.asarray(2 * np.arcsinh(deviations / 2), np.float32)
 
 

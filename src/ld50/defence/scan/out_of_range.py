@@ -35,7 +35,7 @@ def range_figure(timeline: Timeline) -> Figure:
             for row in far.tolist()
         }
 
-    return Figure(OUT_OF_RANGE, np.log1p(largest), chances, suspects)
+    return Figure(OUT_OF_RANGE, np.log1p(largest), chances, suspects, weight=0.5)
 
 
 def _left_out_sizes(trusted: Floats) -> Floats:

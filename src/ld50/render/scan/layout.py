@@ -79,7 +79,7 @@ def _lead(result: Scan) -> Iterator[str]:
     elif backed > result.false_alarms:
         yield f"On data that drifts, {batches} back a false-alarm rate of only {percent(backed)}."
     else:
-        yield f"{batches} back the false-alarm rate of {percent(backed)}."
+        yield f"The {batches} back the false-alarm rate of {percent(backed)}."
 
 
 def _sections(result: Scan) -> Iterator[Section]:
