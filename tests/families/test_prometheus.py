@@ -58,7 +58,7 @@ def test_a_spike_shorter_than_for_blinds_a_band_in_few_calls(tmp_path, calls):
     assert len(calls) <= 30
     assert [bracket.at_most for bracket in report.findings[0].brackets] == [1, 1]
     assert hides_silently(path, series, report.findings[0].brackets[1].poison, incident)
-    assert "promtool judged High on load, evaluating the rules every 5m." in report.notes
+    assert "promtool judged High on load." in report.notes
     assert report.series.blindness[0].samples > 0
     # The band in the picture is that of pandas. Only before version 3 does a range hold both ends.
     upper = [series[-n:].mean() + 3 * series[-n:].std(ddof=0) for n in (36, 37)]
@@ -156,11 +156,16 @@ def test_of_many_columns_those_are_audited_that_an_alert_reads(tmp_path):
     names = ['load{job="a"}', "disk_bytes", 'load{job="b"}', 'load{job="c"}']
     frame = pd.concat([metric(seed=n, name=name) for n, name in enumerate(names)], axis=1)
     incident = pd.concat([after(frame[name], [160]) for name in names], axis=1)
-    path = rule_file(tmp_path, ZSCORE.replace("load >", 'load{job!="c"} >'))
+    only_b = {"alert": "B", "expr": 'load{job="b"} < 0'}
+    path = rule_file(tmp_path, ZSCORE.replace("load >", 'load{job!="c"} >'), only_b)
     report = ld50.audit(PrometheusRules(path), frame, incident, compare=False)
     assert [each.name for each in report.series.metrics] == names[::2]
     assert [finding.at_most for finding in report.findings] == [1, 1]
-    assert f"Columns that were not audited: disk_bytes, {names[3]}." in report.notes
+    assert report.notes[:3] == (
+        f"promtool judged High on {names[0]}.",
+        f"promtool judged High, B on {names[2]}.",
+        f"Columns that were not audited: disk_bytes, {names[3]}.",
+    )
     with pytest.raises(InputError, match="No column is"):
         ld50.audit(PrometheusRules(path, 'load{job="d"}'), frame)
 

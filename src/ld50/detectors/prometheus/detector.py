@@ -8,17 +8,16 @@ import numpy as np
 
 from ld50.core.arrays import Floats, Ints, spread_of
 from ld50.core.errors import InputError
-from ld50.core.formatting import counted, listed, printable
+from ld50.core.formatting import counted, printable
 from ld50.core.series import USUAL_WINDOW, History, Samples, SeriesDetector, Verdicts
 from ld50.core.threat import Threat
 from ld50.core.time_axis import Ticks
-from ld50.data.files.metric_names import NAME, series_name
+from ld50.data.files.metric_names import NAME
 from ld50.data.files.units import unit_in_name
 from ld50.detectors.prometheus.band import MULTIPLES, RuleBand
 from ld50.detectors.prometheus.promql import written_duration
 from ld50.detectors.prometheus.replay import Answers
 from ld50.detectors.prometheus.rules import PrometheusRules
-from ld50.detectors.prometheus.selection import OTHER_METRICS
 from ld50.detectors.prometheus.spans import Spans, stated
 from ld50.detectors.prometheus.watch import Timed, no_times
 
@@ -162,19 +161,9 @@ class RulesDetector(SeriesDetector):
             raise InputError(cause, mend=f"Give the metric's own, as in {options}.")
 
     def _notes(self) -> Iterator[str]:
-        selection, replayer = self.selection, self.watch.replayer
-        name = series_name(selection.audited)
-        yield (
-            f"promtool judged {listed(replayer.alerts, 12)} on {name}, evaluating the rules every "
-            f"{written_duration(replayer.interval_ms)}."
-        )
-        reasons: dict[str, list[str]] = {}
-        for rule, why in selection.skipped.items():
-            reasons.setdefault(why, []).append(rule.name)
-        for why, names in sorted(reasons.items(), key=lambda pair: pair[0] != OTHER_METRICS)[:12]:
-            yield f"Not judged: {listed([*dict.fromkeys(names)], 8)} ({why})."
-        if missing := selection.missing(selection.running):
-            yield f"The judged alerts also read {listed(missing, 5)}, which had no samples."
+        selection, interval = self.selection, written_duration(self.watch.replayer.interval_ms)
+        yield from self.estimator.context.notes
+        yield f"The rules were evaluated every {interval}."
         if others := len(selection.others_read):
             yield (
                 f"The rules also read {counted(others, 'other column')}, unaltered. After the "
@@ -191,7 +180,6 @@ class RulesDetector(SeriesDetector):
                 f"The rules look back {written_duration(int(reach))}, which is beyond the history. "
                 "With more of it, the bands and the doses may differ."
             )
-        yield from self.estimator.context.notes
 
 
 def milliseconds_of(history: History, ticks: Ticks) -> Ints:

@@ -1,5 +1,6 @@
 """Fitting a file's metrics to Prometheus rules: which to audit, and which are only read."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -12,14 +13,17 @@ from ld50.core.formatting import listed
 from ld50.core.series import History, Incident
 from ld50.core.source import GUESSED_UNITS
 from ld50.data.files.cell_patterns import quoted
+from ld50.data.files.metric_names import series_name
 from ld50.data.series.metrics import Metrics
 from ld50.data.series.samples import counter_rates
 from ld50.detectors.prometheus.counters import Counter
 from ld50.detectors.prometheus.detector import milliseconds_of
 from ld50.detectors.prometheus.promtool import promtool_version
 from ld50.detectors.prometheus.rules import Context, PrometheusRules
+from ld50.detectors.prometheus.selection import OTHER_METRICS, Selection
 from ld50.detectors.prometheus.watch import Timed
 
+_MOST_NAMED = 12
 _AS_RATES = (
     "The rules take the rate of a counter, so incidents and altered samples are given as its "
     "increase a second since the sample before"
@@ -49,7 +53,8 @@ def for_rules(
             pairs[name] = _as_rates(*pairs[name])
         counters[name] = counter or Counter()
         notes.setdefault(_AS_RATES if counter else _NO_COUNTER, []).append(name)
-    told = tuple(f"{note}: {listed(names, 5)}." for note, names in notes.items() if names)
+    lists = (f"{note}: {listed(names, 5)}." for note, names in notes.items() if names)
+    told = (*_coverage([*selections.values()]), *lists)
     schema, kept = metrics.schema, [pairs[name] for name in selections]
     if counters:
         number, value = schema.columns
@@ -61,6 +66,26 @@ def for_rules(
         histories=[replace(history, schema=schema) for history, _ in kept],
         incidents=[[replace(i, metric=n) for i in own] for n, (_, own) in enumerate(kept)],
     )
+
+
+def _coverage(selections: list[Selection]) -> Iterator[str]:
+    """Say which alerts are judged on which series, and why the others are judged on none."""
+    series: dict[str, list[str]] = {}
+    for selection in selections:
+        alerts = listed([*dict.fromkeys(rule.name for rule in selection.alerts)], _MOST_NAMED)
+        series.setdefault(alerts, []).append(series_name(selection.audited))
+    for alerts, names in [*series.items()][:_MOST_NAMED]:
+        yield f"promtool judged {alerts} on {listed([*dict.fromkeys(names)], 3)}."
+    skipped: dict[str, dict[str, None]] = {OTHER_METRICS: {}}
+    for rule in selections[0].skipped:
+        if all(reasons := [selection.skipped.get(rule, "") for selection in selections]):
+            why = next((why for why in reasons if why != OTHER_METRICS), OTHER_METRICS)
+            skipped.setdefault(why, {})[rule.name] = None
+    for why, unjudged in [*skipped.items()][:_MOST_NAMED]:
+        if unjudged:
+            yield f"Not judged: {listed([*unjudged], _MOST_NAMED)} ({why})."
+    if missing := dict.fromkeys(name for each in selections for name in each.missing(each.running)):
+        yield f"The judged alerts also read {listed([*missing], 5)}, which had no samples."
 
 
 def _with_incidents(history: History, incidents: list[Incident]) -> Timed:
