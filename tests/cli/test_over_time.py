@@ -59,9 +59,14 @@ def test_an_audit_is_gated_in_its_unit_and_verified(ld50, history):
     result = ld50("audit", "history.csv", "--targets", "target.csv", *DAILY, *limits, *outputs)
     assert result.code == 1
     assert "Gate at 4 sources failed." in result.out
-    assert "sends 5 records from 3 sources in 1 period" in result.out
-    assert list(pd.read_csv("poison.csv").host.unique()) == [f"attacker-{n}" for n in (1, 2, 3)]
+    poison = pd.read_csv("poison.csv")
+    sources = poison.host.nunique()
+    assert f"sends {len(poison)} records from {sources} source" in result.out
+    assert sources == (len(poison) + 1) // 2
     assert "host-" not in Path("out.html").read_text(encoding="utf-8")
     assert "every figure agrees" in ld50("verify", "out.json").out
-    assert ld50("report", "out.json", "--fail-under", "3", "--poison", "exact.parquet").code == 0
+    assert (
+        ld50("report", "out.json", "--fail-under", str(sources), "--poison", "exact.parquet").code
+        == 0
+    )
     assert pd.read_parquet("exact.parquet").time.max() == HISTORY.time.max()

@@ -128,8 +128,8 @@ def read_history(
         labels = np.asarray(taken["label"])[order]
     members = None
     if groups is not None and given is not None:
-        named = group_names(groups, theirs.get("groups"), len(given.rows), _CALLED.others)
-        given = replace(given, groups=named)
+        listed_groups = group_names(groups, theirs.get("groups"), len(given.rows), _CALLED.others)
+        given = replace(given, groups=listed_groups)
     elif groups is not None:
         members = group_names(groups, taken.get("groups"), size, _CALLED.data)
     if given is not None:
@@ -183,7 +183,7 @@ def split_off(
 
 def _split_array(data: Any, named: dict[str, Any], what: str) -> tuple[Any, dict[str, Any]]:
     """Take a label out of an array, by its position."""
-    (table, container), place = as_table(data, what), named.get("label")
+    (table, container), place = as_table(data, what), named.get("label", "")
     is_column = isinstance(place, int) and table.ndim == 2 and abs(place + 0.5) < table.shape[1]
     if container != "array" or set(named) != {"label"} or not is_column:
         role, name = next(iter(named.items()))
@@ -214,7 +214,11 @@ def _times(cells: Any, size: int, schedule: Schedule, features: Schema) -> Times
         name = AFTER_ROW
         while name in (column.name for column in features.columns):
             name = f"ld50_{name}"
-        return Times(Column(name=name, kind="integer", dtype="int64"), np.arange(size) + 1.0, None)
+        return Times(
+            Column(name=name, kind="integer", dtype="int64"),
+            np.arange(1, size + 1).astype(np.float64),
+            None,
+        )
     time = read_times(cells, _CALLED.data)
     if time.clock is None and (isinstance(schedule.window, str) or isinstance(schedule.every, str)):
         raise InputError(

@@ -138,7 +138,7 @@ class ByRows(Calendar):
     def slots(self, times: Floats) -> Floats:
         # Early enough to fall within the period, and late enough for the next one's window.
         starts, windows = self.cut(times)
-        return np.r_[times[np.maximum(starts[:-2], windows[1:-1]) - 1], times[-1]]
+        return np.append(times[np.maximum(starts[:-2], windows[1:-1]) - 1], times[-1])
 
     def names(self, times: Floats) -> tuple[str, ...]:
         return tuple(f"row {start + 1:,}" for start in self.cut(times).starts)

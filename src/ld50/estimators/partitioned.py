@@ -91,7 +91,7 @@ class Partitioned(Scorer):
         voter = sharing(self.voter_, search) if search.size and sizes.sum() > 1 else self.voter_
         idle = None if shared is None or sizes.all() else _fitted(voter, copy_of(shared))
         voters = [idle] * self.partitions
-        for part in np.flatnonzero(sizes):
+        for part in np.flatnonzero(sizes).tolist():
             own = rows_of(table, parts == part)
             with self._blaming_size(part, sizes):
                 voters[part] = _fitted(voter, own if shared is None else stacked(shared, own))
@@ -121,7 +121,7 @@ class Partitioned(Scorer):
         numbers = np.where(cells.isna(), np.nan, _numbers(cells))
         parts = self._part_of(row_hashes(numbers[:, None]))
         turns = turns_of(cells, self.period)
-        return np.where(np.isnan(turns), parts, turns % self.partitions).astype(np.int64)[codes]
+        return np.asarray(np.where(np.isnan(turns), parts, turns % self.partitions)[codes], int)
 
     def votes(self, X: Any) -> Mask:
         """Say, for each row and each voter, whether the voter flags the row."""

@@ -22,7 +22,7 @@ def column_of(table: Any, by: str | int) -> Any:
         is_pandas = isinstance(table, pd.DataFrame)
         return table[by] if is_pandas else nw.from_native(table)[by].to_pandas()
     if _is_position(table, by):
-        return np.asarray(table)[:, by]
+        return np.asarray(table)[:, int(by)]
     raise InputError(f"The rows have no column {by!r} to vote by.")
 
 

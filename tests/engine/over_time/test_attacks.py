@@ -37,6 +37,10 @@ def audit(detector=NEAREST, learns="all", history=HISTORY, targets=TARGET, **mor
     return ld50.audit(detector, history, targets, **more)
 
 
+def verify(*arguments, **more):
+    return ld50.verify(*arguments, detector=NEAREST, **more)
+
+
 def replayed(detector, finding, learns, history=HISTORY, columns=FEATURES):
     """Check that the poison hides the target, and give the plain loop's rows."""
     poison = finding.poison
@@ -215,11 +219,14 @@ def test_runs_of_labelled_rows_are_incidents_by_default():
     report = audit(NEAREST, "all", history, None, label="label", hide=0.5)
     assert [f.name for f in report.findings] == ["incident at row 166", "incident at row 190"]
     assert "2 runs of labelled rows" in str(report)
-    assert ld50.verify(report, history, search=False)
+    assert verify(report, history, search=False)
 
 
 def test_flagged_rows_are_the_targets_by_default():
-    report, rows = audit(targets=None, max_targets=None), daily_loop(NEAREST, HISTORY)[0]
+    report, rows = (
+        audit(targets=None, max_targets=None, threat=ld50.Threat(recorded=True)),
+        daily_loop(NEAREST, HISTORY)[0],
+    )
     assert [finding.position for finding in report.findings] == list(rows.index[rows.flagged])
     for finding in report.findings:
         if HISTORY.time[finding.position] < START + 4 * DAY:  # no poison can come before it
@@ -242,7 +249,7 @@ def test_the_periods_before_the_poison_are_fitted_once():
         recent = history.assign(
             **{c: np.resize(HISTORY[c][::-1], len(history))[::-1] for c in FEATURES}
         )
-        audit(Counted(), "all", recent, pd.concat([TARGET, -TARGET]))
+        audit(Counted(), "all", recent, pd.concat([TARGET, -TARGET]), max_refits=4)
         return Counted.fits
 
     assert fits(29) - fits(9) <= 20 + 2
@@ -273,8 +280,8 @@ def test_a_saved_report_is_the_same_and_verifies(history, learns, tmp_path):
     loaded = ld50.load_report(tmp_path / "report.json")
     assert loaded.to_json() == report.to_json()
     assert loaded.findings[0].poison.equals(report.findings[0].poison)
-    assert ld50.verify(loaded, history).problems == ()
-    assert not ld50.verify(loaded, history.assign(time=history.time + DAY / 24))
+    assert verify(loaded, history).problems == ()
+    assert not verify(loaded, history.assign(time=history.time + DAY / 24))
     assert "timeline" in loaded.charts()
 
 
@@ -288,8 +295,17 @@ def test_a_forged_timeline_or_unit_does_not_verify():
     )
     in_sources = {"options": report.options.model_copy(update={"unit": "sources"})}
     for change, fault in ({"findings": (forged,)}, "timeline"), (in_sources, "has 1 sources"):
-        result = ld50.verify(report.model_copy(update=change), HISTORY, TARGET, search=False)
+        result = verify(report.model_copy(update=change), HISTORY, TARGET, search=False)
         assert fault in result.problems[0]
+
+
+@pytest.mark.filterwarnings("error:.*(one core|worker failed)")
+def test_workers_give_the_same_report():
+    targets = pd.concat([TARGET, -TARGET, 2 * TARGET])
+    one, two = (
+        audit(targets=targets, workers=n, threat=ld50.Threat(recorded=True)) for n in (1, 2)
+    )
+    assert one.to_json() == two.to_json()
 
 
 def test_poison_is_a_polars_frame_for_one():

@@ -126,6 +126,11 @@ def test_workers_give_the_same():
     assert backtest(workers=2).to_json() == backtest(workers=1).to_json()
 
 
+def test_the_page_quotes_no_row():
+    vote = ld50.Partitioned(KNN(), 3, trusted=HISTORY[FEATURES][:6].assign(x=4.321))
+    assert "4.321" not in backtest(HISTORY[:80], detector=vote).to_html()
+
+
 def test_a_source_that_holds_most_rows_is_named():
     history = HISTORY.assign(host=HISTORY.host.where(HISTORY.index % 10 == 0, "proxy"))
     assert "One source sends 90%" in backtest(history).notes[0]

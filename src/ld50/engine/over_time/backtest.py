@@ -10,6 +10,7 @@ from ld50.core.arrays import Ints, Mask
 from ld50.core.files import FilePath
 from ld50.core.progress import Progress
 from ld50.core.results.backtest import Backtest, Period, Tally
+from ld50.core.results.redaction import plain_description
 from ld50.core.schema import Cell
 from ld50.core.time_options import BacktestOptions, Schedule
 from ld50.data.history import History, read_history
@@ -80,8 +81,10 @@ def backtest_of(own: AuditedDetector, workers: Workers) -> Backtest:
                 never_retrained=_tally(unretrained[rows], incidents[rows]),
             )
         )
+    # A repr may quote trusted rows or categories, and pages are shared more widely than data.
+    description = plain_description(own.info.description, history.data.schema)
     return Backtest(
-        detector=own.info,
+        detector=own.info.model_copy(update={"description": description}),
         schedule=history.schedule,
         rows=len(history.data),
         retrained=_tally(course.flagged[judged], incidents[judged]),
