@@ -12,6 +12,11 @@ CASES = int(os.environ.get("LD50_BAND_CASES", "12"))
 KINDS = ["zscore", "ewma", "mad", "quantile", "seasonal", "holt-winters"]
 
 
+@pytest.fixture(autouse=True)
+def always_refined(monkeypatch):
+    monkeypatch.setattr("ld50.families.bands.proof.bound._CLOSE", 1)
+
+
 def random_case(kind, rng):
     def one_of(*choices):
         return choices[rng.integers(len(choices))]
@@ -75,6 +80,21 @@ def test_no_attack_lies_below_the_bound(kind):
             if checked == CASES:
                 return
     pytest.fail("Too few of the cases have a bound to check.")
+
+
+@pytest.mark.parametrize("kind", KINDS[:4])
+def test_no_planned_attack_refutes_a_bound_on_a_drifting_series(kind):
+    bounds = []
+    for seed in range(3 * CASES):
+        rng = np.random.default_rng(seed)
+        band, threat, _, incident = random_case(kind, rng)
+        band = band.clone({"window": 2 * int(rng.integers(8, 20)), "width": band.width * 1.3})
+        history = rng.uniform(-1, 1, 160) * np.repeat(rng.choice([1, 1, 3], 8), 20)
+        history += np.repeat(rng.choice([0, 0, 0, 2], 4), 40)
+        finding = ld50.audit(band, history, 3 * incident, threat=threat, compare=False).findings[0]
+        assert finding.refuted is None, seed
+        bounds.append(finding.at_least)
+    assert max(bounds) > 8
 
 
 def test_the_exhaustive_search_finds_attacks():

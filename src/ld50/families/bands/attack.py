@@ -27,7 +27,7 @@ _HUGE = 1e100
 _TIGHT, _LOOSE = 1.15, 1.4
 """Beyond these ratios of attack to proof, more routes are tried, and then the slow ones."""
 EDGE = "the band's edge"
-_MOST_PRUNED = 48
+_MOST_PRUNED, _MOST_HOPS = 48, 4
 _NEAR_MISSES = 3
 """Success need not rise with the count, so this many counts below a bisection's are tried too."""
 _LONGEST = 16
@@ -163,6 +163,7 @@ class _Planner:
         yield _Route(edge, latest, breaches=False)
         if is_loose(_LOOSE) and not (self._gains and self._allowed[latest].all()):
             yield from self._in_two_stages(latest, near)
+            yield from self._from_far_back(latest, near)
         if not is_loose(_TIGHT):
             return
         yield _Route("both edges", by(np.abs(offsets)), (1, -1))
@@ -296,6 +297,23 @@ class _Planner:
                     yield _Route(
                         "an earlier, wider band", both[order], tuple(better[order].tolist())
                     )
+
+    def _from_far_back(self, latest: Ints, near: Ints) -> Iterator[_Route]:
+        """List routes that carry an old, wide band to the incident, with a block in each window."""
+        size, reached = self._rule.size, len(near)
+        old = latest[reached + size * 7 // 8 : reached + _MOST_HOPS * size]
+        if self._rule.statistic != kernels.MOMENTS or self._rule.period > 1 or not len(old):
+            return
+        for side in (1, -1) if reached else ():
+            gains = self._gain(old, side)
+            if gains.max() > 2 * np.median(self._gain(near, side)):
+                widest = int(old[gains.argmax()])
+                places = np.arange(widest, widest + size // 2)
+                for hops, end in enumerate(range(widest + size, near[-1] + size // 8, size), 1):
+                    block = np.arange(min(end, near[0]), end - size // 2, -1)
+                    places = _merged(places, block, hops)
+                places = _merged(places, near[::-1], 1 + (near[-1] - widest) // size)
+                yield _Route("an earlier, wider band", places[places <= near[0]], (side,))
 
     def _slots_in_turn(self, places: Ints) -> Ints:
         """Reorder the places so that the season's slots take turns."""
