@@ -191,13 +191,17 @@ def _sections(
         yield Section("Blind after an incident", [tables.blindness_table(series), _REPEATS], brief)
     yield Section("What was audited", [Facts(list(_coverage(report, series, spelling)))])
     yield Section("Assumptions", [Facts(list(_assumptions(report)))], brief=False)
-    own = (note for f in report.findings[: 50 * (len(series.metrics) == 1)] for note in _notes(f))
-    if notes := [*map(sentence, report.notes), *own]:
+    if notes := [*map(sentence, report.notes), *_notes(report)]:
         yield Section("Notes", [Bullets(notes)])
 
 
-def _notes(finding: Finding) -> Iterator[str]:
-    return (f"{capitalised(finding.name)}: {note}" for note in finding.notes)
+def _notes(report: Report) -> list[str]:
+    """Give each of the findings' notes once, with the incidents that it concerns."""
+    names: dict[str, list[str]] = {}
+    for finding in report.findings:
+        for note in finding.notes:
+            names.setdefault(note, []).append(finding.name)
+    return [f"For {listed(own, 2)}: {note}" for note, own in names.items()]
 
 
 def _coverage(report: Report, series: SeriesInfo, spelling: Spelling) -> Iterator[Fact]:
