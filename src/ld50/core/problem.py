@@ -123,7 +123,8 @@ class Problem:
 
         A quota of alarms or a number of neighbours is less than that, so copies can outgrow either.
         """
-        return self.threat.budget or max(FEW_RECORDS, len(self.data))
+        most, pool = self.threat.budget or max(FEW_RECORDS, len(self.data)), self.valid.pool
+        return min(most, len(pool)) if pool and not self.threat.duplicates else most
 
     @property
     def budget(self) -> int:

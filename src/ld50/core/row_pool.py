@@ -1,12 +1,13 @@
 """A set of distinct rows, and the nearest of them to any other row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
 
 from ld50.core.arrays import Floats, Ints, Mask, Singles, spread_of
 from ld50.core.distinct import distinct_rows, row_hashes
+from ld50.core.isolation import isolated
 from ld50.core.recent import Recent
 from ld50.core.schema import Schema
 
@@ -116,6 +117,26 @@ class RowPool:
             codes = np.nan_to_num(rows[:, column]).astype(np.int64)
             parts.append(_category_points(len(schema.columns[column].categories))[codes])
         return np.hstack(parts, dtype=np.float32)
+
+
+def transformable(rows: Floats, transform: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
+    """Give the rows that the user's steps take, and their features. Some row must be one.
+
+    A recorded row of another label may make a step raise, and then no model learns from it.
+    """
+
+    def parts(some: Floats) -> Iterator[tuple[Floats, Floats]]:
+        try:
+            yield some, transform(some)
+        except Exception:  # the user's steps may raise anything
+            for half in np.array_split(some, 2) if len(some) > 1 else ():
+                yield from parts(half)
+
+    with isolated(0):
+        found = list(parts(rows))
+    if len(found) == 1:
+        return found[0]
+    return np.vstack([some for some, _ in found]), np.vstack([features for _, features in found])
 
 
 def equal_rows(rows: Floats, others: Floats) -> Mask:

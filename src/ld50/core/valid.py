@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice, product
 
 import numpy as np
@@ -21,7 +21,7 @@ from ld50.core.validity_function import ValidityFunction
 
 _REPAIR_ROWS = 4096
 """So many recorded rows are put to a validity function, to find valid ones to repair from."""
-_REMEMBERED_CELLS = 2**21
+_REMEMBERED_CELLS, _REMEMBERED_BATCH = 2**21, 2048
 _MOST_FRUITLESS_STEPS = 200
 
 
@@ -79,7 +79,7 @@ class ValidRecords:
                 "Widen its range."
             )
         self._threat, self._function, self._among = threat, threat.valid, among
-        self._passes = passes or partial(_passes, threat.valid, schema)
+        self._passes = passes or _Verdicts(threat.valid, schema)
         self._snapped: dict[bytes, Floats] = {}
         self.pool = self._allowed_pool() if threat.recorded else None
         """The recorded rows that are valid, if no others are."""
@@ -219,7 +219,8 @@ class ValidRecords:
         def allowed() -> RowPool:
             pool = every if is_known else RowPool(self.schema, np.vstack([every.rows, target]))
             kept = pool.in_blocks(self._within_limits)
-            if not self.duplicates:
+            # Rows that stand in are no duplicates, though some of their columns may be.
+            if not self.duplicates and self._among is None:
                 kept &= ~self._training.may_contain(pool.rows)
                 kept &= ~np.isin(np.arange(len(pool)), pool.places_of(target))
             return pool.where(kept)
@@ -291,6 +292,25 @@ class ValidRecords:
                 outside = direction * (cast - limit[narrow]) < 0
                 limit[narrow] = np.where(outside, np.nextafter(cast, direction * np.inf), cast)
         return limit
+
+
+class _Verdicts:
+    """Asks the validity function about each row once, since searches repeat their rows."""
+
+    def __init__(self, given: ValidityFunction | None, schema: Schema) -> None:
+        self._given, self._schema, self._known = given, schema, dict[bytes, bool]()
+
+    def __call__(self, rows: Floats) -> Mask:
+        known = self._known
+        if self._given is None or not 0 < len(rows) <= _REMEMBERED_BATCH:
+            return _passes(self._given, self._schema, rows)
+        if len(known) * rows.shape[1] > _REMEMBERED_CELLS:
+            known.clear()
+        keys = [row.tobytes() for row in rows]
+        if new := {key: place for place, key in enumerate(keys) if key not in known}:
+            answers = _passes(self._given, self._schema, rows[list(new.values())])
+            known.update(zip(new, answers.tolist(), strict=True))
+        return np.array([known[key] for key in keys])
 
 
 def _passes(given: ValidityFunction | None, schema: Schema, rows: Floats) -> Mask:

@@ -34,8 +34,12 @@ class Decoys:
         high = valid.clip(stats.middle + reach)
         categories = (allowed.tobytes() for allowed in valid.categories.values())
         key = low.tobytes(), high.tobytes(), valid.whole.tobytes(), problem.seed, *categories
-        threat = problem.threat.model_dump_json()
-        return self._made.get((key, threat), lambda: self._make(problem, low, high))
+        threat = problem.threat
+        # Refused records are repaired from the target, and a ban on duplicates excludes it.
+        is_own = not threat.duplicates if threat.recorded else threat.valid is not None
+        limits = threat.model_dump_json(), valid.gaps.tobytes()
+        own = problem.goal.target.rows.tobytes() * is_own
+        return self._made.get((key, limits, own), lambda: self._make(problem, low, high))
 
     def _make(self, problem: Problem, low: Floats, high: Floats) -> Floats:
         """Draw records between the limits, and sort them by how odd the detector finds them."""

@@ -15,6 +15,7 @@ from ld50.core.arrays import Floats, thinned
 from ld50.core.contract import Detector
 from ld50.core.problem import Problem
 from ld50.core.recent import Recent
+from ld50.core.row_pool import transformable
 from ld50.families.centroid.displacement import DisplacementTask
 from ld50.kernels.centroid import distances
 
@@ -34,7 +35,8 @@ def useful_rows(problem: Problem) -> Floats:
     for stop in np.linspace(0, task.displacement, _STOPS):
         near = ahead[(positions[ahead] - stop) ** 2 + aside[ahead] <= 1]
         chosen.append(near[np.argsort(-positions[near], kind="stable")[:_ROWS_A_STOP]])
-    return np.asarray(pool[np.unique(np.concatenate(chosen))])
+    rows = pool[np.unique(np.concatenate(chosen))]
+    return np.asarray(problem.valid.snap(rows))
 
 
 def meets_a_gap(problem: Problem) -> bool:
@@ -65,10 +67,12 @@ def _recorded(problem: Problem) -> tuple[Floats, Floats]:
     assert pool is not None
 
     def transformed() -> tuple[Floats, Floats, Floats]:
-        features = problem.detector.clean.features(pool)
+        # A clean row, in case the steps refuse all the others.
+        rows = pool if problem.data.may_contain(pool[:1]) else np.r_[pool, problem.data.rows[:1]]
+        rows, features = transformable(rows, problem.detector.clean.features)
         finite = np.isfinite(features).all(axis=1)
         kept = slice(None) if finite.all() else finite
-        return pool[kept], features[kept], pool  # the last keeps its id in use
+        return rows[kept], features[kept], pool  # the last keeps its id in use
 
     return problem.detector.shared(_features_by_pool).get(id(pool), transformed)[:2]
 

@@ -22,6 +22,7 @@ from ld50.core.problem import Problem
 from ld50.core.recent import Recent
 from ld50.core.records import Records
 from ld50.core.results.findings import Bound
+from ld50.core.row_pool import transformable
 from ld50.families.dbscan.attack.chains import Sites, cheapest_chain, stack_sizes
 from ld50.families.dbscan.attack.routes import DbscanAttack
 from ld50.families.dbscan.neighbourhood import TargetSpace, target_space
@@ -118,8 +119,9 @@ class _RowsAround:
 
         def indexed() -> tuple[Floats, Tree, Floats, Tree]:
             # A tree needs a point, and a second entry for a clean row does no harm.
-            others = pool[~problem.data.may_contain(pool) | (np.arange(len(pool)) == 0)]
-            points = np.nan_to_num(geometry.embed(others), nan=1e150, posinf=1e150, neginf=-1e150)
+            others = np.vstack([problem.data.rows[:1], pool[~problem.data.may_contain(pool)]])
+            others, points = transformable(others, geometry.embed)
+            points = np.nan_to_num(points, nan=1e150, posinf=1e150, neginf=-1e150)
             tree = build_tree(points, np.zeros(len(points), np.int64), geometry.scale)
             return pool, geometry.tree, others[tree.order], tree  # these keep their ids in use
 
