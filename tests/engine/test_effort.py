@@ -6,8 +6,11 @@ from refitting import FAR, Lonely, blob
 from sklearn.ensemble import IsolationForest
 
 import ld50
+from ld50.core.results.findings import fits_of
+from ld50.engine.prepare import plan_audit
 
 TARGETS = np.vstack([FAR, -FAR])
+CORNER = np.full((1, 3), 4.0)
 BOX = ld50.Threat(ranges=dict.fromkeys(range(3), (-5, 5)), budget=24)
 
 
@@ -30,11 +33,11 @@ def forest():
 
 @pytest.mark.parametrize("limit", [1, 2, 7, 30])
 def test_a_target_takes_no_more_fits_than_the_limit(limit, fits):
-    report = ld50.audit(forest(), blob(), FAR, threat=BOX, max_refits=limit, workers=1)
-    poisoned = [size for size in fits if size > len(blob())]
-    assert 1 <= len(poisoned) <= report.findings[0].refits <= limit
-    assert len(fits) - len(poisoned) == 1 + max(1, min(5, limit // 2))
-    assert 0 <= report.fits - len(fits) <= 1
+    plan = plan_audit(forest(), blob(), CORNER, threat=BOX, max_refits=limit)
+    assert len(fits) == plan.report.fits == 1 + min(8, limit // 2)
+    fits.clear()
+    finding = plan.solver.finding(plan.targets[0])
+    assert min(1, limit // 7) <= len(fits) <= fits_of([finding]) <= limit
 
 
 @pytest.mark.parametrize(
@@ -57,13 +60,14 @@ def test_the_report_counts_every_fit(detector, settings, fits):
 @pytest.mark.parametrize(("detector", "share"), [(forest(), 0.01), (Lonely(), 1)])
 def test_the_limit_holds_within_one_step_of_a_walk(detector, share, fits):
     threat = ld50.Threat(share=share)
-    report = ld50.audit(ld50.Retrained(detector), blob(), FAR, threat=threat, max_refits=4)
-    assert sum(size > len(blob()) for size in fits) <= 4
-    assert report.findings[0].cut_short
+    plan = plan_audit(ld50.Retrained(detector), blob(), CORNER, threat=threat, max_refits=4)
+    fits.clear()
+    assert plan.solver.finding(plan.targets[0]).cut_short
+    assert len(fits) <= 4
 
 
 @pytest.mark.parametrize("limit", [1, 2])
 def test_the_replay_that_tests_a_proof_is_within_the_limit(limit):
     finding = ld50.audit("knn", blob(), FAR, max_refits=limit).findings[0]
     assert finding.at_least > 1
-    assert finding.refits == limit
+    assert fits_of([finding]) == limit

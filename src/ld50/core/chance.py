@@ -45,6 +45,8 @@ class ChanceCurve:
             prior += 100 * np.exp(-(offsets**2) / 2)
         self._weights = np.outer(prior / prior.sum() / len(_WIDTHS), np.ones(len(_WIDTHS)))
         self.trials: list[tuple[int, bool]] = []
+        self.is_simulated = False
+        """Whether its first trials were made on a simulation, which may be wrong."""
 
     def add(self, count: int, works: bool) -> None:
         """Take in the outcome of one retrain with so many records."""

@@ -20,6 +20,8 @@ _SURER = 0.7
 """The chance to aim for after a failed check."""
 _NEAR = 0.9
 """A count above this share of the dose is not worth another check."""
+_PROBED, _PROBES, _PROBING_SEED = 0.7, 2, 400
+"""If this share of a simulated dose works on so many retrains, the simulation was wrong."""
 
 
 def confirm(evaluator: Evaluator, retrains: int) -> None:
@@ -83,17 +85,27 @@ def _shrink(evaluator: Evaluator, passed: Offered, seeds: Sequence[int]) -> None
     curve, dose, reliability = passed.curve, len(passed.poison), passed.reliability
     if not (curve and reliability) or evaluator.effort.fits_left < 2 * RETRAINS:
         return
-    failed = max((count for count, works in curve.trials if not works), default=0)
-    if reliability.successes < reliability.retrains or failed >= min(dose - 1, _NEAR * dose):
+    if reliability.successes < reliability.retrains:
         return
     poison_of = resized(evaluator.problem, passed.poison)
+    if curve.is_simulated:
+        fewer = poison_of(int(_PROBED * dose))
+        probes = evaluator.problem.detector.other_seeds(_PROBES, _PROBING_SEED)
+        if not (fewer and all(evaluator.reaches(fewer, seed) for seed in probes)):
+            return
+        curve = new_curve(evaluator, curve.most, None)
+        for _ in probes:
+            curve.add(len(fewer), True)
+    failed = max((count for count, works in curve.trials if not works), default=0)
+    if failed >= min(dose - 1, _NEAR * dose):
+        return
     found = Calibrated(
         passed.route, passed.note, poison_of, calibrated(evaluator, poison_of, curve)
     )
     is_smaller = found.count <= _NEAR * dose and found.offer(evaluator, found.count)
     if is_smaller and not _holds(evaluator, evaluator.offered[0], seeds):
         evaluator.withdraw()
-        evaluator.offer(passed.route, passed.poison, passed.note, curve=curve)
+        evaluator.offer(passed.route, passed.poison, passed.note, curve=passed.curve)
         evaluator.offered[0].reliability = reliability
 
 

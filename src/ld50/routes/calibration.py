@@ -14,8 +14,8 @@ _FIRST_SEED = 1000
 """Among the detector's other seeds. Those before it are kept for the check."""
 _ENOUGH = 3
 """So many equal outcomes at the least or the greatest count end the trials."""
-_KEPT_BACK = 2
-"""Of a limit on fits, for the replay on the user's own seed."""
+KEPT_BACK = 2
+"""Replays on the user's own seed that no limit may cost: a route's trials are lost without one."""
 _OWN_SEED_TRIES, _FIRST_STEP = 12, 0.015
 
 
@@ -30,14 +30,18 @@ class Calibrated:
 
     @property
     def count(self) -> int:
-        """The records that it is thought to need."""
-        return self.curve.count_for(AIM)
+        """The records that it is thought to need, or the most allowed if half may work then."""
+        curve = self.curve
+        return max(min(curve.count_for(AIM), curve.most), curve.count_for(0.5))
 
     def offer(self, evaluator: Evaluator, least: int) -> bool:
         """Offer the first count from `least` up that works on the user's own seed."""
         count, most = least, min(evaluator.limit, self.curve.most)
+        if evaluator.spent or evaluator.effort.cut_short:  # one that failed could not be enlarged
+            count = max(count, min(self.curve.count_for(0.9), most))
         for tries in range(_OWN_SEED_TRIES):
-            if count > most or evaluator.spent:
+            is_kept = tries < KEPT_BACK and evaluator.effort.fits_left > 0
+            if count > most or (evaluator.spent and not is_kept):
                 break
             if evaluator.hides(poison := self.poison_of(count)):
                 return evaluator.offer(self.route, poison, self.note, curve=self.curve)
@@ -64,7 +68,7 @@ def calibrated(
         settled = [(1, True)] * _ENOUGH, [(curve.most, False)] * _ENOUGH
         if evaluator.spent or curve.trials[-_ENOUGH:] in settled:
             break
-        if evaluator.effort.fits_left <= _KEPT_BACK:
+        if evaluator.effort.fits_left <= KEPT_BACK:
             evaluator.effort.cut_short = True
             break
         poison = poison_of(count)

@@ -13,7 +13,7 @@ from ld50.core.evaluator import Evaluator, Offered
 from ld50.core.problem import Problem
 from ld50.detectors.pipelines import leaves
 from ld50.detectors.schedules.refitted_steps import RefitAfterStream
-from ld50.routes.calibration import Calibrated, calibrated, new_curve
+from ld50.routes.calibration import KEPT_BACK, Calibrated, calibrated, new_curve
 from ld50.routes.count_search import LARGE, PoisonOfSize, offer_not_found, resized, search
 from ld50.routes.near_target import copies, offer_copies, offer_copies_by_margin
 from ld50.routes.portfolio import GeneralAttack, RefitRoutes
@@ -156,7 +156,10 @@ class _RandomSearch:
         if not self._limit or self._evaluator.spent:
             return
         rehearsed = rehearsal(self._evaluator, stand_in, math.ceil(share * self._limit))
+        kept = KEPT_BACK * (stand_in is self._real)
+        rehearsed.effort.max_fits -= kept
         routes(rehearsed)
+        rehearsed.effort.max_fits += kept
         if stand_in is self._real:
             self._evaluator.take_crashes(rehearsed)
         for found in rehearsed.offered[:1]:
@@ -180,7 +183,7 @@ class _RandomSearch:
     ) -> None:
         is_real = stand_in is self._real
         curve = new_curve(self._evaluator, self._most, guess)
-        trials = None if is_real else _SIMULATED_TRIALS
+        curve.is_simulated, trials = not is_real, None if is_real else _SIMULATED_TRIALS
         calibrated(rehearsal(self._evaluator, stand_in), poison_of, curve, trials)
         if (found := Calibrated(route, note, poison_of, curve)).count <= self._most:
             self._found.append(found)
