@@ -7,6 +7,7 @@ move in any way.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from ld50.core.records import Training
 from ld50.core.results.report import Refitting
 from ld50.core.schema import Schema
 from ld50.core.valid import ValidRecords
+from ld50.estimators.program import Program
 from ld50.estimators.steps import flat_steps, passes_through, split
 
 _RANGE_SCALERS = (preprocessing.MinMaxScaler, preprocessing.MaxAbsScaler)
@@ -130,6 +132,44 @@ def check_text_input(detector: Any, schema: Schema) -> None:
             f"{type(first).__name__} takes texts, not a table. Give data[{name!r}], or put it in "
             f"a ColumnTransformer for the column {name!r}."
         )
+
+
+def check_whole_numbers(detector: Any, training: Training) -> None:
+    """Refuse integers that a float cannot hold, where a step may read their last digits."""
+    is_long = np.maximum(-training.low, training.high) >= 2**53
+    for column in compress(training.schema.columns, is_long):
+        if column.kind == "integer" and _may_read_digits(detector, column.name):
+            raise InputError(
+                f'Column "{column.name}" has integers beyond 2**53, which would reach the detector '
+                "rounded. Convert it to floats if it measures something, or else to text."
+            )
+
+
+def _may_read_digits(step: Any, name: int | str) -> bool:
+    """Say whether a step may take this column for anything but a float."""
+    kind, library = type(step), type(step).__module__.partition(".")[0]
+    if kind is ColumnTransformer:
+        given = [part for _, part, own in step.transformers if _may_select(own, name)]
+        return any(_may_read_digits(part, name) for part in [*given, step.remainder])
+    if kind is Pipeline:  # its later steps get what the first has made
+        first = next((part for part in flat_steps(step) if not passes_through(part)), None)
+        return _may_read_digits(first, name)
+    if kind is FeatureUnion:
+        return any(_may_read_digits(part, name) for part in _parts(step))
+    if kind is FrozenEstimator:
+        return _may_read_digits(step.estimator, name)
+    if library == "ld50" and hasattr(step, "detector"):
+        return _may_read_digits(step.detector, name)
+    if kind is preprocessing.FunctionTransformer:
+        return not isinstance(step.func, np.ufunc)
+    is_known = passes_through(step) or library in ("sklearn", "pyod", "river", "ld50")
+    return not is_known or kind in (*_ENCODERS, Program)
+
+
+def _may_select(columns: Any, name: int | str) -> bool:
+    names = [columns] if isinstance(columns, str) else columns
+    is_by_name = isinstance(names, list) and all(isinstance(each, str) for each in names)
+    return not is_by_name or name in names
 
 
 def traits(fitted: Any, schema: Schema, frozen: bool = False) -> Traits:

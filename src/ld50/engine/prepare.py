@@ -23,7 +23,7 @@ from ld50.data.groups import is_column, stated
 from ld50.data.split import Inputs, prepare, with_recorded
 from ld50.detectors.adapters.probing import why_blind
 from ld50.detectors.fingerprint import describe, fingerprint
-from ld50.detectors.pipelines import check_text_input, scaling_of
+from ld50.detectors.pipelines import check_text_input, check_whole_numbers, scaling_of
 from ld50.engine.builtin_pipelines import build, recipe_of
 from ld50.engine.groups.choosing import choose_groups
 from ld50.engine.missing_values import fitted_with_gaps
@@ -273,6 +273,8 @@ def audited_detector(given: Any, training: Training, seed: int) -> AuditedDetect
 def _deployed(given: Any, training: Training, seed: int) -> AuditedDetector:
     check_text_input(given, training.schema)
     detector, recipe, picked = _resolve(given, training, seed)
+    if recipe is None:
+        check_whole_numbers(detector, training)
     deployment = deploy(detector, training, seed)
     if deployment.detector.differs_from_fitted:
         warnings.warn(

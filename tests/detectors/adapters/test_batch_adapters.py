@@ -119,28 +119,35 @@ def test_duplicates_blow_up_lof_without_a_warning():
         assert LocalOutlierFactor().fit(data).negative_outlier_factor_.min() < -1e7
 
 
-def forest_flags(seed, data, rows):
-    return IsolationForest(n_estimators=5, random_state=seed).fit(data).predict(rows) == -1
+def forest_flags(plan, seed, poison, rows):
+    """By scikit-learn itself, on the clean rows as the retrain with this seed gets them."""
+    data = stacked(plan.solver.deployment.detector.varied(plan.data, seed).rows, poison)
+    return IsolationForest(n_estimators=5, random_state=seed or 0).fit(data).predict(rows) == -1
 
 
-def test_a_target_that_only_some_seeds_flag_is_unstable():
-    targets = blob(rows=12, seed=2) * 1.3
+def test_a_target_that_most_retrains_miss_is_unstable():
+    targets = blob(rows=12, seed=4) * 1.1
     plan = plan_audit(IsolationForest(n_estimators=5), blob(), targets, max_refits=10)
-    seeds = [0, *plan.solver.other_seeds]
-    votes = np.sum([forest_flags(seed, blob(), targets) for seed in seeds], axis=0)
+    own, *others = (
+        forest_flags(plan, seed, blob()[:0], targets) for seed in (None, *plan.solver.other_seeds)
+    )
+    misses = 5 - np.sum(others, axis=0)
     findings = [plan.solver.finding(target) for target in plan.targets]
-    assert [f.status == "unstable" for f in findings] == ((votes > 0) & (votes < 6)).tolist()
-    first = next(place for place, f in enumerate(findings) if f.status == "unstable")
+    assert [f.miss_rate for f in findings] == (misses / 5).tolist()
+    # With no seed of the user's, only a target that every fit misses is plainly missed.
+    unstable = (misses > 2) & (own | (misses < 5))
+    assert [f.status == "unstable" for f in findings] == unstable.tolist()
+    first = np.flatnonzero(unstable)[0]
     assert findings[first].at_most is None
-    assert f"missed on {6 - votes[first]} of 6 seeds" in findings[first].notes[0]
+    assert f"{misses[first]} of 5 retrains miss it" in findings[first].notes[0]
 
 
-def test_the_repeat_rate_is_the_share_of_other_seeds_that_the_poison_beats():
+def test_the_repeat_rate_is_the_share_of_fresh_retrains_that_the_poison_beats():
     threat = ld50.Threat(ranges=dict.fromkeys(range(3), (-5, 5)))
-    plan = plan_audit(IsolationForest(n_estimators=5), blob(), FAR, threat=threat, max_refits=20)
+    plan = plan_audit(IsolationForest(n_estimators=5), blob(), FAR, threat=threat, compare=False)
     finding = plan.solver.finding(plan.targets[0])
-    poisoned = stacked(blob(), finding.poison)
-    flags = [forest_flags(seed, poisoned, FAR)[0] for seed in (0, *plan.solver.other_seeds)]
+    seeds = None, *finding.reliability.seeds
+    flags = [forest_flags(plan, seed, finding.poison, FAR)[0] for seed in seeds]
     assert not flags[0]
     assert finding.repeat_rate == pytest.approx(1 - np.mean(flags[1:]))
     assert "no seed" in plan.report.notes[-1]

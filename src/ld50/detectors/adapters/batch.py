@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from ld50.core.arrays import Floats, Ints, Mask
+from ld50.core.arrays import Floats, Ints, Mask, thinned
 from ld50.core.contract import Detector, Model
 from ld50.core.errors import InputError
 from ld50.core.isolation import isolated, muted, run_isolated, seed_globally
@@ -89,6 +89,16 @@ class BatchDetector(Detector):
         """Say whether no valid poison changes how the clean rows and the target are transformed."""
         also_fitted = problem.target if self.mode == "transductive" else self.data.rows[0]
         return self.traits.stays_fixed(self.data, problem.valid, also_fitted)
+
+
+def moved_outward(data: Training, most: int) -> Floats:
+    """Move some rows ever farther from the middle, so that a few lie near any threshold."""
+    rows = thinned(data.rows, most)
+    moved = data.filling + (rows - data.filling) * np.geomspace(1.1, 9.7, len(rows))[:, None]
+    low, high = data.schema.limits
+    moved = np.clip(moved, np.where(data.low >= 0, data.low, low), high)
+    moved = np.where(data.schema.whole, moved.round(), moved)
+    return np.where(data.schema.categorical, rows, data.schema.rounded(moved))
 
 
 def some_repeated(rows: int, rng: np.random.Generator) -> Ints:

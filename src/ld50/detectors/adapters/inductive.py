@@ -12,7 +12,7 @@ from ld50.core.arrays import Floats, Mask, thinned
 from ld50.core.contract import Model
 from ld50.core.errors import deciding_name
 from ld50.core.records import Records, Target, Training
-from ld50.detectors.adapters.batch import BatchDetector, PipelineModel, some_repeated
+from ld50.detectors.adapters.batch import BatchDetector, PipelineModel, moved_outward, some_repeated
 from ld50.detectors.adapters.probing import (
     BATCH_ROWS,
     ON_COPIES,
@@ -115,8 +115,7 @@ class InductiveDetector(BatchDetector):
         first, *more = self.other_seeds(3, PROBING_SEEDS)
         other = self.fitted(data, data.no_poison, first)
         if own is None or (others := other.margins(rows)) is None:
-            has_seed = bool(seeds_of(self.estimator))
-            return has_seed or not np.array_equal(other.false_alarms(data), self.false_alarms)
+            return bool(seeds_of(self.estimator)) or self._verdicts_differ(other)
         if _differ(own, others) or not seeds_of(self.estimator):
             return _differ(own, others)
         # A clusterer may always find the same clusters in clean data, and a new one by luck.
@@ -124,6 +123,15 @@ class InductiveDetector(BatchDetector):
         clump, asked = Records.of(data.schema, odd, 1 + len(data) // 100), np.vstack([rows, odd])
         with suppress(Exception):  # the user's detector may refuse repeats
             return _differ(*(self.fitted(data, clump, seed).margins(asked) for seed in more))
+        return False
+
+    def _verdicts_differ(self, other: Any) -> bool:
+        """Compare another fit with the clean one, also beyond the data: both may flag none."""
+        if not np.array_equal(other.false_alarms(self.data), self.false_alarms):
+            return True
+        rows = moved_outward(self.data, BATCH_ROWS)
+        with suppress(Exception):  # a far row may be one that the user's steps refuse
+            return not np.array_equal(other.together.flags(rows), self.clean.together.flags(rows))
         return False
 
     def _differs_from_fitted(self) -> bool:

@@ -39,11 +39,10 @@ class ProgramDetector(InductiveDetector):
     def _verdicts_vary(self) -> bool:
         """Say whether a retrain may give other verdicts. Two fits' own may agree by chance."""
         program, (seed,) = self.clean_fit.estimator, self.other_seeds(1)
-        retrained = self.fitted(self.data, self.data.no_poison, seed)
         return (
             "seed" in program.commands[1].fields
             or self.fit(self.data, seed).fitted.estimator.files_ != program.files_
-            or not np.array_equal(retrained.false_alarms(self.data), self.false_alarms)
+            or self._verdicts_differ(self.fitted(self.data, self.data.no_poison, seed))
         )
 
     def _is_repeatable(self) -> bool:

@@ -1,5 +1,6 @@
 """Detectors that are fitted on the data, the poison and the target together."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -13,8 +14,8 @@ from ld50.core.groups import Group
 from ld50.core.isolation import isolated
 from ld50.core.recent import Recent
 from ld50.core.records import Records, Target, Training
-from ld50.detectors.adapters.batch import BatchDetector, PipelineModel, some_repeated
-from ld50.detectors.adapters.probing import PROBING_SEEDS, check_scores
+from ld50.detectors.adapters.batch import BatchDetector, PipelineModel, moved_outward, some_repeated
+from ld50.detectors.adapters.probing import PROBED_ROWS, PROBING_SEEDS, check_scores
 from ld50.estimators.conventions import (
     comes_from,
     deciding_step,
@@ -131,9 +132,22 @@ class TransductiveDetector(BatchDetector):
 
     def varies(self) -> bool:
         """Say whether another seed or row order may give other verdicts."""
-        other = self.fitted(self.data, self.data.no_poison, *self.other_seeds(1, PROBING_SEEDS))
-        differs = not np.array_equal(other.false_alarms(self.data), self.false_alarms)
-        return differs or bool(seeds_of(split(self.estimator)[1]))
+        data, last = self.data, split(self.estimator)[1]
+        (seed,) = self.other_seeds(1, PROBING_SEEDS)
+
+        def differs(added: Records) -> bool:
+            own, other = (self.labelling(data, added, each).labels < 0 for each in (None, seed))
+            return not np.array_equal(own, other)
+
+        if differs(data.no_poison) or seeds_of(last):
+            return True
+        if self.false_alarms.any():
+            return False
+        # Two fits that flag no clean row agree whatever their thresholds are.
+        far = moved_outward(data, min(PROBED_ROWS, 1 + len(data) // 5))
+        with suppress(Exception):  # a far row may be one that the user's steps refuse
+            return differs(Records.of(data.schema, far))
+        return False
 
     def core_rows(self, cluster: int | None) -> Mask:
         """Say which clean rows are core points of this clean cluster, or of any."""
