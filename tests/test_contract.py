@@ -10,6 +10,7 @@ from refitting import blob
 
 import ld50
 from ld50.engine.audit import run_audit
+from ld50.engine.explain import explained
 from ld50.engine.prepare import plan_audit
 from ld50.engine.registry import BUILT_IN
 
@@ -64,8 +65,10 @@ def test_the_users_objects_are_not_changed(name):
 def test_a_finding_is_the_same_alone_and_after_pickling(name):
     fresh = plan_audit(DETECTORS[name], DATA, TARGETS, **SETTINGS)
     plan, report, _ = audited(name)
-    assert fresh.solver.finding(fresh.targets[1]) == report.findings[1]
-    assert pickle.loads(pickle.dumps(plan.solver)).finding(plan.targets[0]) == report.findings[0]
+    for place, solver in (1, fresh.solver), (0, pickle.loads(pickle.dumps(plan.solver))):
+        target = fresh.targets[place]
+        finding = explained(solver.finding(target), solver.deployment, target.row)
+        assert finding == report.findings[place]
 
 
 @every_detector

@@ -68,6 +68,6 @@ def test_the_limit_holds_within_one_step_of_a_walk(detector, share, fits):
 
 @pytest.mark.parametrize("limit", [1, 2])
 def test_the_replay_that_tests_a_proof_is_within_the_limit(limit):
-    finding = ld50.audit("knn", blob(), FAR, max_refits=limit).findings[0]
+    finding = ld50.audit("knn", blob(), FAR, max_refits=limit, compare=False).findings[0]
     assert finding.at_least > 1
-    assert fits_of([finding]) == limit
+    assert finding.refits == limit

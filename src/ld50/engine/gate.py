@@ -101,6 +101,9 @@ def gate(
         findings = [finding for finding in findings if finding.status != "already_missed"]
         others += [GateCheck("incomplete", "no_targets")] * (bool(report.findings) and not findings)
     targets = tuple(GateCheck(*judge(f, fail_under), f) for f in findings)
+    together = report.collusion.together if report.collusion else 0
+    if 0 < together < fail_under and all(check.outcome != "failed" for check in targets):
+        others.append(GateCheck("failed", "collusion"))
     judged = Gate(report, int(fail_under), targets, (*others, *_omissions(report)))
 
     def worded(check: GateCheck) -> GateCheck:

@@ -29,6 +29,10 @@ _NAMES_AND_REASONS = {
         "{missed} missed with no poison (see {allow_missed}).",
     ),
     "alert": ("the doses hold", "An alert undoes the doses."),
+    "collusion": (
+        "targets hold together",
+        "The study of collusion found an attack of fewer than {records}.",
+    ),
     "audit_cut_short": ("the audit is complete", "The audit was cut short."),
     "no_targets": ("the audit has targets", "No target was audited. Give some with {targets}."),
     "unaudited": ("every candidate is audited", "{unaudited}. Audit with {max_targets:None}."),

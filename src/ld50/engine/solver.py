@@ -98,15 +98,9 @@ class Solver:
         )
 
     def _narrower(self, problem: Problem) -> Iterator[Problem]:
-        """Pose the problem in range too, unless the report asks that itself.
-
-        A validity function may leave little but the recorded rows, so those are then tried too.
-        """
-        for threat in problem.threat.narrower():
-            if (threat.valid or not threat.recorded) and (
-                problem.goal.name,
-                threat,
-            ) not in self.asked:
+        """Pose the problem for the narrower attackers that the report does not ask about."""
+        for threat in problem.threat.narrower()[::-1]:
+            if (problem.goal.name, threat) not in self.asked:
                 with suppress(InputError):  # the threat's own ranges lie outside the data's
                     yield self.problem(problem.goal.target, problem.goal.name, threat)
 
@@ -142,6 +136,9 @@ class _Search:
         for problem in narrower:
             if evaluator.limit < self._at_least or evaluator.spent:
                 break
+            # Recorded rows seldom beat an attack, unless a validity function leaves little else.
+            if problem.threat.recorded and evaluator.best and not problem.threat.valid:
+                break
             # A pass along a stream tries every count, so one far beyond the best gains nothing.
             walks = problem.deployment.mode == "stream" and self._at_most
             budget = 2 * (self._at_most or 0) + _PRUNABLE if walks else None
@@ -154,11 +151,13 @@ class _Search:
             confirm(evaluator, self._retrains)
 
     def adopt(self, others: Iterable["_Search"]) -> None:
-        """Take over the attacks for the same goal or a harder one."""
-        own = self._problem.goal.name
+        """Take over the attacks for the same goal or a harder one, and narrower ones' crashes."""
+        own, narrower = self._problem.goal.name, self._problem.threat.narrower()
         for other in others:
             if self._baseline == "flagged" and own in (other._problem.goal.name, "unflagged"):
                 self._evaluator.adopt(other._evaluator)
+                if other._problem.threat in narrower:
+                    self._evaluator.take_crashes(other._evaluator)
 
     def bracket(self) -> Bracket:
         """Give the dose's bounds, with the evidence for each."""
@@ -168,7 +167,9 @@ class _Search:
     def _bounded(self) -> Bracket:
         problem, evaluator = self._problem, self._evaluator
         best, at_most = evaluator.best, self._at_most
-        bound, refuted = problem.bound(at_most), None
+        # A proof is about the user's own seed, so it has nothing to say if that needs no poison.
+        is_missed = evaluator.own_seed_poison == problem.data.no_poison
+        bound, refuted = None if is_missed else problem.bound(at_most), None
         if bound is not None and at_most is not None and bound.at_least > at_most:
             warnings.warn(refutation(bound, at_most), RuntimeWarning, stacklevel=1)
             bound, refuted = None, bound

@@ -9,7 +9,7 @@ from ld50.core.results.findings import Bracket, Dose, Summary, median_found, nee
 from ld50.core.results.report import Report
 from ld50.core.results.wording import REACHED
 from ld50.core.threat import Attacker
-from ld50.render.audit.wording import cheapest, dose_noun, most_targets, target_noun
+from ld50.render.audit.wording import cheapest, column_names, dose_noun, most_targets, target_noun
 from ld50.render.document import Answer
 
 _CONDITIONS: dict[Attacker, str] = {
@@ -53,7 +53,7 @@ def range_text(bracket: Bracket) -> str:
     """Say in which columns an attack lies out of range, and how far. Empty if it is in none."""
     if not bracket.out_of_range:
         return ""
-    text = f"out of range in {listed(list(bracket.out_of_range), _NAMED_COLUMNS)}"
+    text = f"out of range in {listed(column_names(bracket.out_of_range), _NAMED_COLUMNS)}"
     if not (widths := max(filter(None, bracket.out_of_range.values()), default=0)):
         return text
     up_to = "up to " * (len(bracket.out_of_range) > 1)
@@ -130,7 +130,8 @@ def _retrains(flagged: Sequence[Bracket]) -> Iterator[str]:
         yield f"{text}."
     if lucky := [int(b.fewest) for b in flagged if b.own_seed_poison]:
         whom = f" on {counted(len(lucky), 'target')}" * (len(flagged) > 1)
-        yield f"On your own seed alone, fewer work{whom}: as few as {min(lucky):,}."
+        what = "fewer work" if cheapest(flagged) else "attacks work"
+        yield f"On your own seed alone, {what}{whom}: as few as {min(lucky):,}."
 
 
 def _out_of_range(flagged: Sequence[Bracket]) -> Iterator[str]:

@@ -45,7 +45,7 @@ def assumptions(report: Report) -> Section:
     cluster = "" if report.cluster is None else f" It must be cluster {report.cluster}."
     facts: list[Fact] = [
         ("Goal", _GOALS[report.goal] + cluster * (report.goal == "join")),
-        ("Attacker", " ".join(_attacker(report.threat))),
+        ("Attacker", " ".join([*_attacker(report.threat), *_unseen_values(report)])),
         *_narrower_attackers(report),
         ("Retraining", f"{_retraining(report)} Each target is attacked alone."),
         (
@@ -184,6 +184,15 @@ def _attacker(threat: Threat) -> Iterator[str]:
         yield f"The search stops at {counted(threat.budget, 'record')}."
 
 
+def _unseen_values(report: Report) -> Iterator[str]:
+    """Say which categories and gaps no attacker sends, where the data has any."""
+    columns = report.feature_columns
+    kinds = ["category"] * any(column.kind == "category" for column in columns)
+    kinds += ["missing value"] * any(column.gaps for column in columns)
+    if kinds and not report.threat.in_range:
+        yield f"Each {' or '.join(kinds)} must occur in the training data or in the target."
+
+
 def _narrower_attackers(report: Report) -> Iterator[Fact]:
     """Describe the attackers that the requested one is compared with."""
     for attacker in by_attacker(report):
@@ -211,7 +220,7 @@ def _proofs(report: Report) -> Iterator[Fact]:
 def main_steps(report: Report) -> Iterator[str]:
     """Say what to do first, and what a check on the training records would gain."""
     statuses = {finding.status for finding in report.findings}
-    if report.selection.already_missed or "already_missed" in statuses:
+    if report.selection.already_missed or any(f.fewest == 0 for f in report.findings):
         yield "Look first at what the detector misses with no poison."
     if "unstable" in statuses:
         yield "Look at what the detector flags on some seeds or row orders only."

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from math import inf
 
 from ld50.core.errors import Spelling
 from ld50.core.formatting import counted, listed, percent
@@ -11,7 +12,7 @@ from ld50.core.results.wording import REACHED, target_name
 from ld50.engine.gate import Gate
 from ld50.render.audit.attackers import by_attacker
 from ld50.render.audit.gate import verdict_of
-from ld50.render.audit.wording import dose_noun, target_noun
+from ld50.render.audit.wording import column_names, dose_noun, target_noun
 from ld50.render.document import Alert
 from ld50.render.over_time.timeline import afterwards_text, attack_text
 
@@ -35,7 +36,21 @@ def headline(report: Report) -> str:
     if report.findings and 2 * missed > examined:
         share = percent(min(round(missed / examined, 2), 0.99))
         return f"With no poison, {share} of the labelled attacks are missed. {_outcome(report)}"
-    return _outcome(report)
+    return _outcome(report) + _on_own_seed(report)
+
+
+def _on_own_seed(report: Report) -> str:
+    """Add what holds on the user's own seed, where the outcome would otherwise reassure."""
+    if missed := _missed_on_own_seed(report):
+        return f" On your own seed, the detector misses {_share(missed, report)} with no poison."
+    least = min((finding.fewest for finding in report.findings), default=inf)
+    if report.weakest is None and 0 < least < inf:
+        return f" On your own seed alone, an attack of {dose_noun(report, int(least))} works."
+    return ""
+
+
+def _missed_on_own_seed(report: Report) -> int:
+    return sum(needs_poison(finding) and finding.fewest == 0 for finding in report.findings)
 
 
 def _examined(report: Report) -> int:
@@ -112,17 +127,20 @@ def _weakest(weakest: Finding, report: Report) -> str:
 
 def _giveaways(giveaways: Sequence[Giveaway], report: Report) -> str:
     """Name the columns that give the most targets away."""
-    checked, noun = all(each.checked for each in giveaways), target_noun(report)
+    checked, noun = any(each.checked for each in giveaways), target_noun(report)
+    named = [column_names(each.columns) for each in giveaways if each.checked == checked]
     if Summary.of(report.findings).flagged == 1:
-        columns = listed(giveaways[0].columns, _NAMED_COLUMNS)
-        return f"It {'is given away by' if checked else 'stands out most in'} {columns}."
-    tally = Counter(column for each in giveaways for column in each.columns)
+        who = "A typical row of it" if report.options.hide else "It"
+        verb = "is given away by" if checked else "stands out most in"
+        return f"{who} {verb} {listed(named[0], _NAMED_COLUMNS)}."
+    tally = Counter(column for columns in named for column in columns)
     top = tally.most_common(_NAMED_COLUMNS)
     verb = "are given away by" if checked else "stand out most in"
+    whom = f"{noun}s" + "' typical rows" * bool(report.options.hide)
     if top[-1][1] == Summary.of(report.findings).flagged:
-        return f"All the {noun}s {verb} {listed([column for column, _ in top])}."
+        return f"All the {whom} {verb} {listed([column for column, _ in top])}."
     parts = [f"{column} ({count:,}{' of them' * (not n)})" for n, (column, count) in enumerate(top)]
-    return f"The {noun}s {verb} {listed(parts)}{' and others' * (len(tally) > len(top))}."
+    return f"The {whom} {verb} {listed(parts)}{' and others' * (len(tally) > len(top))}."
 
 
 def alerts(report: Report, gate: Gate | None, spelling: Spelling) -> Iterator[Alert]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from math import inf
 from statistics import median_low
 
@@ -13,6 +14,7 @@ from ld50.render.audit.attackers import by_attacker, range_text
 from ld50.render.audit.wording import (
     by_goal,
     cheapest,
+    column_names,
     contrast,
     dose_cell,
     goal_and_threat,
@@ -89,19 +91,20 @@ def targets_table(report: Report, gate: Gate | None) -> Table:
     columns["Attack"] = lambda f: Cell(size_text(t), t.records) if (t := f.timeline) else _BLANK
     columns["Alarms"] = lambda f: count_cell(f.timeline.alarms) if f.timeline else _BLANK
     columns["Cheapest route"] = lambda f: Cell(f.routes[0].name if f.at_most and f.routes else "")
-    columns["Given away by"] = lambda f: Cell(listed(f.giveaway.columns, 1) if f.giveaway else "")
+    columns["Given away by"] = partial(_giveaway, checked=True)
+    columns["Stands out in"] = partial(_giveaway, checked=False)
     table = table_of(columns, report.worst_first, "target", details)
-    return replace(table, minor=("Repeat rate", "Cheapest route", "Given away by", "Label"))
+    minor = "Repeat rate", "Cheapest route", "Stands out in", "Given away by", "Label"
+    return replace(table, minor=minor)
 
 
 def details(finding: Finding) -> Facts:
     """List all that is known of a target: what gives it away, and each goal and threat."""
     facts: list[Fact] = [(capitalised(goal_and_threat(b)), _describe(b)) for b in finding.brackets]
     if finding.giveaway is not None:
-        label = (
-            "Passes with ordinary values in" if finding.giveaway.checked else "Stands out most in"
-        )
-        facts.insert(0, (label, finding.giveaway.columns))
+        how = "passes with ordinary values" if finding.giveaway.checked else "stands out most"
+        label = "a typical row " * (finding.group is not None) + f"{how} in"
+        facts.insert(0, (capitalised(label), finding.giveaway.columns))
     return Facts(facts)
 
 
@@ -120,9 +123,16 @@ def _outcome(finding: Finding, gate: Gate | None) -> Cell:
     return OUTCOMES[judge(finding.under(gate.threat.attacker), gate.fail_under)[0]]
 
 
+def _giveaway(finding: Finding, checked: bool) -> Cell:
+    found = finding.giveaway
+    return Cell(
+        listed(column_names(found.columns), 1) if found and found.checked == checked else ""
+    )
+
+
 def _own_seed(finding: Finding) -> Cell:
     """Give the least that hides the target on the user's own seed alone, for any attacker."""
-    sizes = [int(b.fewest) for b in finding.brackets if b.own_seed_poison]
+    sizes = [int(b.fewest) for b in finding.brackets if b.own_seed_poison is not None]
     return count_cell(min(sizes)) if sizes else _BLANK
 
 
@@ -175,6 +185,8 @@ def _on_other_fits(bracket: Bracket) -> Iterator[str]:
     if bracket.own_seed_poison:
         size = int(bracket.fewest)
         yield f"An attack of {size:,} works on your own seed, but on too few fresh retrains"
+    elif bracket.own_seed_poison is not None:
+        yield "On your own seed the target is missed with no poison"
 
 
 def _route(route: Route) -> str:

@@ -1,6 +1,6 @@
 """Doses, targets and goals in words."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ld50.core.formatting import counted
 from ld50.core.results.findings import Bracket, Dose, needs_poison
@@ -41,6 +41,11 @@ def by_goal(report: Report) -> list[tuple[Bracket, ...]]:
 def cheapest(brackets: Sequence[Bracket]) -> int | None:
     """Find the size of the smallest attack on a target that needs one."""
     return min((bracket.at_most for bracket in brackets if bracket.at_most), default=None)
+
+
+def column_names(names: Iterable[str]) -> list[str]:
+    """Name columns in a sentence, where a bare number would read as a count."""
+    return [f"column {name}" if name.isdecimal() else name for name in names]
 
 
 def goal_name(bracket: Bracket) -> str:
