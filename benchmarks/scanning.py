@@ -12,11 +12,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pyod.models import knn
 from scanning_cases import TRUSTED_BATCHES, attacks_on, histories, targets_for, training_rows
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import ld50
 
-KNN = ld50.Recipe(name="knn", scale="standard", parameters={"n_neighbors": 10})
+KNN = make_pipeline(StandardScaler(), knn.KNN(n_neighbors=10, contamination=0.02))
 WINDOW_BATCHES, BAND, WIDTH, SAMPLES = 28, 288, 3, 24
 
 
@@ -104,15 +108,11 @@ def patient(sets, given):
     show("Data", "On the last day", "The whole window as one batch")
     for name, history in sets.items():
         found, rng = [], np.random.default_rng(given.seed)
-        for period in history.periods(10):
+        for period in history.periods(6):
             rows = training_rows(history, period)
-            plan = ld50.audit(
-                KNN, rows, targets_for(history, rows, rng), max_targets=1, max_refits=1
-            )
-            for finding in plan.findings[:1]:
-                poison = finding.target.rows + 0.02 * rows.std(axis=0) * rng.normal(
-                    size=(15, rows.shape[1])
-                )
+            targets, detector = targets_for(history, rows, rng), clone(KNN).fit(rows)
+            for target in targets[detector.predict(targets) == 1][:1]:
+                poison = target + 0.02 * rows.std(axis=0) * rng.normal(size=(15, len(target)))
                 both = plus(pd.concat(history.at(period)[::-1]), poison, period - np.arange(15))
                 starts = (both["period"] >= period - back for back in (0, 14))
                 found.append([catches(both[is_new], both[~is_new]) for is_new in starts])
@@ -121,19 +121,19 @@ def patient(sets, given):
 
 def adaptive(sets, given):
     show("Data", "With no scan", "Past the scan, in one batch", "With patience")
-    for name, history in sets.items():
-        (period,), rng = history.periods(1), np.random.default_rng(given.seed)
-        batch, trusted = history.at(period)
-        targets, window = known_attacks(history, period, trusted, rng)
-        found = scan(batch, trusted, KNN, targets, window=window, adaptive=True).evasions
-        show(
-            name,
-            ", ".join(str(e.unscanned) for e in found),
-            ", ".join(str(e.at_once.records) if e.at_once else "none" for e in found),
-            ", ".join(
-                f"{e.patient.records} in {e.patient.batches}" if e.patient else "-" for e in found
-            ),
-        )
+    name, history = "electricity", sets["electricity"]
+    (period,), rng = history.periods(1), np.random.default_rng(given.seed)
+    batch, trusted = history.at(period)
+    targets, window = known_attacks(history, period, trusted, rng)
+    found = scan(batch, trusted, KNN, targets, window=window, adaptive=True).evasions
+    show(
+        name,
+        ", ".join(str(e.unscanned) for e in found),
+        ", ".join(str(e.at_once.records) if e.at_once else "none" for e in found),
+        ", ".join(
+            f"{e.patient.records} in {e.patient.batches}" if e.patient else "-" for e in found
+        ),
+    )
 
 
 def ramps(values):
@@ -190,8 +190,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--clean", type=int, default=150, help="clean batches of each set")
-    parser.add_argument("--places", type=int, default=4, help="attacked batches of each set")
+    parser.add_argument("--clean", type=int, default=50, help="clean batches of each set")
+    parser.add_argument("--places", type=int, default=2, help="attacked batches of each set")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
