@@ -1,66 +1,125 @@
-"""What `harden` buys on real data, from library defaults, judged on rows that it never saw.
+"""What `harden` buys on data that drifts, judged on a later half that it never saw.
 
 python benchmarks/hardening.py --data DIR
 """
 
 import argparse
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
-from labelled import NAMES, labelled
+import pandas as pd
+from pyod.models.knn import KNN
+from scipy.spatial import KDTree
+from sklearn.base import clone
+from sklearn.cluster import DBSCAN
+from sklearn.ensemble import IsolationForest
+from sklearn.neighbors import LocalOutlierFactor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, scale
 
 import ld50
-from ld50.core.results.findings import Dose
-from ld50.data.split import prepare
-from ld50.engine.prepare import audited_detector
 
-DETECTORS = {"dbscan": {"min_samples": 5}, "knn": {}, "lof": {}, "centroid": {}, "iforest": {}}
-ROWS, FRESH_ROWS = 800, 400
-# A forest takes twenty times as long to fit as the others.
-EFFORT = {"iforest": {"max_targets": 1, "max_seconds": 3}}
-
-
-def measured(detector, data, normal, attacks):
-    """The false alarms on fresh rows, and which attacks are flagged."""
-    deployment = audited_detector(detector, prepare(data).training, seed=0).deployment
-    return deployment.flags(normal).mean(), deployment.flags(attacks)
+DAY = pd.Timedelta(days=1)
+SETS, DETECTORS = (
+    ("electricity", "flights", "BATADAL"),
+    ("DBSCAN", "k-NN", "LOF", "IsolationForest"),
+)
+REACH = {"electricity": 3.5, "flights": 6, "BATADAL": 12}
+"""How far a made-up attack lies from a real row, in standard deviations."""
 
 
-def dose(detector, data, targets, in_range):
-    """A target that the detector misses counts as 0."""
-    threat = ld50.Threat(in_range=in_range)
-    report = ld50.audit(detector, data, targets, threat=threat, compare=False)
-    return sorted(map(Dose.of, report.findings), key=lambda d: d.order)[(len(targets) - 1) // 2]
+def history_of(folder, name):
+    """The rows with their `day` and any `source`, and the days of a window and of a period."""
+    if name == "electricity":
+        rows = pd.read_csv(folder / "elec.csv.gz").drop(columns="class")[364 * 48 :][: 240 * 48]
+        return rows.assign(day=pd.Timestamp("2000") + np.arange(len(rows)) // 48 * DAY), 28, 4
+    if name == "flights":
+        raw = pd.read_csv(folder / "flights.csv.gz", parse_dates=["day"]).dropna()
+        raw = raw[raw.day < "2013-05-01"].sample(frac=0.17, random_state=0).sort_index()
+        rows = np.arcsinh(raw[["dep_delay", "arr_delay"]] / 10)
+        rows = rows.assign(speed=raw.distance / raw.air_time, distance=np.log(raw.distance))
+        return rows.assign(day=raw.day, source=raw.tailnum), 14, 4
+    raw = pd.read_csv(folder / "batadal_dataset04.csv.gz", skipinitialspace=True)
+    days = pd.to_datetime(raw.DATETIME, format="%d/%m/%y %H").dt.normalize()
+    rows = raw.drop(columns=["DATETIME", "ATT_FLAG"]).assign(day=days)
+    return rows[raw.ATT_FLAG != 1], 42, 7
 
 
-def line(folder, name, kind, count, seed):
-    rows, attacks, _ = labelled(folder, name, ROWS + FRESH_ROWS, np.random.default_rng(seed))
-    data, normal, known, fresh = rows[:ROWS], rows[ROWS:], attacks[:160:2], attacks[1:160:2]
-    recipe = ld50.Recipe(name=kind, parameters=DETECTORS[kind], scale="standard")
-    start = time.process_time()
-    result = ld50.harden(recipe, data, known, workers=1, **EFFORT.get(kind, {"max_targets": 3}))
+def detector_for(kind, first):
+    """Library defaults behind a scaler, set for 2% false alarms on the first window."""
+    gaps = KDTree(scale(first)).query(scale(first), 5)[0][:, -1]
+    models = {
+        "DBSCAN": DBSCAN(float(f"{np.quantile(gaps, 0.96):.3g}")),
+        "k-NN": KNN(contamination=0.02),
+        "LOF": LocalOutlierFactor(novelty=True, contamination=0.02),
+        "IsolationForest": IsolationForest(contamination=0.02, random_state=0),
+    }
+    return make_pipeline(StandardScaler(), models[kind])
+
+
+def made_up(rows, count, reach, rng):
+    step = rng.normal(size=(count, rows.shape[1]))
+    step *= reach / np.linalg.norm(step, axis=1, keepdims=True)
+    return (
+        rows.sample(count, random_state=rng).reset_index(drop=True) + step * rows.std().to_numpy()
+    )
+
+
+def later(detector, history, days, window, every, attacks):
+    """Retrain through these days. Give the false alarms, and the last model's certificates.
+
+    A vote of one flags as the detector does, and lets DBSCAN judge new rows.
+    """
+    is_vote = isinstance(detector, ld50.Partitioned)
+    vote = clone(detector) if is_vote else ld50.Partitioned(detector, 1)
+    columns, alarms = [*attacks, *filter(None, [getattr(detector, "by", None)])], []
+    for day in [*days[::every], days[-1] + DAY]:
+        vote.fit(history.loc[history.day.between(day - window * DAY, day - DAY), columns])
+        if len(rows := history.loc[history.day.between(day, day + (every - 1) * DAY), columns]):
+            alarms += list(vote.predict(rows) < 0)
+    return np.mean(alarms), vote.certificate(attacks)
+
+
+def line(folder, name, kind, seed):
+    (history, window, every), rng = history_of(folder, name), np.random.default_rng(seed)
+    columns = [column for column in history if column not in ("day", "source")]
+    days = pd.date_range(history.day.min(), history.day.max())
+    past, days = history[history.day < days[len(days) // 2]], days[len(days) // 2 :]
+    known, fresh = (
+        made_up(rows.loc[rows.day > rows.day.max() - window * DAY, columns], n, REACH[name], rng)
+        for rows, n in ((past, 100), (history, 200))
+    )
+    detector = detector_for(kind, past.loc[past.day < past.day.min() + window * DAY, columns])
+    schedule = ld50.Schedule(time="day", window=f"{window}D", every=f"{every}D")
+    source, start = "source" if "source" in history else None, time.process_time()
+    result = ld50.harden(
+        detector, past, known, schedule=schedule, source=source, max_targets=1, workers=1
+    )
     seconds = time.process_time() - start
-    if result.best is None:
-        return f"| {name} | {kind} | nothing helps |"
-    pair = result.unchanged.detector, result.best.detector
-    rates, flags = zip(*(measured(one, data, normal, fresh) for one in pair), strict=True)
-    targets = fresh[flags[0]][:count]
-    cells = [" → ".join(str(dose(one, data, targets, r)) for one in pair) for r in (False, True)]
-    cells += [" → ".join(f"{rate:.1%}" for rate in rates)]
-    cells += [" → ".join(f"{flagged.mean():.0%}" for flagged in flags)]
-    return f"| {name} | {kind} | {' | '.join(cells)} | {result.best.name} | {seconds:.0f} |"
+    if (best := result.best) is None:
+        return f"| {name} | {kind} | | | | nothing helps | {seconds:.0f} |"
+    (before, caught), (after, proved) = (
+        later(each, history, days, window, every, fresh) for each in (detector, best.detector)
+    )
+    cells = (
+        f"{result.unchanged.ld50} → {np.median(proved[caught > 0]):.0f} {result.basis.unit}",
+        f"{before:.1%} → {after:.1%}",
+        f"{np.mean(caught > 0):.0%} → {np.mean(proved > 0):.0%}",
+    )
+    return f"| {name} | {kind} | {' | '.join(cells)} | {best.name} | {seconds:.0f} |"
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--detectors", nargs="+", default=list(DETECTORS), choices=DETECTORS)
-    parser.add_argument("--sets", nargs="+", default=NAMES, choices=NAMES)
-    parser.add_argument("--targets", type=int, default=5)
+    parser.add_argument("--detectors", nargs="+", default=DETECTORS, choices=DETECTORS)
+    parser.add_argument("--sets", nargs="+", default=SETS, choices=SETS)
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
-    print("| Data | Detector | LD50 | In range | False alarms | Recall | Best | Seconds |")
+    print("| Data | Detector | Dose | False alarms | Recall | Best | Seconds |")
     for kind in given.detectors:
         for name in given.sets:
-            print(line(given.data, name, kind, given.targets, given.seed), flush=True)
+            print(line(given.data / "drift", name, kind, given.seed), flush=True)

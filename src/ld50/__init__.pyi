@@ -31,6 +31,7 @@ from .data.series import read_series as read_series
 from .data.series import yahoo_stand_in as yahoo_stand_in
 from .defence.harden.result import Hardening as Hardening
 from .defence.harden.result import Option as Option
+from .defence.harden.result import PricedOption as PricedOption
 from .defence.harden.run import harden as harden
 from .defence.scan.result import Scan as Scan
 from .defence.scan.run import scan as scan
@@ -55,8 +56,12 @@ from .estimators.online_centroid import OnlineCentroid as OnlineCentroid
 from .estimators.partitioned import Partitioned as Partitioned
 from .estimators.program import Program as Program
 from .estimators.range_checked import RangeChecked as RangeChecked
+from .estimators.range_checked import RobustRangeChecked as RobustRangeChecked
 from .estimators.range_checked import ranges_of as ranges_of
+from .estimators.recall_checked import RecallChecked as RecallChecked
 from .estimators.retrained import Retrained as Retrained
 from .estimators.rollback_centroid import RollbackCentroid as RollbackCentroid
+from .estimators.row_filters import Delayed as Delayed
+from .estimators.row_filters import SourceCapped as SourceCapped
 from .estimators.thresholded import Thresholded as Thresholded
 from .estimators.vetted_clusters import VettedClusters as VettedClusters

@@ -9,20 +9,18 @@ import pytest
 from pyod.models.knn import KNN
 from sklearn.base import clone
 from sklearn.cluster import DBSCAN
-from sklearn.neighbors import LocalOutlierFactor
+from sklearn.neighbors import LocalOutlierFactor as LOF  # noqa: N817
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
 import ld50
-from ld50.core.records import Training
 from ld50.core.results.findings import Dose
 from ld50.data.split import prepare
 from ld50.defence.harden.changes import Variant
-from ld50.defence.harden.screening import screened_variants
-from ld50.defence.harden.tuning import Tuner
+from ld50.defence.harden.levels import Voters, with_level
 from ld50.detectors.fingerprint import fingerprint
 from ld50.estimators.steps import split
-from ld50.render.harden.layout import needed
+from ld50.render.harden.wording import needed
 
 RNG = np.random.default_rng(0)
 ROWS = RNG.normal(size=(240, 3))
@@ -38,17 +36,19 @@ DETECTORS = {
 @cache
 def hardened(name):
     before = pickle.dumps(DETECTORS[name])
-    result = ld50.harden(DETECTORS[name], ROWS, ATTACKS, max_targets=1)
+    result = ld50.harden(DETECTORS[name], ROWS, ATTACKS, max_targets=1, workers=1)
     assert pickle.dumps(DETECTORS[name]) == before
     return result
 
 
 @pytest.mark.parametrize("name", DETECTORS)
-def test_the_best_option_is_ten_times_as_strong_within_the_limits(name):
+def test_the_best_option_is_several_times_as_strong_within_the_limits(name):
     result = hardened(name)
     before, best = result.unchanged, result.best
     assert (result.complete, result.failed) == (True, {})
-    assert best.ld50_at_least >= 10 * before.ld50
+    assert best.dose >= 4 * before.ld50
+    assert best.learning.rows > 0
+    assert min(best.train_seconds, best.size_bytes) > 0
     assert best.false_alarm_rate <= before.false_alarm_rate + 0.01
     assert best.recall >= before.recall - 0.05
     assert not [name for name in vars(split(best.detector)[1]) if name.endswith("_")]
@@ -57,15 +57,16 @@ def test_the_best_option_is_ten_times_as_strong_within_the_limits(name):
 
 @pytest.mark.parametrize("name", DETECTORS)
 def test_each_options_code_builds_its_estimator(name):
-    for option in hardened(name).options:
+    for option in (*hardened(name).options, *hardened(name).unattacked):
         names = {"trusted": ROWS} | ({} if name == "built-in" else {"detector": DETECTORS[name]})
         exec(option.code, names)
-        assert fingerprint(names["hardened"]) == fingerprint(option.detector), option.name
+        if option.name != "never retrain":  # whose fitted trees have no fingerprint
+            assert fingerprint(names["hardened"]) == fingerprint(option.detector), option.name
 
 
 def test_code_copes_with_nested_pipelines():
     nested = make_pipeline(make_pipeline(StandardScaler()), make_pipeline("passthrough", KNN()))
-    for variant in (Variant("frozen", threshold=-1.0), Variant("robust", ranges=True)):
+    for variant in (Variant("frozen", threshold=-1.0), Variant("robust", fixed_ranges=True)):
         exec(variant.code(nested), names := {"detector": nested, "trusted": ROWS})
         assert fingerprint(names["hardened"]) == fingerprint(variant.build(nested, ROWS))
 
@@ -78,8 +79,6 @@ def test_code_writes_numpy_parameters_as_plain_numbers():
 
 CODE_OF_0_2_0 = """
 import ld50
-from ld50.core.results.findings import Dose
-from ld50.render.harden.layout import needed
 from ld50 import LeashedCentroid, OnlineCentroid, RollbackCentroid
 from ld50.detectors.pipelines import split
 from sklearn.base import clone
@@ -115,27 +114,52 @@ def test_the_best_option_holds_on_fresh_rows():
     assert poisoned.predict(finding.target.decoded())[0] == 1
 
 
-def test_false_alarms_are_measured_on_rows_that_a_variant_has_not_seen():
-    rows = RNG.lognormal(sigma=2, size=(60, 12))
-    tuner = Tuner(KNN(contamination=0.02), prepare(rows).training, "inductive", 0)
-    assert tuner.false_alarm_rate(Variant(ranges=True)) > tuner.false_alarm_rate(Variant()) + 0.05
+def test_false_alarms_are_those_of_a_plain_loop_over_the_later_rows():
+    result = hardened("knn")
+    flags = [
+        clone(DETECTORS["knn"]).fit(ROWS[start - 144 : start]).predict(ROWS[start : start + 24])
+        for start in (192, 216)
+    ]
+    assert (result.judged_rows, result.unchanged.false_alarm_rate) == (48, np.mean(flags))
 
 
-def test_a_vote_of_dbscans_is_tuned_to_equal_false_alarms():
-    rows = np.random.default_rng(1).lognormal(size=(3000, 3))
-    tuner = Tuner(DBSCAN(1.2), prepare(rows[:900]).training, "transductive", 0)
-    vote = tuner.estimator(Variant(parameters={"eps": 1.2}, partitions=11))
-    flagged = vote.fit(rows[:900]).predict(rows[900:]) < 0
-    assert flagged.mean() == pytest.approx(tuner.target_rate, abs=0.015)
+def test_never_retraining_is_always_shown_and_is_best_only_if_asked_for():
+    for name in DETECTORS:
+        result = hardened(name)
+        [never] = (option for option in result.options if option.name == "never retrain")
+        assert "learning" in result.excesses(never)
+        assert f"impossible for {never.unhideable} of 12" in str(result)
+    free = replace(hardened("knn"), must_learn=False, extra_false_alarms=1)
+    assert free.best.name == "never retrain"
 
 
-def test_a_transductive_outlier_factor_is_given_a_threshold_and_a_vote():
-    training = Training(prepare(ROWS).training.schema, ROWS)
-    tuner = Tuner(LocalOutlierFactor(contamination=0.05), training, "transductive", 0)
-    variant = screened_variants(tuner, lambda variant: 0.0)[-1]
-    model = tuner.estimator(variant).fit(ROWS)
-    assert (variant.share_trusted, variant.parameters) == (True, {"novelty": True})
-    assert (model.predict(ATTACKS) == -1).all()
+def test_a_long_leash_has_all_but_stopped_learning():
+    result = hardened("centroid")
+    [tight] = (option for option in result.options if "leash=0.002" in option.name)
+    assert tight.dose > result.best.dose
+    assert "learning" in result.excesses(tight)
+    assert result.best.learning.rows > result.unchanged.learning.rows
+
+
+def test_an_attack_on_one_seed_limits_the_credit():
+    option = hardened("knn").best
+    finding = option.report.findings[0]
+    lucky = finding.model_copy(update={"own_seed_poison": finding.runs.first(1)})
+    option = replace(option, report=option.report.model_copy(update={"findings": (lucky,)}))
+    assert (option.ld50, option.dose, option.ld50_at_least, option.weakest) == (1, 1, 1, 1)
+
+
+@pytest.mark.parametrize("scaler", [StandardScaler(), MinMaxScaler(), RobustScaler()])
+@pytest.mark.parametrize("model", [KNN(n_neighbors=2), LOF(3, novelty=True), DBSCAN(min_samples=4)])
+def test_levels_with_no_fit_foretell_the_real_voters(scaler, model):
+    data, rows = prepare(ROWS * [1, 5, 50]).training, 1.5 * ROWS[:40] * [1, 5, 50]
+    setting, level = ("eps", 0.9) if type(model) is DBSCAN else ("contamination", 0.8)
+    vote = with_level(Variant(partitions=5), setting, level)
+    vote = vote.build(make_pipeline(scaler, model), None).fit(data.rows)
+    voters, parts = Voters.of(vote.detector, data, 0), vote.partition_of(data.rows)
+    assert voters.quick
+    for each in (voters, replace(voters, quick=None)):
+        assert (vote.votes(rows) == (each.levels(data, parts, 5, rows) > level).T).all()
 
 
 def test_a_search_that_finds_nothing_counts_as_its_budget_and_a_missed_target_as_nothing():
@@ -154,19 +178,21 @@ def test_a_search_that_finds_nothing_counts_as_its_budget_and_a_missed_target_as
 
 def test_it_says_when_nothing_helps():
     result = hardened("dbscan")
-    useless = replace(result, options=(result.unchanged,))
+    useless = replace(result, options=(result.unchanged,), unattacked=())
     dear = replace(result, options=(replace(result.best, recall=0.5),))
     assert useless.best is dear.best is None
     assert "None of the changes tried helps" in str(useless)
     assert "Nothing helps within the limits" in str(dear)
-    assert "No change has been tried yet" in str(replace(result, options=(), complete=False))
+    assert "No change has been tried yet" in str(
+        replace(result, options=(), unattacked=(), complete=False)
+    )
 
 
 def test_every_view_names_the_best_option(tmp_path):
     result = hardened("dbscan")
     result.save(tmp_path / "options.json")
     assert json.loads((tmp_path / "options.json").read_text())["best"] == result.best.name
-    for view in (str(result), result.to_markdown(), result.to_html()):
+    for view in (str(result), result.to_markdown().replace("\\", ""), result.to_html()):
         assert result.best.name in view
     assert set(result.charts()) == {"false_alarm_rate", "recall"}
 
@@ -175,7 +201,7 @@ def test_labels_and_text_columns():
     frame = pd.DataFrame(np.vstack([ROWS[:120], ATTACKS]), columns=list("abc"))
     frame = frame.assign(kind=["x", "y"] * 66, label=["normal"] * 120 + ["dos"] * 12)
     recipe = ld50.Recipe(name="dbscan", scale="minmax")
-    result = ld50.harden(recipe, frame, label="label", max_targets=1)
+    result = ld50.harden(recipe, frame, label="label", max_targets=1, max_refits=16)
     assert result.failed == {}
     exec(result.best.code, names := {"trusted": frame[:120].drop(columns="label")})
     assert fingerprint(names["hardened"]) == fingerprint(result.best.detector)
@@ -183,7 +209,7 @@ def test_labels_and_text_columns():
 
 def test_an_interrupted_search_keeps_what_it_finished():
     def stop(stage, done, total):
-        if done == 2:
+        if (stage, done) == ("Attacking options", 2):
             raise KeyboardInterrupt
 
     result = ld50.harden(DETECTORS["centroid"], ROWS, progress=stop)
@@ -197,6 +223,8 @@ def test_an_interrupted_search_keeps_what_it_finished():
         ((KNN(), ROWS, ROWS[:1] * 0), {}, "flags none"),
         ((KNN(), ROWS[:10], ATTACKS), {}, "30 trusted rows"),
         ((KNN(), ROWS, ATTACKS), {"lost_recall": 5}, "equal to 1. Change lost_recall"),
+        ((KNN(), ROWS, ATTACKS), {"unit": "sources"}, "belong to a history"),
+        ((ld50.RecallChecked(KNN(), ATTACKS), ROWS, ATTACKS), {}, "the detector inside"),
         ((ld50.Retrained(KNN()), ROWS, ATTACKS), {}, "knows no changes"),
     ],
 )
@@ -212,7 +240,6 @@ def test_bad_requests(arguments, settings, message):
         (Dose(1, 68), "the best attack found takes 68 records"),
         (Dose(16, 1088), "at least 16 records, and the best attack found takes 1,088 records"),
         (Dose(4, None, 256), "at least 4 records, and no attack is found within 256 records"),
-        (Dose(9, None, impossible=True), "no valid poison is enough"),
     ],
 )
 def test_the_headline_says_each_bound_in_words(dose, clause):

@@ -55,5 +55,5 @@ def test_one_fit_is_attacked_through_the_hosts(trusted):
 
 
 def test_a_missing_column_is_named():
-    with pytest.raises(ld50.InputError, match="no column 'site' to vote by"):
+    with pytest.raises(ld50.InputError, match="no column 'site' to go by"):
         ld50.Partitioned(KNN(), 5, by="site").fit(BY_HOST)

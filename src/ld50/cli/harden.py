@@ -16,6 +16,7 @@ from ld50.cli.options.detector import DetectorOptions
 from ld50.cli.options.groups import option
 from ld50.cli.options.library import HardenFlags, ThreatFlags
 from ld50.cli.options.outputs import OUTPUT, Outputs
+from ld50.cli.options.schedule import ScheduleOptions
 from ld50.cli.options.workers import WorkerOptions
 
 _NO_OPTION = "# No change helps within the limits.\n"
@@ -34,6 +35,7 @@ def harden(
     data: DataOptions,
     detector: DetectorOptions,
     threat: ThreatFlags,
+    over_time: ScheduleOptions,
     options: HardenFlags,
     running: WorkerOptions,
     outputs: HardenOutputs,
@@ -44,6 +46,7 @@ def harden(
     \b
     ld50 harden train.csv --targets attacks.csv -d lof --scale standard
     ld50 harden flows.csv --label class -d detector.py:build --html options.html
+    ld50 harden flows.csv --label class --time start --retrain-window 14D --retrain-every 1D
     """
     began = time.perf_counter()
     outputs.check(
@@ -53,7 +56,7 @@ def harden(
         with progress(outputs.quiet, partial=True) as advance:
             model = detector.load()
             advance("Reading the data", 0, 1)
-            files = data.read(model)
+            files = over_time.read(data, model)
             with importing():
                 from ld50.defence.file_notes import with_file_notes
             workers = run.enter_context(running.started(advance, began))
@@ -72,6 +75,7 @@ def harden(
                 threat=threat,
                 workers=workers,
                 on_partial=back_up,
+                **over_time.keywords(files),
                 **dict(options),
             )
         return _deliver(outputs, with_file_notes(result, files.data, files.targets))
@@ -90,4 +94,5 @@ def _deliver(outputs: HardenOutputs, result: "ld50.Hardening", *_: object) -> in
 def _without_detectors(result: "ld50.Hardening") -> "ld50.Hardening":
     """Give a copy that can be pickled, whatever the detector holds. No output needs it."""
     unchanged, *options = (replace(o, detector=None) for o in (result.unchanged, *result.options))
-    return replace(result, unchanged=unchanged, options=tuple(options))
+    others = tuple(replace(option, detector=None) for option in result.unattacked)
+    return replace(result, unchanged=unchanged, options=tuple(options), unattacked=others)

@@ -200,6 +200,11 @@ class Evaluator:
         if (poison := other.own_seed_poison) and allows(poison):
             self._keep_own_seed(poison)
 
+    def offer_for_own_seed(self, poison: Records | None) -> None:
+        """Replay poison that is tuned to the user's own seed, and keep it apart from the routes."""
+        if poison is not None and self._replayed(poison):
+            self._keep_own_seed(poison)
+
     def withdraw(self) -> None:
         """Take back the best attack, which works on the user's own seed but on few others."""
         progress, best = self._progress, self.offered[0]

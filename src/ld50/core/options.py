@@ -71,6 +71,10 @@ class HardenOptions(Settings):
     """How far the false-alarm rate may rise."""
     lost_recall: float = Field(default=0.05, ge=0, le=1)
     """How far recall may fall."""
+    must_learn: bool = True
+    """Whether the best option must keep learning new benign patterns."""
+    unit: Unit | None = None
+    """What a dose counts: records, sources or periods. By default sources, if they are named."""
     max_targets: int | None = Field(default=5, ge=1)
     """On how many targets, or groups, each option is attacked."""
     hide: Hide = None

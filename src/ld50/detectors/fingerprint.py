@@ -12,11 +12,13 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 
+from ld50.data.from_memory import count_of
 from ld50.estimators.autoencoder import TorchAutoencoder
 from ld50.estimators.conventions import comes_from
 from ld50.estimators.partitioned import Partitioned
 from ld50.estimators.program import Program
 from ld50.estimators.quota import QuotaScorer
+from ld50.estimators.recall_checked import RecallChecked
 from ld50.estimators.retrained import Retrained
 from ld50.estimators.steps import split
 
@@ -64,6 +66,8 @@ def _abridged(estimator: Any) -> Any:
         for key, part in estimator.get_params().items()
         if isinstance(part, _SELF_NAMED) or comes_from("torch", part)
     }
+    if isinstance(estimator, RecallChecked):
+        names["attacks"] = _Name(f"<{count_of(estimator.attacks):,} rows>")
     outermost = {k: v for k, v in names.items() if not k.startswith(tuple(f"{n}__" for n in names))}
     return clone(estimator).set_params(**outermost) if names else estimator
 
@@ -112,6 +116,8 @@ def _plain(value: Any, learned: bool) -> Any:
             del state["window"]  # reports of format 1 were hashed without it
         if isinstance(value, Partitioned) and value.by is None:
             del state["by"], state["period"]  # and without these
+        if isinstance(value, Partitioned) and not value.reseed:
+            del state["reseed"]
     elif type(value).__module__.startswith("river.") and hasattr(value, "_get_params"):
         state = value._get_params()
     public = {name: item for name, item in state.items() if not name.startswith("_")}

@@ -35,13 +35,16 @@ from ld50.families.dbscan.detector import DbscanDetector
 from ld50.families.dbscan.proof.bound import DbscanProof
 from ld50.families.dbscan.recorded import RecordedDbscanAttack, RecordedDbscanProof
 from ld50.families.dbscan.vetted import VettedAttack, VettedDetector, VettedProof
+from ld50.families.frozen import NeverRetrainedProof
 from ld50.families.groups.attacks import CopiesRowByRow, KnownAttacks, PlanRowByRow, PushPastGroup
 from ld50.families.groups.proof import GroupProof
 from ld50.families.guarded_stream import FixedStreamProof, GuardedStreamAttack
 from ld50.families.histograms import HistogramsProof
 from ld50.families.neighbours import NeighboursProof
 from ld50.families.prometheus.attack import RulesAttack
-from ld50.families.range_check import RangeCheckedDetector, RangeCheckProof, WithinRanges
+from ld50.families.range_check.fixed import RangeCheckedDetector, RangeCheckProof, WithinRanges
+from ld50.families.range_check.robust import WithinRobustRanges
+from ld50.families.recall_check import PassTheCheck, RecallCheckedDetector, RecallCheckProof
 from ld50.families.recorded import NothingToSend, RecordedWalk
 from ld50.families.retraining import RetrainingProof
 from ld50.families.votes.attack import TurnVoters
@@ -68,6 +71,8 @@ BUILT_IN: tuple[Plugin, ...] = (
     *(DbscanDetector, DbscanAttack, DbscanProof),
     *(CentroidDetector, CentroidAttack, CentroidProof),
     *(RangeCheckedDetector, WithinRanges, RangeCheckProof),
+    *(RecallCheckedDetector, PassTheCheck, RecallCheckProof),
+    *(WithinRobustRanges, NeverRetrainedProof),
     *(VoteDetector, TurnVoters, VoteProof),
     *(VettedDetector, VettedAttack, VettedProof),
     *(LeashDetector, LeashAttack, LeashProof),

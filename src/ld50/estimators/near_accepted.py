@@ -5,12 +5,14 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.cluster import DBSCAN
+from sklearn.frozen import FrozenEstimator
 from sklearn.neighbors import KDTree, NearestNeighbors
 from sklearn.utils.validation import validate_data
 
 from ld50.core.arrays import MOST_TREE_FEATURES, Floats, Mask
+from ld50.estimators.conventions import is_transductive
 from ld50.estimators.dbscan_fit import KERNEL_MIN_ROWS
-from ld50.estimators.steps import SplitPipeline
+from ld50.estimators.steps import SplitPipeline, split
 from ld50.estimators.wrappers import matrix_of
 
 _SLACK = 1e-6
@@ -87,6 +89,21 @@ class NearAccepted:
         needs = np.maximum(gaps, core_distances[places.reshape(gaps.shape)]).min(axis=1)
         needs = np.minimum(needs, gaps[:, -1])
         return np.asarray(needs / self._reach - 1 if self._reach else needs)
+
+
+def for_new_rows(detector: Any) -> Any:
+    """Give the detector itself if it judges new rows, and otherwise a `NearAccepted` around it."""
+    return NearAccepted(detector) if is_transductive(split(detector)[1]) else detector
+
+
+def as_audited(detector: Any) -> Any:
+    """Do as `for_new_rows`, but leave a DBSCAN that gives the same verdicts by itself.
+
+    That is one whose preprocessing a new row cannot move. It has attacks and proofs of its own.
+    """
+    steps, last = split(detector)
+    is_frozen = all(isinstance(step, FrozenEstimator) for step in steps or ())
+    return detector if is_frozen and type(last) is DBSCAN else for_new_rows(detector)
 
 
 def search_like(dbscan: Any, rows: Any, neighbours: int) -> Any:

@@ -1,22 +1,26 @@
 """A majority vote of detectors that each learn from one part of the data."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn import config_context
+from sklearn.frozen import FrozenEstimator
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
 from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.distinct import row_hashes
 from ld50.core.errors import InputError, first_line
 from ld50.core.isolation import isolated
 from ld50.data.from_memory import as_table, count_of, stacked
-from ld50.estimators.conventions import fresh_copy, is_transductive
-from ld50.estimators.near_accepted import NearAccepted
+from ld50.estimators.conventions import fresh_copy, seeds_of
+from ld50.estimators.near_accepted import for_new_rows
 from ld50.estimators.parameters import check_count
 from ld50.estimators.shared_neighbours import SharedSearch, sharing
 from ld50.estimators.steps import SplitPipeline, split
@@ -26,6 +30,9 @@ from ld50.estimators.wrappers import Scorer, copy_of, is_frame, rows_of, signs
 VOTER_SEED = 0
 """For a detector with no seed of its own: the certificate needs each voter to be repeatable."""
 TRUSTED = -1
+_MOST_ABSENT = 0.1
+"""This share of the voters may fail for want of rows, so that a quiet spell stops no retrain."""
+_SCALERS = (StandardScaler, RobustScaler, MinMaxScaler, MaxAbsScaler)
 
 
 class Partitioned(Scorer):
@@ -37,17 +44,19 @@ class Partitioned(Scorer):
     Args:
         detector: Any batch detector or pipeline. One that has only `fit_predict` votes as
             `NearAccepted` says.
-        partitions: The number of voters, which must be odd. One that gets no row flags all.
+        partitions: The number of voters, which must be odd. One that gets no row flags all, and
+            so do up to a tenth of them if they get too few to be fitted.
         trusted: Clean rows, in the form of the data. Every voter learns all of them, and only
             other rows are divided. The vote is then as sharp as the detector itself, but a new
             kind of record is learned only once most voters have enough of it.
         by: A column that alone picks each row's voter, and is no feature: its name, or for arrays
             its position. All the records of one host then reach one voter, however many it sends.
         period: If `by` holds dates, the voters take turns, each for this long.
+        reseed: Whether each voter gets another seed. Small forests then grow different trees.
 
     Attributes:
         voter_: The unfitted detector that each voter is a copy of.
-        voters_: Each partition's fitted voter, or None if it got no row.
+        voters_: Each partition's fitted voter, or None if it got too few rows.
 
     >>> from sklearn.neighbors import LocalOutlierFactor
     >>> rows = np.random.default_rng(0).normal(size=(700, 2))
@@ -57,6 +66,8 @@ class Partitioned(Scorer):
     """
 
     offset_ = 0.0
+    _trusted_hashes = np.empty(0, np.uint64)
+    _as_arrays = False
 
     def __init__(
         self,
@@ -65,12 +76,14 @@ class Partitioned(Scorer):
         trusted: Any = None,
         by: str | int | None = None,
         period: str = "1D",
+        reseed: bool = False,
     ) -> None:
         self.detector = detector
         self.partitions = partitions
         self.trusted = trusted
         self.by = by
         self.period = period
+        self.reseed = reseed
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Divide the rows by their hashes, and fit a voter on each part. `y` is ignored."""
@@ -82,22 +95,40 @@ class Partitioned(Scorer):
         table = self._table(X, reset=True)
         shared = None if self.trusted is None else self._table(self.trusted)
         self._trusted_hashes = np.empty(0, np.uint64) if shared is None else _hashes(shared)
-        voter = fresh_copy(self.detector, VOTER_SEED, reseed=False)
-        self.voter_ = NearAccepted(voter) if is_transductive(split(voter)[1]) else voter
+        self.voter_ = for_new_rows(self.detector_of(0))
         parts = self.partition_of(table if self.by is None else X)
         sizes = np.bincount(parts[parts != TRUSTED], minlength=self.partitions)
         search = SharedSearch(len(self._trusted_hashes))
         # One search more pays only if several voters use it.
         voter = sharing(self.voter_, search) if search.size and sizes.sum() > 1 else self.voter_
+        self._as_arrays = shared is None and _needs_no_names(self.detector, table)
+        table, may_fail = self._for_voters(table), int(_MOST_ABSENT * self.partitions)
         idle = None if shared is None or sizes.all() else _fitted(voter, copy_of(shared))
         voters = [idle] * self.partitions
-        for part in np.flatnonzero(sizes).tolist():
+        fitted = sizes | (self.reseed and shared is not None)
+        for turn, part in enumerate(np.flatnonzero(fitted).tolist()):
             own = rows_of(table, parts == part)
-            with self._blaming_size(part, sizes):
-                voters[part] = _fitted(voter, own if shared is None else stacked(shared, own))
+            voter = for_new_rows(self.detector_of(part)) if self.reseed else voter
+            try:
+                # The first voter has checked the parameters for all.
+                with config_context(skip_parameter_validation=turn > 0):
+                    voters[part] = _fitted(voter, own if shared is None else stacked(shared, own))
+            except ValueError as error:
+                is_small = 4 * sizes[part] <= sizes.max()
+                if not is_small or (may_fail := may_fail - 1) < 0:
+                    if self.by is None or not is_small:
+                        raise
+                    raise self._too_uneven(sizes, part, error) from error
         search.close()
         self.voters_ = voters
         return self
+
+    def detector_of(self, part: int) -> Any:
+        """Give an unfitted copy of the detector, with the seeds that this partition's voter has."""
+        if not self.reseed:
+            return fresh_copy(self.detector, VOTER_SEED, reseed=False)
+        own = next((int(s) for s in seeds_of(self.detector) if isinstance(s, Integral)), VOTER_SEED)
+        return fresh_copy(self.detector, (own * self.partitions + int(part)) % 2**32, reseed=True)
 
     def partition_of(self, X: Any) -> Ints:
         """Give each row's voter, or -1 for a trusted row, which every voter has once already.
@@ -127,6 +158,10 @@ class Partitioned(Scorer):
         """Say, for each row and each voter, whether the voter flags the row."""
         return self._ask(X, SplitPipeline.flags, absent=True).astype(bool)
 
+    def decisions(self, X: Any) -> Floats:
+        """Give each row's distance from each voter's threshold: negative where it is flagged."""
+        return self._ask(X, SplitPipeline.decisions, absent=-1.0)
+
     def certificate(self, X: Any) -> Ints:
         """Give, for each row, a number of added training records below which it stays flagged.
 
@@ -136,7 +171,7 @@ class Partitioned(Scorer):
 
     def predict(self, X: Any) -> Ints:
         """Give -1 for rows that most voters flag, and 1 for the others."""
-        table, majority = self._table(X), self.partitions // 2 + 1
+        table, majority = self._for_voters(self._table(X)), self.partitions // 2 + 1
         weights = Counter(voter for voter in self.voters_ if voter is not None)
         flags = np.full(count_of(table), self.partitions - weights.total())
         passes = np.zeros_like(flags)
@@ -151,7 +186,7 @@ class Partitioned(Scorer):
 
     def score_samples(self, X: Any) -> Floats:
         """Give the median voter's distance from its threshold: negative for flagged rows."""
-        return np.asarray(np.median(self._ask(X, SplitPipeline.decisions, absent=-1.0), axis=1))
+        return np.asarray(np.median(self.decisions(X), axis=1))
 
     def _part_of(self, hashes: NDArray[np.uint64]) -> Ints:
         return np.asarray(pd.util.hash_array(hashes) % np.uint64(self.partitions), np.int64)
@@ -162,28 +197,34 @@ class Partitioned(Scorer):
     def _table_without_by(self, X: Any) -> Any:
         return X if self.by is None else without_column(X, self.by)
 
-    @contextmanager
-    def _blaming_size(self, part: int, sizes: Ints) -> Iterator[None]:
-        """Explain the failure of a voter to which the column `by` leaves few rows."""
-        try:
-            yield
-        except ValueError as error:
-            if self.by is None or 4 * sizes[part] > sizes.max():
-                raise
-            raise InputError(
-                f'By "{self.by}", one voter gets {sizes.max():,} of {sizes.sum():,} rows, and one '
-                f"that gets {sizes[part]:,} fails ({first_line(error)}). Use fewer partitions, or "
-                "a column that spreads the rows more evenly."
-            ) from error
+    def _for_voters(self, table: Any) -> Any:
+        return np.asarray(table, np.float64) if self._as_arrays else table
+
+    def _too_uneven(self, sizes: Ints, part: int, error: ValueError) -> InputError:
+        return InputError(
+            f'By "{self.by}", one voter gets {sizes.max():,} of {sizes.sum():,} rows, and one '
+            f"that gets {sizes[part]:,} fails ({first_line(error)}). Use fewer partitions, or "
+            "a column that spreads the rows more evenly."
+        )
 
     def _ask(self, X: Any, method: Callable[[SplitPipeline, Any], Any], absent: float) -> Floats:
-        table = self._table(X)
+        table = self._for_voters(self._table(X))
         answers: dict[SplitPipeline | None, Any] = {None: np.full(count_of(table), absent, float)}
         for voter in self.voters_:
             if voter is not None and voter not in answers:
                 with isolated(VOTER_SEED):
                     answers[voter] = method(voter, copy_of(table))
         return np.column_stack([answers[voter] for voter in self.voters_])
+
+
+def _needs_no_names(detector: Any, table: Any) -> bool:
+    """Say whether the voters may get a frame as an array, which they check in half the time."""
+    steps, last = split(detector)
+    if not isinstance(table, pd.DataFrame) or {*map(str, table.dtypes)} - {"float64", "int64"}:
+        return False
+    is_library = type(last).__module__.startswith(("sklearn.", "pyod."))
+    is_plain = is_library and not isinstance(last, FrozenEstimator)
+    return is_plain and all(type(step) in _SCALERS for step in steps or ())
 
 
 def _fitted(voter: Any, table: Any) -> SplitPipeline:

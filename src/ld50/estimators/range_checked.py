@@ -12,6 +12,7 @@ from ld50.core.errors import InputError
 from ld50.core.threat import Threat
 from ld50.data.from_memory import as_table, count_of
 from ld50.estimators.conventions import is_inductive
+from ld50.estimators.parameters import check_parameter, is_between
 from ld50.estimators.steps import SplitPipeline, split
 from ld50.estimators.wrappers import Wrapper, is_frame, rows_of, signs
 
@@ -148,6 +149,49 @@ class RangeChecked(Wrapper):
         return tags
 
 
+class RobustRangeChecked(RangeChecked):
+    """A range check whose ranges follow the data: each fit takes them from its own quantiles.
+
+    So a few extreme records can neither be learned nor widen a range, but a common new value is.
+
+    Args:
+        detector: Any batch detector or pipeline.
+        share: The quantiles leave this share of the rows on each side.
+        margin: Each range is wider on both sides by this many times the gap between its quantiles.
+            A column whose two quantiles are equal has no range. Missing values pass.
+
+    Attributes:
+        ranges_: Those of the latest fit.
+        dropped_, pipeline_, labels_: As for `RangeChecked`.
+
+    >>> from sklearn.cluster import DBSCAN
+    >>> rows = np.r_[np.linspace(0, 1, 200), 9, 9][:, None]
+    >>> RobustRangeChecked(DBSCAN(min_samples=2)).fit_predict(rows)[-3:]
+    array([ 0, -1, -1])
+    """
+
+    def __init__(self, detector: Any, share: float = 0.02, margin: float = 1.0) -> None:
+        self.detector = detector
+        self.share = share
+        self.margin = margin
+
+    @property
+    def ranges(self) -> Ranges:  # type: ignore[override]
+        return self.ranges_
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the ranges, and fit a copy of the detector on the rows within. `y` is ignored."""
+        check_parameter(self, "share", is_between(self.share, 0, 0.5), "between 0 and 0.5")
+        check_parameter(self, "margin", is_between(self.margin, 0), "a number above 0")
+        self.ranges_: dict[Any, Any] = {}
+        for name, values in _numeric_columns(self._table(X, reset=True)).items():
+            if len(values := values[np.isfinite(values)]):
+                low, high = np.quantile(values, [self.share, 1 - self.share]).tolist()
+                if room := self.margin * (high - low):
+                    self.ranges_[name] = low - room, high + room, OR_MISSING
+        return super().fit(X)
+
+
 def _numeric_columns(X: Any) -> dict[Any, Floats]:
     table = as_table(X, "data")[0]
     if not is_frame(table):
@@ -155,5 +199,7 @@ def _numeric_columns(X: Any) -> dict[Any, Floats]:
     return {
         name: cells.to_numpy(np.float64, na_value=np.nan)
         for name, cells in table.items()
-        if cells.dropna().infer_objects().dtype.kind in "biuf" or infer_dtype(cells) == "decimal"
+        if cells.dtype.kind in "biuf"
+        or cells.dropna().infer_objects().dtype.kind in "biuf"
+        or infer_dtype(cells) == "decimal"
     }

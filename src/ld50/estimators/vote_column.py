@@ -1,4 +1,4 @@
-"""The column by which a `Partitioned` vote picks each row's voter."""
+"""The column by which a `Partitioned` vote picks each row's voter, or a filter its rows."""
 
 import re
 from datetime import date
@@ -11,7 +11,8 @@ import pandas as pd
 from ld50.core.arrays import Floats
 from ld50.core.errors import InputError
 from ld50.core.time_options import duration_of
-from ld50.estimators.wrappers import is_frame
+from ld50.estimators.conventions import parts_of
+from ld50.estimators.wrappers import Wrapper, is_frame
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d.*)?")
 
@@ -23,7 +24,7 @@ def column_of(table: Any, by: str | int) -> Any:
         return table[by] if is_pandas else nw.from_native(table)[by].to_pandas()
     if _is_position(table, by):
         return np.asarray(table)[:, int(by)]
-    raise InputError(f"The rows have no column {by!r} to vote by.")
+    raise InputError(f"The rows have no column {by!r} to go by.")
 
 
 def without_column(table: Any, by: str | int) -> Any:
@@ -34,6 +35,12 @@ def without_column(table: Any, by: str | int) -> Any:
         return nw.from_native(table).drop(str(by), strict=False).to_native()
     column_of(table, by)
     return np.delete(table, int(by), axis=1)
+
+
+def goes_by(detector: Any, by: str | int) -> bool:
+    """Say whether a vote or a filter within the detector needs the column of this name."""
+    wrappers = (part for part in parts_of(detector) if isinstance(part, Wrapper))
+    return isinstance(by, str) and any(getattr(part, "by", None) == by for part in wrappers)
 
 
 def turns_of(cells: Any, period: str) -> Floats:

@@ -15,7 +15,7 @@ from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.errors import InputError
 from ld50.data.from_memory import as_table, count_of
 from ld50.estimators.conventions import comes_from, deciding_step
-from ld50.estimators.steps import split
+from ld50.estimators.steps import SplitPipeline, split
 
 
 def has_scores(detector: Any) -> bool:
@@ -91,8 +91,11 @@ class Wrapper(BaseEstimator):  # type: ignore[misc]
         shown = {name: repr(value) for name, value in self.get_params(deep=False).items()}
         if shown.get("by") == "None":
             del shown["by"], shown["period"]
-        if (trusted := getattr(self, "trusted", None)) is not None:
-            shown["trusted"] = f"<{count_of(trusted):,} rows>"
+        if shown.get("reseed") == "False":
+            del shown["reseed"]
+        for name in ("trusted", "attacks"):
+            if (rows := getattr(self, name, None)) is not None:
+                shown[name] = f"<{count_of(rows):,} rows>"
         if len(shown.get("ranges", "")) > 60:
             shown["ranges"] = "{...}"
         given = [f"{name}={text}" for name, text in shown.items() if name != "detector"]
@@ -118,3 +121,23 @@ class Scorer(OutlierMixin, Wrapper):  # type: ignore[misc]
     def predict(self, X: Any) -> Ints:
         """Give -1 for flagged rows and 1 for normal ones. A score of NaN flags its row."""
         return signs(~(self.decision_function(X) >= 0))
+
+
+class Relay(Scorer):
+    """A wrapper that decides only what is learned. Its fitted detector checks and judges rows."""
+
+    offset_ = 0.0
+    pipeline_: SplitPipeline
+
+    def predict(self, X: Any) -> Ints:
+        """Give -1 for flagged rows and 1 for normal ones."""
+        check_is_fitted(self)
+        return signs(self.pipeline_.flags(self._inner_table(X)))
+
+    def score_samples(self, X: Any) -> Floats:
+        """Give each row's distance from the threshold: negative for flagged rows."""
+        check_is_fitted(self)
+        return self.pipeline_.decisions(self._inner_table(X))
+
+    def _inner_table(self, X: Any) -> Any:
+        return X

@@ -22,6 +22,7 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.cluster import DBSCAN
 
+from ld50.core.arrays import Ints
 from ld50.core.contract import Detector, Proof
 from ld50.core.effort import uncounted
 from ld50.core.problem import Deployment, Problem
@@ -36,11 +37,16 @@ from ld50.estimators.conventions import is_class
 from ld50.estimators.frozen_threshold import FrozenThreshold
 from ld50.estimators.partitioned import Partitioned
 from ld50.estimators.range_checked import RangeChecked
+from ld50.estimators.recall_checked import RecallChecked
 from ld50.estimators.steps import split
 from ld50.estimators.vote_column import turns_of, without_column
 
 _PLAIN_METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski", "l1", "l2", "cityblock")
 _UNGATED = "every real row of the target's window is learned, and poison pushes none out"
+_FILTERED = (
+    "poison has sources of its own and is not the window's latest row, so it pushes no real row "
+    "past the cap or the delay"
+)
 _GATED = "more training rows never make the detector flag more, so the gate can only help it"
 _OWN_SOURCE = "a record cannot carry another source than its sender's"
 _OWN_TIME = "a record cannot carry another time than that of its arrival"
@@ -74,6 +80,11 @@ def why_no_proof(schedule: OverTime, detector: Detector) -> str:
             "No proof for one fit carries over to this detector through a gate, not even a vote's "
             "certificate, since poison then changes which real rows are learned."
         )
+    if isinstance(detector.estimator, RecallChecked):
+        return (
+            "No proof for one fit carries over to a check of known attacks, since poison that "
+            "fails it keeps an earlier model in force."
+        )
     return ""
 
 
@@ -84,7 +95,10 @@ def _bound(problem: Problem) -> Bound | None:
     if course.stale()[0 if is_gated else period : period + 1].any():
         return None
     span = course.span(period)
-    window = problem.deployment.on_window(course, np.arange(span.start, span.stop))
+    places = np.arange(span.start, span.stop) if is_gated else course.learned(period)
+    if schedule.filters and _filters_may_shift(schedule, period, places):
+        return None
+    window = problem.deployment.on_window(course, places)
     one_fit = problem.in_one_fit(window, target)
     with uncounted(), window.detector.asking():
         if one_fit.goal.reached(window.clean.in_best_order()):
@@ -95,7 +109,7 @@ def _bound(problem: Problem) -> Bound | None:
         records = Bound(name="partitions", at_least=voters, assumptions=())
     if records is None:
         return None
-    records = records.assuming(_GATED if is_gated else _UNGATED)
+    records = records.assuming(_GATED if is_gated else _FILTERED if schedule.filters else _UNGATED)
     if not records.impossible and records.at_least > _most_records(problem, period):
         update = {"at_least": problem.threat.planned_budget + 1, "impossible": True}
         return records.assuming("the window holds too few periods at that rate").model_copy(
@@ -104,12 +118,23 @@ def _bound(problem: Problem) -> Bound | None:
     return records if records.impossible else _in_unit(problem, records, voters)
 
 
+def _filters_may_shift(schedule: OverTime, period: int, places: Ints) -> bool:
+    """Say whether poison could change which real rows the filters keep.
+
+    It could if they keep none, or if it would be the latest row, from which a delay is counted.
+    """
+    course, filters = schedule.clean, schedule.filters
+    is_quiet = course.starts[period - 1] >= course.starts[period]
+    return bool(places[0] < course.span(period).start or (filters and filters.delays and is_quiet))
+
+
 def _in_unit(problem: TimedProblem, records: Bound, voters: int) -> Bound | None:
     """Turn a bound on records, and a vote's lead, into one on the problem's unit."""
     if problem.unit == "records":
         return records
     by_source = problem.unit == "sources"
-    cap = problem.threat.per_source if by_source else problem.threat.per_period
+    threat = problem.schedule.capped(problem.threat)
+    cap = threat.per_source if by_source else threat.per_period
     capped = -(-records.at_least // cap) if cap else 1
     certified = -(-voters // reach) if (reach := _voters_reached(problem)) else 1
     if certified >= capped:

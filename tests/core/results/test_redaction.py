@@ -148,6 +148,8 @@ def test_hardens_pages_list_no_category_and_their_code_builds_the_same_detector(
         given = {"targets": targets} if last_user not in USERS else {}
         for code, names in ((option.code, {}), (option.page_code, given)):
             exec(code, names := {"trusted": DATA, **names})
-            assert np.array_equal(
-                names["hardened"].fit_predict(rows), option.detector.fit_predict(rows)
+            one, other = (
+                getattr(each, "predict" if option.never_learns else "fit_predict")(rows)
+                for each in (names["hardened"], option.detector)
             )
+            assert np.array_equal(one, other)

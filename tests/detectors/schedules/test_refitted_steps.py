@@ -82,5 +82,6 @@ def test_harden_freezes_the_scaler_first():
     result = ld50.harden(detector, DATA, FAR + 0.1 * blob(4), workers=1, max_targets=1)
     assert result.unchanged.report.ld50 == 1
     assert "frozen scaling" in [option.name for option in result.options]
-    assert {option.report.detector.scaling for option in result.options} == {"frozen"}
+    learning = [option for option in result.options if not option.never_learns]
+    assert {option.report.detector.scaling for option in learning} == {"frozen"}
     assert np.min([option.report.findings[0].at_least for option in result.options]) > 5

@@ -115,6 +115,8 @@ def _harden() -> Group:
         SEARCH,
         extra_false_alarms=limit,
         lost_recall=limit,
+        must_learn=limit,
+        unit=Flag("UNIT", section=OVER_TIME),
         max_seconds=Flag("N"),
         hide=_HIDE,
     )

@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from ld50.core.records import Training
 
-_CATEGORIES = "categories = "
+_CATEGORIES, _KNOWN = "categories = ", "known = "
 
 
 def source_of(detector: Any) -> str:
@@ -27,8 +27,30 @@ def source_of(detector: Any) -> str:
     return "\n".join([*sorted(lines), f"detector = {expression}"])
 
 
-def without_categories(code: str, trusted: Training) -> str:
-    """Rewrite a program for a page, so that it reads categories from the rows and lists none."""
+def listing_of(known: Any) -> str:
+    """Write the Python that makes an array or a frame of known attacks, as `known`.
+
+    >>> print(listing_of(pd.DataFrame({"size": [1.5, np.nan]})))
+    import pandas as pd
+    known = pd.DataFrame({'size': [1.5, float("nan")]})
+    """
+    lines: set[str] = set()
+    if isinstance(known, np.ndarray):
+        cells = _expression(known.tolist(), lines)
+        home, table = "numpy as np", f"np.array({cells}, {known.dtype.name!r})"
+    else:
+        columns = (
+            f"{name!r}: {_expression(known[name].to_list(), lines)}" for name in known.columns
+        )
+        home = "pandas as pd" if isinstance(known, pd.DataFrame) else "polars as pl"
+        table = f"{home[-2:]}.DataFrame({{{', '.join(columns)}}})"
+    return "\n".join([*sorted({*lines, f"import {home}"}), _KNOWN + table])
+
+
+def without_values(code: str, trusted: Training) -> str:
+    """Rewrite a program for a page, so that it takes categories and attacks from the rows."""
+    lines = (f"{_KNOWN}targets" if n.startswith(_KNOWN) else n for n in code.splitlines())
+    code = "\n".join(lines)
     listing = next((line for line in code.splitlines() if line.startswith(_CATEGORIES)), None)
     if listing is None:
         return code
@@ -49,8 +71,11 @@ def with_preamble(preamble: str, code: str) -> str:
 
 
 def keywords(parameters: dict[str, Any]) -> str:
-    """Write plain values as keyword arguments."""
-    return ", ".join(f"{name}={_expression(value, set())}" for name, value in parameters.items())
+    """Write values as keyword arguments. Estimators among them must be imported apart."""
+    written = {name: _expression(value, set()) for name, value in parameters.items()}
+    if all(name.isidentifier() for name in written):
+        return ", ".join(map("=".join, written.items()))
+    return f"**{{{', '.join(f'{name!r}: {value}' for name, value in written.items())}}}"
 
 
 def _expression(value: Any, lines: set[str]) -> str:

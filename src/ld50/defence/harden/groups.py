@@ -1,5 +1,6 @@
 """Attacking the options of `harden` on groups of known attacks."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from math import floor
 from typing import Any
@@ -8,12 +9,12 @@ import numpy as np
 
 from ld50.core.errors import InputError
 from ld50.core.groups import Group
-from ld50.core.records import Training
+from ld50.core.problem import Deployment
 from ld50.core.results.report import Report
 from ld50.data.split import Candidates
 from ld50.engine.audit import run_audit
 from ld50.engine.groups.choosing import choose_groups
-from ld50.engine.prepare import AuditedDetector, plan_audit
+from ld50.engine.prepare import AuditPlan
 
 _MOST_ROWS = 1000
 """Of each group."""
@@ -28,12 +29,12 @@ class AttackedGroups:
     """
 
     def __init__(
-        self, candidates: Candidates, own: AuditedDetector, hide: float, most: int | None, seed: int
+        self, candidates: Candidates, own: Deployment, hide: float, most: int | None, seed: int
     ) -> None:
         origin: Any = "flagged" if candidates.origin == "flagged" else "label"
         drawn, _ = choose_groups(
             replace(candidates, origin=origin),
-            own.deployment,
+            own,
             hide,
             most and _TRIED_FOR_EACH * most,
             seed,
@@ -51,14 +52,11 @@ class AttackedGroups:
             self._names += [group.name] * len(self._rows[-1])
             self._spared.append(share)
 
-    def audit(self, detector: Any, training: Training, **keywords: Any) -> Report:
-        """Attack the groups on one option. It takes the keywords of `audit`."""
-        targets = training.schema.decode(np.vstack(self._rows))
-        plan = plan_audit(
-            detector, training.decoded(), targets, groups=self._names, hide=self._hide, **keywords
-        )
-        groups = []
-        for group, spared in zip(plan.targets, self._spared, strict=True):
+    def audit(self, plan_for: Callable[..., AuditPlan], most: int | None) -> Report:
+        """Attack the first groups on one option. `plan_for` takes rows, and `audit`'s keywords."""
+        rows = np.vstack(self._rows[:most])
+        plan, groups = plan_for(rows, groups=self._names[: len(rows)], hide=self._hide), []
+        for group, spared in zip(plan.targets, self._spared[:most], strict=True):
             assert isinstance(group, Group)
             needed = max(group.size - floor(spared * len(group.examined) + 1e-9), 0)
             groups.append(replace(group, hide=needed / max(group.size, 1)))

@@ -1,24 +1,68 @@
 """The result of `harden`."""
 
-from dataclasses import dataclass, field
-from math import log, sqrt
+from dataclasses import KW_ONLY, dataclass, field, replace
+from math import inf, log, sqrt
 from statistics import fmean, median_low
 from typing import Any
 
+from ld50.core.base_models import Stored
 from ld50.core.results.base import Result
 from ld50.core.results.findings import Finding, median_found
 from ld50.core.results.report import Report
+from ld50.core.threat import Unit
+from ld50.core.time_options import Schedule
 
+FALSE_ALARMS, RECALL, LEARNING = "false alarms", "recall", "learning"
+MOST_UNPROVED = 49
 _ROUNDING = 1e-9
 
 
-@dataclass(frozen=True, eq=False)
-class Option:
-    """One detector, attacked and measured.
+class Learning(Stored):
+    """How long a detector takes to accept a new benign pattern."""
 
-    Every option is attacked on the same targets. One that it misses with no poison has a dose of 0,
-    so that no option gains by losing its weakest targets.
-    """
+    rows: int
+    """Of the pattern."""
+    periods: int | None = None
+    """On a schedule: those over which they arrive."""
+
+
+class Price(Stored):
+    """What an option costs with no poison, and what is proved of it with no search."""
+
+    false_alarm_rate: float
+    recall: float
+    learning: Learning | None = None
+    """None if it did not accept the pattern."""
+    train_seconds: float | None = None
+    size_bytes: int | None = None
+    by_period: tuple[float, ...] = ()
+    """The false-alarm rate in each period that was judged."""
+    certificates: tuple[int, ...] = ()
+    """Of a vote, for each held-out attack that the unchanged detector flags."""
+    unhideable: int = 0
+    """How many of all the known attacks no poison can hide."""
+
+
+class Basis(Stored):
+    """What the options were measured on."""
+
+    rows: int = 0
+    known_attacks: int = 0
+    unit: Unit = "records"
+    schedule: Schedule | None = None
+    periods: tuple[str, ...] = ()
+    """The starts of those that were judged."""
+    judged_rows: int = 0
+    judged_targets: int = 0
+    certifies: bool = True
+    """Whether a vote's certificate is a proof on this schedule, and for these targets."""
+    method: tuple[str, ...] = ()
+    """How the prices were measured, in sentences."""
+
+
+@dataclass(frozen=True, eq=False)
+class PricedOption:
+    """One detector, and what it costs with no poison."""
 
     name: str
     detector: Any = field(repr=False)
@@ -27,11 +71,42 @@ class Option:
     """Python that makes it, as `hardened`, from your `detector` and the `trusted` rows."""
     false_alarm_rate: float
     recall: float
-    report: Report = field(repr=False)
-    """The audit."""
+    _: KW_ONLY
+    learning: Learning | None = None
+    """How long it takes to accept a new benign pattern. None if it did not."""
+    train_seconds: float | None = None
+    """The CPU time of one retrain."""
+    size_bytes: int | None = None
+    """Of the fitted estimator, pickled. None if it cannot be."""
+    by_period: tuple[float, ...] = field(default=(), repr=False)
+    certificates: tuple[int, ...] = field(default=(), repr=False)
+    unhideable: int = 0
+    """How many of all the known attacks no poison can hide."""
+    is_frozen: bool = field(default=False, repr=False)
+    """Whether a part of it stays as it was fitted on trusted rows."""
+    never_learns: bool = field(default=False, repr=False)
     cautions: tuple[str, ...] = field(default=(), repr=False)
     page_code: str = field(default="", repr=False)
-    """The code as pages show it: it reads any categories from the rows, and lists none."""
+    """The code as pages show it: it takes any categories and attacks from the rows."""
+
+    @property
+    def certificate(self) -> int:
+        """A vote's median certificate over the held-out attacks; 0 for any other option."""
+        return median_low(self.certificates or [0])
+
+
+@dataclass(frozen=True, eq=False)
+class Option(PricedOption):
+    """One detector, priced and attacked.
+
+    Every option is attacked on the same targets. One that it misses with no poison has a dose of 0,
+    so that no option gains by losing its weakest targets.
+    """
+
+    report: Report = field(repr=False)
+    """The audit."""
+    is_brief: bool = field(default=False, repr=False)
+    """Whether a short attack on one target was enough to show that it cannot be the best."""
 
     @property
     def ld50(self) -> int | None:
@@ -41,7 +116,11 @@ class Option:
     @property
     def ld50_at_least(self) -> int:
         """The median dose that is proved to be needed."""
-        return median_low(finding.at_least for finding in self.report.findings)
+        proved = [finding.at_least for finding in self.report.findings]
+        # Certificates cover all the held-out attacks, where the audit has only a few.
+        is_certified = max(proved) > 1 and median_low(proved) <= max(self.certificates, default=-1)
+        is_certified &= not any(finding.group for finding in self.report.findings)
+        return min(self.certificate if is_certified else median_low(proved), self.dose)
 
     @property
     def dose(self) -> int:
@@ -50,17 +129,26 @@ class Option:
 
     @property
     def weakest(self) -> int | None:
-        """The fewest records that hid any target that needs poison."""
-        return None if self.report.weakest is None else self.report.weakest.at_most
+        """The smallest dose that hid any target that needs poison."""
+        return min(filter(None, map(_found, self.report.findings)), default=None)
 
     @property
     def strength(self) -> tuple[float, float]:
         """The rank: the geometric mean of the proved and the found LD50, then of all doses.
 
-        An exact dose counts in full, and one that is merely found only as its square root.
+        An exact dose counts in full, and one that is merely found only as its square root. A search
+        can miss an attack, so it counts for at most `MOST_UNPROVED` times what is proved.
         """
+        proved = max(self.ld50_at_least, 1)
         doses = [max(f.at_least, 1) * _credited(f) for f in self.report.findings]
-        return sqrt(max(self.ld50_at_least, 1) * self.dose), fmean(log(1 + d) for d in doses)
+        return sqrt(proved * min(self.dose, MOST_UNPROVED * proved)), fmean(
+            log(1 + d) for d in doses
+        )
+
+    def on_first(self, targets: int) -> "Option":
+        """Give the option with only the first so many of its targets."""
+        findings = self.report.findings[:targets]
+        return replace(self, report=self.report.model_copy(update={"findings": findings}))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,11 +157,11 @@ class Hardening(Result):
 
     unchanged: Option
     options: tuple[Option, ...]
-    """Strongest first."""
+    """Those that were attacked, strongest first."""
     extra_false_alarms: float
     lost_recall: float
     judged_rows: int
-    """The held-out rows behind each false-alarm rate."""
+    """The later rows behind each false-alarm rate."""
     judged_targets: int
     """The held-out targets behind each recall."""
     failed: dict[str, str]
@@ -81,54 +169,82 @@ class Hardening(Result):
     notes: tuple[str, ...] = ()
     complete: bool = True
     """False if the run was interrupted, or a limit on refits or time ended a search."""
+    unattacked: tuple[PricedOption, ...] = ()
+    """Options that no attack could have made the best: too dear, or a smaller vote."""
+    must_learn: bool = True
+    basis: Basis = field(default_factory=Basis)
 
     @property
     def best(self) -> Option | None:
-        """The strongest option that helps within the limits, or None if there is none."""
-        return next((o for o in self.options if self.helps(o) and not self.excesses(o)), None)
+        """The strongest option that helps within the limits, or None if there is none.
+
+        If it must keep learning, one with a frozen part is chosen only where no other will do.
+        """
+        fit = [o for o in self.options if self.helps(o) and not (self.excesses(o) or o.is_brief)]
+        return min(fit, key=lambda option: self.must_learn and option.is_frozen, default=None)
 
     def helps(self, option: Option) -> bool:
         """Say whether the option raises the dose above the unchanged detector's."""
-        before = self.unchanged
+        before = self.unchanged.on_first(len(option.report.findings))
         if before.ld50 is not None:
             return option.dose > before.dose
         # How far a search went in vain differs by detector, so only a proof can show a gain.
         no_weaker = option.ld50 is None or option.ld50 > before.dose
         return no_weaker and option.ld50_at_least > before.ld50_at_least
 
-    def excesses(self, option: Option) -> list[str]:
-        """Name the limits that the option breaks."""
-        more_alarms = option.false_alarm_rate - self.unchanged.false_alarm_rate
-        over = {
-            "false alarms": more_alarms - self.extra_false_alarms,
-            "recall": self.unchanged.recall - option.recall - self.lost_recall,
+    def excesses(self, option: PricedOption) -> list[str]:
+        """Name the limits that the option breaks: "false alarms", "recall" and "learning"."""
+        before = self.unchanged
+        more_alarms = option.false_alarm_rate - before.false_alarm_rate
+        is_slow = option.learning is None and before.learning is not None
+        breaks = {
+            FALSE_ALARMS: more_alarms > self.extra_false_alarms + _ROUNDING,
+            RECALL: before.recall - option.recall > self.lost_recall + _ROUNDING,
+            LEARNING: self.must_learn and (option.never_learns or is_slow),
         }
-        return [name for name, excess in over.items() if excess > _ROUNDING]
+        return list(filter(breaks.get, breaks))
 
     def to_dict(self) -> dict[str, Any]:
-        plain = {name: v for name, v in vars(self).items() if name not in ("unchanged", "options")}
+        parts = ("unchanged", "options", "unattacked", "basis")
         return {
             "best": self.best and self.best.name,
-            **plain,
+            **{name: value for name, value in vars(self).items() if name not in parts},
+            **self.basis.model_dump(mode="json", exclude={"judged_rows", "judged_targets"}),
             "threat": self.unchanged.report.threat.model_dump(mode="json"),
-            "unchanged": self._entry(self.unchanged),
-            "options": [self._entry(option) for option in self.options],
+            "unchanged": self._attacked(self.unchanged),
+            "options": [self._attacked(option) for option in self.options],
+            "unattacked": [self._priced(option) for option in self.unattacked],
         }
 
-    def _entry(self, option: Option) -> dict[str, Any]:
-        names = ("name", "ld50", "ld50_at_least", "dose", "weakest", "false_alarm_rate", "recall")
+    def _priced(self, option: PricedOption) -> dict[str, Any]:
+        names = ("name", *Price.model_fields, "is_frozen", "code", "cautions")
         return {
-            **{name: getattr(option, name) for name in (*names, "code", "cautions")},
+            **{name: getattr(option, name) for name in names},
+            "learning": option.learning and option.learning.model_dump(),
+            "within_limits": not self.excesses(option),
+            "excesses": self.excesses(option),
+        }
+
+    def _attacked(self, option: Option) -> dict[str, Any]:
+        names, findings = (
+            ("ld50", "ld50_at_least", "dose", "weakest", "is_brief"),
+            option.report.findings,
+        )
+        sizes = {"records", "sources", "periods"}
+        return {
+            **self._priced(option),
+            **{name: getattr(option, name) for name in names},
             "alerts": option.report.alerts,
             "helps": self.helps(option),
-            "within_limits": not self.excesses(option),
-            "doses": [[finding.at_least, _found(finding)] for finding in option.report.findings],
+            "doses": [[finding.at_least, _found(finding)] for finding in findings],
+            "attacks": [f.timeline and f.timeline.model_dump(include=sizes) for f in findings],
         }
 
 
 def _found(finding: Finding) -> int | None:
-    """Give the size of the best attack. A target that is not reliably flagged needs none."""
-    return 0 if finding.status == "unstable" else finding.at_most
+    """Give the smallest attack, even one for a single seed. An unstable target needs none."""
+    fewest = 0 if finding.status == "unstable" else finding.fewest
+    return None if fewest == inf else int(fewest)
 
 
 def _credited(finding: Finding) -> int:

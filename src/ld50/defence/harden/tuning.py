@@ -1,196 +1,226 @@
-"""Tuning variants to the detector's own false-alarm rate, and checking it on held-out rows."""
+"""Setting a variant to the detector's own false alarms, on the earlier periods of its history."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.cluster import DBSCAN
-from sklearn.utils import gen_batches
 
-from ld50.core.arrays import Floats, Mask, dense, thinned
-from ld50.core.contract import Plugins
-from ld50.core.errors import InputError
-from ld50.core.isolation import isolated
+from ld50.core.arrays import Floats, Ints, Mask
+from ld50.core.options import HardenOptions
 from ld50.core.records import Training
-from ld50.core.results.report import Mode
+from ld50.core.stopping import stop_if_due
+from ld50.data.history import History
+from ld50.defence.harden.backtests import WINDOW_SHARE, Backtester, Run, evenly
 from ld50.defence.harden.changes import Variant
-from ld50.detectors.adapters.batch import PipelineModel
-from ld50.detectors.adapters.inductive import InductiveDetector
-from ld50.detectors.adapters.probing import InBatch, OnCopy, copier
-from ld50.engine.registry import deploy
-from ld50.estimators.conventions import is_inductive
-from ld50.estimators.range_checked import RangeChecked, ranges_of
-from ld50.estimators.steps import SplitPipeline, split
-from ld50.families.dbscan.parameters import eps_for
+from ld50.defence.harden.levels import Voters, setting_of, usable, with_level
+from ld50.defence.harden.result import FALSE_ALARMS
+from ld50.estimators.partitioned import Partitioned
+from ld50.estimators.steps import split
 
-FOLDS = 3
-ENOUGH_ROWS = 5000
-"""To measure or set a false-alarm rate, no more rows than this are asked about."""
-_ASKED_TOGETHER = 16
-_LEAST_EPS = 1e-9
-_RARELY = 0.003
+_STRETCHES, _STRETCH_PERIODS = 3, 3
+"""The false alarms are matched in each of so many stretches, if each has so many periods."""
+_KEPT_LEAD = 0.75
+"""A setting is made stricter only while the known attacks keep this share of their certificate."""
+_STEPS = 12
+_ROUGH_PERIODS, _ROUGH_ROWS = 8, 1500
+_REAL_FITS = 600
+"""Where voters must really be fitted, one tuning makes about so many fits."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tuned:
+    """A variant with its setting, and how it fares on the attacks that guide the search."""
+
+    variant: Variant
+    stricter: Variant | None
+    """The same with fewer false alarms, in case later periods show too many."""
+    spare: float
+    """How far it is within the limits on recall and false alarms. Negative if beyond."""
+    lead: float
+    """The mean of the votes that must turn, over the attacks that the detector flags."""
+    is_quick: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Screening:
+    """The known attacks that guide the search."""
+
+    rows: Floats
+    periods: Ints
+    """In which each strikes, along the deployed history."""
+    flagged: Mask
+    """By the unchanged detector."""
+
+
+def in_backtest(variant: Variant, backtester: Backtester) -> Variant:
+    """Give a vote fewer voters where the backtest's window is smaller, so that each is as large."""
+    if backtester.history is backtester.deployed or variant.share_trusted:
+        return variant
+    voters = 2 * round((WINDOW_SHARE * variant.partitions - 1) / 2) + 1
+    return replace(variant, partitions=max(voters, min(variant.partitions, 3)))
 
 
 class Tuner:
-    """Builds a detector's variants, tuned on the trusted rows. Each answer costs a few fits."""
+    """Tunes variants of one detector."""
 
-    def __init__(self, detector: Any, training: Training, mode: Mode, seed: int) -> None:
-        self.detector, self.training, self.mode, self.seed = detector, training, mode, seed
-        self.steps, self.model = split(detector)
-        self._tuned: dict[tuple[str, str], Variant] = {}
+    def __init__(
+        self,
+        detector: Any,
+        backtester: Backtester,
+        attacks: Screening,
+        usual_rate: float,
+        limits: HardenOptions,
+    ) -> None:
+        """`usual_rate` is the detector's share of false alarms where nothing drifts."""
+        self._detector, self._backtester, self._attacks = detector, backtester, attacks
+        self._usual_rate, self._limits = usual_rate, limits
+        self._past = backtester.run(detector, backtester.history)
+        is_same = backtester.deployed is backtester.history
+        self._deployed = self._past if is_same else backtester.run(detector, backtester.deployed)
+        self._parts: dict[tuple[History, str | None, int], Ints] = {}
 
-    @cached_property
-    def target_rate(self) -> float:
-        """The unchanged detector's false alarms on its own rows, which variants are tuned to."""
-        if self.mode == "inductive" and _has_own_scores(self.model):
-            model = self._fitted(self.detector, self.training).estimator
-            threshold = model.offset_ if hasattr(model, "offset_") else -model.threshold_
-            return float(np.mean(_own_scores(model) < threshold))
-        return float(deploy(self.detector, self.training, self.seed).false_alarms.mean())
+    def tuned(self, variant: Variant, roughly: bool = False) -> Tuned | None:
+        """Set a variant's eps, contamination or threshold. None if it cannot be fitted."""
+        try:
+            return self._tuned(variant, roughly)
+        except (ValueError, ArithmeticError):
+            return None
 
-    def tuned(self, variant: Variant, data: Training | None = None) -> Variant:
-        """Set the variant's eps or threshold for the target rate, on `data` or all trusted rows."""
-        # A range check changes neither, and each variant is asked for several times.
-        plain, data = replace(variant, ranges=False), data or self.training
-        if (key := (repr(plain), data.digest)) not in self._tuned:
-            with isolated(self.seed):
-                self._tuned[key] = self._tune(plain, data)
-        return replace(self._tuned[key], ranges=variant.ranges)
-
-    def estimator(self, variant: Variant, data: Training | None = None) -> Any:
-        """Build the variant's unfitted estimator, tuned on `data` or all trusted rows."""
-        return self._built(self.tuned(variant, data), data or self.training)
-
-    def flags(self, detector: Any, targets: Floats) -> Mask:
-        """Say which targets the detector flags once it has learned all the data."""
-        if self.mode == "inductive" and self._needs_asking_apart:
-            fitted = self._fitted(detector, self.training)
-            return InBatch(OnCopy(copier(fitted))).flags(targets)
-        if is_inductive(split(detector)[1]):
-            return self._fitted(detector, self.training).flags(targets)
-        return deploy(detector, self.training, self.seed).flags(targets)
-
-    def false_alarm_rate(self, variant: Variant) -> float:
-        """Measure false alarms, each row on a copy that was tuned and frozen without it."""
-        rows, verdicts = self.training.rows, []
-        for held in self._held_out():
-            rest = Training(self.training.schema, rows[~held])
-            detector = self.estimator(self._undivided(variant), rest)
-            if self.mode == "stream":
-                verdicts.append(_flags_along_stream(self._fitted(detector, rest), rows[held]))
-            elif is_inductive(split(detector)[1]):
-                verdicts.append(self._fitted(detector, rest).flags(rows[held]))
-            else:
-                verdicts.append(deploy(detector, self.training, self.seed).false_alarms[held])
-        return float(np.concatenate(verdicts).mean())
+    def least_rows(self, variant: Variant) -> int:
+        """Count the rows of the smallest voter in the latest window."""
+        course = self._deployed.course
+        parts = self._parts_of(variant, self._deployed)[course.learned(course.periods)]
+        return int(np.bincount(parts, minlength=variant.partitions).min())
 
     @cached_property
-    def rarely_out_of_range(self) -> bool:
-        """Whether a range check costs so little that it may as well go with the other changes."""
-        rows, decode = self.training.rows, self.training.schema.decode
-        first, second = decode(rows[::2]), decode(rows[1::2])
-        return bool(RangeChecked(None, ranges_of(first)).out_of_range(second).mean() <= _RARELY)
+    def _own_alarms(self) -> dict[int, Mask]:
+        return {p: self._past.alarms(p, places) for p, places in self._backtester.earlier.items()}
 
-    @property
-    def judged_rows(self) -> int:
-        """How many held-out rows are behind a false-alarm rate."""
-        return int(sum(held.sum() for held in self._held_out()))
-
-    def _held_out(self) -> Iterator[Mask]:
-        """Mark the rows of each fold: a stream's last part, or else random ones."""
-        size = len(self.training)
-        if self.mode == "stream":
-            yield np.arange(size) >= size - size // FOLDS
-            return
-        order = np.random.default_rng(self.seed).permutation(size)
-        if size > FOLDS * ENOUGH_ROWS:
-            yield order < ENOUGH_ROWS
-        else:
-            yield from (order % FOLDS == fold for fold in range(FOLDS if size < ENOUGH_ROWS else 1))
-
-    def _tune(self, variant: Variant, data: Training) -> Variant:
-        if "eps" in variant.parameters:
-            return _with_eps(variant, self._eps(variant, data))
-        if variant.threshold is not None:
-            return replace(variant, threshold=self._threshold(variant, data))
-        return variant
-
-    def _eps(self, variant: Variant, data: Training) -> float:
-        """Find the eps at which DBSCAN, or a vote of them, flags the target rate of the rows."""
-        if variant.partitions > 1 and not variant.share_trusted:
-            # A voter's score is 1 less the eps that a row needs, in units of its own eps.
-            vote = self._built(_with_eps(variant, 1.0), data)
-            needs = 1 - _scores(self._fitted(vote, data), data)
-            return float(f"{max(np.quantile(needs, 1 - self.target_rate), _LEAST_EPS) * 1.001:.4g}")
-        pipeline = SplitPipeline.of(self._built(Variant(scaling=variant.scaling), data))
-        features = np.ascontiguousarray(dense(pipeline.prepared(data.decoded())), np.float64)
-        min_samples = variant.parameters.get("min_samples", self.model.min_samples)
-        return eps_for(features, min_samples, self.target_rate)
-
-    def _threshold(self, variant: Variant, data: Training) -> float:
-        """Find the score below which the target rate of the rows lie."""
-        variant = self._undivided(variant)
-        fitted = self._fitted(self._built(replace(variant, threshold=0.0), data), data)
-        if variant.partitions == 1 and _has_own_scores(fitted.estimator.pipeline_.model):
-            scores = _own_scores(fitted.estimator.pipeline_.model)
-        else:  # of many voters only one has seen a row, so its score is nearly that of a new one
-            scores = _scores(fitted, data)
-        threshold = float(np.quantile(scores, self.target_rate, method="lower"))
-        return float(f"{threshold - 1e-5 * abs(threshold):.6g}")
-
-    def _undivided(self, variant: Variant) -> Variant:
-        """Replace voters that share the trusted rows by one: until new rows come, they agree."""
-        as_itself = self.mode == "inductive" or isinstance(self.model, DBSCAN)
-        if variant.share_trusted and as_itself:
-            return replace(variant, partitions=1, share_trusted=False)
-        return variant
-
-    def _built(self, variant: Variant, data: Training) -> Any:
-        with isolated(self.seed):
-            is_same = variant == Variant()
-            return self.detector if is_same else variant.build(self.detector, data.decoded())
-
-    def _fitted(self, detector: Any, data: Training) -> PipelineModel:
-        return PipelineModel.fit(detector, data, self.seed)
-
-    @cached_property
-    def _needs_asking_apart(self) -> bool:
-        """Whether one target's verdict could depend on the others."""
-        adapter = InductiveDetector(self.detector, self.training, self.seed, Plugins())
-        if adapter.why_in_batch:
-            raise InputError(
-                f"The detector needs a batch: asked about one row alone, {adapter.why_in_batch}. "
-                "The hardened estimators judge rows alone, so set its threshold and scaling in fit."
+    def _tuned(self, variant: Variant, roughly: bool) -> Tuned:
+        first, attacks = self._backtester.first_window, self._attacks
+        pipeline = variant.voter(self._detector, first.decoded() if variant.is_frozen else None)
+        voters, setting = (
+            Voters.of(pipeline, first, self._limits.seed),
+            setting_of(split(pipeline)[1]),
+        )
+        most = _ROUGH_PERIODS if roughly else len(self._own_alarms)
+        if not voters.quick:
+            most = min(most, max(2, _REAL_FITS // (4 if roughly else 1) // variant.partitions))
+        periods = evenly(np.array(list(self._own_alarms)), most).tolist()
+        smaller, own, levels = in_backtest(variant, self._backtester), [], []
+        for period in periods:
+            places = self._backtester.earlier[period]
+            asked = evenly(
+                np.arange(len(places)), _ROUGH_ROWS // len(periods) if roughly else 10**9
             )
-        return adapter.asking_changes_it or not adapter.flags_cheaply
+            rows = self._past.course.rows(places[asked])
+            levels.append(
+                np.median(self._levels(voters, smaller, self._past, period, rows), axis=0)
+            )
+            own.append(self._own_alarms[period][asked])
+        of_attacks = np.empty((variant.partitions, len(attacks.rows)))
+        for period in np.unique(attacks.periods).tolist():
+            now = attacks.periods == period
+            rows = attacks.rows[now]
+            of_attacks[:, now] = self._levels(voters, variant, self._deployed, period, rows)
+        choice = _Choice(levels, own, of_attacks, attacks.flagged, self._limits)
+        level, stricter = choice.levels(lambda level: usable(setting, level), self._usual_rate)
+        other = replace(with_level(variant, setting, stricter), remedies=FALSE_ALARMS)
+        return Tuned(
+            with_level(variant, setting, level),
+            other if stricter > level else None,
+            choice.spare(level),
+            choice.lead(level),
+            bool(voters.quick),
+        )
+
+    def _levels(
+        self, voters: Voters, variant: Variant, run: Run, period: int, rows: Floats
+    ) -> Floats:
+        stop_if_due()
+        places = run.course.learned(period)
+        window = Training(run.course.feed.data.schema, run.course.rows(places))
+        return voters.levels(window, self._parts_of(variant, run)[places], variant.partitions, rows)
+
+    def _parts_of(self, variant: Variant, run: Run) -> Ints:
+        """Give each row's voter."""
+        history = run.schedule.history
+        if (key := (history, variant.by, variant.partitions)) not in self._parts:
+            vote = Partitioned(None, variant.partitions, period=variant.period or "1D")
+            if variant.partitions == 1:
+                self._parts[key] = np.zeros(len(history.data), np.int64)
+            elif (place := history.place_of(variant.by)) is None:
+                self._parts[key] = vote.partition_of(history.features.decoded())
+            else:
+                column = history.data.schema.columns[place]
+                self._parts[key] = vote.voter_of(column.to_pandas(history.data.rows[:, place]))
+        return self._parts[key]
 
 
-def _with_eps(variant: Variant, eps: float) -> Variant:
-    return replace(variant, parameters=variant.parameters | {"eps": eps})
+@dataclass(frozen=True, eq=False)
+class _Choice:
+    """The choice of a setting, from the levels of normal rows and of attacks."""
 
+    normal: list[Floats]
+    """By period, the vote's level for each row."""
+    own: list[Mask]
+    """And whether the unchanged detector flags it."""
+    attacks: Floats
+    """Each voter's level for each attack."""
+    caught: Mask
+    limits: HardenOptions
 
-def _flags_along_stream(fitted: PipelineModel, rows: Floats) -> Mask:
-    """Judge the rows in turn, and offer each to the stream detector afterwards."""
-    features, verdicts = fitted.features(rows), []
-    for part in gen_batches(len(rows), max(_ASKED_TOGETHER, len(rows) // 1000)):
-        verdicts.append(fitted.estimator.predict(features[part]) < 0)
-        fitted.estimator.partial_fit(features[part])
-    return np.concatenate(verdicts)
+    def levels(self, rounded: Any, usual_rate: float) -> tuple[float, float]:
+        """Give the level to use, and the strictest that keeps the recall.
 
+        A variant follows drift otherwise than the detector does, so equal rates now need not stay
+        equal. Where the known attacks leave room, it therefore gets a margin: it must match the
+        detector in each stretch of time, and is set midway to the detector's rate without drift.
+        """
+        rate, extra = self._own_rate, self.limits.extra_false_alarms
+        equal, safe = self._for_rate(rate), self._for_rate(np.sqrt(rate * min(usual_rate, rate)))
+        if len(self.own) >= _STRETCHES * _STRETCH_PERIODS:
+            for stretch in np.array_split(np.arange(len(self.own)), _STRETCHES):
+                normal, own = ([each[n] for n in stretch] for each in (self.normal, self.own))
+                part = replace(self, normal=normal, own=own)
+                safe = max(safe, part._for_rate(part._own_rate + extra / 2))
+        rates = np.linspace(rate + extra / 2, 0, 2 * _STEPS, endpoint=False)
+        steps = sorted(map(rounded, {equal, safe, *map(self._for_rate, rates)}))
+        keep = [step for step in steps if self._lost(step) <= self.limits.lost_recall / 2]
+        least_lead = _KEPT_LEAD * self.lead(rounded(equal))
+        fine = [step for step in keep if step <= rounded(safe) and self.lead(step) >= least_lead]
+        level = max(fine, default=steps[0])
+        least = rounded(self._for_rate(self._rate(level) / 2))
+        return level, max((step for step in keep if step <= least), default=level)
 
-def _scores(fitted: PipelineModel, data: Training) -> Any:
-    return fitted.estimator.score_samples(fitted.features(thinned(data.rows, ENOUGH_ROWS)))
+    def spare(self, level: float) -> float:
+        """Give the least room that is left within the limits."""
+        alarms = self._own_rate + self.limits.extra_false_alarms - self._rate(level)
+        recall = self.limits.lost_recall - self._lost(level)
+        return recall if alarms >= -1e-9 else min(recall, 0) + alarms
 
+    def lead(self, level: float) -> float:
+        return float(self._leads(level)[self.caught].mean()) if self.caught.any() else 0.0
 
-def _has_own_scores(model: Any) -> bool:
-    """Say whether it keeps scores of its training rows in which none is its own neighbour."""
-    known = type(model).__module__.startswith(("pyod.models", "sklearn.neighbors"))
-    return known and hasattr(model, "n_neighbors")
+    @cached_property
+    def _own_rate(self) -> float:
+        return float(np.concatenate(self.own).mean())
 
+    @cached_property
+    def _pooled(self) -> Floats:
+        return np.concatenate(self.normal)
 
-def _own_scores(model: Any) -> Floats:
-    if hasattr(model, "decision_scores_"):
-        return -np.asarray(model.decision_scores_, float)
-    return np.asarray(model.negative_outlier_factor_, float)
+    def _for_rate(self, rate: float) -> float:
+        return float(np.quantile(self._pooled, 1 - min(rate, 1), method="higher"))
+
+    def _rate(self, level: float) -> float:
+        return float(np.mean(self._pooled > level))
+
+    def _leads(self, level: float) -> Ints:
+        return np.asarray(
+            np.maximum((self.attacks > level).sum(axis=0) - len(self.attacks) // 2, 0)
+        )
+
+    def _lost(self, level: float) -> float:
+        return float(self.caught.mean() - np.mean(self._leads(level) > 0))

@@ -16,13 +16,19 @@ from types import FunctionType, SimpleNamespace
 from typing import Any, TypeVar
 
 import numpy as np
+from sklearn.cluster import DBSCAN
 from sklearn.neighbors import BallTree, KDTree
+from sklearn.preprocessing import OneHotEncoder
 
 from ld50.core.arrays import Floats, Mask, thinned
 from ld50.core.contract import Detector, Model
 from ld50.core.errors import GIVE_A_RULE, InputError
 from ld50.core.records import Training
+from ld50.detectors.pipelines import SCALERS, leaves
 from ld50.estimators.conventions import is_class
+from ld50.estimators.near_accepted import NearAccepted
+from ld50.estimators.partitioned import Partitioned
+from ld50.estimators.steps import split
 
 Value = TypeVar("Value")
 
@@ -61,7 +67,23 @@ def known_behaviour(model: Any) -> Behaviour | None:
     """Look up the behaviour of a library's own class, with the library's own threshold."""
     if not isinstance(getattr(model, "contamination", 0), Real | str):
         return None
+    if type(model) is Partitioned:
+        return _of_voters(model)
+    if type(model) is NearAccepted:
+        steps, last = split(model.detector)
+        return Behaviour() if type(last) is DBSCAN and _only_scales(steps) else None
     return next((known for path, known in _KNOWN.items() if is_class(model, path)), None)
+
+
+def _of_voters(vote: Partitioned) -> Behaviour | None:
+    voter = next(filter(None, vote.voters_), None)
+    known = known_behaviour(voter.model) if voter and _only_scales(voter.steps) else None
+    return known if known and known.ignores_batch else None
+
+
+def _only_scales(steps: Any) -> bool:
+    """Say whether each step is scikit-learn's scaler or one-hot encoder."""
+    return all(type(step) in (*SCALERS, OneHotEncoder) for step in leaves(steps))
 
 
 @dataclass(frozen=True, eq=False)

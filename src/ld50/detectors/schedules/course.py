@@ -12,7 +12,10 @@ from ld50.core.errors import InputError
 from ld50.core.recent import Recent
 from ld50.core.records import Records, Training
 from ld50.data.periods import Calendar
+from ld50.detectors.adapters.batch import PipelineModel
 from ld50.detectors.adapters.inductive import InductiveModel
+from ld50.detectors.schedules.filters import Filters
+from ld50.estimators.recall_checked import failed_its_check
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,8 @@ class Feed:
     """Whether a row is learned only if the model of its period passes it."""
     most_learned: int | None = None
     """Of a window's learned rows, only the latest so many are kept."""
+    filters: Filters | None = None
+    """Which of the rest are kept, by their times and sources."""
     verdicts: Recent[Mask] = field(default_factory=lambda: Recent(4096))
 
 
@@ -35,16 +40,18 @@ class Course:
 
     A place is an index among all the rows in time order. Poison follows real rows of the same time.
     A period whose window holds no learned row has no retrain, so the last model stays in force.
+    So does the last that passed a check of known attacks, while later ones fail it.
     """
 
     def __init__(self, feed: Feed, seed: int | None = None) -> None:
         """Start a course with no poison. A `seed` replaces the user's own in each fit."""
         self.feed, self.seed = feed, seed
-        self._lay_out(feed.data.rows[:0], feed.times[:0])
+        self._lay_out(feed.data.rows[:0], feed.times[:0], feed.times[:0])
 
-    def _lay_out(self, poison: Floats, times: Floats) -> None:
+    def _lay_out(self, poison: Floats, times: Floats, sources: Floats) -> None:
         feed, order = self.feed, np.argsort(times, kind="stable")
         self._poison, self._poison_times = poison[order], times[order]
+        self._poison_sources = sources[order]
         places, size = np.searchsorted(feed.times, self._poison_times, "right"), len(feed.data)
         self.origins = np.insert(np.arange(size), places, size + np.arange(len(poison)))
         """By place, the index of a real row; or the count of those plus an index of the poison."""
@@ -57,12 +64,19 @@ class Course:
         """By place, for the periods that have been judged."""
         self.judged = np.zeros(self.periods, bool)
         self._models = Recent[tuple[Model, object]](2)
+        self._refused: set[int] = set()
 
-    def plus(self, poison: Floats, times: Floats, seed: int | None = None) -> "Course":
+    def plus(
+        self, poison: Floats, times: Floats, seed: int | None = None, sources: Floats | None = None
+    ) -> "Course":
         """Give the course with more poison, and this seed from then on. Earlier alarms are kept."""
         other = object.__new__(Course)
         other.feed, other.seed = self.feed, seed
-        other._lay_out(np.vstack([self._poison, poison]), np.r_[self._poison_times, times])
+        other._lay_out(
+            np.vstack([self._poison, poison]),
+            np.r_[self._poison_times, times],
+            np.r_[self._poison_sources, np.zeros(len(times)) if sources is None else sources],
+        )
         since = min(self.period_at(times.min()), self.periods) if len(times) else self.periods
         other.judged[:since] = self.judged[:since]
         other.flagged[: self.starts[since]] = self.flagged[: self.starts[since]]
@@ -94,7 +108,11 @@ class Course:
         self._judge_before(period)
         for retrain in range(period, -1, -1):
             places = np.arange(self._windows[retrain], self.starts[retrain])
-            if len(places := places[~self.flagged[places]] if self.feed.is_gated else places):
+            places = places[~self.flagged[places]] if self.feed.is_gated else places
+            if filters := self.feed.filters:
+                sources = np.r_[filters.sources, self._poison_sources][self.origins[places]]
+                places = places[filters.kept(self.times[places], sources)]
+            if len(places):
                 return places[-(self.feed.most_learned or len(places)) :]
         raise InputError("The window before the first period holds no row. Use a longer window.")
 
@@ -146,6 +164,15 @@ class Course:
 
     def _model(self, period: int) -> tuple[Model, object]:
         """Give a period's model, and a key that is equal for equal models."""
+        for retrain in range(period, -1, -1):
+            if retrain not in self._refused:
+                if not _is_refused((found := self._retrained(retrain))[0]):
+                    return found
+                self._refused.add(retrain)
+        return self._retrained(period)
+
+    def _retrained(self, period: int) -> tuple[Model, object]:
+        """Give the model that is fitted at the start of a period, and its key."""
 
         def fit() -> tuple[Model, object]:
             window, added = self.window(period)
@@ -165,6 +192,11 @@ class Course:
 def batch_flags(model: Model, rows: Floats) -> Mask:
     """Say which of one period's rows a model flags. Where it can, it is asked about all at once."""
     return model.together.flags(rows) if isinstance(model, InductiveModel) else model.flags(rows)
+
+
+def _is_refused(model: Model) -> bool:
+    fitted = model.fitted if isinstance(model, InductiveModel) else model
+    return isinstance(fitted, PipelineModel) and failed_its_check(fitted.estimator)
 
 
 def _digest(rows: Floats) -> bytes:

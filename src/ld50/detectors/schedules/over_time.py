@@ -18,9 +18,11 @@ from ld50.core.recent import Recent
 from ld50.core.records import Records, Target, Training
 from ld50.core.results.report import Mode
 from ld50.core.row_pool import equal_rows
+from ld50.core.threat import Threat
 from ld50.data.history import History
 from ld50.data.periods import ByTime
 from ld50.detectors.schedules.course import Course, Feed
+from ld50.detectors.schedules.filters import Filters
 from ld50.estimators.partitioned import Partitioned
 from ld50.estimators.steps import split
 from ld50.estimators.wrappers import Wrapper
@@ -45,10 +47,11 @@ def view_of(estimator: Any, history: History) -> Projection:
     return Projection.of(history.data.schema, (*features, by))
 
 
-def first_window(history: History, view: Projection) -> Training:
+def first_window(history: History, view: Projection, filters: Filters | None = None) -> Training:
     """Give the rows that the first model learns."""
     starts, windows = history.calendar.cut(history.times)
-    rows = view.rows(history.data.rows[windows[0] : starts[0]])
+    rows = history.data.rows[windows[0] : starts[0]]
+    rows = view.rows(rows[filters.kept(rows[:, history.width], rows[:, -1])] if filters else rows)
     gaps = tuple(
         replace(gap, in_data=bool(np.isclose(rows[:, gap.column], gap.value, 0, 0, True).any()))
         for gap in history.features.first_gaps
@@ -61,13 +64,18 @@ class OverTime(Schedule):
 
     timed_limits = ("silent", "per_period", "per_source")
 
-    def __init__(self, history: History, view: Projection, detector: Detector) -> None:
+    def __init__(
+        self, history: History, view: Projection, detector: Detector, filters: Filters | None = None
+    ) -> None:
+        self.filters = filters
         self.history, self.view, self.vote = history, view, vote_in(detector.estimator)
         places: dict[int, Stamp] = {history.width: "time", history.width + 1: "source"}
         self.votes_by = places.get(view.kept[-1])
         """Which of the two picks each row's voter, if either does."""
         rows, is_gated = view.training(history.data), history.schedule.is_gated
-        self.clean = Course(Feed(detector, rows, history.times, history.calendar, is_gated))
+        self.clean = Course(
+            Feed(detector, rows, history.times, history.calendar, is_gated, filters=filters)
+        )
         """The course with no poison. Judge its periods first, so that all poison shares them."""
         self._courses = Recent[Course](4)
 
@@ -88,10 +96,17 @@ class OverTime(Schedule):
             return self.clean
 
         def make() -> Course:
-            rows = poison.expanded()
-            return self.clean.plus(self.view.rows(rows), rows[:, self.history.width], seed)
+            return self.extended(self.clean, poison.expanded(), seed)
 
         return self._courses.get((poison.key, seed), make)
+
+    def extended(self, course: Course, rows: Floats, seed: int | None = None) -> Course:
+        """Give the course with more rows, which have their times and any sources."""
+        return course.plus(self.view.rows(rows), rows[:, self.history.width], seed, rows[:, -1])
+
+    def capped(self, threat: Threat) -> Threat:
+        """Give the threat within any cap of the detector's own on a source's rows."""
+        return self.filters.capped(threat) if self.filters else threat
 
     def by_period(self, poison: Records) -> Ints:
         """Count the poison in each period of its course, and in the one after the last."""

@@ -19,7 +19,9 @@ from ld50.detectors.schedules.traffic import Traffic
 from ld50.estimators.frozen_threshold import FrozenThreshold
 from ld50.estimators.parameters import check_count
 from ld50.estimators.range_checked import RangeChecked
+from ld50.estimators.recall_checked import RecallChecked
 from ld50.estimators.retrained import Retrained
+from ld50.estimators.row_filters import RowFilter
 from ld50.estimators.steps import split
 from ld50.estimators.vetted_clusters import VettedClusters
 from ld50.estimators.wrappers import Wrapper
@@ -34,7 +36,7 @@ def schedule_of(estimator: Any) -> tuple[Any, Schedule | None]:
     """Split the user's object into the estimator to fit, and the schedule that it states."""
     if isinstance(estimator, Retrained):
         check_count(estimator, "every")
-        detector, every = _without_schedule(estimator.detector), int(estimator.every)
+        detector, every = _without_schedule(estimator.detector, True), int(estimator.every)
         if estimator.window is not None:
             check_count(estimator, "window")
         return detector, Retraining(every, estimator.window and int(estimator.window))
@@ -48,7 +50,7 @@ def schedule_of(estimator: Any) -> tuple[Any, Schedule | None]:
     return _without_schedule(estimator), None
 
 
-def _without_schedule(estimator: Any) -> Any:
+def _without_schedule(estimator: Any, is_inner: bool = False) -> Any:
     """Give the estimator. Refuse one of which only a part would be retrained."""
     last = split(estimator)[1]
     if isinstance(last, Retrained):
@@ -56,8 +58,18 @@ def _without_schedule(estimator: Any) -> Any:
             "Retrained says how the whole detector is trained, with its steps and its voters. "
             "Write it once, outermost: Retrained(Partitioned(make_pipeline(...)))."
         )
+    if isinstance(last, RowFilter):
+        raise InputError(
+            f"{type(last).__name__} goes by a history's column, around the whole detector.",
+            mend="Give {schedule}, and write it outside any other defence but RecallChecked.",
+        )
+    if isinstance(last, RecallChecked) and is_inner:
+        raise InputError(
+            "RecallChecked keeps its old model only if it is the object that is retrained. Write "
+            "it outermost, and state the retraining with a Schedule."
+        )
     if isinstance(last, Wrapper):
-        _without_schedule(last.detector)
+        _without_schedule(last.detector, True)
     return estimator
 
 

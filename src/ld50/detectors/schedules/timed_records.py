@@ -57,7 +57,8 @@ class TimedRecords(ValidRecords):
     def __init__(self, schedule: OverTime, senders: Senders, threat: Threat, rows: Floats) -> None:
         history = schedule.history
         super().__init__(history.data, Threat(), rows)
-        self._schedule, self._limits, self._rows, self.senders = schedule, threat, rows, senders
+        self._schedule, self._rows, self.senders = schedule, rows, senders
+        self._limits = schedule.capped(threat)
         self._width = width = history.width
         self.features = ValidRecords(
             history.features, threat, np.ascontiguousarray(rows[:, :width])
@@ -67,6 +68,8 @@ class TimedRecords(ValidRecords):
         is_open = (senders.periods < self.strike) & (senders.times < rows[:, width].max())
         self.open: Ints = np.flatnonzero(is_open)
         """The places among the senders' times at which poison can still do harm."""
+        if schedule.filters:
+            self.open = self.open[schedule.filters.kept(senders.times[self.open])]
 
     @property
     def recorded(self) -> Floats | None:

@@ -16,11 +16,14 @@ from ld50.core.stopping import stop_if_due
 from ld50.core.threat import Unit
 from ld50.core.time_options import Schedule
 from ld50.data.history import History
+from ld50.detectors.fingerprint import describe, fingerprint
 from ld50.detectors.schedules.course import batch_flags
+from ld50.detectors.schedules.filters import Filters, split_filters
 from ld50.detectors.schedules.over_time import OverTime, first_window, view_of, vote_in
 from ld50.detectors.schedules.timed_problem import TimedDeployment
 from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import AuditedDetector, audited_detector
+from ld50.estimators.row_filters import SourceCapped
 
 Alarms = tuple[list[int], list[int]]
 """The flagged rows of a period: on the schedule, and by the first window's model."""
@@ -30,8 +33,9 @@ _MANY_FITS = 5000
 
 
 def source_for(detector: Any, schedule: Schedule, source: str | None) -> str | None:
-    """Give the source column. If none is named, it is the one that the detector votes by."""
+    """Give the source column. If none is named, it is the one that a vote or a cap goes by."""
     by = vote.by if (vote := vote_in(detector)) else None
+    by = next((f.by for f in split_filters(detector)[1] if isinstance(f, SourceCapped)), by)
     is_source = isinstance(by, str) and by != getattr(schedule, "time", None)
     return str(by) if source is None and is_source else source
 
@@ -43,11 +47,16 @@ def on_history(
 
     A built-in's parameters, and its frozen scaler, come from that window alone.
     """
-    view = view_of(detector, history)
-    if not len(window := first_window(history, view)):
+    inner, around = split_filters(detector)
+    view, filters = view_of(inner, history), Filters.of(around, history)
+    if not len(window := first_window(history, view, filters)):
         raise InputError("The window before the first period holds no row. Use a longer window.")
     with _blaming(history, 0, len(window)):
-        own = audited_detector(detector, window, seed)
+        own = audited_detector(inner, window, seed)
+    if filters:
+        whole = {"description": describe(detector), "fingerprint": fingerprint(detector)}
+        info = own.info.model_copy(update={**whole, "recipe": None, "picked": ()})
+        own = replace(own, estimator=detector, info=info)
     if own.deployment.schedule.has_traffic:
         raise InputError(
             f"{own.info.description} has its own way of learning, so it cannot be retrained on a "
@@ -59,7 +68,8 @@ def on_history(
         cause = f"The detector is fitted again for each of {later:,} rows, which takes long."
         mend = "A frozen scaler before DBSCAN avoids that, and so does LOF's novelty=True."
         warnings.warn(InputWarning(cause, mend=mend), stacklevel=3)
-    return replace(own, deployment=TimedDeployment(adapter, OverTime(history, view, adapter), unit))
+    schedule = OverTime(history, view, adapter, filters)
+    return replace(own, deployment=TimedDeployment(adapter, schedule, unit))
 
 
 def run_history(

@@ -15,6 +15,7 @@ from ld50.core.time_options import Schedule
 from ld50.data.groups import stated
 from ld50.data.history import History, read_history
 from ld50.data.split import Candidates, Inputs
+from ld50.detectors.schedules.filters import split_filters
 from ld50.detectors.schedules.over_time import OverTime, first_window, view_of, vote_in
 from ld50.engine.over_time.backtest import incidents_of
 from ld50.engine.over_time.clean_run import notes_on, on_history, run_history, source_for
@@ -27,6 +28,7 @@ from ld50.engine.prepare import (
     checked_threat,
     plan_audit,
 )
+from ld50.estimators.row_filters import SourceCapped
 from ld50.families.windows import why_no_proof
 
 _MOST_SOURCES, _SOURCES_A_VOTER = 2000, 20
@@ -75,7 +77,7 @@ def plan_with_schedule(
     groups = keywords.get("groups")
     if options.hide and groups is None and history.labels is not None and history.given is None:
         history, keywords["groups"] = _with_incidents(history), keywords["label"]
-    if schedule.every == 1 and not schedule.is_gated:
+    if schedule.every == 1 and not schedule.is_gated and not split_filters(detector)[1]:
         inputs = _before_stream(history)
         own = audited_detector(detector, inputs.training, options.seed)
         if own.deployment.schedule.has_traffic:
@@ -92,7 +94,7 @@ def plan_with_schedule(
     prepared = (
         Inputs(
             history.features,
-            _candidates(history, history.calendar.cut(history.times).starts[0]),
+            candidates_of(history, history.calendar.cut(history.times).starts[0]),
             history.normal,
         ),
         own,
@@ -107,7 +109,8 @@ def own_sources(detector: Any, threat: Threat) -> int:
     """Give how many sources to make up for the attacker: enough for the caps and every voter."""
     vote = vote_in(detector)
     by_vote = _SOURCES_A_VOTER * vote.partitions if vote and vote.by is not None else 1
-    return max(by_vote, _MOST_SOURCES if threat.per_source else 1)
+    is_capped = threat.per_source or SourceCapped in map(type, split_filters(detector)[1])
+    return max(by_vote, _MOST_SOURCES if is_capped else 1)
 
 
 def _with_incidents(history: History) -> History:
@@ -117,7 +120,7 @@ def _with_incidents(history: History) -> History:
     return replace(history, groups=np.array(names, object)[kinds])
 
 
-def _candidates(history: History, first: int) -> Candidates:
+def candidates_of(history: History, first: int) -> Candidates:
     """Give the rows that may become targets: those given, labelled from `first` on, or all."""
     if history.given is not None:
         return history.given
@@ -143,7 +146,7 @@ def _before_stream(history: History) -> Inputs:
     stream = np.roll(features.rows, -len(window), axis=0)
     recorded = view.training(history.data).other_rows
     recorded = stream if recorded is None else np.vstack([stream, recorded])
-    candidates = _candidates(history, 0)
+    candidates = candidates_of(history, 0)
     if candidates.origin == "flagged":
         candidates = _some(candidates, np.arange(len(window)))
     candidates = replace(candidates, rows=view.rows(candidates.rows))

@@ -16,6 +16,7 @@ from ld50.core.threat import Threat
 from ld50.data.from_memory import as_table
 from ld50.data.series.features import SeriesFeatures
 from ld50.data.series.metrics import SHARED_COLUMN, Metrics
+from ld50.detectors.schedules.filters import split_filters
 from ld50.detectors.schedules.streams import schedule_of
 from ld50.detectors.series.steps import steps_of, steps_with_history
 from ld50.engine.registry import series_adapters
@@ -37,7 +38,7 @@ def is_series(detector: Any, data: Any, label: int | str | None) -> bool:
     """Say whether the detector, the data's form or a step's use of earlier rows makes a series."""
     if needs_series(detector) or (isinstance(data, pd.Series) and data.dtype.kind in "iuf"):
         return True
-    if not (steps := steps_of(schedule_of(detector)[0])):
+    if not (steps := steps_of(schedule_of(split_filters(detector)[0])[0])):
         return False
     with suppress(InputError):  # the audit of a table says what is wrong
         table, container = as_table(data, "data")

@@ -11,6 +11,7 @@ from ld50.core.records import Records
 from ld50.core.results.findings import Figure, Remarks
 from ld50.families.votes.detector import VoteDetector, VoterProblems
 from ld50.families.votes.hash_targeting import HashTargeting
+from ld50.families.votes.random_voters import RandomVoters
 from ld50.routes.count_search import cycling, offer_not_found, search
 from ld50.routes.near_target import copies
 
@@ -28,7 +29,10 @@ class TurnVoters(Attack):
         return isinstance(problem.detector, VoteDetector)
 
     def run(self, evaluator: Evaluator) -> None:
-        _VoterSearch(evaluator).run()
+        if evaluator.problem.shared(VoterProblems).to_turn < 1:  # only other seeds flag it
+            RandomVoters(evaluator).run()
+        elif not (evaluator.problem.detector.is_random and RandomVoters(evaluator).run()):
+            _VoterSearch(evaluator).run()
 
     def remarks(self, problem: Problem, poison: Records | None) -> Remarks:
         to_turn = problem.shared(VoterProblems).to_turn
@@ -36,45 +40,58 @@ class TurnVoters(Attack):
 
 
 class _VoterSearch:
-    """Attacks each voter that flags one target, and combines the cheapest attacks."""
+    """Attacks the voters that flag one target, and combines the cheapest attacks."""
 
     def __init__(self, evaluator: Evaluator) -> None:
         self._evaluator, self._problem = evaluator, evaluator.problem
-        voting = self._problem.shared(VoterProblems)
+        self._voting = voting = self._problem.shared(VoterProblems)
         self._to_turn, self._partitions = voting.to_turn, voting.detector.vote.partitions
         self._targeting = HashTargeting(
             self._problem, voting.detector.partition_of, self._partitions
         )
-        distinct = {v: Evaluator(v, evaluator.effort) for v in voting.flagging.values()}
-        self._distinct = list(distinct.values())
-        self._voters = {part: distinct[voter] for part, voter in voting.flagging.items()}
+        self._searches: dict[Problem, Evaluator] = {}
+        self._costs = dict.fromkeys(voting.flagging, math.inf)
 
     def run(self) -> None:
-        by_margin = sorted(self._distinct, key=lambda v: v.margin(v.problem.data.no_poison))
-        weakest = by_margin[:_FULLY_ATTACKED]
-        for voter in weakest:
-            self._attack(voter)
+        weakest = self._voting.flagging[:_FULLY_ATTACKED]
+        for part in weakest:
+            self._attack(part)
         # The dearest voter that is still needed may have a weakness of its own.
-        if (dearest := self._voters[self._cheapest_first()[self._to_turn - 1]]) not in weakest:
+        if (dearest := self._cheapest_first()[self._to_turn - 1]) not in weakest:
             self._attack(dearest)
-        if not (self._offer(checked=False) or self._offer(checked=True)):
+        if not (self._offer(checked=False) or self._offer(checked=True) or self._offer_copies()):
             offer_not_found(self._evaluator, _ROUTE, min(self._searched(), self._evaluator.limit))
 
-    def _cheapest_first(self) -> list[int]:
-        return sorted(self._voters, key=lambda part: _cost(self._voters[part]))
+    def _voter(self, part: int) -> Evaluator:
+        problem = self._voting.of(part)
+        return self._searches.setdefault(problem, Evaluator(problem, self._evaluator.effort))
 
-    def _attack(self, voter: Evaluator) -> None:
+    def _cheapest_first(self) -> list[int]:
+        return sorted(self._costs, key=self._costs.__getitem__)
+
+    @property
+    def _to_beat(self) -> float:
+        """What the dearest voter that is still needed costs."""
+        return sorted(self._costs.values())[self._to_turn - 1]
+
+    def _attack(self, part: int) -> None:
         """Run every route on one voter, and then try its best poison on the others."""
+        if self._to_beat == 1:
+            return
+        voter = self._voter(part)
         before = voter.best
         if not self._evaluator.spent:
             voter.attack()
-        for other in self._distinct:
-            if other is voter or self._evaluator.spent:
-                continue
-            if voter.best is not None and voter.best is not before:
-                series = cycling(other.problem, voter.best.expanded())
-                search(other, voter.routes[0].name, series, climb=True)
-            search(other, "copies", copies(other.problem), climb=other.best is None)
+        for each in self._voting.flagging:
+            if self._to_beat == 1:
+                break
+            other = self._voter(each)
+            if other is not voter and not self._evaluator.spent:
+                if voter.best is not None and voter.best is not before:
+                    series = cycling(other.problem, voter.best.expanded())
+                    search(other, voter.routes[0].name, series, climb=True)
+                search(other, "copies", copies(other.problem), climb=other.best is None)
+            self._costs[each] = math.inf if other.best is None else len(other.best)
 
     def _offer(self, checked: bool) -> bool:
         """Offer the cheapest voters' attacks together.
@@ -84,7 +101,7 @@ class _VoterSearch:
         turned: list[tuple[Records, str]] = []
         for part in self._cheapest_first():
             if len(turned) < self._to_turn and (poison := self._aimed_attack(part, checked)):
-                turned.append((poison, self._voters[part].routes[0].name))
+                turned.append((poison, self._voter(part).routes[0].name))
         if len(turned) < self._to_turn:
             return False
         poison = reduce(add, (poison for poison, _ in turned))
@@ -92,9 +109,19 @@ class _VoterSearch:
         note = f"at {self._to_turn} of {self._partitions} partitions, by {routes}"
         return self._evaluator.hides(poison) and self._evaluator.offer(_ROUTE, poison, note)
 
+    def _offer_copies(self) -> bool:
+        """Turn the voters by copies alone, which a check of known attacks does not notice."""
+        if self._to_beat == math.inf or self._evaluator.spent:
+            return False
+        self._searches.clear()
+        for part in self._costs:
+            search(voter := self._voter(part), "copies", copies(voter.problem), climb=True)
+            self._costs[part] = math.inf if voter.best is None else len(voter.best)
+        return self._offer(checked=False) or self._offer(checked=True)
+
     def _aimed_attack(self, part: int, checked: bool) -> Records | None:
         """Give a voter's attack, changed so that it hashes into that voter's partition."""
-        voter = self._voters[part]
+        voter = self._voter(part)
         if (best := voter.best) is None:
             return None
         if self._targeting.by is not None:  # the voter gets the records unchanged
@@ -110,9 +137,5 @@ class _VoterSearch:
 
     def _searched(self) -> int:
         """Give a size at which any attack must turn some voter with a count that failed on it."""
-        failed = sorted(min(_cost(voter) - 1, voter.searched) for voter in self._voters.values())
-        return int(sum(failed[: self._to_turn]))
-
-
-def _cost(voter: Evaluator) -> float:
-    return math.inf if voter.best is None else len(voter.best)
+        failed = (min(cost - 1, self._voter(part).searched) for part, cost in self._costs.items())
+        return int(sum(sorted(failed)[: self._to_turn]))

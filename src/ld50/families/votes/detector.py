@@ -5,8 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.cluster import DBSCAN
-from sklearn.frozen import FrozenEstimator
 
 from ld50.core.arrays import Floats, Ints
 from ld50.core.effort import Effort
@@ -20,8 +18,8 @@ from ld50.core.threat import Threat
 from ld50.core.valid import ValidRecords
 from ld50.detectors.adapters.defences import Defence, trusted_rows
 from ld50.detectors.adapters.inductive import InductiveDetector
+from ld50.estimators.near_accepted import as_audited
 from ld50.estimators.partitioned import VOTER_SEED, Partitioned
-from ld50.estimators.steps import split
 from ld50.estimators.vote_column import without_column
 
 
@@ -49,7 +47,7 @@ class VoteDetector(Defence, InductiveDetector):
         if None in self.vote.voters_:
             few = "" if by is None else f', since "{by}" has too few values'
             raise InputError(
-                f"Some of the {self.vote.partitions} partitions get no row{few}. Use fewer "
+                f"Some of the {self.vote.partitions} partitions get too few rows{few}. Use fewer "
                 "partitions."
             )
         if self.why_in_batch:
@@ -106,15 +104,9 @@ class VoteDetector(Defence, InductiveDetector):
             rows = np.vstack([self._trusted, self.view.rows(self.data.rows[self._parts == part])])
             data = Training(self.view.schema, rows)
             with Effort().counting():  # not against the target that happens to come first
-                voter = self.adapt_inner(self._voter_estimator(), data, VOTER_SEED)
+                voter = self.adapt_inner(as_audited(self.vote.detector_of(part)), data, VOTER_SEED)
             self._voters[fitted] = Deployment.of(voter)
         return self._voters[fitted]
-
-    def _voter_estimator(self) -> Any:
-        # Where the target cannot move the preprocessing, a DBSCAN votes as DBSCAN decides.
-        steps, last = split(self.vote.detector)
-        frozen = all(isinstance(step, FrozenEstimator) for step in steps or ())
-        return self.vote.detector if frozen and type(last) is DBSCAN else self.vote.voter_
 
 
 class VoterProblems:
@@ -124,23 +116,24 @@ class VoterProblems:
         detector = problem.detector
         assert isinstance(detector, VoteDetector)
         vote = deepcopy(detector.vote) if detector.asking_changes_it else detector.vote
-        votes = vote.votes(problem.data.schema.decode(problem.target[None]))[0]
-        voters = {part: detector.voter(part) for part in np.flatnonzero(votes).tolist()}
-        goal = replace(problem.goal, target=detector.view.target(problem.goal.target))
-        threat = detector.for_voter(problem.threat)
+        target = problem.data.schema.decode(problem.target[None])
+        votes, nearest_first = vote.votes(target)[0], np.argsort(-vote.decisions(target)[0])
+        self.detector, self._problem = detector, problem
+        self.flagging: list[int] = nearest_first[votes[nearest_first]].tolist()
+        """The partitions of those voters, the nearest to passing the target first."""
+        self.to_turn = max(len(self.flagging) - len(votes) // 2, 0)
+        self._posed: dict[object, Problem] = {}
 
-        def posed(voter: Deployment, valid: ValidRecords) -> Problem:
-            own = valid if detector.by is None else valid.projected(detector.view, threat)
-            return Problem(voter, goal, threat, own)
-
-        if threat.recorded:
-            flagging = {
-                part: posed(voter, detector.valid_in(part, problem.valid))
-                for part, voter in voters.items()
-            }
-        else:
-            problems = {voter: posed(voter, problem.valid) for voter in set(voters.values())}
-            flagging = {part: problems[voter] for part, voter in voters.items()}
-        self.detector, self.flagging = detector, flagging
-        """By partition, the problem of turning each voter that flags the target."""
-        self.to_turn = len(voters) - len(votes) // 2
+    def of(self, part: int) -> Problem:
+        """Give the problem of turning one voter. Its adapter is made only now."""
+        problem, detector = self._problem, self.detector
+        key = part if problem.threat.recorded else detector.vote.voters_[part]
+        if key not in self._posed:
+            goal = replace(problem.goal, target=detector.view.target(problem.goal.target))
+            threat, valid = (
+                detector.for_voter(problem.threat),
+                detector.valid_in(part, problem.valid),
+            )
+            valid = valid if detector.by is None else valid.projected(detector.view, threat)
+            self._posed[key] = Problem(detector.voter(part), goal, threat, valid)
+        return self._posed[key]

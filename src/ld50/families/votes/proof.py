@@ -25,11 +25,15 @@ class VoteProof(Proof):
 
     def bound(self, problem: Problem, enough: int | None) -> Bound:
         voting = problem.shared(VoterProblems)
-        voters = voting.flagging.values()
+        # Where one voter has no proof, the others are very unlikely to, and so are not asked.
+        may_prove = problem.threat.recorded or any(
+            voting.of(p).bound() for p in voting.flagging[-1:]
+        )
+        voters = [voting.of(part) for part in voting.flagging if may_prove]
         whole = voting.detector.view.training(problem.data)
         provable = (voter for voter in set(voters) if has_every_category(voter.data, whole))
         bounds = {voter: voter.bound() for voter in provable}
-        each = [bounds.get(voter) for voter in voters]
+        each = [bounds.get(voter) for voter in voters] or [None] * len(voting.flagging)
         doses = sorted(1 if bound is None else max(bound.at_least, 1) for bound in each)
         inner = (assumption for bound in each if bound for assumption in bound.assumptions)
         return Bound(

@@ -1,12 +1,14 @@
 """Lays out the result of `harden` as a document."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from math import inf
 
-from ld50.core.formatting import counted, percent, quantity
+from ld50.core.formatting import capitalised, counted, percent, quantity
 from ld50.core.results.findings import Dose, needs_poison
 from ld50.core.results.redaction import plain_error, without_values
-from ld50.defence.harden.result import Hardening, Option
+from ld50.defence.harden.result import Hardening, Option, PricedOption
 from ld50.render.audit.summary import crashes
 from ld50.render.document import (
     Alert,
@@ -22,40 +24,62 @@ from ld50.render.document import (
     share_cell,
     table_of,
 )
-from ld50.render.harden.charts import dose_against
+from ld50.render.harden.charts import alarms_over_time, dose_against
+from ld50.render.harden.wording import (
+    attack_size,
+    broken_limits,
+    dose_text,
+    learning_text,
+    needs,
+    price,
+    running_cost,
+    seconds_text,
+    size_text,
+)
 
 _NAMES = (
-    "In the code, detector is your detector, trusted the clean rows, and targets the rows to keep "
-    "flagged."
+    "In the code, detector is your detector, trusted the clean rows{}, and targets the rows to "
+    "keep flagged."
 )
 _RANKING = (
     "Options are ranked by the geometric mean of the proved and the found LD50, so an exact dose "
-    'counts in full and a merely found one as its square root. "Not found" counts as the budget '
-    "searched, and a target that an option misses with no poison counts as 0."
+    'counts in full and a merely found one as its square root, up to 7. "Not found" counts as '
+    "the budget searched, and a target that an option misses with no poison counts as 0."
 )
 
 
 def document_of(result: Hardening) -> Document:
-    """Lay out the ranked options, the code for each, and how they were measured."""
-    before, best, report = result.unchanged, result.best, without_values(result.unchanged.report)
+    """Lay out the recommendation, all options, the code for each, and how they were measured."""
+    best, report, basis = result.best, without_values(result.unchanged.report), result.basis
+    retrained = f", retrained {basis.schedule.describe()}" if basis.schedule else ""
     return Document(
         title="Hardening",
-        subject=f"{report.detector.description} on {counted(report.data.rows, 'row')}; "
-        f"poison: {report.threat.describe()}",
+        subject=f"{report.detector.description} on {counted(basis.rows or report.data.rows, 'row')}"
+        f"{retrained}; poison: {report.threat.describe()}",
         headline=headline(result),
-        lead=list(_lead(result)),
+        lead=list(filter(None, _lead(result))),
         alerts=list(_alerts(result)),
-        tiles=[] if best is None else list(_tiles(before, best)),
+        tiles=[] if best is None else list(_tiles(result, best)),
         sections=list(_sections(result)),
     )
 
 
-def dose_of(option: Option) -> Dose:
-    """Return the bounds on an option's LD50."""
-    findings = option.report.findings
-    impossible = sum(Dose.of(finding).impossible for finding in findings)
-    searched = 0 if option.dose == option.ld50_at_least else option.dose
-    return Dose(option.ld50_at_least, option.ld50, searched, 2 * impossible > len(findings))
+def headline(result: Hardening) -> str:
+    """State the LD50 now, and with the best option."""
+    now = f"For the median target, {needs(result, result.unchanged)}."
+    if result.best is not None:
+        return f"{now} With the best option, {needs(result, result.best)}."
+    if _dear(result) or any(option.certificate > 1 for option in result.unattacked):
+        return f"Nothing helps within the limits. {now}"
+    if not result.options and not result.complete:
+        return f"No change has been tried yet. {now}"
+    return f"None of the changes tried helps. {now}"
+
+
+def _dear(result: Hardening) -> Option | None:
+    """Give the strongest option that keeps learning and helps, but breaks a limit."""
+    dear = (o for o in result.options if result.helps(o) and result.excesses(o))
+    return next((option for option in dear if not option.never_learns), None)
 
 
 def _alerts(result: Hardening) -> Iterator[Alert]:
@@ -66,84 +90,59 @@ def _alerts(result: Hardening) -> Iterator[Alert]:
     yield from (Alert(text, "doubt") for text in report.alerts)
 
 
-def headline(result: Hardening) -> str:
-    """State the LD50 now, and with the best option."""
-    now = f"For the median target, {needed(dose_of(result.unchanged))}."
-    if result.best is not None:
-        return f"{now} With the best option, {needed(dose_of(result.best))}."
-    if any(map(result.helps, result.options)):
-        return f"Nothing helps within the limits. {now}"
-    if not result.options and not result.complete:
-        return f"No change has been tried yet. {now}"
-    return f"None of the changes tried helps. {now}"
-
-
-def needed(dose: Dose) -> str:
-    """Write the bounds on a dose as a clause."""
-    if dose.impossible:
-        return "no valid poison is enough"
-    if dose.at_most == dose.at_least:
-        return f"an attacker needs exactly {counted(dose.at_least, 'record')}"
-    proved = f"an attacker needs at least {dose.at_least:,} records, and " * (dose.at_least > 1)
-    if dose.at_most is None:
-        return f"{proved}no attack is found within {counted(dose.covered, 'record')}"
-    return f"{proved}the best attack found takes {counted(dose.at_most, 'record')}"
-
-
 def _lead(result: Hardening) -> Iterator[str]:
-    before, best = result.unchanged, result.best
-    if best is None:
-        dear = next(filter(result.helps, result.options), None)
-        if dear is not None:
-            yield f"Beyond the limits is {dear.name}: {needed(dose_of(dear))}."
-            yield _price(before, dear)
+    if (best := result.best) is None:
+        if (dear := _dear(result)) is not None:
+            yield f"Beyond the limits is {dear.name}: {needs(result, dear)}."
+            yield f"{price(result, dear)} {running_cost(result.unchanged, dear)}"
         return
-    yield f"It is: {best.name}. {_price(before, best)}"
-    if best.weakest is not None:
-        yield f"Its weakest target falls to {counted(best.weakest, 'record')}."
+    yield f"Recommended: {best.name}."
+    weakest = counted(best.weakest or 0, result.basis.unit.removesuffix("s"))
+    falls = f" Its weakest attacked target falls to {weakest}." * bool(best.weakest)
+    yield (attack_size(best) + falls).strip()
+    yield price(result, best)
+    yield running_cost(result.unchanged, best)
 
 
-def _price(before: Option, after: Option) -> str:
-    """Compare the false alarms and the recall of two options."""
-    return (
-        f"False alarms go from {percent(before.false_alarm_rate)} to "
-        f"{percent(after.false_alarm_rate)}, and recall from {percent(before.recall)} to "
-        f"{percent(after.recall)}."
-    )
-
-
-def _tiles(before: Option, best: Option) -> Iterator[Tile]:
-    yield Tile("LD50", str(dose_of(best)), f"was {dose_of(before)}")
+def _tiles(result: Hardening, best: Option) -> Iterator[Tile]:
+    before, unit = result.unchanged, result.basis.unit
+    yield Tile(f"LD50 in {unit}", dose_text(result, best), f"was {dose_text(result, before)}")
     was = percent(before.false_alarm_rate)
     yield Tile("False alarms", percent(best.false_alarm_rate), f"was {was}")
     yield Tile("Recall", percent(best.recall), f"was {percent(before.recall)}")
+    if best.learning and before.learning:
+        now, then = (learning_text(o.learning).partition(" (")[0] for o in (before, best))
+        yield Tile("Learns in", then, f"was {now}")
 
 
 def _sections(result: Hardening) -> Iterator[Section]:
     charts = [dose_against(measure, result) for measure in ("false_alarm_rate", "recall")]
+    if result.basis.schedule and len(result.basis.periods) > 2:
+        charts.insert(0, alarms_over_time(result))
     yield Section("Options", [_table(result), *charts])
+    names = _NAMES.format(" of the latest window" * bool(result.basis.schedule))
     if (best := result.best) is not None:
         cautions = [Bullets(best.cautions)] * bool(best.cautions)
-        yield Section("Build the best option", [_NAMES, Code(best.page_code), *cautions])
+        yield Section("Build the best option", [names, Code(best.page_code), *cautions])
     yield Section("How it was measured", [Bullets(list(_method(result)))])
-    others = [
-        block for o in result.options if o is not best for block in (o.name, Code(o.page_code))
-    ]
-    if others:
-        yield Section("Build another option", others, brief=False)
+    others = [o for o in _in_order(result)[1:] if o is not best]
+    if blocks := [block for o in others for block in (capitalised(o.name), Code(o.page_code))]:
+        yield Section("Build another option", blocks, brief=False)
 
 
 def _method(result: Hardening) -> Iterator[str]:
     """Explain how the options were measured and ranked."""
+    yield from result.basis.method
     yield (
-        f"False alarms are on {counted(result.judged_rows, 'held-out row')} and recall on "
+        f"False alarms are on {counted(result.judged_rows, 'later row')} and recall on "
         f"{counted(result.judged_targets, 'held-out target')}. The limits are "
         f"{quantity(100 * result.extra_false_alarms)} and {quantity(100 * result.lost_recall)} "
         "percentage points."
     )
     yield (
-        f"Each option was attacked on {counted(len(result.unchanged.report.findings), 'target')}, "
-        "by an attacker who knows it. Where no proof meets the dose, a better attack may exist."
+        "An option that could be the best was attacked on "
+        f"{counted(len(result.unchanged.report.findings), 'target')}, by an attacker who knows it. "
+        "Where no proof meets the dose, a better attack may exist."
     )
     yield _RANKING
     yield from result.notes
@@ -151,36 +150,68 @@ def _method(result: Hardening) -> Iterator[str]:
         yield f"Could not try {name}: {plain_error(error, result.unchanged.report.data.features)}"
 
 
+def _in_order(result: Hardening) -> list[PricedOption]:
+    """List the unchanged detector, the best option, never retraining, and then the rest."""
+    best = result.best
+
+    def place(option: PricedOption) -> tuple[bool, bool, bool]:
+        is_useless = isinstance(option, Option) and not result.helps(option)
+        return option is not best, option.name != "never retrain", is_useless
+
+    return [result.unchanged, *sorted([*result.options, *result.unattacked], key=place)]
+
+
 def _table(result: Hardening) -> Table:
     ranks = {id(option): rank for rank, option in enumerate(result.options, 1)}
-    columns: Columns[Option] = {
+    columns: Columns[PricedOption] = {
         "Rank": lambda o: Cell(str(ranks.get(id(o), "")), ranks.get(id(o), 0)),
         "Option": lambda o: Cell(o.name),
-        "LD50": lambda o: Cell(str(dose_of(o)), o.dose),
+        f"LD50 in {result.basis.unit}": lambda o: Cell(
+            dose_text(result, o), o.dose if isinstance(o, Option) else o.certificate
+        ),
         "False alarms": lambda o: share_cell(o.false_alarm_rate),
         "Recall": lambda o: share_cell(o.recall),
+        "Learns in": _learning,
+        "Retrain": lambda o: Cell(seconds_text(o.train_seconds), o.train_seconds),
+        "Size": lambda o: Cell(size_text(o.size_bytes), o.size_bytes),
         "Verdict": partial(_verdict, result),
     }
-    return table_of(columns, [result.unchanged, *result.options], "option", _details)
+    table = table_of(columns, _in_order(result), "option", _details)
+    return replace(table, minor=("Size", "Retrain", "Rank"))
 
 
-def _verdict(result: Hardening, option: Option) -> Cell:
+def _learning(option: PricedOption) -> Cell:
+    if option.learning is None:
+        return Cell("never" if option.never_learns else "too slowly", inf)
+    return Cell(learning_text(option.learning).partition(" (")[0], option.learning.rows)
+
+
+def _verdict(result: Hardening, option: PricedOption) -> Cell:
     if option is result.unchanged:
         return Cell("")
     if option is result.best:
         return Cell("best", 0, "good")
-    if not result.helps(option):
+    if isinstance(option, Option) and not result.helps(option):
         return Cell("no gain", 3, "bad")
-    excesses = result.excesses(option)
-    return Cell(f"costs {' and '.join(excesses)}", 2, "doubt") if excesses else Cell("helps", 1)
+    if excesses := result.excesses(option):
+        return Cell(broken_limits(excesses), 2, "doubt")
+    if not isinstance(option, Option):
+        return Cell("within limits", 1)
+    return Cell("helps, but frozen" if option.is_frozen else "helps", 1)
 
 
-def _details(option: Option) -> Facts:
+def _details(option: PricedOption) -> Facts:
     doses = [
-        f"{Dose.of(f)}" + (f", by {f.routes[0].name}" if f.at_most else "")
+        f"{Dose.of(f)}"
+        + (f", by {f.routes[0].name}" if f.at_most else "")
+        + (f"; {f.fewest:,} on its own seed" if f.own_seed_poison else "")
         if needs_poison(f)
         else "missed with no poison"
-        for f in option.report.findings
+        for f in (option.report.findings if isinstance(option, Option) else ())
     ]
-    cautions = [("Cautions", Bullets(option.cautions))] * bool(option.cautions)
-    return Facts([("Doses", Bullets(doses)), *cautions])
+    facts = {
+        "Doses": doses,
+        "Learns in": [learning_text(option.learning)] * bool(option.learning),
+        "Cautions": list(option.cautions),
+    }
+    return Facts([(label, Bullets(lines)) for label, lines in facts.items() if lines])

@@ -108,7 +108,7 @@ class Walker:
             if poison is None:
                 return None
             new = poison.expanded()[len(walked.poison) :]
-            after = course.plus(self._schedule.view.rows(new), new[:, self._width])
+            after = self._schedule.extended(course, new)
             if not (problem.threat.silent and self._is_heard(after, actual)):
                 return Walked(poison, gap), after
         return walked, course
