@@ -81,7 +81,7 @@ def test_an_attack_that_does_not_work_is_not_believed():
         def run(self, evaluator):
             evaluator.offer("boast", evaluator.problem.valid.records(np.zeros(3)))
 
-    finding = ld50.audit("knn", blob(), TARGET).findings[0]
+    finding = ld50.audit("knn", blob(), TARGET, compare=False).findings[0]
     assert finding.at_most > 1
     assert {route.name: route.count for route in finding.routes}["boast"] is None
 
