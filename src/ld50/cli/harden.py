@@ -18,16 +18,20 @@ from ld50.cli.options.library import HardenFlags, ThreatFlags
 from ld50.cli.options.outputs import OUTPUT, Outputs
 from ld50.cli.options.schedule import ScheduleOptions
 from ld50.cli.options.workers import WorkerOptions
+from ld50.core.errors import InputError
 
 _NO_OPTION = "# No change helps within the limits.\n"
 
 
 @dataclass
 class HardenOutputs(Outputs):
-    """The outputs of any result, and the code of the best option."""
+    """The outputs of any result, and the best option as code or as rules."""
 
     code: Annotated[
         Path | None, option(OUTPUT, "Write the Python that builds the best option.", metavar="FILE")
+    ] = None
+    rules: Annotated[
+        Path | None, option(OUTPUT, "Write the best band as Prometheus rules.", metavar="FILE")
     ] = None
 
 
@@ -46,6 +50,7 @@ def harden(
     \b
     ld50 harden train.csv --targets attacks.csv -d lof --scale standard
     ld50 harden flows.csv --label class -d detector.py:build --html options.html
+    ld50 harden latency.csv -d zscore -p window=288 --rules band.yml
     ld50 harden flows.csv --label class --time start --retrain-window 14D --retrain-every 1D
     """
     began = time.perf_counter()
@@ -56,9 +61,12 @@ def harden(
         with progress(outputs.quiet, partial=True) as advance:
             model = detector.load()
             advance("Reading the data", 0, 1)
-            files = over_time.read(data, model)
             with importing():
                 from ld50.defence.file_notes import with_file_notes
+                from ld50.engine.series.request import needs_series
+            if outputs.rules and not needs_series(model):
+                raise InputError("--rules is for a band, a function of a series or a rule file.")
+            files = over_time.read(data, model, samples=needs_series(model))
             workers = run.enter_context(running.started(advance, began))
 
             def back_up(part: "ld50.Hardening") -> None:
@@ -87,8 +95,16 @@ def _deliver(outputs: HardenOutputs, result: "ld50.Hardening", *_: object) -> in
 
     source = _NO_OPTION if result.best is None else f"{result.best.code}\n"
     code = INCOMPLETE if not result.complete else FAILED if result.best is None else DONE
-    contents = {"json": result.to_json, "code": lambda: source}
+    contents = {"json": result.to_json, "code": lambda: source, "rules": lambda: _rules_of(result)}
     return outputs.deliver(code, headline(result), lambda: document_of(result), contents)
+
+
+def _rules_of(result: "ld50.Hardening") -> str:
+    if result.best is None:
+        return _NO_OPTION
+    if not result.best.rules:
+        raise InputError(result.rules_check or "Prometheus rules need the time of each sample.")
+    return result.best.rules
 
 
 def _without_detectors(result: "ld50.Hardening") -> "ld50.Hardening":

@@ -292,8 +292,8 @@ def _check_detector(table: TableRequest) -> None:
     own, adapter = table.own, table.own.deployment.detector
     if own.info.mode == "stream":
         raise InputError(
-            f"ld50 knows no changes for {own.info.description}. It hardens batch detectors "
-            "(without Retrained around them) and OnlineCentroid."
+            f"ld50 knows no changes for {own.info.description}. Give it the detector inside, "
+            "and say how that is retrained with a schedule."
         )
     if why := getattr(adapter, "why_in_batch", ""):
         raise InputError(

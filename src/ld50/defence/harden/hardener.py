@@ -10,7 +10,7 @@ from ld50.core.results.report import Report
 from ld50.core.schema import Cell, Schema
 from ld50.core.threat import Threat
 from ld50.core.time_options import Schedule
-from ld50.defence.harden.result import Basis, Price
+from ld50.defence.harden.result import Basis, Hardening, Price
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +59,7 @@ class Built(NamedTuple):
     detector: Any
     code: str
     page_code: str
+    rules: str = ""
 
 
 Own = TypeVar("Own", bound=Change)
@@ -99,3 +100,7 @@ class Hardener(ABC, Generic[Own]):
     @abstractmethod
     def built(self, change: Own) -> Built:
         """Make the change's estimator and its code."""
+
+    def concluded(self, result: Hardening) -> Hardening:
+        """Add what can be said only once the best option is known."""
+        return result

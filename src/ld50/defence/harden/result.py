@@ -24,6 +24,8 @@ class Learning(Stored):
     """Of the pattern."""
     periods: int | None = None
     """On a schedule: those over which they arrive."""
+    noun: str = "row"
+    """What `rows` counts."""
 
 
 class Price(Stored):
@@ -56,8 +58,22 @@ class Basis(Stored):
     judged_targets: int = 0
     certifies: bool = True
     """Whether a vote's certificate is a proof on this schedule, and for these targets."""
+    is_series: bool = False
+    """Whether the data is a metric, whose poison is altered samples."""
+    slower_by: int | None = None
+    """If set, the best option may take only so many more rows than the detector to learn."""
     method: tuple[str, ...] = ()
     """How the prices were measured, in sentences."""
+
+    @property
+    def poison(self) -> str:
+        """What a dose counts, in the singular."""
+        return "altered sample" if self.is_series else self.unit.removesuffix("s")
+
+    @property
+    def row(self) -> str:
+        """What the data is made of, in the singular."""
+        return "sample" if self.is_series else "row"
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +104,8 @@ class PricedOption:
     cautions: tuple[str, ...] = field(default=(), repr=False)
     page_code: str = field(default="", repr=False)
     """The code as pages show it: it takes any categories and attacks from the rows."""
+    rules: str = field(default="", repr=False)
+    """For a band: the same as a Prometheus rule file, if PromQL can state it."""
 
     @property
     def certificate(self) -> int:
@@ -173,6 +191,8 @@ class Hardening(Result):
     """Options that no attack could have made the best: too dear, or a smaller vote."""
     must_learn: bool = True
     basis: Basis = field(default_factory=Basis)
+    rules_check: str = ""
+    """What promtool made of the best option's rules."""
 
     @property
     def best(self) -> Option | None:
@@ -197,6 +217,8 @@ class Hardening(Result):
         before = self.unchanged
         more_alarms = option.false_alarm_rate - before.false_alarm_rate
         is_slow = option.learning is None and before.learning is not None
+        if option.learning and before.learning and self.basis.slower_by is not None:
+            is_slow = option.learning.rows > before.learning.rows + self.basis.slower_by
         breaks = {
             FALSE_ALARMS: more_alarms > self.extra_false_alarms + _ROUNDING,
             RECALL: before.recall - option.recall > self.lost_recall + _ROUNDING,
@@ -217,7 +239,7 @@ class Hardening(Result):
         }
 
     def _priced(self, option: PricedOption) -> dict[str, Any]:
-        names = ("name", *Price.model_fields, "is_frozen", "code", "cautions")
+        names = ("name", *Price.model_fields, "is_frozen", "code", "rules", "cautions")
         return {
             **{name: getattr(option, name) for name in names},
             "learning": option.learning and option.learning.model_dump(),

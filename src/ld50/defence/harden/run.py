@@ -12,11 +12,14 @@ from ld50.core.time_options import Schedule
 from ld50.defence.harden.batch import BatchHardener
 from ld50.defence.harden.centroid import CentroidHardener, is_centroid
 from ld50.defence.harden.hardener import Hardener, Request
+from ld50.defence.harden.metrics import MetricHardener
 from ld50.defence.harden.result import Hardening
 from ld50.defence.harden.search import Search
+from ld50.defence.harden.streams import StreamHardener, is_stream
 from ld50.defence.harden.tables import read_request
 from ld50.engine.parallel.workers import Workers
 from ld50.engine.prepare import checked_threat
+from ld50.engine.series.request import needs_series
 
 
 def harden(
@@ -50,7 +53,8 @@ def harden(
 
     Args:
         detector: Your detector, which is never changed; or a `Recipe`, or a built-in's name.
-        data: Clean training rows, oldest first; or with `schedule`, the history.
+        data: Clean training rows, oldest first; or with `schedule`, the history. For a band, a
+            function of a series or Prometheus rules, one metric, whose targets are incidents.
         targets: Known attacks. Half guide the search, and the other half measure recall and dose.
             By default, the rows that `label` marks as not normal, or else the flagged rows.
         extra_false_alarms: How far the best option's false-alarm rate may exceed the detector's.
@@ -84,5 +88,9 @@ def harden(
 
 def _hardener_for(request: Request) -> Hardener[Any]:
     """Pick the hardener for this kind of detector and data."""
+    if needs_series(request.detector):
+        return MetricHardener(request)
     table = read_request(request)
-    return CentroidHardener(table) if is_centroid(table.own.estimator) else BatchHardener(table)
+    if is_centroid(table.own.estimator):
+        return CentroidHardener(table)
+    return StreamHardener(table) if is_stream(table) else BatchHardener(table)

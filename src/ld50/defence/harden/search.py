@@ -82,7 +82,8 @@ class Search:
             workers.run("Pricing options", job, len(ladders), Prices, self._prices, then)
             attack("Attacking options", self._worth_attacking())
             attack("Attacking options further", dict.fromkeys(self._may_win(), False))
-        return self._result(workers.stopped)
+        result = self._result(workers.stopped)
+        return result if workers.stopped else hardener.concluded(result)
 
     def _worth_attacking(self) -> dict[str, bool]:
         """Name the options to attack first, each with whether a brief attack will do."""

@@ -46,7 +46,7 @@ class OnlineDetector(Detector):
 
     @classmethod
     def handles(cls, estimator: Any, data: Training) -> bool:
-        return _model_class(split(estimator)[1]) is not None
+        return model_class_of(split(estimator)[1]) is not None
 
     def fit(self, data: Training, seed: int | None) -> StreamModel:
         read = self._given.read
@@ -63,7 +63,7 @@ class OnlineDetector(Detector):
 
     def examine(self) -> None:
         (steps, last), data = split(self.estimator), self.data
-        model_class, self._probe = _model_class(last), thinned(data.rows, PROBED_ROWS)
+        model_class, self._probe = model_class_of(last), thinned(data.rows, PROBED_ROWS)
         assert model_class is not None
         self._given = model_class(last, reader_for(steps, data, self.seed))
         with self.asking():
@@ -112,7 +112,7 @@ class OnlineDetector(Detector):
         return None
 
 
-def _model_class(last: Any) -> type[OnlineModel] | None:
+def model_class_of(last: Any) -> type[OnlineModel] | None:
     """Choose the model class for a last step, or None if it does not learn along a stream."""
     if not hasattr(last, "learn_one"):
         return None

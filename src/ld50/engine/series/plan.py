@@ -16,7 +16,7 @@ from ld50.core.results.series import Blindness, SeriesInfo
 from ld50.core.schema import Cell
 from ld50.core.series import Incident
 from ld50.core.threat import Threat
-from ld50.data.series.metrics import prepare_metrics
+from ld50.data.series.metrics import Metrics, prepare_metrics
 from ld50.detectors.fingerprint import describe, fingerprint
 from ld50.detectors.pipelines import scaling_of
 from ld50.detectors.prometheus.rules import PrometheusRules
@@ -96,9 +96,10 @@ def plan_series(
     options, seed = Options(**keywords_for(Options, dict(given))), given.seed
     takes_rows = isinstance(estimator, Recipe) or request.adapter_for(estimator).takes_rows
     features = request.checked_features(series, takes_rows)
-    metrics = prepare_metrics(data, targets, label, normal, takes_rows, features)
-    if isinstance(estimator, PrometheusRules):
-        estimator, metrics = for_rules(estimator, metrics, data)
+    if not isinstance(metrics := data, Metrics):  # `harden` reads them once for all its audits
+        metrics = prepare_metrics(data, targets, label, normal, takes_rows, features)
+        if isinstance(estimator, PrometheusRules):
+            estimator, metrics = for_rules(estimator, metrics, data)
     request.check_names(threat, metrics)
     recipe, picked = recipe_of_band(estimator), tuple[str, ...]()
     if isinstance(estimator, Recipe):

@@ -8,7 +8,7 @@ from math import inf
 from ld50.core.formatting import capitalised, counted, percent, quantity
 from ld50.core.results.findings import Dose, needs_poison
 from ld50.core.results.redaction import plain_error, without_values
-from ld50.defence.harden.result import Hardening, Option, PricedOption
+from ld50.defence.harden.result import LEARNING, Hardening, Option, PricedOption
 from ld50.render.audit.summary import crashes
 from ld50.render.document import (
     Alert,
@@ -52,10 +52,11 @@ def document_of(result: Hardening) -> Document:
     """Lay out the recommendation, all options, the code for each, and how they were measured."""
     best, report, basis = result.best, without_values(result.unchanged.report), result.basis
     retrained = f", retrained {basis.schedule.describe()}" if basis.schedule else ""
+    rows = counted(basis.rows or report.data.rows, basis.row)
     return Document(
         title="Hardening",
-        subject=f"{report.detector.description} on {counted(basis.rows or report.data.rows, 'row')}"
-        f"{retrained}; poison: {report.threat.describe()}",
+        subject=f"{report.detector.description} on {rows}{retrained}; "
+        f"poison: {report.threat.describe()}",
         headline=headline(result),
         lead=list(filter(None, _lead(result))),
         alerts=list(_alerts(result)),
@@ -97,7 +98,7 @@ def _lead(result: Hardening) -> Iterator[str]:
             yield f"{price(result, dear)} {running_cost(result.unchanged, dear)}"
         return
     yield f"Recommended: {best.name}."
-    weakest = counted(best.weakest or 0, result.basis.unit.removesuffix("s"))
+    weakest = counted(best.weakest or 0, result.basis.poison)
     falls = f" Its weakest attacked target falls to {weakest}." * bool(best.weakest)
     yield (attack_size(best) + falls).strip()
     yield price(result, best)
@@ -105,7 +106,7 @@ def _lead(result: Hardening) -> Iterator[str]:
 
 
 def _tiles(result: Hardening, best: Option) -> Iterator[Tile]:
-    before, unit = result.unchanged, result.basis.unit
+    before, unit = result.unchanged, f"{result.basis.poison}s"
     yield Tile(f"LD50 in {unit}", dose_text(result, best), f"was {dose_text(result, before)}")
     was = percent(before.false_alarm_rate)
     yield Tile("False alarms", percent(best.false_alarm_rate), f"was {was}")
@@ -123,7 +124,11 @@ def _sections(result: Hardening) -> Iterator[Section]:
     names = _NAMES.format(" of the latest window" * bool(result.basis.schedule))
     if (best := result.best) is not None:
         cautions = [Bullets(best.cautions)] * bool(best.cautions)
-        yield Section("Build the best option", [names, Code(best.page_code), *cautions])
+        legend = [names] * (not result.basis.is_series)
+        yield Section("Build the best option", [*legend, Code(best.page_code), *cautions])
+        if result.rules_check:
+            rules = [Code(best.rules)] * bool(best.rules)
+            yield Section("As Prometheus rules", [*rules, result.rules_check])
     yield Section("How it was measured", [Bullets(list(_method(result)))])
     others = [o for o in _in_order(result)[1:] if o is not best]
     if blocks := [block for o in others for block in (capitalised(o.name), Code(o.page_code))]:
@@ -134,8 +139,8 @@ def _method(result: Hardening) -> Iterator[str]:
     """Explain how the options were measured and ranked."""
     yield from result.basis.method
     yield (
-        f"False alarms are on {counted(result.judged_rows, 'later row')} and recall on "
-        f"{counted(result.judged_targets, 'held-out target')}. The limits are "
+        f"False alarms are on {counted(result.judged_rows, f'later {result.basis.row}')} and "
+        f"recall on {counted(result.judged_targets, 'held-out target')}. The limits are "
         f"{quantity(100 * result.extra_false_alarms)} and {quantity(100 * result.lost_recall)} "
         "percentage points."
     )
@@ -166,7 +171,7 @@ def _table(result: Hardening) -> Table:
     columns: Columns[PricedOption] = {
         "Rank": lambda o: Cell(str(ranks.get(id(o), "")), ranks.get(id(o), 0)),
         "Option": lambda o: Cell(o.name),
-        f"LD50 in {result.basis.unit}": lambda o: Cell(
+        f"LD50 in {result.basis.poison}s": lambda o: Cell(
             dose_text(result, o), o.dose if isinstance(o, Option) else o.certificate
         ),
         "False alarms": lambda o: share_cell(o.false_alarm_rate),
@@ -194,7 +199,8 @@ def _verdict(result: Hardening, option: PricedOption) -> Cell:
     if isinstance(option, Option) and not result.helps(option):
         return Cell("no gain", 3, "bad")
     if excesses := result.excesses(option):
-        return Cell(broken_limits(excesses), 2, "doubt")
+        is_late = excesses == [LEARNING] and option.learning is not None
+        return Cell("learns too slowly" if is_late else broken_limits(excesses), 2, "doubt")
     if not isinstance(option, Option):
         return Cell("within limits", 1)
     return Cell("helps, but frozen" if option.is_frozen else "helps", 1)
@@ -205,6 +211,7 @@ def _details(option: PricedOption) -> Facts:
         f"{Dose.of(f)}"
         + (f", by {f.routes[0].name}" if f.at_most else "")
         + (f"; {f.fewest:,} on its own seed" if f.own_seed_poison else "")
+        + "".join(f"; silently {Dose.of(b)}" for b in f.brackets[1:] if b.threat.silent)
         if needs_poison(f)
         else "missed with no poison"
         for f in (option.report.findings if isinstance(option, Option) else ())

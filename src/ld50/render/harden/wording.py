@@ -38,7 +38,7 @@ def needed(dose: Dose, noun: str = "record") -> str:
 def needs(result: Hardening, option: Option) -> str:
     """Write what the median target takes under an option, as a clause."""
     if not (dose := dose_of(option)).impossible:
-        return needed(dose, result.basis.unit.removesuffix("s"))
+        return needed(dose, result.basis.poison)
     known = f"{option.unhideable:,} of the {counted(result.basis.known_attacks, 'known attack')}"
     return f"no valid poison hides {known if option.unhideable else _impossible_targets(option)}"
 
@@ -57,7 +57,7 @@ def attack_size(option: Option) -> str:
 def price(result: Hardening, option: PricedOption) -> str:
     """Say what an option would have cost, beside the unchanged detector."""
     before, periods = result.unchanged, result.basis.periods
-    since = f"From {periods[0]} on" if periods else "On later rows"
+    since = f"From {periods[0]} on" if periods else f"On later {result.basis.row}s"
     return (
         f"{since}, it would have raised {percent(option.false_alarm_rate)} false alarms instead of "
         f"{percent(before.false_alarm_rate)}. Its recall is {percent(option.recall)} instead of "
@@ -68,9 +68,14 @@ def price(result: Hardening, option: PricedOption) -> str:
 def running_cost(before: PricedOption, option: PricedOption) -> str:
     """Say how fast an option learns and trains, beside the unchanged detector."""
     learns = "It does not accept a new benign pattern"
+    change = (
+        "a level shift"
+        if option.learning and option.learning.noun == "sample"
+        else "a new benign pattern"
+    )
     if option.learning is not None:
         was = f"instead of {learning_text(before.learning)}" if before.learning else "unlike now"
-        learns = f"It accepts a new benign pattern after {learning_text(option.learning)}, {was}"
+        learns = f"It accepts {change} after {learning_text(option.learning)}, {was}"
     now, then = (seconds_text(each.train_seconds) for each in (before, option))
     return f"{learns}." + f" A retrain takes {then} instead of {now}." * bool(now and then)
 
@@ -83,7 +88,7 @@ def learning_text(learning: Learning | None) -> str:
     """
     if learning is None:
         return "too slowly"
-    rows = counted(learning.rows, "row")
+    rows = counted(learning.rows, learning.noun)
     return f"{counted(learning.periods, 'period')} ({rows})" if learning.periods else rows
 
 

@@ -71,7 +71,8 @@ def _never_learned(problem: SeriesProblem, consecutive: int) -> Bound | None:
     if not problem.clean.alarms[problem.valid.start + consecutive - 1 :].any():
         return None
     assumptions = ("the band's warm-up, at the start of the history, is not altered",)
-    return Bound(name="fixed band", at_least=problem.alterable + 1, assumptions=assumptions)
+    never = problem.alterable + 1
+    return Bound(name="fixed band", at_least=never, assumptions=assumptions, impossible=True)
 
 
 def _adapters_alone(detector: BandDetector) -> list[BandDetector]:
