@@ -30,7 +30,7 @@ def render(result: Result, view: View) -> Any:
 def document_of(result: Result) -> Document:
     """Lay out a result of any type."""
     if isinstance(result, Report):
-        return (series if result.series else layout).document_of(result)
+        return series.document_of(result) if result.series else layout.document_of(result)
     if isinstance(result, Gate):
         return gate.document_of(result)
     if isinstance(result, Backtest):

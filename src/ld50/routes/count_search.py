@@ -5,7 +5,7 @@ bisection only brings the count down quickly, and the counts that it skipped are
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -54,7 +54,8 @@ def search(
     if climb:
         counts.climb(most)
     elif guess is None:
-        if any(counts.works(count) for count in _probes(most)):
+        is_dear = evaluator.best is not None and len(evaluator.problem.data) >= LARGE
+        if any(counts.works(count) for count in ([most] if is_dear else _probes(most))):
             counts.descend(first_step=1 / 8)
     elif counts.works(min(guess, most)):
         counts.descend(first_step=1 / 64)
@@ -67,6 +68,21 @@ def search(
     if counts.best is None:
         return offer_not_found(evaluator, route, min(most, max(counts.failed, default=0)))
     return evaluator.offer(route, counts.best, note)
+
+
+def search_best_of(evaluator: Evaluator, routes: Sequence[tuple[str, PoisonOfSize, str]]) -> None:
+    """Try each named route just below the best attack, and count the clearest winner down first.
+
+    The others then cost one more replay each.
+    """
+    most, winners = most_records(evaluator), []
+    for route, poison_of, note in routes:
+        if not evaluator.spent and evaluator.hides(poison := poison_of(most)):
+            winners.append((evaluator.margin(poison), route, poison_of, note))
+        else:
+            search(evaluator, route, poison_of, note)
+    for _, route, poison_of, note in sorted(winners, key=lambda winner: winner[0]):
+        search(evaluator, route, poison_of, note)
 
 
 def bisected(works: Callable[[int], bool], fails: int, enough: int) -> int:

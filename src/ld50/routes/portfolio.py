@@ -21,7 +21,7 @@ from ld50.detectors.adapters.transductive import TransductiveDetector
 from ld50.detectors.schedules.refitted_steps import OnlineWithRefit
 from ld50.detectors.schedules.streams import Stream
 from ld50.routes.column_statistics import statistics_of
-from ld50.routes.count_search import SCANNED, PoisonOfSize, cycling, mixed, search
+from ld50.routes.count_search import SCANNED, PoisonOfSize, cycling, mixed, search, search_best_of
 from ld50.routes.decoys import Decoys
 from ld50.routes.few_columns import (
     narrower_problems,
@@ -144,9 +144,11 @@ class RefitRoutes(Routes):
             yield partial(offer_overflow, evaluator)
         # A bridge serves detectors that link rows, and those are fitted with their target.
         links = problem.detector.mode == "transductive" or self._is_thorough(evaluator)
-        for route, poison_of, note in sized_routes(problem, anchor):
-            if links or route != "bridge":
-                yield partial(search, evaluator, route, poison_of, note)
+        routes = [each for each in sized_routes(problem, anchor) if links or each[0] != "bridge"]
+        if self.brief and evaluator.best is not None and not problem.detector.is_random:
+            yield partial(search_best_of, evaluator, routes)
+        else:
+            yield from (partial(search, evaluator, *each) for each in routes)
 
     def _by_column(self, evaluator: Evaluator, normal: Floats) -> Steps:
         """Change one column, or those that give the target away; then keep to narrower threats."""

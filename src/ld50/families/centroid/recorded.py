@@ -31,7 +31,7 @@ def useful_rows(problem: Problem) -> Floats:
     ahead = np.flatnonzero((positions > 0) & (positions < task.displacement + 2))
     # The centre leaves the line where the rows do, so some that are off it are kept too.
     ahead = ahead[np.argsort(distances(features[ahead], task.target), kind="stable")]
-    chosen = [ahead[:_ROWS_A_STOP], thinned(ahead, _OTHER_ROWS), positions.argmax(0, keepdims=True)]
+    chosen = [ahead[:_ROWS_A_STOP], thinned(ahead, _OTHER_ROWS), np.array([positions.argmax()])]
     for stop in np.linspace(0, task.displacement, _STOPS):
         near = ahead[(positions[ahead] - stop) ** 2 + aside[ahead] <= 1]
         chosen.append(near[np.argsort(-positions[near], kind="stable")[:_ROWS_A_STOP]])
