@@ -1,5 +1,7 @@
 import json
 
+import numpy as np
+import pandas as pd
 import pytest
 from traffic_samples import dump, odd_urls, shop_urls
 
@@ -45,3 +47,21 @@ def test_verify_notices_changed_labels(tmp_path):
     assert main(["verify", "report.json"]) == 0
     mark(9)
     assert main(["verify", "report.json"]) == 1
+
+
+@pytest.mark.parametrize("detector", ["dbscan", "centroid"])
+def test_a_past_alert_is_a_target_with_its_row_and_its_features(detector):
+    values = np.random.default_rng(0).uniform(90, 110, 120).round(1)
+    values[90] = 200
+    frame = pd.DataFrame({"at": pd.date_range("2024", periods=120, freq="h"), "load": values})
+    frame[::-1].to_csv("load.csv", index=False)
+    options = f"--series -d {detector} --budget 2 --no-compare --json report.json --poison p.csv"
+    assert main(["audit", "load.csv", *options.split()]) == 0
+    (past,) = [f for f in ld50.load_report("report.json").findings if f.name.startswith("row")]
+    assert past.name == "row 30"
+    assert past.target.decoded().iloc[0].to_dict() == {
+        "load": 200,
+        "load_change_1": 200 - values[89],
+    }
+    assert list(pd.read_csv("p.csv")) == ["target", "at", "load"]
+    assert main(["verify", "report.json"]) == 0

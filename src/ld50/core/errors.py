@@ -20,9 +20,11 @@ def as_keyword(option: str, value: str) -> str:
 
     >>> as_keyword("types", '"port=text"')
     'types={"port": "text"}'
+    >>> as_keyword("types", '"up{job=api}=float"')
+    'types={"up{job=api}": "float"}'
     """
     if value and option in ("fill", "types", "where"):
-        column, _, given = value.partition("=")
+        column, _, given = value.partition("=") if option == "where" else value.rpartition("=")
         value = f'{{{column}": "{given}}}'
     return f"{option}={value}" if value else option
 

@@ -1,11 +1,12 @@
 """The user's columns, and the way back from ld50's matrices to the user's own kind of table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
+from pydantic import NonNegativeInt
 
 from ld50.core.arrays import Floats, Mask
 from ld50.core.base_models import Stored
@@ -120,6 +121,25 @@ class Schema(Stored):
     """Of a matrix or a sequence as a whole."""
     times: TimeAxis | None = None
     """Of a series."""
+    built: NonNegativeInt = 0
+    """How many of the last columns are features built from a series. Only targets have them."""
+
+    @property
+    def of_poison(self) -> "Schema":
+        """The same without the built features."""
+        if not self.built:
+            return self
+        return Schema(
+            container=self.container, columns=self.columns[: -self.built], times=self.times
+        )
+
+    def with_built(self, names: Sequence[str]) -> "Schema":
+        """Add the columns of features that are built from this series."""
+        if not names:
+            return self
+        built = tuple(Column(name=name, kind="float", dtype="float64") for name in names)
+        columns = self.columns + built
+        return Schema(container=self.container, columns=columns, times=self.times, built=len(built))
 
     @cached_property
     def categorical(self) -> Mask:

@@ -109,6 +109,7 @@ class Incident(Target):
     start: int
     """How many samples of that history come before it."""
     ticks: Ticks
+    is_past_alert: bool = False
 
     @property
     def values(self) -> Floats:
@@ -223,6 +224,10 @@ class SeriesDetector(Detector):
 
     def fit(self, data: Training, seed: int | None) -> Model:
         return Replay(self, data.no_poison, seed)
+
+    def built_features(self, samples: Samples) -> Any:
+        """Give a frame of the features beside the values, for the last samples; or None."""
+        return None
 
     def first_alterable(self, threat: Threat) -> int:
         """Give the earliest sample that poison may alter.

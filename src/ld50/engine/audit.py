@@ -154,7 +154,8 @@ def run_audit(
 ) -> Report:
     """Attack every target, then run the studies."""
     workers, report, finished = workers or Workers(), plan.report, dict[int, Finding]()
-    with workers.on(plan.data.schema, _journal_key(plan)):
+    schema = plan.solver.schema if isinstance(plan, SeriesPlan) else plan.data.schema
+    with workers.on(schema, _journal_key(plan)):
         findings = workers.run(
             STAGE,
             partial(_finding, plan),

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from ld50.core.errors import InputError
+from ld50.core.results.findings import Finding
 from ld50.core.results.report import Report
 from ld50.core.source import DropCause, ReadOptions, SeriesOptions, Source
 
@@ -73,8 +74,16 @@ class InputFiles:
                 "data": report.data.model_copy(update=read),
                 "selection": report.selection.model_copy(update={"dropped": self._dropped(report)}),
                 "knowledge": report.knowledge and report.knowledge.model_copy(update=sample),
+                "findings": tuple(self._named(finding, report) for finding in report.findings),
             }
         )
+
+    def _named(self, finding: Finding, report: Report) -> Finding:
+        """Name a past alert of a series by its first row in the file, like any flagged row."""
+        if report.series is None or not report.series.incidents[finding.position].is_past_alert:
+            return finding
+        row = self.data.row_numbers[int(finding.target.rows[0, 0])]
+        return finding.model_copy(update={"name": f"row {row}"})
 
     def _dropped(self, report: Report) -> dict[DropCause, int]:
         """Count the rows that the readers left out and that would have been candidates."""

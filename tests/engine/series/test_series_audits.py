@@ -279,3 +279,19 @@ def test_verify_notices_a_forged_finding(change, problem, tmp_path):
 def test_bad_input_gets_one_line(arguments, keywords, message):
     with pytest.raises(InputError, match=message):
         ld50.audit(*arguments, **keywords)
+
+
+def test_only_a_tall_past_alert_is_a_target():
+    series = calm(400)
+    series.iloc[[105, 250, 370]] = 190, 125, 160
+    assert BAND.flags(series).sum() == 3
+    (past,) = ld50.audit(BAND, series, threat=SILENT).findings[6:]
+    assert past.target.decoded().to_dict() == series[370:371].to_dict()
+    assert not BAND.flags(altered(series, past.poison, series[:0])).iloc[370]
+
+
+def test_verify_takes_a_reports_own_incidents_without_their_features():
+    detector, spike = DBSCAN(6, min_samples=5), following(SERIES, 190)
+    report = ld50.audit(detector, SERIES, spike, series=ld50.SeriesFeatures(), compare=False)
+    assert report.findings[0].target.decoded().iloc[0].tolist() == [190, 190 - SERIES.iloc[-1]]
+    assert ld50.verify(report, SERIES, detector=detector)

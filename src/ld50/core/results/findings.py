@@ -10,7 +10,7 @@ from pydantic import Field, field_serializer, model_validator
 from ld50.core.base_models import Stored
 from ld50.core.results.groups import GroupInfo, RecallCurve
 from ld50.core.results.reliability import Reliability
-from ld50.core.results.stored_records import StoredRecords
+from ld50.core.results.stored_records import StoredRecords, StoredTarget
 from ld50.core.results.timeline import Timeline
 from ld50.core.schema import Cell
 from ld50.core.threat import Attacker, GoalName, Threat
@@ -160,8 +160,8 @@ class Finding(Bracket):
     position: int
     """Counted from 0, in the table that the target came from."""
     label: Cell | None = None
-    target: StoredRecords
-    """The record, or a typical one of a group."""
+    target: StoredTarget
+    """The record, a typical one of a group, or an incident's samples with their features."""
     giveaway: Giveaway | None = None
     group: GroupInfo | None = None
     brackets: tuple[Bracket, ...]

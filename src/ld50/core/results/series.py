@@ -33,6 +33,8 @@ class IncidentInfo(Stored):
     samples: int
     peak: float
     """Its value farthest from the usual level."""
+    is_past_alert: bool = False
+    """It is one of the history's own alerts, where no incident was given or labelled."""
 
 
 class Blindness(Stored):

@@ -1,6 +1,6 @@
 """Records in a report's JSON: runs in the user's own values or, if there are many, packed."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -102,7 +102,7 @@ def _encoded(schema: Schema, cells: list[Cell | None] | dict[str, float | None])
     return row
 
 
-def _read(value: Any, parse: Any, info: ValidationInfo) -> Records:
+def _read(is_target: bool, value: Any, parse: Any, info: ValidationInfo) -> Records:
     if isinstance(value, PackedRecords):
         return value
     if isinstance(value, Records):
@@ -111,7 +111,7 @@ def _read(value: Any, parse: Any, info: ValidationInfo) -> Records:
     if not isinstance(info.context, Schema):
         raise ValueError("records can only be read as part of a report")
     read = PackedRecords.checked if isinstance(value, dict) else from_runs
-    return read(info.context, parse(value))
+    return read(info.context if is_target else info.context.of_poison, parse(value))
 
 
 def _write(records: Records) -> list[Run] | PackedRuns:
@@ -120,15 +120,18 @@ def _write(records: Records) -> list[Run] | PackedRuns:
     return to_runs(records)
 
 
-def _pydantic_schema(_: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+def _pydantic_schema(is_target: bool, _: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
     forms = {"runs": list[Run], "packed": PackedRuns}
     stored = core_schema.tagged_union_schema(
         {name: handler.generate_schema(form) for name, form in forms.items()},
         lambda value: "packed" if isinstance(value, dict) else "runs",
     )
     writer = core_schema.plain_serializer_function_ser_schema(_write, return_schema=stored)
-    return core_schema.with_info_wrap_validator_function(_read, stored, serialization=writer)
+    read = partial(_read, is_target)
+    return core_schema.with_info_wrap_validator_function(read, stored, serialization=writer)
 
 
-StoredRecords = Annotated[Records, GetPydanticSchema(_pydantic_schema)]
+StoredRecords = Annotated[Records, GetPydanticSchema(partial(_pydantic_schema, False))]
 """The type of a report's field that holds records. Reading it needs the `Schema` as context."""
+StoredTarget = Annotated[Records, GetPydanticSchema(partial(_pydantic_schema, True))]
+"""The same for records that also hold the features built from a series."""

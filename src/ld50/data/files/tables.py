@@ -55,6 +55,8 @@ class FileTable:
     """The column that `groups` names, if the file has it. It is no part of the frame."""
     roles: dict[str, str] = field(default_factory=dict)
     """The names of the columns that the options `time` and `source` keep in the frame."""
+    row_numbers: Any = None
+    """Of a series, whose frame is indexed by time: each sample's row in the file."""
 
     @property
     def features(self) -> tuple[str, ...]:

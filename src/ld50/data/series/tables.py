@@ -93,7 +93,7 @@ def _timed(file: _SeriesFile, series: SeriesOptions) -> FileTable:
     frame = file.table.frame.set_axis(file.times)
     if series.counter:
         frame = frame.assign(**{name: counter_rates(frame[name]) for name in file.table.features})
-    return replace(file.table, frame=frame)
+    return replace(file.table, frame=frame, row_numbers=file.table.frame.index)
 
 
 def _read_targets(

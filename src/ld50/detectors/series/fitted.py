@@ -11,7 +11,7 @@ from ld50.core.recent import Recent
 from ld50.core.series import Samples, SeriesDetector, Verdicts
 from ld50.core.threat import Threat
 from ld50.data.from_memory import count_of
-from ld50.detectors.series.steps import SeriesSteps, feature_steps, rows_at, steps_of
+from ld50.detectors.series.steps import SeriesSteps, beside_values, feature_steps, rows_at, steps_of
 from ld50.estimators.conventions import (
     fitted_labels,
     fresh_copy,
@@ -59,6 +59,12 @@ class FittedDetector(SeriesDetector):
 
     def first_alterable(self, threat: Threat) -> int:
         return 0
+
+    def built_features(self, samples: Samples) -> Any:
+        learned = np.full(len(samples.values), not self._is_inductive)
+        learned[: samples.start] = ~self.data.labelled[: samples.start]
+        features = SeriesSteps.fit(feature_steps(self.data), self.data.frame(samples), learned)[1]
+        return beside_values(features, self.data)
 
     def judge(self, candidates: Sequence[Samples], seed: int | None) -> list[Verdicts]:
         with isolated(self.seed_for(seed)):

@@ -33,6 +33,12 @@ def feature_steps(history: History) -> list[Any]:
     return [SeriesFeatures(options.periods, options.differences, options.window)] if options else []
 
 
+def beside_values(features: Any, history: History) -> Any:
+    """Leave out of those features the one with which each metric begins, its value."""
+    width = features.shape[1]
+    return features.iloc[:, np.arange(width) % (width // len(history.names)) > 0]
+
+
 def rows_at(table: Any, places: Ints) -> Any:
     """Take rows out of a frame or a matrix."""
     return table.iloc[places] if hasattr(table, "iloc") else table[places]

@@ -20,6 +20,7 @@ from ld50.detectors.schedules.streams import Retraining, Stream, schedule_of
 from ld50.detectors.series.probing import probe_alarms
 from ld50.detectors.series.steps import (
     SeriesSteps,
+    beside_values,
     feature_steps,
     rows_at,
     steps_of,
@@ -108,6 +109,9 @@ class StreamDetector(SeriesDetector):
 
     def first_alterable(self, threat: Threat) -> int:
         return self.warm_up
+
+    def built_features(self, samples: Samples) -> Any:
+        return beside_values(self._made.features(self.data.frame(samples)), self.data)
 
     def judge(self, candidates: Sequence[Samples], seed: int | None) -> list[Verdicts]:
         verdicts = []

@@ -25,17 +25,17 @@ _GRAIN = 0.002
 _LOWEST, _HIGHEST = 1e-4, 30.0
 
 
-def alarm_episodes(detector: SeriesDetector, metric: int, most: int) -> Iterator[Incident]:
-    """Take the history's tallest runs of alarms for its real incidents, where none is labelled."""
+def alarm_episodes(detector: SeriesDetector, metric: int) -> Iterator[Incident]:
+    """List the history's runs of alarms, tallest first. With no labels, they are its incidents."""
     history, runs = detector.data, stretches(detector.false_alarms)
     distances = np.abs(history.values - np.median(history.values, axis=0)).max(axis=1)
     heights = np.maximum.reduceat(np.append(distances, 0), runs.ravel())[::2]
-    for start, stop in runs[np.argsort(heights, kind="stable")[::-1][:most]].tolist():
+    for start, stop in runs[np.argsort(heights, kind="stable")[::-1]].tolist():
         start = max(start - detector.consecutive + 1, 1)
         if start < stop:
             rows, ticks = history.rows[start:stop], history.ticks[start:stop]
             name = f"alert at {time_text(history.axis, ticks)}"
-            yield Incident(rows, name, metric=metric, start=start, ticks=ticks)
+            yield Incident(rows, name, metric=metric, start=start, ticks=ticks, is_past_alert=True)
 
 
 def blindness_after(incident: Incident, detector: SeriesDetector) -> Blindness:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,15 @@ from ld50.core.threat import Threat
 from ld50.data.series.metrics import Metrics
 from ld50.data.series.samples import looks_like_counter
 from ld50.engine.series.blindness import alarm_episodes
-from ld50.engine.series.incidents import made_incidents, peak_of
+from ld50.engine.series.incidents import is_tall, made_incidents, peak_of
 
 _EPISODES = 3
-"""So many past alerts of an unlabelled metric are measured for blindness, or one each of many."""
+"""So many past alerts of an unlabelled metric are attacked, and measured for blindness.
+
+Of many metrics, one each is measured and none attacked, so that all face the same incidents.
+"""
+_TALLEST = 20
+"""The past alerts among which those to attack are looked for."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +82,7 @@ class Choice:
                 clean = detector.replay([(each, history.no_poison) for each in incidents])
             seen = [v.alarms[i.start :].any() for i, v in zip(incidents, clean, strict=True)]
             kept = [i for i, s in zip(incidents, seen, strict=True) if s or origin == "given"]
-            missed = [incident.name for incident in incidents if incident not in kept]
+            missed = [i.name for i in incidents if i not in kept and not i.is_past_alert]
             most = None if origin == "given" else self._most
             self._left_out += len(kept) - len(kept[:most])
             for incident in kept[:most]:
@@ -90,7 +96,7 @@ class Choice:
                 episodes = _EPISODES if len(self._data.histories) == 1 else 1
                 made = origin == "made"
                 self.real += (
-                    alarm_episodes(detector, metric, episodes) if made else incidents[:most]
+                    islice(alarm_episodes(detector, metric), episodes) if made else incidents[:most]
                 )
         missing = self._data.times - len(history)
         self.metrics.append(
@@ -146,6 +152,7 @@ class Choice:
         if self._data.origin == "made":
             is_alone = len(self._data.histories) == 1
             incidents = list(made_incidents(detector, metric, self._data.times, is_alone))
+            incidents += self._past_alerts(detector, metric) if is_alone else []
         needed = max(detector.warm_up, detector.first_alterable(self._threat) + 1)
         for incident in (each for each in incidents if each.start < needed):
             name = listed(detector.data.names, 3)
@@ -157,6 +164,17 @@ class Choice:
             if self._data.origin == "given" and len(self._data.histories) == 1:
                 raise self._short[name]
         return [incident for incident in incidents if incident.start >= needed]
+
+    def _past_alerts(self, detector: SeriesDetector, metric: int) -> list[Incident]:
+        """List the tallest past alerts that have room for an attack before them.
+
+        One that barely left the band is no incident, and would pass for the weakest.
+        """
+        quiet = self._threat.model_copy(update={"silent": True})
+        room = max(1, min(detector.window, len(detector.data) // 4))
+        first = max(detector.warm_up, detector.first_alterable(quiet) + room)
+        alerts = islice(alarm_episodes(detector, metric), _TALLEST)
+        return [a for a in alerts if a.start >= first and is_tall(a, detector)][:_EPISODES]
 
     def _keep(self, incident: Incident, detector: SeriesDetector) -> None:
         if self._threat.ranges:
@@ -172,6 +190,7 @@ class Choice:
                 metric=incident.metric,
                 samples=len(incident.row),
                 peak=incident.values[row, column],
+                is_past_alert=incident.is_past_alert,
             )
         )
         prefix = f"{detector.data.names[0]}: " * (len(self._data.histories) > 1)

@@ -34,6 +34,13 @@ def made_incidents(
             yield Incident(rows, name, metric=metric, start=len(history), ticks=ticks)
 
 
+def is_tall(incident: Incident, detector: SeriesDetector) -> bool:
+    """Say whether an incident goes at least as far as the lowest that is made up."""
+    recent = detector.data.normal_before(incident.start, detector.window)
+    distances = np.abs(incident.values - recent.mean(axis=0))
+    return bool((distances >= HEIGHTS[0] * _spread(recent, detector.data.values)).any())
+
+
 def _spread(recent: Floats, values: Floats) -> Floats:
     """Give each metric's deviation: if it is 0 of late, the whole history's, and failing that 1."""
     return np.where(np.ptp(recent, axis=0) > 0, spread_of(recent), spread_of(values))

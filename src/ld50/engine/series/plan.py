@@ -114,12 +114,15 @@ def plan_series(
     first = choice.first_detector()
     threats = [threat, threat.model_copy(update={"silent": True})]
     threats = threats[: 1 + (options.compare and not threat.silent and choice.can_be_silent)]
+    built = first.built_features(first.data.samples)
+    schema = metrics.schema.with_built([] if built is None else list(built.columns))
     solver = SeriesSolver(
         Deployment.of(first),
         tuple(("unflagged", t) for t in threats),
         None,
         options,
         deployed=deployed,
+        schema=schema,
     )
     proved = not choice.targets or solver.problem(choice.targets[0]).proofs
     seconds = first.data.axis.tick_seconds
@@ -138,7 +141,7 @@ def plan_series(
             sha256=hashlib.sha256(
                 " ".join(h.digest for h in metrics.histories).encode()
             ).hexdigest(),
-            features=metrics.schema,
+            features=schema,
             left_out={} if label is None else {str(label): "the label"},
             label=label,
             normal=metrics.normal,

@@ -13,7 +13,8 @@ from ld50.core.problem import Deployment
 from ld50.core.recent import Recent
 from ld50.core.records import Records, Target
 from ld50.core.results.findings import Bracket, Figure, Finding
-from ld50.core.series import Incident
+from ld50.core.schema import Schema
+from ld50.core.series import Incident, SeriesDetector
 from ld50.core.series_problem import SeriesProblem
 from ld50.core.threat import GoalName, Threat
 from ld50.engine.refuted_proofs import refutation
@@ -30,6 +31,8 @@ class SeriesSolver(Solver):
 
     deployed: Callable[[int], Deployment]
     """Gives the detector on the metric in this place."""
+    schema: Schema
+    """Of the targets in the report."""
     _problems: Recent[SeriesProblem] = field(default_factory=lambda: Recent(2), repr=False)
 
     def __post_init__(self) -> None:
@@ -50,6 +53,16 @@ class SeriesSolver(Solver):
             lambda: SeriesProblem.of(self.deployed(target.metric), target, asked),
         )
 
+    def as_seen(self, target: Target) -> Records:
+        """Give an incident's samples, with the features that the detector gets for them."""
+        assert isinstance(target, Incident)
+        detector, rows = self.deployed(target.metric).detector, target.row
+        assert isinstance(detector, SeriesDetector)
+        if self.schema.built:
+            built = detector.built_features(target.after(detector.data, detector.data.no_poison))
+            rows = np.hstack([rows, built.to_numpy()[-len(rows) :]])
+        return Records.of(self.schema, rows)
+
     def finding(self, target: Target) -> Finding:
         limits, count = (self.options.max_refits, self.options.max_seconds), len(self.asked)
         fits, seconds = limits[0] and max(1, limits[0] // count), limits[1] and limits[1] / count
@@ -65,7 +78,7 @@ class SeriesSolver(Solver):
             name=target.name,
             position=target.position,
             label=target.label,
-            target=Records.of(self.deployment.data.schema, target.row),
+            target=self.as_seen(target),
             brackets=tuple(reversed(brackets)),
         )
 

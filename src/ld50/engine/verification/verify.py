@@ -292,7 +292,9 @@ class _Check:
         if stated.options.hide is not None:
             return _own_groups(stated)
         if stated.series is not None:
-            return {finding.name: finding.target.decoded() for finding in stated.findings}
+            schema = stated.data.features.of_poison
+            width = len(schema.columns)
+            return {f.name: schema.decode(f.target.rows[:, :width]) for f in stated.findings}
         return stated.data.features.decode(np.vstack([f.target.rows for f in stated.findings]))
 
     def _detector(self, given: Any) -> Any:

@@ -62,7 +62,7 @@ def _samples(report: Report, only: str | None) -> Any:
 
     series = report.series
     assert series is not None
-    schema, attacks = report.data.features, _attacks(report, only)
+    schema, attacks = report.data.features.of_poison, _attacks(report, only)
     rows = np.vstack([np.empty((0, len(schema.columns))), *(poison.rows for _, poison in attacks)])
     table, sizes = pd.DataFrame(schema.decode(rows)), [len(poison) for _, poison in attacks]
     table = table.reset_index(names=table.index.name or "time", allow_duplicates=True)

@@ -28,7 +28,14 @@ from ld50.render.document import (
     Tone,
 )
 from ld50.render.series import charts, tables
-from ld50.render.series.wording import attack_text, blind_time, blindness_text, duration, value_text
+from ld50.render.series.wording import (
+    attack_text,
+    blind_time,
+    blindness_text,
+    duration,
+    incident_name,
+    value_text,
+)
 
 _ORIGINS = {
     "given": "given",
@@ -181,7 +188,7 @@ def _sections(
         draw = partial(charts.attack, series.picture, series.step_seconds)
         title = counted(shown.at_most or 0, "altered sample") + ", silently" * shown.threat.silent
         blocks: list[Block] = [Chart("attack", title, _CAPTION, draw), details(finding)]
-        yield Section(f"The cheapest attack: {finding.name}", blocks, brief=False)
+        yield Section(f"The cheapest attack: {incident_name(finding, series)}", blocks, brief=False)
     if len(series.metrics) > 1:
         yield Section("Metrics, weakest first", [tables.metrics_table(report, series, gate)])
     elif report.findings:
@@ -228,6 +235,8 @@ def _coverage(report: Report, series: SeriesInfo, spelling: Spelling) -> Iterato
     }
     counts = [f"{count:,} {fate}" for fate, count in fates.items() if count]
     origin = _ORIGINS.get(selection.origin, "chosen")
+    if any(incident.is_past_alert for incident in series.incidents):
+        origin = f"in all: the tallest past alerts, and others {origin}"
     yield "Incidents", "; ".join([f"{selection.candidates:,} {origin}", *counts])
     if options := series.features:
         built = [

@@ -10,7 +10,7 @@ from ld50.engine.gate import Gate, judge
 from ld50.render.audit.tables import OUTCOMES, details
 from ld50.render.audit.wording import dose_cell
 from ld50.render.document import Cell, Columns, Facts, Table, share_cell, table_of
-from ld50.render.series.wording import blind_time, duration, manner, value_text
+from ld50.render.series.wording import blind_time, duration, incident_name, manner, value_text
 
 _BLANK = Cell("", inf)
 
@@ -24,7 +24,7 @@ def weakness(finding: Finding) -> tuple[float, ...]:
 def incidents_table(report: Report, series: SeriesInfo, gate: Gate | None) -> Table:
     """Tabulate each incident's doses, weakest first."""
     columns: Columns[Finding] = {
-        "Incident": lambda f: Cell(f.name, f.position),
+        "Incident": lambda f: Cell(incident_name(f, series), f.position),
         "Label": lambda f: Cell("" if f.label is None else str(f.label)),
         "Peak": lambda f: _value(series.incidents[f.position].peak),
         "Gate": lambda f: _outcome([f], gate),

@@ -1,7 +1,7 @@
 """Attacks and blind spells in an operator's words."""
 
 from ld50.core.formatting import counted, percent, quantity
-from ld50.core.results.findings import Bracket
+from ld50.core.results.findings import Bracket, Finding
 from ld50.core.results.series import Blindness, SeriesInfo
 
 _UNITS = (("day", 86_400, 2), ("hour", 3600, 1.5), ("minute", 60, 1.5), ("second", 1, 0))
@@ -30,6 +30,12 @@ def value_text(value: float) -> str:
     ('45.24', '12,346', '3e+20')
     """
     return quantity(value) if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def incident_name(finding: Finding, series: SeriesInfo) -> str:
+    """Name a finding's incident. A past alert has its time, and its row if it came from a file."""
+    own = series.incidents[finding.position].name
+    return finding.name if finding.name.endswith(own) else f"{own} ({finding.name})"
 
 
 def attack_text(bracket: Bracket, series: SeriesInfo) -> str:
