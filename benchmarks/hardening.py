@@ -70,16 +70,19 @@ def made_up(rows, count, reach, rng):
 def later(detector, history, days, window, every, attacks):
     """Retrain through these days. Give the false alarms, and the last model's certificates.
 
-    A vote of one flags as the detector does, and lets DBSCAN judge new rows.
+    Any detector but a vote has a certificate of 1 for each attack that it flags.
     """
-    is_vote = isinstance(detector, ld50.Partitioned)
-    vote = clone(detector) if is_vote else ld50.Partitioned(detector, 1)
-    columns, alarms = [*attacks, *filter(None, [getattr(detector, "by", None)])], []
+    # A vote of one flags as the detector does, but always with -1, and lets DBSCAN judge new rows.
+    is_ready = type(detector).__module__.startswith("ld50") and hasattr(detector, "predict")
+    model = clone(detector) if is_ready else ld50.Partitioned(detector, 1)
+    stamps = {by for name, by in model.get_params().items() if name.split("__")[-1] == "by" and by}
+    columns, alarms = [*attacks, *stamps], []
     for day in [*days[::every], days[-1] + DAY]:
-        vote.fit(history.loc[history.day.between(day - window * DAY, day - DAY), columns])
+        model.fit(history.loc[history.day.between(day - window * DAY, day - DAY), columns])
         if len(rows := history.loc[history.day.between(day, day + (every - 1) * DAY), columns]):
-            alarms += list(vote.predict(rows) < 0)
-    return np.mean(alarms), vote.certificate(attacks)
+            alarms += list(model.predict(rows) < 0)
+    certify = getattr(model, "certificate", lambda rows: 1 * (model.predict(rows) < 0))
+    return np.mean(alarms), certify(attacks)
 
 
 def line(folder, name, kind, seed):

@@ -36,7 +36,7 @@ PATTERN_SHARE = 0.1
 """Of the traffic."""
 _MOST_PERIODS, _LEAST_PERIODS, _FITTED_ROWS, _ASKED_ROWS = 24, 4, 200_000, 12_000
 """Each half of a backtest is cut down to even samples of its periods, and of their rows."""
-_COUNTS = 15
+_COUNTS = 13
 _BATCH_SHARE, _LEAST_BATCH = 0.05, 24
 
 
@@ -119,18 +119,18 @@ class Run:
         return Training(course.feed.data.schema, course.rows(course.learned(course.periods)))
 
     def learning(self, pattern: Floats) -> Learning | None:
-        """Find how much of a pattern makes most of it pass. None if half a window is too little.
+        """Find how much of a pattern makes most of it pass. None if a window of it is too little.
 
         The pattern arrives among the latest real rows, with their times and sources.
         """
         history, course = self.schedule.history, self.course
         span = course.span(course.periods)
-        beside = np.arange(
-            span.stop - 1, (span.start + span.stop) // 2 - 1, -round(1 / PATTERN_SHARE)
-        )
+        beside = np.arange(span.stop - 1, span.start - 1, -round(1 / PATTERN_SHARE))
         rows = np.resize(pattern[PROBES:], (len(beside), history.width))
         rows = np.hstack([rows, history.data.rows[beside, history.width :]])
-        counts = np.unique(np.geomspace(1, len(rows), _COUNTS).round().astype(int))
+        half = -(-len(rows) // 2)
+        counts = np.r_[np.geomspace(1, half, _COUNTS), 0.7 * len(rows), len(rows)]
+        counts = np.unique(np.clip(counts.round(), 1, len(rows)).astype(int))
 
         def accepts(place: int) -> bool:
             more = self.schedule.extended(course, rows[: counts[place]][::-1])
@@ -141,12 +141,13 @@ class Run:
             return None
         first, sent = beside[counts[place] - 1], int(counts[place])
         if not course.periods:
-            return Learning(rows=sent)
+            return Learning(rows=sent, is_slow=sent > half)
         # The history may be too short to have periods all through the latest window.
         first_period = np.searchsorted(course.starts, first, "right") - 1
         pace = course.periods / (course.starts[-1] - course.starts[0])
         earlier = int(np.ceil(max(course.starts[0] - first, 0) * pace))
-        return Learning(rows=sent, periods=int(course.periods - max(first_period, 0) + earlier))
+        periods = int(course.periods - max(first_period, 0) + earlier)
+        return Learning(rows=sent, periods=periods, is_slow=sent > half)
 
 
 class Backtester:

@@ -39,14 +39,15 @@ from ld50.estimators.steps import split
 _STRIKE_PERIODS = 8
 """Of attacks that strike at their own times, those of so many periods are used."""
 _ASKED_APART, _CHECKED, _LEAST_CHECKED = 60, 20, 3
-_SAMPLED_ROWS = 20_000
+_FEW_ROWS, _SAMPLED_ROWS = 1000, 20_000
 _IN_ROW_ORDER = (
     "With no schedule, the rows count as in time order, and the backtest's window holds "
     f"{percent(WINDOW_SHARE)} of them. A vote there has fewer voters, each of its final size."
 )
 _LEARNING = (
     f"To measure learning, a new cluster makes up {percent(PATTERN_SHARE)} of the traffic, from "
-    "many sources{}. An option has all but stopped learning if half a window is too little."
+    "many sources{}. An option has all but stopped learning if it needs over half a window, and "
+    "twice as long as your detector."
 )
 
 
@@ -81,6 +82,7 @@ class BatchHardener(TableHardener):
         repeated = np.resize(self._pool[0], (PROBES + 1, self._pool.shape[1]))
         self._pattern = repeated if pattern is None else pattern
         self.basis = self._basis()
+        self.fits_cheaply = len(self.training) < _FEW_ROWS and not adapter.is_random
 
     def ladders(self) -> list[list[Variant]]:
         tuner = Tuner(
@@ -116,7 +118,7 @@ class BatchHardener(TableHardener):
                 recall=float(caught.mean()),
                 certificates=self._certificates(change, latest),
                 unhideable=self._unhideable(change, latest, estimator),
-                learning=None if change.never_retrained else ungated.learning(self._pattern),
+                learning=None if change.never_learns else ungated.learning(self._pattern),
                 **self.training_cost(split_filters(estimator)[0], latest.latest_window()),
             )
 

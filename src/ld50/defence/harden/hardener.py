@@ -70,6 +70,8 @@ class Hardener(ABC, Generic[Own]):
 
     attacks_cheaply: ClassVar[bool] = False
     """Whether every option is attacked on all targets, even one that cannot be chosen."""
+    fits_cheaply = False
+    """Whether each option within the limits gets a brief attack, even if it cannot be chosen."""
     unchanged: Own
     never_retrained: Own
     basis: Basis

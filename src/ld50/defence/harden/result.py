@@ -24,6 +24,8 @@ class Learning(Stored):
     """Of the pattern."""
     periods: int | None = None
     """On a schedule: those over which they arrive."""
+    is_slow: bool = False
+    """Whether they take over half a window."""
     noun: str = "row"
     """What `rows` counts."""
 
@@ -216,7 +218,8 @@ class Hardening(Result):
         """Name the limits that the option breaks: "false alarms", "recall" and "learning"."""
         before = self.unchanged
         more_alarms = option.false_alarm_rate - before.false_alarm_rate
-        is_slow = option.learning is None and before.learning is not None
+        now, then = before.learning, option.learning
+        is_slow = now is not None and (then is None or (then.is_slow and then.rows > 2 * now.rows))
         if option.learning and before.learning and self.basis.slower_by is not None:
             is_slow = option.learning.rows > before.learning.rows + self.basis.slower_by
         breaks = {

@@ -8,6 +8,7 @@ and a whole audit if they may still win.
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from math import sqrt
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
@@ -17,7 +18,7 @@ from ld50.core.errors import first_line
 from ld50.core.results.report import Report, report_from
 from ld50.core.stopping import stop_if_due
 from ld50.defence.harden.hardener import Built, Change, Hardener, Request
-from ld50.defence.harden.result import Hardening, Option, Price, PricedOption
+from ld50.defence.harden.result import MOST_UNPROVED, Hardening, Option, Price, PricedOption
 from ld50.engine.parallel.workers import Workers
 from ld50.engine.registry import outside_plugins
 
@@ -81,6 +82,7 @@ class Search:
             job = partial(_climbed_down, hardener, self._empty, ladders)
             workers.run("Pricing options", job, len(ladders), Prices, self._prices, then)
             attack("Attacking options", self._worth_attacking())
+            attack("Attacking other options", dict.fromkeys(self._uncertified(), True))
             attack("Attacking options further", dict.fromkeys(self._may_win(), False))
         result = self._result(workers.stopped)
         return result if workers.stopped else hardener.concluded(result)
@@ -90,12 +92,15 @@ class Search:
         result = self._result(stopped=False)
         if self._hardener.attacks_cheaply:
             return dict.fromkeys((option.name for option in result.unattacked), False)
-        fit = [option for option in result.unattacked if not result.excesses(option)]
-        fit = [o for o in fit if not (result.must_learn and o.is_frozen)] or fit
-        full = [self._hardener.never_retrained.name, *_most_certified(fit)]
-        brief = [option.name for option in fit if not option.certificates]
-        names = [option.name for option in result.unattacked]
-        return {name: name not in full for name in dict.fromkeys(full + brief) if name in names}
+        never = [o.name for o in result.unattacked if o.name == self._hardener.never_retrained.name]
+        return dict.fromkeys(never + _most_certified(_eligible(result)), False)
+
+    def _uncertified(self) -> list[str]:
+        """List the options that are no votes, unless a proof puts the best out of their reach."""
+        best = (result := self._result(stopped=False)).best
+        if best and best.strength[0] > sqrt(MOST_UNPROVED) and not self._hardener.fits_cheaply:
+            return []
+        return [option.name for option in _eligible(result) if not option.certificates]
 
     def _may_win(self) -> list[str]:
         """List the options that deserve a whole audit, given the attacks so far."""
@@ -154,6 +159,12 @@ def _option_of(change: Change, price: Price, built: Built) -> PricedOption:
         **built._asdict(),
         **dict(price),
     )
+
+
+def _eligible(result: Hardening) -> list[PricedOption]:
+    """List the options that keep the limits and await an attack. Frozen ones are a last resort."""
+    fit = [option for option in result.unattacked if not result.excesses(option)]
+    return [option for option in fit if not (result.must_learn and option.is_frozen)]
 
 
 def _most_certified(options: list[PricedOption]) -> list[str]:
