@@ -118,7 +118,7 @@ def _tiles(result: Hardening, best: Option) -> Iterator[Tile]:
 
 def _sections(result: Hardening) -> Iterator[Section]:
     charts = [dose_against(measure, result) for measure in ("false_alarm_rate", "recall")]
-    if result.basis.schedule and len(result.basis.periods) > 2:
+    if result.basis.schedule and len(result.basis.periods) > 1:
         charts.insert(0, alarms_over_time(result))
     yield Section("Options", [_table(result), *charts])
     names = _NAMES.format(" of the latest window" * bool(result.basis.schedule))
