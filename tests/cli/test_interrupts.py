@@ -114,7 +114,8 @@ def test_no_worker_outlives_the_command(stopped, hang, stop):
 
 def test_harden_delivers_the_finished_options(stopped):
     arguments = ["harden", "train.csv", "--targets", "attacks.csv", *OWN, "--json", "h.json"]
-    when = "any(f.frame.f_locals.get('place') == 1 for f in inspect.stack(0) if f[3] == '_audited')"
+    changes = "(f.frame.f_locals['change'] for f in inspect.stack(0) if f[3] == 'audit')"
+    when = f"any(c.name not in ('unchanged', 'never retrain') for c in {changes})"
     stopped(
         [*arguments, "-q", "--workers", "1", "--max-refits", "9"], "holding the lock", when=when
     )

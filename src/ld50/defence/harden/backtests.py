@@ -97,7 +97,7 @@ class Run:
         """Say which of these real rows of a period are flagged."""
         course = self.course
         if course.feed.is_gated:
-            return course.alarms(period)[places - course.starts[period]]
+            return np.asarray(course.alarms(period)[places - course.starts[period]])
         return course.model(period).flags(course.rows(places))
 
     def flags(self, rows: Floats, period: int | None = None, course: Course | None = None) -> Mask:
@@ -206,7 +206,7 @@ def evenly(values: Ints, most: int) -> Ints:
     >>> evenly(np.arange(10), 4)
     array([0, 3, 6, 9])
     """
-    return values[np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(int)]
+    return values.take(np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(int))
 
 
 def _in_row_order(training: Training, calendar: ByRows) -> History:

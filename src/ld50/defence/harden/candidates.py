@@ -61,7 +61,7 @@ class Candidates:
         """Give the votes, and then each other defence alone and with others."""
         table, unit = self._table, self._table.unit
         history, limits = table.history, table.request.limits
-        time = history and history.schedule.time
+        time = history.schedule.time if history else None
         by_time = history and history.data.schema.columns[history.width].kind == "time"
         every = history.schedule.every if history and by_time else None
         if vote_in(self._detector) is None:

@@ -123,7 +123,7 @@ class Voters:
                 else:
                     learned = Training(window.schema, window.rows[parts == part])
                     levels[part] = self._fitted_levels(learned, rows)
-        return np.nan_to_num(levels, nan=ALWAYS, posinf=ALWAYS)
+        return np.asarray(np.nan_to_num(levels, nan=ALWAYS, posinf=ALWAYS))
 
     def _features(self, window: Training, rows: Floats) -> tuple[Floats, Floats]:
         if self.unscaled is None:
@@ -160,7 +160,7 @@ def _quick_levels(model: Any, sample: Floats) -> Levels | None:
         return partial(_forest_ranks, model.n_estimators) if model.max_samples == "auto" else None
     has_neighbours = 0 < getattr(model, "n_neighbors", 0) < len(sample)
     rule = neighbour_rule(clone(model).fit(sample)) if has_neighbours else None
-    return rule and partial(_neighbour_ranks, rule)
+    return None if rule is None else partial(_neighbour_ranks, rule)
 
 
 def _rescaled(

@@ -83,12 +83,12 @@ def read_request(request: Request) -> TableRequest:
         raise InputError("harden adds this defence itself. Give it the detector inside.")
     marks = {"label": request.label, "normal": request.normal, "groups": request.groups}
     if schedule is None:
-        inputs, history = prepare(request.data, request.targets, **marks), None  # type: ignore[arg-type]
+        inputs, history = prepare(request.data, request.targets, **marks), None
         training, candidates = inputs.training, inputs.candidates
         check_threat(training, request.threat)
         own = audited_detector(detector, training, limits.seed)
     else:
-        history = read_history(request.data, schedule, request.targets, source=source, **marks)  # type: ignore[arg-type]
+        history = read_history(request.data, schedule, request.targets, source=source, **marks)
         check_threat(history.features, request.threat)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The detector is fitted again for each")
@@ -166,7 +166,7 @@ class TableHardener(Hardener[Variant]):
         targets = 1 if briefly else None
         if briefly:
             keywords["max_refits"] = min(self.limits.max_refits or _BRIEF_FITS, _BRIEF_FITS)
-        plan_for = partial(self.plan, change, **keywords)
+        plan_for: Callable[..., AuditPlan] = partial(self.plan, change, **keywords)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The detector came fitted")
             if self._groups is not None:
