@@ -1,7 +1,7 @@
 """Hardening measured on a later half that `harden` never saw.
 
 python benchmarks/hardening_streams.py bands DIR [--kind zscore]     DIR holds NAB and its labels
-python benchmarks/hardening_streams.py river FILE [--rows 6000]      FILE is a table in time order
+python benchmarks/hardening_streams.py river FILE [--rows 4000]      FILE is a table in time order
 """
 
 import argparse
@@ -78,20 +78,20 @@ def bands(given):
 
 
 def river(given):
-    """Made-up attacks are rows with two columns moved out by six deviations."""
+    """Made-up attacks are rows with four columns moved out by six deviations."""
     table = pd.read_csv(given.path, nrows=given.rows).select_dtypes("float")
     earlier, later = table[: len(table) // 2], table[len(table) // 2 :]
     rng = np.random.default_rng(0)
 
     def attacks(rows):
-        moved = rng.permuted(np.tile(np.arange(rows.shape[1]) < 2, (60, 1)), axis=1)
+        moved = rng.permuted(np.tile(np.arange(rows.shape[1]) < 4, (60, 1)), axis=1)
         return rows.sample(60, random_state=0) + 6 * rows.std().to_numpy() * moved
 
-    trees = anomaly.HalfSpaceTrees(n_trees=5, height=6, seed=0)
+    trees = anomaly.HalfSpaceTrees(n_trees=3, height=6, seed=0)
     detector = preprocessing.MinMaxScaler() | anomaly.QuantileFilter(trees, q=0.98)
     began = time.process_time()
-    result = ld50.harden(detector, earlier, attacks(earlier), max_targets=3, workers=1)
-    print(f"{result}\n{time.process_time() - began:.0f} s")
+    result = ld50.harden(detector, earlier, attacks(earlier), max_targets=1, workers=1)
+    print(f"{result.to_markdown()}\n{time.process_time() - began:.0f} s")
     unseen = attacks(later).to_dict("records")
     for option in filter(None, (result.unchanged, result.best)):
         is_bare = option is result.unchanged
@@ -111,6 +111,6 @@ if __name__ == "__main__":
     parser.add_argument("what", choices=["bands", "river"])
     parser.add_argument("path")
     parser.add_argument("--kind", default="zscore")
-    parser.add_argument("--rows", type=int, default=6000)
+    parser.add_argument("--rows", type=int, default=4000)
     arguments = parser.parse_args()
     globals()[arguments.what](arguments)

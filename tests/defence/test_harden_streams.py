@@ -127,8 +127,10 @@ ROWS = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 2)), columns=["a"
 ATTACKS = pd.DataFrame({"a": [12.0, 13, 14, 15], "b": 0.0})
 
 
-def test_a_stream_detector_gets_guards_that_keep_learning():
-    result = harden(RunningScore(100), ROWS, ATTACKS, threat=ld50.Threat(budget=60))
+def test_a_stream_detector_gets_guards_that_keep_learning(monkeypatch):
+    monkeypatch.setattr("ld50.defence.harden.streams._WAYS_BACK", (24, 16))
+    monkeypatch.setattr("ld50.defence.harden.streams._PATTERN_ROWS", 60)
+    result = harden(RunningScore(100), ROWS, ATTACKS, threat=ld50.Threat(budget=30))
     assert result.best.dose >= 15 * result.unchanged.dose
     assert result.best.learning is not None
     everything = {option.name: option for option in (*result.options, *result.unattacked)}

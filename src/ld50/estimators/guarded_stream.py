@@ -61,7 +61,7 @@ class GuardedStream:
     def __post_init__(self) -> None:
         self._check_parameters()
         self.roll_backs_, self.relearnings_ = list[int](), list[int]()
-        self._ranges: dict[Any, tuple[float, float]] = {}
+        self._ranges: dict[Any, tuple[Any, Any]] = {}
         self._copies: list[Any] = []
         self._seen, self._since_copy, self._excess = 0, 0, 0.0
         self._is_open = self._is_held = False

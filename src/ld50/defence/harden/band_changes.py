@@ -158,7 +158,7 @@ class BandChanges:
         least = self._narrowest(band, "width", self.own_alarms, 0)
         wider = [width for width in _WIDTHS if least <= width <= _WIDER * least]
         recalls = np.array([self.recall(band.clone({"width": width})) for width in wider])
-        return wider[np.sum(recalls >= recalls[0] - _SPENT * self.limits.lost_recall) // 2]
+        return wider[int(np.sum(recalls >= recalls[0] - _SPENT * self.limits.lost_recall)) // 2]
 
     def _narrowest(self, band: Band, name: str, usual: Mask, spare: float) -> float:
         """Find the least width at which the band alarms no more than usual, but for a spare."""

@@ -172,7 +172,7 @@ class MetricHardener(Hardener[BandChange]):
 
     def _stand_in(self) -> Band:
         """Give the plain band that is most like a detector of another kind."""
-        sides: Any = {(1,): "upper", (-1,): "lower"}.get(tuple(self._pricer.sides), "both")
+        sides: Any = {1: "upper", -1: "lower"}.get(sum(self._pricer.sides), "both")
         window = max(min(self._own.window, self._first // 2), 2)
         return Band("zscore", window, sides=sides, consecutive=self._own.consecutive)
 

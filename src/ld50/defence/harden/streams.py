@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ld50.core.arrays import Floats
+from ld50.core.arrays import Floats, Mask
 from ld50.core.contract import StreamModel
 from ld50.core.errors import InputError, on_clean_data
 from ld50.core.isolation import isolated
@@ -41,9 +41,10 @@ _CAUTIONS = {
 _LOAD = "Give it the trusted rows with load_one, and later ones with learn_one."
 _METHOD = (
     "The guards are set on the middle third of the rows. Each option then learns the first two "
-    "thirds, and is judged on the rest as a stream.",
+    "thirds, and is judged on the rest as a stream. Its time to retrain is that of this pass.",
     f"To measure learning, a new tight cluster makes up {PATTERN_SHARE:.0%} of the traffic. An "
-    f"option has all but stopped learning if {_PATTERN_ROWS} of its rows are not enough.",
+    "option has all but stopped learning if it still flags that once the rows have doubled, and "
+    f"at least {_PATTERN_ROWS} of the cluster have come.",
     "A roll-back is also attacked by someone who spreads the poison among benign traffic, to stay "
     "under its limit. The cheaper attack counts.",
 )
@@ -98,6 +99,7 @@ class StreamHardener(TableHardener):
             raise InputError("harden adds this defence itself. Give it the detector inside.")
         super().__init__(table)
         own, rows = table.own.deployment.detector, self.training.rows
+        self._first = len(rows) - len(rows) // 3
         self._asks_first = isinstance(own, OnlineDetector) and own.asking_changes_it
         # Steps that are refitted would learn all that a guard keeps out.
         is_refitted = stream_scaling(self.detector, self.training) == "refitted"
@@ -107,11 +109,10 @@ class StreamHardener(TableHardener):
         with own.asking():
             flagged = own.clean.flags(self._attacks)
             halves = Halves.dealt(flagged, own.clean.margins(self._attacks))
-            self._pattern = new_cluster(self.training, _PATTERN_ROWS, own.clean.flags, self.seed)
+            self._pattern = self._new_pattern(own.clean)
         self._held_out = self._attacks[halves.held_out]
         self.choose_targets(self._held_out[flagged[halves.held_out]], halves)
         self.choose_groups(table.candidates, lambda: table.own.deployment)
-        self._first = len(rows) - len(rows) // 3
         self.basis = Basis(
             rows=len(rows),
             known_attacks=len(self._attacks),
@@ -189,10 +190,22 @@ class StreamHardener(TableHardener):
     def _as_used(self, model: OnlineModel) -> StreamModel:
         return AskedFirst(model) if self._asks_first else model
 
+    def _new_pattern(self, latest: StreamModel) -> Floats:
+        """Make benign rows that are flagged now, and by the earlier model of a roll-back."""
+        earlier = self._as_used(self._loaded(self.unchanged, self._first))
+        count = max(_PATTERN_ROWS, round(PATTERN_SHARE * len(self.training)))
+
+        def flags(rows: Floats) -> Mask:
+            return latest.flags(rows) & earlier.flags(rows)
+
+        if (cluster := new_cluster(self.training, count, flags, self.seed)) is not None:
+            return cluster
+        # Some detectors pass all far clusters, so a flagged record stands in for one.
+        scores = latest.flags(self._attacks).astype(int) + earlier.flags(self._attacks)
+        return np.tile(self._attacks[scores.argmax()], (PROBES + count, 1))
+
     def _learning(self, model: StreamModel) -> Learning | None:
         """Send the pattern among the latest rows, until most of it passes."""
-        if self._pattern is None:
-            return None
         between, later = round(1 / PATTERN_SHARE) - 1, self.training.rows[self._first :]
         for sent, row in enumerate(self._pattern[PROBES:], 1):
             stop_if_due()
