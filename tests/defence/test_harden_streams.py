@@ -76,6 +76,13 @@ def test_a_band_that_is_slow_to_accept_a_shift_is_not_the_best(result):
     assert "learning" in result.excesses(never)
 
 
+def test_a_band_that_alarms_already_is_not_taken_for_a_quick_learner():
+    options = harden(BAND, SERIES + 50 * (np.arange(900) >= 780)).options
+    assert next(option for option in options if option.name == "never retrain").learning is None
+    slow = next(o for o in options if o.name.startswith("median") and "slow" in o.name)
+    assert slow.learning.rows == pytest.approx(420 / 2 - 120, abs=5)
+
+
 def test_the_page_speaks_of_samples_and_has_the_rules(result):
     text = result.to_markdown()
     assert "altered samples" in text

@@ -67,13 +67,15 @@ class MetricPricer:
         # Ordinary samples stand in for the future. A season needs them in their own slots.
         recent = history.normal_before(len(history), length)
         cycle = history.values[-length:] if self._period > 1 else recent
-        future = np.resize(cycle, (horizon, 1))
+        future = np.tile(cycle, (max(horizon // len(cycle), 2), 1))
         both = future, future + self._side * SHIFT * spread_of(recent)
         with detector.asking():
             verdicts = detector.judge([history.followed_by(values) for values in both], None)
         usual, shifted = (each.alarms[len(history) :] for each in verdicts)
-        if (extra := shifted & ~usual)[-int(_TAIL * horizon) - 1 :].mean() > 0.5:
+        if shifted[-int(_TAIL * len(future)) - 1 :].mean() > 0.5:
             return None
+        # Only the alarms that go on with no shift are ordinary: the first may be an older shift's.
+        extra = shifted & ~np.resize(usual[-len(cycle) :], len(future))
         return Learning(rows=int(extra.sum()), noun="sample")
 
     def _level(self, place: int, heights: Floats | float) -> Floats:
