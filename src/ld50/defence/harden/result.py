@@ -220,8 +220,8 @@ class Hardening(Result):
         more_alarms = option.false_alarm_rate - before.false_alarm_rate
         now, then = before.learning, option.learning
         is_slow = now is not None and (then is None or (then.is_slow and then.rows > 2 * now.rows))
-        if option.learning and before.learning and self.basis.slower_by is not None:
-            is_slow = option.learning.rows > before.learning.rows + self.basis.slower_by
+        if (slower_by := self.basis.slower_by) is not None:
+            is_slow = then is None or (now is not None and then.rows > now.rows + slower_by)
         breaks = {
             FALSE_ALARMS: more_alarms > self.extra_false_alarms + _ROUNDING,
             RECALL: before.recall - option.recall > self.lost_recall + _ROUNDING,
