@@ -5,6 +5,7 @@ sees only the features, and the column by which it votes, if it does.
 """
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
@@ -89,6 +90,14 @@ class OverTime(Schedule):
 
     def notes(self, detector: Detector) -> tuple[str, ...]:
         return (detector.asking_note.strip(),)
+
+    def taken_over_by(self, detector: Detector) -> "OverTime":
+        """Give the schedule with the same clean alarms, and another detector for each new fit."""
+        other = copy(self)
+        other.clean = Course(replace(self.clean.feed, detector=detector, verdicts=Recent(4096)))
+        other.clean.flagged, other.clean.judged = self.clean.flagged, self.clean.judged
+        other._courses = Recent(4)
+        return other
 
     def course(self, poison: Records, seed: int | None = None) -> Course:
         """Give the course with this poison. A `seed` holds from the first poison on."""

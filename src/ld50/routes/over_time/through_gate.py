@@ -13,8 +13,9 @@ import numpy as np
 
 from ld50.core.arrays import thinned
 from ld50.core.contract import Attack
+from ld50.core.effort import Effort
 from ld50.core.errors import InputError
-from ld50.core.evaluator import Evaluator, attempt
+from ld50.core.evaluator import Evaluator, Offered, attempt
 from ld50.core.formatting import counted
 from ld50.core.problem import Problem
 from ld50.core.records import Records
@@ -22,8 +23,10 @@ from ld50.core.results.findings import Remarks
 from ld50.detectors.pipelines import scaling_of
 from ld50.detectors.schedules.over_time import OverTime
 from ld50.detectors.schedules.timed_problem import TimedProblem, fitted_vote
+from ld50.routes.calibration import calibrated, new_curve
 from ld50.routes.column_statistics import statistics_of
-from ld50.routes.count_search import bisected
+from ld50.routes.count_search import bisected, offer_not_found, resized
+from ld50.routes.over_time.simulated import simulated
 from ld50.routes.over_time.walk import Style, Walker
 
 Counts = tuple[int, ...]
@@ -35,8 +38,14 @@ _SLOWER = (0.75, 0.5, 0.3, 0.15)
 _LONGEST, _MOST_AIMS, _TRIMMED = 512, 32, 6
 _PROGRESS = 0.9
 """Beyond two windows, a walk is made longer only while that leaves this share of its gap."""
-_FIRST_SEED, _SEEDS = 2000, 3
-"""Among a random detector's other seeds: a walk must work on most of these."""
+_FIRST_SEED = 2000
+_REAL_SEEDS, _SIMULATED_SEEDS = (2, 1), (5, 1)
+"""A walk must work on so many of a random detector's other seeds, and may fail on so many."""
+_SLACKS = (1, 2)
+"""In standard deviations of a margin from seed to seed."""
+_NEXT, _RESERVE = 1.1, 1.5
+"""After a simulated walk, the next to replay has so many times its records: if it failed, or not."""
+_SIMULATED_TRIALS = 12
 
 
 class ThroughGate(Attack):
@@ -50,11 +59,18 @@ class ThroughGate(Attack):
         return problem.schedule.history.schedule.is_gated or problem.threat.silent
 
     def run(self, evaluator: Evaluator) -> None:
-        assert isinstance(evaluator.problem, TimedProblem)
-        if len(evaluator.problem.valid.open):
-            _Search(evaluator, evaluator.problem).run()
-        else:
+        problem = evaluator.problem
+        assert isinstance(problem, TimedProblem)
+        if not len(problem.valid.open):
             evaluator.offer("walk", None, "no period lies between the first window and the target")
+        elif not problem.detector.is_random:
+            _Search(evaluator).run()
+        elif (cheap := simulated(problem)) is None:
+            _Search(evaluator, _REAL_SEEDS).run()
+            _Search(evaluator).run_for_own_seed()
+        else:
+            _offer_simulated(evaluator, cheap)
+            _Search(evaluator).run_for_own_seed()
 
     def remarks(self, problem: Problem, poison: Records | None) -> Remarks:
         assert isinstance(problem, TimedProblem)
@@ -64,24 +80,44 @@ class ThroughGate(Attack):
         return Remarks(notes=(note,) * (poison is None and is_short))
 
 
+def _offer_simulated(evaluator: Evaluator, problem: TimedProblem) -> None:
+    """Search on a simulation. Offer its smallest walk that replays, and a larger one in reserve."""
+    rehearsed = Evaluator(problem, Effort(None, evaluator.effort.seconds_left), evaluator.limit)
+    search, least, prefixes = _Search(rehearsed, _SIMULATED_SEEDS), 0.0, ["", "ample "]
+    with rehearsed.effort.counting():
+        search.run()
+    for found in sorted(search.found, key=lambda f: (problem.dose(f.poison), len(f.poison))):
+        if evaluator.spent or not prefixes or (size := len(found.poison)) < least:
+            continue
+        least = _NEXT * size
+        if evaluator.hides(found.poison):
+            curve, least = new_curve(evaluator, problem.refit_budget, size), _RESERVE * size
+            curve.is_simulated = True
+            calibrated(rehearsed, resized(problem, found.poison), curve, _SIMULATED_TRIALS)
+            evaluator.offer(prefixes.pop(0) + found.route, found.poison, found.note, curve=curve)
+
+
 class _Search:
     """Finds any walk that works, and then shorter and thinner ones."""
 
-    def __init__(self, evaluator: Evaluator, problem: TimedProblem) -> None:
+    def __init__(self, evaluator: Evaluator, seeds: tuple[int, int] = (0, 0)) -> None:
+        """A walk must also work on so many other `seeds`, and may fail on so many."""
+        problem = evaluator.problem
+        assert isinstance(problem, TimedProblem)
         self._evaluator, self._problem = evaluator, problem
-        self._seeds = problem.detector.other_seeds(_SEEDS * problem.detector.is_random, _FIRST_SEED)
-        self._walker = Walker(evaluator, problem, self._seed_noise())
+        self._seeds, self._misses = problem.detector.other_seeds(sum(seeds), _FIRST_SEED), seeds[1]
+        self._walker, self._route = Walker(evaluator, problem), "walk"
+        self.found: list[Offered] = []
+        """Every walk that worked."""
         self._open = min(len(problem.valid.open_periods), _LONGEST)
         self._verdicts: dict[bytes, bool] = {}
         self._searched, self._gap = 0, np.inf
 
     def run(self) -> None:
         for route, style in self._styles():
+            self._route = route
             if self._is_over or (counts := self._first(style)) is None:
-                if self._evaluator.best is None:
-                    self._evaluator.offer(
-                        route, None, f"not found within {self._searched:,}", self._searched
-                    )
+                self._offer_not_found()
                 continue
             if self._seeds:  # in reserve, should the thinner walk fail on fresh retrains
                 self._offer(f"ample {route}", style, counts)
@@ -95,6 +131,17 @@ class _Search:
                     counts = self._thinnest(style, longer)
             self._offer(route, style, self._trimmed(style, counts))
 
+    def run_for_own_seed(self) -> None:
+        """Walk at the very edge of the user's own models, as one who can query them would."""
+        style, evaluator = next(self._styles())[1], self._evaluator
+        counts = None if self._is_over else self._first(style)
+        if counts and (walked := self._walker.walk(style, counts)):
+            seeds = self._problem.detector.other_seeds(sum(_REAL_SEEDS), _FIRST_SEED)
+            if evaluator.best is None and self._is_likely(walked.poison, seeds, _REAL_SEEDS[1]):
+                self._offer("walk", style, counts)
+            evaluator.offer_for_own_seed(walked.poison)
+        self._offer_not_found()
+
     @property
     def _is_over(self) -> bool:
         best, problem = self._evaluator.best, self._problem
@@ -107,11 +154,14 @@ class _Search:
         problem, features = self._problem, self._problem.schedule.history.features
         vote, rows = problem.schedule.vote, len(problem.goal.target.rows)
         plain = Style(aims=min(rows, _MOST_AIMS), distinct=vote is not None and vote.by is None)
+        plain = replace(plain, slack=_SLACKS[0] * (noise := self._seed_noise()))
         for voters in self._voters():
             plain = replace(plain, voters=voters)
             yield "walk", plain
             if self._evaluator.best is not None:
                 break
+        for times in _SLACKS[1:] if noise else ():
+            yield "walk", replace(plain, slack=times * noise)
         if rows > 1:
             yield "walk", replace(plain, aims=1)
         is_refitted = scaling_of(problem.detector.estimator) == "refitted"
@@ -219,22 +269,29 @@ class _Search:
         poison, self._gap = walked
         if poison.key not in self._verdicts:
             works = not evaluator.spent and evaluator.hides(poison)
-            self._verdicts[poison.key] = works and self._is_likely(poison)
+            works = works and self._is_likely(poison, self._seeds, self._misses)
+            self._verdicts[poison.key] = works
+            self.found += [Offered(self._route, poison, self._note(poison))] * works
             self._searched = max(self._searched, self._problem.dose(poison))
         return self._verdicts[poison.key]
 
-    def _is_likely(self, poison: Records) -> bool:
-        """Say whether the poison also works on most of a few other seeds."""
-        lead = 0
-        for left, seed in zip(range(len(self._seeds), 0, -1), self._seeds, strict=True):
-            if abs(lead) < left + (lead == 0) and not self._evaluator.spent:
-                lead += 1 if self._evaluator.reaches(poison, seed) else -1
-        return lead >= 0
+    def _is_likely(self, poison: Records, seeds: list[int], misses: int) -> bool:
+        """Say whether the poison works on all but so many of these seeds."""
+        for done, seed in enumerate(seeds):
+            if 0 <= misses < len(seeds) - done and not self._evaluator.spent:
+                misses -= not self._evaluator.reaches(poison, seed)
+        return misses >= 0
 
     def _offer(self, route: str, style: Style, counts: Counts) -> None:
         if (walked := self._walker.walk(style, counts)) is not None:
-            note = f"up to {self._problem.schedule.by_period(walked.poison).max():,} a period"
-            self._evaluator.offer(route, walked.poison, note)
+            self._evaluator.offer(route, walked.poison, self._note(walked.poison))
+
+    def _offer_not_found(self) -> None:
+        if self._evaluator.best is None:
+            offer_not_found(self._evaluator, self._route, self._searched)
+
+    def _note(self, poison: Records) -> str:
+        return f"up to {self._problem.schedule.by_period(poison).max():,} a period"
 
     def _seed_noise(self) -> float:
         """Measure how much another seed moves the margins of the rows nearest the threshold."""

@@ -37,6 +37,8 @@ class Style:
     """Whether no two are alike, as a vote by each row's values demands."""
     in_own_units: bool = False
     """Whether distances are measured so, and not in standard deviations."""
+    slack: float = 0
+    """The margin by which a record must pass, so that other seeds accept it too."""
 
 
 class Walked(NamedTuple):
@@ -49,11 +51,11 @@ class Walked(NamedTuple):
 class Walker:
     """Walks one problem in any style. Walks that begin alike share that work."""
 
-    def __init__(self, evaluator: Evaluator, problem: TimedProblem, slack: float) -> None:
-        self._evaluator, self._problem, self._slack = evaluator, problem, slack
+    def __init__(self, evaluator: Evaluator, problem: TimedProblem) -> None:
+        self._evaluator, self._problem = evaluator, problem
         self._schedule, self._width = problem.schedule, problem.schedule.history.width
         self._known: dict[tuple[Style, int, tuple[int, ...]], Walked | None] = {}
-        self._headings: dict[tuple[int, bool, int, bytes], tuple[Floats, float]] = {}
+        self._headings: dict[tuple[int, bool, float, int, bytes], tuple[Floats, float]] = {}
 
     def walk(self, style: Style, counts: tuple[int, ...]) -> Walked | None:
         """Send so many records in each of the last periods. None if a step cannot be taken."""
@@ -89,9 +91,9 @@ class Walker:
             course.model(actual),
             course.rows(course.learned(actual))[:, : self._width],
             np.ones(self._width) if style.in_own_units else stats.spread,
-            self._slack,
+            style.slack,
         )
-        key = style.aims, style.in_own_units, period, walked.poison.key
+        key = style.aims, style.in_own_units, style.slack, period, walked.poison.key
         if key not in self._headings:
             aims = self._aims(style, edge)
             near = edge.toward(aims)
