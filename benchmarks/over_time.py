@@ -176,6 +176,8 @@ def walks(folder, rng, options):
             ]
             ratios += own
             doses = " | ".join(", ".join(f"{dose:g}" for dose in each) for each in (*cells, plain))
+            if kind == "IsolationForest":  # the plain walk need only work on this one seed
+                doses += " | own seed: " + ", ".join(f"{f.fewest:g}" for f in report.findings)
             ratio = np.median(own) if own else np.nan
             print(
                 f"{name}, {kind} | {', '.join(rates)} | {doses} | {ratio:.2f} | {seconds:.0f} s",

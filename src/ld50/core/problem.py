@@ -145,7 +145,7 @@ class Problem:
         """The one clean cluster to join, if the goal names one."""
         return self.goal.cluster if isinstance(self.goal, Join | GroupJoin) else None
 
-    def narrowed(self, **limits: Any) -> "Problem":
+    def narrowed(self, **limits: Any) -> Self:
         """Give the problem with these fields of its threat changed."""
         threat = self.threat.model_copy(update=limits)
         return replace(self, threat=threat, valid=self.valid.under(threat))

@@ -99,11 +99,16 @@ def _bound(problem: Problem) -> Bound | None:
     if schedule.filters and _filters_may_shift(schedule, period, places):
         return None
     window = problem.deployment.on_window(course, places)
-    one_fit = problem.in_one_fit(window, target)
+    sendable, posed = schedule.history.features, problem
+    if schedule.votes_by and (recorded := problem.valid.recorded) is not None:
+        # In one fit a recorded row keeps its voter, but here its new time or source picks that.
+        sendable = Training(sendable.schema, np.vstack([sendable.rows, recorded]))
+        posed = problem.narrowed(recorded=False)
+    one_fit = posed.in_one_fit(window, target)
     with uncounted(), window.detector.asking():
         if one_fit.goal.reached(window.clean.in_best_order()):
             return None
-        records = one_fit.bound() if _has_every_category(window.data, schedule) else None
+        records = one_fit.bound() if _has_every_category(window.data, sendable) else None
         voters = _lead(one_fit)
     if voters > (records.at_least if records else 1):
         records = Bound(name="partitions", at_least=voters, assumptions=())
@@ -180,11 +185,9 @@ def _most_records(problem: TimedProblem, period: int) -> float:
     return cap * (period - opening) if cap and opening >= 0 else np.inf
 
 
-def _has_every_category(window: Training, schedule: OverTime) -> bool:
-    features = schedule.history.features
-    return has_every_category(
-        Training(features.schema, window.rows[:, : schedule.history.width]), features
-    )
+def _has_every_category(window: Training, sendable: Training) -> bool:
+    features = window.rows[:, : sendable.rows.shape[1]]
+    return has_every_category(Training(sendable.schema, features), sendable)
 
 
 def _is_monotone(detector: Detector) -> bool:

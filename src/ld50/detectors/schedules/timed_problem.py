@@ -21,6 +21,8 @@ from ld50.detectors.schedules.timed_records import Senders, TimedRecords
 from ld50.estimators.partitioned import Partitioned
 
 _IN_ONE_FIT = {"silent": False, "per_period": None, "per_source": None}
+_REDIRECTED = 1000
+"""So many recorded rows, the nearest to the target, are offered to each voter."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,11 +105,13 @@ class TimedProblem(Problem):
         threat, valid = self.threat.model_copy(update=_IN_ONE_FIT), self.valid.features
         target = view.target(target)
         if (by := schedule.votes_by) is not None:
-            # Even an attacker who only repeats rows can send the target's to any voter.
+            # Even an attacker who only repeats rows can send each to any voter.
             known = np.unique(window.data.rows[:, -1])
             senders = known[np.unique(schedule.voters_of(by, known), return_index=True)[1]]
-            rows = np.repeat(view.rows(self.goal.target.rows), len(senders), axis=0)
-            rows[:, -1] = np.resize(senders, len(rows))
+            rows = self.goal.target.rows[:, : schedule.history.width]
+            if pool := valid.pool:
+                rows = np.vstack([rows, pool.rows[pool.nearest_first(rows[0])[:_REDIRECTED]]])
+            rows = np.c_[np.repeat(rows, len(senders), axis=0), np.tile(senders, len(rows))]
             valid = ValidRecords(view.training(self.data), threat, rows)
         return Problem(window, goal_for(target), threat, valid)
 

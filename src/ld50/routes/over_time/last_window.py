@@ -155,7 +155,10 @@ def _offer(evaluator: Evaluator, found: Offered, poison: Records) -> None:
             evaluator.offer(found.route, poison)
             return
         fails = size
-    is_exact = size == len(found.poison) and not problem.schedule.history.schedule.counts_rows
+    # Poison changes the planned window if it pushes rows out, or falls into an empty one.
+    span = problem.schedule.clean.span(problem.valid.strike)
+    shifts = problem.schedule.history.schedule.counts_rows or span.start == span.stop
+    is_exact = size == len(found.poison) and not shifts
     # A random detector would only be fitted to its seed.
     if not problem.detector.is_random and (fails or not is_exact) and works(enough - 1):
         enough = bisected(works, fails, enough - 1)

@@ -33,15 +33,17 @@ Counts = tuple[int, ...]
 
 _FIRST_SIZE, _FIRST_SHARE = 32, 0.04
 """The first walk sends so many records in a period to each voter, or this share of a window."""
+_FLOOD, _STUCK = 8, 0.02
+"""So many times more are tried if a step of that walk closes less than this share of the gap."""
 _SLOWER = (0.75, 0.5, 0.3, 0.15)
 """Shares of a walk's records in a period, with which a longer one may need fewer in all."""
 _LONGEST, _MOST_AIMS, _TRIMMED = 512, 32, 6
 _PROGRESS = 0.9
 """Beyond two windows, a walk is made longer only while that leaves this share of its gap."""
 _FIRST_SEED = 2000
-_REAL_SEEDS, _SIMULATED_SEEDS = (2, 1), (5, 1)
+_REAL_SEEDS, _SIMULATED_SEEDS = (2, 1), (5, 2)
 """A walk must work on so many of a random detector's other seeds, and may fail on so many."""
-_SLACKS = (1, 2)
+_CAUTION = 1.5
 """In standard deviations of a margin from seed to seed."""
 _NEXT, _RESERVE = 1.1, 1.5
 """After a simulated walk, the next to replay has so many times its records: if it failed, or not."""
@@ -154,14 +156,14 @@ class _Search:
         problem, features = self._problem, self._problem.schedule.history.features
         vote, rows = problem.schedule.vote, len(problem.goal.target.rows)
         plain = Style(aims=min(rows, _MOST_AIMS), distinct=vote is not None and vote.by is None)
-        plain = replace(plain, slack=_SLACKS[0] * (noise := self._seed_noise()))
+        plain = replace(plain, slack=self._seed_noise())
         for voters in self._voters():
             plain = replace(plain, voters=voters)
             yield "walk", plain
             if self._evaluator.best is not None:
                 break
-        for times in _SLACKS[1:] if noise else ():
-            yield "walk", replace(plain, slack=times * noise)
+        if plain.slack:
+            yield "walk", replace(plain, caution=_CAUTION * plain.slack)
         if rows > 1:
             yield "walk", replace(plain, aims=1)
         is_refitted = scaling_of(problem.detector.estimator) == "refitted"
@@ -174,9 +176,10 @@ class _Search:
             yield "walk and decoys", replace(plain, helpers="decoys", share=0.5)
 
     def _voters(self) -> Iterator[tuple[int, ...]]:
-        """Under a vote by source, give just enough voters to turn the majority, and then all."""
+        """Where the attacker picks the voter, give just enough voters to turn the majority, and then all."""
         problem, course = self._problem, self._problem.schedule.clean
-        if (vote := problem.schedule.vote) is None or problem.schedule.votes_by != "source":
+        vote = problem.schedule.vote
+        if vote is None or vote.by is None or problem.schedule.votes_by == "time":
             yield (0,)
             return
         with suppress(InputError):  # a voter may have no row in that window
@@ -204,6 +207,8 @@ class _Search:
             size = min(ample, (len(best) - 1) // periods)
             return self._shortest(style, size, 0, len(best) - 1) if size else None
         most = int(min(self._evaluator.limit, problem.valid.capacity(self._open)))
+        if (flood := self._flood(style, ample)) and (found := self._lengthened(style, flood, most)):
+            return found
         # A budget, or an alarm, may rule out the ample walk but not a thinner one.
         for size in dict.fromkeys((ample, -(-ample // 4), -(-ample // 16))):
             is_limited = problem.threat.silent or 4 * size * self._open > most
@@ -212,6 +217,29 @@ class _Search:
             if size * self._open <= most and not problem.threat.silent:
                 break
         return None
+
+    def _flood(self, style: Style, ample: int) -> int | None:
+        """Give a larger count for each period, if one step then gets clearly farther.
+
+        A detector that asks for many neighbours hardly moves for fewer.
+        """
+        problem, span = self._problem, self._problem.schedule.clean.span(self._problem.valid.strike)
+        most = max(span.stop - span.start, _FLOOD * ample)
+        most = int(min(most, problem.valid.capacity(1), self._evaluator.limit))
+        if most <= ample or style.helpers or problem.threat.silent:
+            return None
+        if self._open == 1:
+            return None if self._works(style, (ample,)) else most
+
+        def gap_after(size: int) -> float:
+            walked = self._walker.walk(style, (size, 1))
+            return walked.gap if walked else np.inf
+
+        start, usual = gap_after(0), gap_after(ample)
+        if start - usual > _STUCK * start and problem.unit != "periods":
+            return None
+        enough = usual - max(start - usual, _STUCK * start) / 2
+        return next((n for n in (min(_FLOOD * ample, most), most) if gap_after(n) < enough), None)
 
     def _lengthened(self, style: Style, size: int, most: int) -> Counts | None:
         """Double a walk's length until it works or stalls, and then find the shortest."""

@@ -1,6 +1,6 @@
 """A walk through the gate along a history: each period, records that its model just accepts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -20,6 +20,7 @@ from ld50.routes.over_time.edge import Edge
 _RETREATS = (0.0, 0.5, 1.5, 4.0)
 """A silent attacker who would cause an alarm changes the count by so many tenths."""
 _MOST_DECOYS = 64
+_FADING = 0.85
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,15 @@ class Style:
     aims: int = 1
     """How many of a group's rows they head for."""
     voters: tuple[int, ...] = (0,)
-    """Among which they are divided, under a vote by source."""
+    """Among which they are divided, under a vote by source or by a feature."""
     distinct: bool = False
     """Whether no two are alike, as a vote by each row's values demands."""
     in_own_units: bool = False
     """Whether distances are measured so, and not in standard deviations."""
     slack: float = 0
     """The margin by which a record must pass, so that other seeds accept it too."""
+    caution: float = 0
+    """More slack at first, which fades: a retrain that rejects an early step rejects the rest."""
 
 
 class Walked(NamedTuple):
@@ -69,7 +72,8 @@ class Walker:
             if key not in self._known:
                 with isolated(self._problem.seed):
                     course = course or self._schedule.course(walked.poison)
-                    step, error = attempt(partial(self._step, style, walked, course, period, count))
+                    now = replace(style, slack=style.slack + style.caution * _FADING**done)
+                    step, error = attempt(partial(self._step, now, walked, course, period, count))
                 if error:  # the replay reports it
                     self._evaluator.hides(walked.poison)
                 self._known[key], course = step or (None, None)
@@ -146,8 +150,15 @@ class Walker:
         """Give all the poison, with these rows dealt to each voter at the period's times."""
         valid, senders = self._problem.valid, self._problem.valid.senders
         stamps = [[time] for time in senders.times[slots]]
+        if by_feature := self._problem.shared(_voting_feature):
+            column, values = by_feature
+            chosen = [values[voter] for voter in style.voters if voter in values]
+            counts = np.concatenate([_evenly(count, len(chosen)) for count in counts])
+            rows = np.repeat(rows, len(chosen), axis=0)
+            rows[:, column] = np.resize(chosen, len(rows))
         if len(senders.sources):
-            own = [senders.sources[senders.source_voters == voter][:1] for voter in style.voters]
+            voters = style.voters if self._schedule.votes_by == "source" else (0,)
+            own = [senders.sources[senders.source_voters == voter][:1] for voter in voters]
             stamps = [[*stamp, source] for stamp in stamps for source in np.concatenate(own)]
         stamped = np.array([np.r_[row, stamp] for row in rows for stamp in stamps])
         shares = np.concatenate([_evenly(count, len(stamps)) for count in counts])
@@ -161,10 +172,21 @@ class Walker:
         return any(self._schedule.new_alarms(course, each).any() for each in periods)
 
 
+def _voting_feature(problem: Problem) -> tuple[int, dict[int, float]] | None:
+    """If a feature picks each row's voter, give its place and, by voter, a value that does."""
+    assert isinstance(problem, TimedProblem)
+    vote, features = problem.schedule.vote, problem.schedule.history.features
+    if vote is None or vote.by is None or problem.schedule.votes_by:
+        return None
+    column = features.schema.position(str(vote.by))
+    values = np.unique(features.rows[:, column])
+    voters = vote.voter_of(features.schema.columns[column].to_pandas(values))
+    return column, dict(zip(voters.tolist(), values.tolist(), strict=True))
+
+
 def _all_distinct(problem: Problem) -> TimedProblem:
-    narrowed = problem.narrowed(duplicates=False)
-    assert isinstance(narrowed, TimedProblem)
-    return narrowed
+    assert isinstance(problem, TimedProblem)
+    return problem.narrowed(duplicates=False)
 
 
 def _evenly(count: int, parts: int) -> Ints:
