@@ -46,7 +46,7 @@ _REAL_SEEDS, _SIMULATED_SEEDS = (2, 1), (5, 2)
 _CAUTION = 1.5
 """In standard deviations of a margin from seed to seed."""
 _NEXT, _RESERVE = 1.1, 1.5
-"""After a simulated walk, the next to replay has so many times its records: if it failed, or not."""
+"""The next simulated walk to replay is so many times larger: after a failure, and a success."""
 _SIMULATED_TRIALS = 12
 
 
@@ -176,7 +176,7 @@ class _Search:
             yield "walk and decoys", replace(plain, helpers="decoys", share=0.5)
 
     def _voters(self) -> Iterator[tuple[int, ...]]:
-        """Where the attacker picks the voter, give just enough voters to turn the majority, and then all."""
+        """Where a source or a feature picks the voter, give just enough voters, and then all."""
         problem, course = self._problem, self._problem.schedule.clean
         vote = problem.schedule.vote
         if vote is None or vote.by is None or problem.schedule.votes_by == "time":
