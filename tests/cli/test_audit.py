@@ -238,7 +238,7 @@ def test_one_failed_output_does_not_lose_the_others(audit):
 
 
 def test_a_crash_is_not_mistaken_for_a_verdict(audit, monkeypatch):
-    monkeypatch.setattr("ld50.engine.audit.plan_audit", lambda *_, **__: {}["a bug"])
+    monkeypatch.setattr("ld50.engine.audit.run_audit", lambda *_, **__: {}["a bug"])
     result = audit("--fail-under", "5")
     assert (result.code, result.err.count("\n")) == (3, 1)
     assert "KeyError" in result.err

@@ -30,8 +30,8 @@ def follow(ld50, monkeypatch):
 def test_the_tutorial(follow):
     results = refitted, frozen, poison, verified, gated = follow("docs/guide/first-audit.md")
     assert [result.code for result in results] == [0] * 5
-    assert "hidden with 1 fake record." in refitted.out
-    assert "The LD50 of 29 is" in frozen.out
+    assert "hidden with 1 fake record, or by resending 29 recorded rows." in refitted.out
+    assert "29 records hide the median target" in frozen.out
     assert "proved exact" in frozen.out
     assert poison.out.startswith('"seconds","packets"\n')
     assert "every figure agrees" in verified.out

@@ -68,7 +68,8 @@ def _recorded(problem: Problem) -> tuple[Floats, Floats]:
 
     def transformed() -> tuple[Floats, Floats, Floats]:
         # A clean row, in case the steps refuse all the others.
-        rows = pool if problem.data.may_contain(pool[:1]) else np.r_[pool, problem.data.rows[:1]]
+        has_clean = problem.data.may_contain(pool[:1]).any()
+        rows = pool if has_clean else np.r_[pool, problem.data.rows[:1]]
         rows, features = transformable(rows, problem.detector.clean.features)
         finite = np.isfinite(features).all(axis=1)
         kept = slice(None) if finite.all() else finite

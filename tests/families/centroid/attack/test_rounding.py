@@ -50,7 +50,8 @@ def hides(detector, data, poison, target):
 @pytest.mark.parametrize("name", AUDITS)
 def test_a_long_walk_is_stored_small_and_exactly_at_the_same_dose(name, tmp_path, monkeypatch):
     detector, data, targets = AUDITS[name]()
-    report, path = ld50.audit(detector, data, targets, workers=1), tmp_path / "report.json"
+    report = ld50.audit(detector, data, targets, compare=False, workers=1)
+    path = tmp_path / "report.json"
     report.save(path)
     loaded = ld50.load_report(path)
     cells = sum(finding.runs.rows.size for finding in loaded.findings)
@@ -64,6 +65,6 @@ def test_a_long_walk_is_stored_small_and_exactly_at_the_same_dose(name, tmp_path
         assert hides(detector, data, stored.poison, targets[[place]])
     assert ld50.verify(path, data, targets, detector=detector)
     monkeypatch.setattr(planner, "is_long", lambda _: False)
-    unrounded = ld50.audit(detector, data, targets, workers=1)
+    unrounded = ld50.audit(detector, data, targets, compare=False, workers=1)
     for found, plain in zip(report.findings, unrounded.findings, strict=True):
         assert found.at_most <= plain.at_most
