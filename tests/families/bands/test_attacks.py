@@ -117,3 +117,18 @@ def test_poison_has_the_type_of_the_series(dtype):
     assert not plain_alarms(
         Band(window=100), altered(series, finding.poison, incident).tolist()
     ).any()
+
+
+def test_a_capped_attack_that_no_route_plans_is_found():
+    values = "-0.17 0.57 -0.94 0.83 -0.25 -0.58 0.89 -0.86 0.28 0.43 "
+    values += "-0.75 0.91 -0.49 -0.24 0.87 -0.88 0.49 0.14 -0.77"
+    series, threat = timed(np.array(values.split(), float)), Threat(silent=True, max_change=2)
+    finding = hidden(Band("ewma", 6, 2), series, following(series, 3.24), threat)
+    assert finding.routes[0].name == "local search"
+
+
+def test_a_level_shift_in_the_last_window_leaves_the_mad_bracket_narrow():
+    series = calm(300)
+    series.iloc[-46:] += 80
+    finding = hidden(Band("mad", 100), series, following(series, 900))
+    assert finding.at_most <= 2 * finding.at_least

@@ -7,11 +7,12 @@ first few of them as far as the threat allows, and a bisection finds how few are
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints
+from ld50.core.arrays import Floats, Ints, Mask
 from ld50.core.contract import Attack
 from ld50.core.evaluator import Evaluator
 from ld50.core.problem import Problem
@@ -20,14 +21,16 @@ from ld50.core.series import InTimeOrder
 from ld50.core.series_problem import SeriesProblem
 from ld50.core.stopping import stop_if_due
 from ld50.families.bands.detector import BandDetector
+from ld50.families.bands.local_search import search_sides
 from ld50.kernels import band as kernels
-from ld50.kernels.band import NO_BAND, Push, run_band
+from ld50.kernels.band import Push, run_band
 
 _HUGE = 1e100
-_TIGHT, _LOOSE = 1.15, 1.4
-"""Beyond these ratios of attack to proof, more routes are tried, and then the slow ones."""
-EDGE = "the band's edge"
+_TIGHT, _LOOSE, _WIDE = 1.15, 1.4, 2
+"""Beyond these ratios of attack to proof: more routes, then the slow ones, then a local search."""
+EDGE, _MOVED_MEDIAN = "the band's edge", "a moved median"
 _MOST_PRUNED, _MOST_HOPS = 48, 4
+_MEDIANS = 8
 _NEAR_MISSES = 3
 """Success need not rise with the count, so this many counts below a bisection's are tried too."""
 _LONGEST = 16
@@ -44,6 +47,8 @@ class _Route:
     height: float = _HUGE
     """How far from the band's centre the samples aim."""
     breaches: bool = True
+    insists: bool = False
+    """Whether to leave the band even where the sample is then not learned in full."""
 
 
 class BandAttack(Attack):
@@ -69,7 +74,12 @@ class BandAttack(Attack):
         best, tried = None, list[str]()
 
         def is_loose(ratio: float) -> bool:
-            return best is None or len(best.places) > ratio * least
+            dose = len(best.places) if best else len(evaluator.best or ()) or None
+            if ratio < _WIDE:
+                return dose is None or dose > ratio * least
+            # The slowest searches must have room beside the best proof.
+            proved = refined.at_least if (refined := problem.bound(dose)) else 1
+            return proved <= limit and (dose is None or dose > ratio * proved > ratio)
 
         for route in planner.routes(is_loose):
             stop_if_due()
@@ -82,6 +92,8 @@ class BandAttack(Attack):
                 limit = len(best.places) - 1
             if limit < least:
                 break
+        if least <= limit and is_loose(_WIDE) and not evaluator.spent:
+            best = planner.searched(limit, best) or best
         if best is not None:
             poison = planner.poison(best)
             evaluator.offer("one spike" if len(poison) == 1 else best.name, poison)
@@ -175,6 +187,9 @@ class _Planner:
         if rule.statistic == kernels.HOLT_WINTERS:
             yield _Route(EDGE, everywhere, breaches=False)
             yield _Route("plateau", everywhere, height=self._gap)
+        if rule.statistic == kernels.MAD and len(near) and is_loose(_WIDE):
+            yield from self._around_other_medians(near)
+            yield from self._tipping_the_median(near)
 
     def needs_cover(self, route: _Route) -> bool:
         """Say whether a silent attack on a mean rests on a sample that alarms anyway."""
@@ -202,6 +217,41 @@ class _Planner:
             low, high = (low, middle) if works(middle) else (middle, high)
         high = min([high, *filter(works, range(max(least, high - 1 - misses), high - 1))])
         return replace(route, places=route.places[:high]) if least <= high <= limit else None
+
+    def searched(self, limit: int, known: _Route | None) -> _Route | None:
+        """Search the latest two windows for an attack of any shape, from a known one if any."""
+        places = self.latest[: 2 * max(self._rule.size, self._rule.slow_size) * self._rule.period]
+        offsets, start = self._side * (self._values[places] - self._centre), self.latest[0] + 1
+        allowed = self._allowed | (np.arange(len(self._values)) >= start)
+
+        def route(insists: bool, sides: Floats) -> _Route:
+            taken = sides != 0
+            return _Route("local search", places[taken], tuple(sides[taken]), insists=insists)
+
+        def shortfall(insists: bool, sides: Floats) -> float:
+            if not sides.any():
+                return _HUGE
+            begin, values, alarms, band = self._run(route(insists, sides), None, allowed, rows=3)
+            if (new := alarms & ~allowed[begin:]).any():  # the run ended there
+                return len(values) * 2.0 - int(new.argmax())
+            own = start - begin + np.flatnonzero(alarms[start - begin :])
+            excess = np.fmax(values[own] - band[2, own], band[0, own] - values[own])
+            return float(np.sum(0.02 + excess / (excess + self._gap)))
+
+        pushes = (self._run(_Route(EDGE, places, (side,)), None, allowed) for side in (1, -1))
+        if self._gains and all((pushed == self._values[at:]).all() for at, pushed, *_ in pushes):
+            return None  # as on a constant series, no sample can move
+        first, ways = None, (False, True)[: 2 - self._gains]
+        if known is not None:
+            first, ways = np.zeros(len(self.latest)), (known.insists,)
+            count = len(known.places)
+            first[start - 1 - known.places] = np.sign(np.resize(known.sides[:count], count))
+            first = first[: len(places)]
+        for insists in ways:
+            sides = search_sides(partial(shortfall, insists), offsets, first)
+            if sides is not None and np.count_nonzero(sides) <= limit:
+                return route(insists, sides)
+        return None
 
     def pruned(self, route: _Route) -> _Route:
         """Leave out each sample of a short attack that it can do without."""
@@ -234,11 +284,19 @@ class _Planner:
 
     def _pushed(self, route: _Route, count: int) -> Floats | None:
         """Push the route's first places. Give their new values, or None if the attack fails."""
+        begin, values, alarms, _ = self._run(route, count, self._allowed)
+        fails = (alarms & ~self._allowed[begin:]).any()
+        return None if fails else values[route.places[:count] - begin]
+
+    def _run(
+        self, route: _Route, count: int | None, allowed: Mask, rows: int = 0
+    ) -> tuple[int, Floats, Mask, Floats]:
+        """Replay a push until an alarm is not allowed. Give its start, values, alarms and band."""
         places, whole = route.places[:count], bool(self._problem.valid.whole[1])
         begin, state = self._detector.state_before(int(places.min()))
         values, sides = self._values[begin:].copy(), route.sides
         aims = self._centre + self._side * route.height * (
-            np.resize(sides[:count], count) if sides[1:] else sides[0]
+            np.resize(sides[:count], len(places)) if sides[1:] else sides[0]
         )
         wanted = np.full(len(values), np.nan)
         aims = np.minimum(
@@ -246,12 +304,11 @@ class _Planner:
             self._greatest[places],
         )
         wanted[places - begin] = aims
-        push = Push(
-            wanted, self._allowed[begin:], route.breaches and self._gains, whole, self._precision
-        )
-        alarms = np.empty(len(values), bool)
-        works = run_band(self._rule, state, values, self._steps[begin:], NO_BAND, alarms, push)
-        return values[places - begin] if works else None
+        breaches = route.insists or (route.breaches and self._gains)
+        push = Push(wanted, allowed[begin:], breaches, whole, self._precision)
+        alarms, band = np.zeros(len(values), bool), np.empty((rows, len(values)))
+        run_band(self._rule, state, values, self._steps[begin:], band, alarms, push)
+        return begin, values, alarms, band
 
     def _gain(self, places: Ints, side: int) -> Floats:
         """Estimate how much pushing each sample to one side widens the band at the incident."""
@@ -297,6 +354,54 @@ class _Planner:
                     yield _Route(
                         "an earlier, wider band", both[order], tuple(better[order].tolist())
                     )
+
+    def _around_other_medians(self, near: Ints) -> Iterator[_Route]:
+        """List routes that move the median to a level, and then push values away from that.
+
+        After a level shift, the window's two levels can be set against each other.
+        """
+        side, values = self._side, self._side * self._values[near]
+        is_free = self._gains & (self._allowed[near] | (self._rule.consecutive > 1))
+        edges = np.where(is_free, [[-np.inf], [np.inf]], self._band[::2, near])
+        limits = np.fmax(edges[0], self._least[near]), np.fmin(edges[1], self._greatest[near])
+        lowest, highest = np.sort(side * np.array(limits), axis=0)
+        half, target = len(near) // 2 + 1, side * self._centre + self._gap
+        for median in np.quantile(values, np.linspace(0.3, 1, _MEDIANS)):
+            spread, is_below = (target - median) / self._rule.width, values < median
+            is_inner = np.abs(values - median) < spread
+            # Best moved across are those that can get there, and are of no use where they are.
+            worth = 4 * (highest >= median) + is_inner + (highest >= median + spread)
+            below = np.flatnonzero(is_below)
+            across = below[np.lexsort((-values[below], -worth[below]))]
+            across = across[: max(half - len(near) + len(below), 0)]
+            inner = np.setdiff1d(np.flatnonzero(is_inner), across)
+            for downward in is_below, is_below & (lowest <= median - spread):
+                reach = np.where(downward, median - lowest, highest - median)
+                order = np.append(across, inner[np.argsort(-reach[inner], kind="stable")])
+                sides = np.where(downward[order], -1.0, 1.0)
+                sides[: len(across)] = 1
+                if len(order):
+                    yield _Route(_MOVED_MEDIAN, near[order], tuple(sides.tolist()))
+
+    def _tipping_the_median(self, near: Ints) -> Iterator[_Route]:
+        """List routes that add the few values that a level shift lacks to take the median over.
+
+        They go where the band is widest, and each further sample widens it before them.
+        """
+        offsets = self._side * (self._values[near] - self._centre)
+        behind = near[offsets < self._gap / (1 + self._rule.width)]
+        lacking = len(behind) - (len(near) - 1) // 2
+        if not 0 < lacking < len(near) // 4:
+            return
+        edges = self._side * self._band[1 + self._side, behind]
+        tipping = behind[np.argsort(-edges, kind="stable")[:lacking]]
+        before = self.latest[self.latest < tipping.min()][: len(near) * 9 // 10]
+        if len(before):
+            distances = np.abs(self._values[before] - self._band[1, tipping.min()])
+            for places in before, before[np.argsort(distances, kind="stable")]:
+                for side in 1, -1:
+                    sides = (1,) * lacking + (side,) * len(places)
+                    yield _Route(_MOVED_MEDIAN, np.append(tipping, places), sides)
 
     def _from_far_back(self, latest: Ints, near: Ints) -> Iterator[_Route]:
         """List routes that carry an old, wide band to the incident, with a block in each window."""

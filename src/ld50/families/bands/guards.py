@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from ld50.core.arrays import Floats, Ints
+from ld50.core.arrays import Ints
 from ld50.core.problem import Problem
 from ld50.core.series_problem import SeriesProblem
 from ld50.families.bands.attack import BandAttack, _Planner, _Route
@@ -36,16 +36,11 @@ class _GuardedPlanner(_Planner):
         if self._rule.slow_size:
             yield from self._over_the_slow_window(is_loose)
 
-    def _pushed(self, route: _Route, count: int) -> Floats | None:
-        planner = copy(self)
-        planner._gains |= route.name == WAY_BACK
-        return _Planner._pushed(planner, route, count)
-
     def _ways_back(self) -> Iterator[_Route]:
         """List runs outside the band that are long enough for their end to be learned in full."""
         rule, valid, length = self._rule, self._problem.valid, self._rule.relearn_after + 1
         latest = np.arange(valid.start - 1, valid.first - 1, -1)
-        yield _Route(WAY_BACK, latest)
+        yield _Route(WAY_BACK, latest, insists=True)
         values, (lower, _, upper) = self._values[latest], self._band[:, latest]
         is_inside, reach = (lower <= values) & (values <= upper), rule.size * rule.period
         if len(latest) < length:
@@ -63,9 +58,9 @@ class _GuardedPlanner(_Planner):
                 relay = np.arange(latest[end] + reach, valid.start, reach)
                 heights = (rule.width / rule.size**0.5 / 2) ** np.arange(1, len(relay) + 1)
                 sides = (*[1.0] * len(places), *np.minimum(heights, 1).tolist())
-                yield _Route(WAY_BACK, np.append(places, relay), sides)
+                yield _Route(WAY_BACK, np.append(places, relay), sides, insists=True)
             else:
-                yield _Route(WAY_BACK, np.append(places, latest[:end][::-1]))
+                yield _Route(WAY_BACK, np.append(places, latest[:end][::-1]), insists=True)
 
     def _over_the_slow_window(self, is_loose: Callable[[float], bool]) -> Iterator[_Route]:
         """List the slow band's own routes: alone, and after what defeats the fast band."""

@@ -23,8 +23,9 @@ from ld50.families.bands.proof.order import order_needs
 from ld50.families.bands.proof.smoothing import smoothing_needs
 from ld50.kernels import band as kernels
 
-_CLOSE = 1.4
-"""An attack within this factor of the first bound is not worth refining it for."""
+_CLOSE, _WIDE = 1.4, 2
+"""An attack beyond these factors of the bound is worth refining it for, and then a finer grid."""
+_FINE = 6
 _ARGUMENTS = {
     kernels.MOMENTS: ("moments", moment_needs),
     kernels.SMOOTHED: ("moments", smoothing_needs),
@@ -49,21 +50,35 @@ class BandProof(Proof):
         return not (rule.learns == kernels.CLIPPED and rule.includes_current)
 
     def bound(self, problem: Problem, enough: int | None) -> Bound | None:
-        first = problem.shared(_bound)
-        if first is None or (enough or math.inf) <= _CLOSE * first.at_least:
-            return first
-        refined = _bound(problem, refines=True)
-        return refined if refined and refined.at_least > first.at_least else first
+        best = problem.shared(_bound)
+        stages = (_refined_bound, _CLOSE, enough or math.inf), (_fine_bound, _WIDE, enough or 0)
+        for stage, factor, dose in stages:
+            if best is not None and dose > factor * best.at_least:
+                found = problem.shared(stage)
+                best = found if found and found.at_least > best.at_least else best
+        return best
 
 
-def _bound(problem: Problem, refines: bool = False) -> Bound | None:
+def _refined_bound(problem: Problem) -> Bound | None:
+    return _bound(problem, refines=True)
+
+
+def _fine_bound(problem: Problem) -> Bound | None:
+    assert isinstance(problem.detector, BandDetector)
+    rule = problem.detector.rule
+    # With another way of learning, the argument is run for many doses, which would take too long.
+    applies = rule.statistic in (kernels.MAD, kernels.QUANTILE) and rule.learns == kernels.ALL
+    return _bound(problem, refines=True, fineness=_FINE) if applies else None
+
+
+def _bound(problem: Problem, refines: bool = False, fineness: int = 1) -> Bound | None:
     assert isinstance(problem, SeriesProblem)
     detector = problem.detector
     assert isinstance(detector, BandDetector)
     if refines and detector.rule.statistic in (kernels.SMOOTHED, kernels.HOLT_WINTERS):
         return None
     whole, steps = _whole_series(problem, detector)
-    whole = replace(whole, refines=refines)
+    whole = replace(whole, refines=refines, fineness=fineness)
     rule, most = whole.rule, min(problem.alterable, max(_LONGEST * detector.rule.size, 256))
     if rule.statistic == kernels.HOLT_WINTERS:
         if (np.diff(steps) != 1).any() or problem.clean.band is None:

@@ -34,6 +34,8 @@ class Lane:
     """The greatest change of a value."""
     refines: bool = True
     """Whether to go on to the slower parts of an argument."""
+    fineness: int = 1
+    """How many times finer than usual the grids of the order statistics are."""
     rejected: int = 0
     """How many of the `sure` samples the attacker may keep from being learned."""
 

@@ -32,12 +32,20 @@ class _Tally(NamedTuple):
     ready: Floats
     """Also with the free samples."""
     earlier: Floats
-    """The alterations that must come before any other sample can be put there."""
+    """The alterations that it takes besides, if any other sample is to be put there."""
     possible: Floats | float = _ALL
+    room: Ints | None = None
+    """For each block of time: how many such samples the window has from there on.
+
+    `earlier` then has a column for each block, in which the first of them may lie.
+    """
 
     def cost(self, count: Floats | int) -> Floats:
         """Bound the alterations that put so many values there."""
-        waiting = np.where(count > self.ready, self.earlier + (count - self.ready), 0)
+        others, earlier = count - self.ready, self.earlier
+        if self.room is not None:
+            earlier = np.where(others[:, None] > self.room, np.inf, earlier).min(axis=1)
+        waiting = np.where(others > 0, earlier + others, 0)
         return np.where(count > self.possible, np.inf, np.maximum(waiting, count - self.held))
 
 
@@ -59,6 +67,7 @@ class _Counts:
 
     def __init__(self, lane: Lane) -> None:
         rule, self._starts, self._start = lane.rule, lane.starts, lane.start
+        self._fineness = lane.fineness
         self._rule, count = rule, rule.size + rule.includes_current
         # So many values lie at or beyond the median, or a quantile, on its far side.
         self._beyond = count - (count // 2 if rule.statistic == MAD else math.ceil(rule.rank))
@@ -93,7 +102,10 @@ class _Counts:
         possible = pair(self._highest[window], self._lowest[window])
         free = pair(*[self.values[window][self.free[window]]] * 2)
         first, last = np.searchsorted(self._blocks, [window.start, t - 1], "right") - 1
-        reaching = self._reaching[:, first : last + 1].min(axis=1)
+        reaching = self._reaching[:, first : last + 1]
+        limits = np.r_[window.start, self._blocks[first + 1 : last + 1], t] - window.start
+        free_until = np.append(0, np.cumsum(self.free[window]))[limits[1:]]
+        others = np.append(0, np.cumsum((self.alterable & ~self.free)[window]))[limits]
 
         def tally(below: Floats, above: Floats) -> _Tally:
             def beyond(pair: tuple[Floats, Floats]) -> Ints:
@@ -103,10 +115,17 @@ class _Counts:
             extra = np.where(below < above, float(self._rule.includes_current), _ALL)
             there: Floats = extra + beyond(held)
             earlier = reaching[self._radii.searchsorted(np.minimum(above, -below), "right")]
-            ready = there + len(free[0]) - beyond(free) if len(self._radii) else there
-            return _Tally(there, ready, earlier, extra + beyond(possible))
+            if not len(self._radii):
+                return _Tally(there, there, earlier[:, 0], extra + beyond(possible))
+            ready = there + len(free[0]) - beyond(free)
+            # Free samples after the block cannot be among the alterations that came before it.
+            later = np.maximum((ready - there)[:, None] - free_until, 0)
+            room = others[-1] - others[:-1]
+            return _Tally(there, ready, earlier + later, extra + beyond(possible), room)
 
-        levels = np.append(side * self.values[window], np.linspace(-abs(target), target, _CELLS))
+        levels = np.append(
+            side * self.values[window], np.linspace(-abs(target), target, _CELLS * self._fineness)
+        )
         return float(self._edge_cost(target, np.unique(levels), tally))
 
     def climb(self, top: float) -> None:
@@ -117,7 +136,9 @@ class _Counts:
         top_asked, top = top, top * (1 - 2 * SLACK) - 2 * self._rounding
         if top <= 0:
             return
-        radii = top / _RATIO ** np.arange(1 if is_flat else _RUNGS)[::-1]
+        radii = (
+            top / _RATIO ** np.arange(0, _RUNGS, _RUNGS if is_flat else 1 / self._fineness)[::-1]
+        )
         levels, self._blocks = np.concatenate([-radii[::-1], [0], radii]), np.append(0, firsts)
         self._radii, self._reaching = radii, np.zeros((len(radii) + 1, len(self._blocks)))
         is_open = np.logical_or.reduceat(self.alterable & ~self.free, firsts)
@@ -140,9 +161,10 @@ class _Counts:
             return _Tally(extra + above[up] + below[down], extra + ready, earlier[reached])
 
         free = self._most(self.free[None], firsts)[0]
-        # Rungs within about the clean band cost nothing, and are not worth the work.
-        window = self.values[self._starts[self._start] : self._start]
-        usual = self._rule.width * np.median(np.abs(window))
+        # Rungs within about the narrowest clean band cost nothing, and are not worth the work.
+        windows = [self.values[self._starts[t] : t] for t in firsts[-_BLOCKS - 2 :: 4] if t > 1]
+        spreads = [np.median(np.abs(window - np.median(window))) for window in windows]
+        usual = self._rule.width * min(spreads, default=0)
         for rung, radius in list(enumerate(radii))[radii.searchsorted(usual) :]:
             earlier[0] = np.inf if is_flat else 0
             radius = top_asked if is_flat else radius
@@ -194,5 +216,6 @@ def _jointly(far: _Tally, either: _Tally, half: int) -> Floats:
     saves an alteration, but must wait for the band.
     """
     count = 2 * half - far.ready
-    with_more = np.maximum(far.earlier + 1, np.ceil((far.earlier + count - either.held) / 2))
+    earlier = far.earlier if far.room is None else far.earlier.min(axis=1)
+    with_more = np.maximum(earlier + 1, np.ceil((earlier + count - either.held) / 2))
     return np.asarray(np.minimum(either.cost(count), with_more))
