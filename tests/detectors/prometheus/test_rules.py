@@ -211,3 +211,11 @@ def test_a_missing_promtool_gets_one_line_on_how_to_install_it(tmp_path, monkeyp
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(InputError, match=r"^Prometheus rules need promtool.*apt install"):
         PrometheusRules(rule_file(tmp_path, "load > 120")).firing(spiky())
+
+
+@pytest.mark.parametrize(("step", "fires"), [("5min", 2), ("1h", 1)])
+def test_a_groups_own_interval_is_kept_where_the_samples_allow_it(step, fires, tmp_path):
+    rule = "{alert: High, expr: load > 5, for: 3m}"
+    (path := tmp_path / "r.yml").write_text(f"groups: [{{name: g, interval: 1m, rules: [{rule}]}}]")
+    series = pd.Series([1.0, 9, 9, 1], pd.date_range("2024", periods=4, freq=step), name="load")
+    assert PrometheusRules(path).firing(series)["High"].sum() == fires

@@ -30,7 +30,7 @@ from ld50.detectors.prometheus.selection import Selection
 from ld50.detectors.prometheus.spans import Spans
 
 _OWN = "ld50_own"
-_LOOKBACK_MS = 300_000
+LOOKBACK_MS = 300_000
 """How far back a selector with no range looks for a sample."""
 _MOST_SERIES = 40
 """In one test. Beyond that, another copy costs nearly what it would alone."""
@@ -156,7 +156,7 @@ class Replayer:
     def _needless(self, first: int) -> int:
         """Count the first samples on which no verdict from `first` on depends."""
         rules = self.selection.running
-        reach = max(map(Spans(self.selection).of_rule, self.selection.alerts)) + 2 * _LOOKBACK_MS
+        reach = max(map(Spans(self.selection).of_rule, self.selection.alerts)) + 2 * LOOKBACK_MS
         if math.isinf(reach) or any("@" in rule.fields["expr"] for rule in rules):
             return 0
         steps = (step for rule in self._subqueries for _, step in rule)

@@ -47,7 +47,8 @@ class PrometheusRules:
         series: The series' name and labels, such as 'latency{job="api"}'. By default they come
             from the data's column, or from the rules if those read only one metric.
         alerts: The names of the alerts that count. By default, all that depend on the series.
-        interval: The time between evaluations, such as "1m". By default, the series' step.
+        interval: The time between evaluations, such as "1m". By default the rules' own, or else
+            the series' step.
     """
 
     def __init__(

@@ -1,6 +1,7 @@
 """Rules that watch one series: its samples on promtool's even steps, beside the other series."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -10,7 +11,8 @@ import pandas as pd
 from ld50.core.arrays import Floats, Ints
 from ld50.core.errors import InputError
 from ld50.core.time_axis import step_numbers, usual_step
-from ld50.detectors.prometheus.replay import Answers, Replayer
+from ld50.detectors.prometheus.promql import milliseconds
+from ld50.detectors.prometheus.replay import LOOKBACK_MS, Answers, Replayer
 from ld50.detectors.prometheus.selection import Selection
 
 _MOST_EVALUATIONS = 1_000_000
@@ -51,7 +53,8 @@ class Watch:
         self._end_ms, self.step_ms = series.times[-1], _step_of(series.times)
         self.uneven = _count_uneven(series.times, self.step_ms)
         """How many samples are no whole number of steps after the one before."""
-        start_ms, interval_ms = int(series.times[0]), interval_ms or self.step_ms
+        start_ms = int(series.times[0])
+        interval_ms = interval_ms or _stated_interval(selection, self.step_ms) or self.step_ms
         self.replayer = Replayer(selection, start_ms, self.step_ms, interval_ms, place)
 
     def ask(
@@ -115,6 +118,19 @@ def _at(answers: Answers, slots: Ints) -> Answers:
         firing=np.logical_or.reduceat(answers.firing, slots, axis=1),
         operands={text: values[slots] for text, values in answers.operands.items()},
     )
+
+
+def _stated_interval(selection: Selection, step_ms: int) -> int:
+    """Give the shortest interval of the alerts' groups, or else of the other rules'; or 0.
+
+    It is 0 too if the samples lie so far apart that evaluations between them would find none.
+    """
+    for rules in (selection.alerts, selection.running) if step_ms <= LOOKBACK_MS else ():
+        with suppress(ValueError, AttributeError):  # none is stated, or promtool will refuse it
+            return min(
+                filter(None, (milliseconds(r.group.settings.get("interval")) for r in rules))
+            )
+    return 0
 
 
 def _step_of(times: Ints) -> int:
