@@ -237,9 +237,10 @@ class Variant:
         if self.min_size > 1 or self.seen_only:
             size = {"min_size": self.min_size} if self.min_size > 1 else {}
             yield VettedClusters, size | ({"trusted": _TRUSTED} if self.seen_only else {})
-        # A lone voter lets a detector judge new rows, and learn nothing from a stream.
+        # A lone voter gives any detector scikit-learn's fit and predict, and no partial_fit.
         last = split(detector)[1]
-        needs_voter = not is_inductive(last) or hasattr(last, "partial_fit")
+        is_library = type(last).__module__.startswith(("sklearn.", "pyod."))
+        needs_voter = not (is_library and is_inductive(last)) or hasattr(last, "partial_fit")
         if self.partitions > 1 or (self.never_retrained and needs_voter):
             trusted = self.share_trusted and _TRUSTED
             more = {"trusted": trusted, "by": self.by, "period": self.period, "reseed": self.reseed}
