@@ -295,3 +295,10 @@ def test_verify_takes_a_reports_own_incidents_without_their_features():
     report = ld50.audit(detector, SERIES, spike, series=ld50.SeriesFeatures(), compare=False)
     assert report.findings[0].target.decoded().iloc[0].tolist() == [190, 190 - SERIES.iloc[-1]]
     assert ld50.verify(report, SERIES, detector=detector)
+
+
+def test_blindness_outlasts_a_drift_of_the_usual_limit():
+    load = calm(400)
+    load.iloc[200] = 300
+    load.iloc[201:] += np.linspace(0, 30, 199)
+    assert ld50.audit(BAND, load, load[200:201], compare=False).series.blindness[0].samples == 100

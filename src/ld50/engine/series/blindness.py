@@ -18,7 +18,7 @@ from ld50.engine.series.incidents import peak_of
 
 _WINDOWS = 4
 """How far ahead it looks."""
-_LAGS = 10
+_LAGS, _DRIFTS = 10, 12
 _NOTICEABLE = 1.1
 _GRAIN = 0.002
 """Heights are searched in steps of this ratio's logarithm."""
@@ -119,7 +119,13 @@ class _Repeats:
     def blind(self, lags: Ints, height: float) -> Ints:
         """Give the lags at which this height goes unseen only because of the incident."""
         lags = lags[self.unseen(lags, height)]
-        return np.asarray(lags[~self.unseen(lags, height, learned=False)] if len(lags) else lags)
+        is_blind = ~self.unseen(lags, height, learned=False) if len(lags) else np.zeros(0, bool)
+        if not (is_blind.all() or self._detector.most_calls or self._detector.takes_rows):
+            # The limit has drifted past this height anyway, but the incident may still add to it.
+            rest, heights = lags[~is_blind, None], height * _NOTICEABLE ** np.arange(_DRIFTS)
+            is_added = self.unseen(rest, _NOTICEABLE * heights) & ~self.unseen(rest, heights, False)
+            is_blind[~is_blind] = is_added.any(axis=1)
+        return np.asarray(lags[is_blind])
 
     def end(self, lags: Ints, height: float) -> int:
         """Give the samples after which this height is seen again, given lags at which it is not."""

@@ -23,7 +23,7 @@ from ld50.core.stopping import stop_if_due
 from ld50.families.bands.detector import BandDetector
 from ld50.families.bands.local_search import search_sides
 from ld50.kernels import band as kernels
-from ld50.kernels.band import Push, run_band
+from ld50.kernels.band import NO_BAND, Push, run_band
 
 _HUGE = 1e100
 _TIGHT, _LOOSE, _WIDE = 1.15, 1.4, 2
@@ -306,7 +306,8 @@ class _Planner:
         wanted[places - begin] = aims
         breaches = route.insists or (route.breaches and self._gains)
         push = Push(wanted, allowed[begin:], breaches, whole, self._precision)
-        alarms, band = np.zeros(len(values), bool), np.empty((rows, len(values)))
+        alarms = np.zeros(len(values), bool)
+        band = np.empty((rows, len(values))) if rows else NO_BAND
         run_band(self._rule, state, values, self._steps[begin:], band, alarms, push)
         return begin, values, alarms, band
 

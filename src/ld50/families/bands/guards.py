@@ -79,5 +79,5 @@ class _GuardedPlanner(_Planner):
 
     def _with(self, size: int | None = None, **changes: float) -> Self:
         planner = copy(self)
-        planner._rule = self._rule._replace(size=size or self._rule.size, **changes)  # type: ignore[arg-type]
+        planner._rule = self._rule._replace(size=size or self._rule.size, **changes)
         return planner
