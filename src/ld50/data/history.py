@@ -267,6 +267,8 @@ def _sources(
 ) -> tuple[Column, Floats, Floats]:
     """Encode the sources of the real rows; and those of the targets, then the attacker's own."""
     kind = infer_dtype(cells.dropna().astype(object))
+    if kind == "empty":
+        raise InputError(f'Column "{cells.name}" is empty.', mend="Change {source}.")
     if kind not in ("string", "integer", "floating"):
         raise InputError(f'The sources in column "{cells.name}" must be text or numbers.')
     names = (f"attacker-{n}" if kind == "string" else n for n in count(1))

@@ -95,7 +95,7 @@ def test_labels_give_recall_and_incidents():
         pl.from_pandas(HISTORY),
         pl.from_pandas(HISTORY.assign(time=HISTORY.time.dt.tz_localize("Asia/Tokyo"))),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_any_form_of_the_times_and_sources_gives_the_same(changed):
     assert backtest(changed).flagged.tolist() == backtest().flagged.tolist()
@@ -144,6 +144,7 @@ def test_a_source_that_holds_most_rows_is_named():
         (HISTORY[:60], "no period follows its first window of 3D"),
         (HISTORY.drop(columns="host"), 'no column "host".*Check source'),
         (HISTORY.drop(columns="time"), 'no column "time"'),
+        (HISTORY.assign(host=None), '"host" is empty'),
         (HISTORY.assign(time=HISTORY.time.mask(HISTORY.index == 7)), "row 7.*time is missing"),
         (HISTORY.assign(time=HISTORY.time.dt.strftime("%d/%m/%y")), "row 0.*not a date like"),
         (HISTORY.assign(time=np.arange(120)), "no Unix times"),
@@ -152,7 +153,7 @@ def test_a_source_that_holds_most_rows_is_named():
         (HISTORY.drop(index=range(42, 100)), "period from 2024-03-06, with 2 rows in its window"),
         (HISTORY[FEATURES].to_numpy(), "Give a data frame"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_bad_input_gets_one_line(history, cause):
     with pytest.raises(ld50.InputError, match=cause):
