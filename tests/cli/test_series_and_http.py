@@ -65,3 +65,12 @@ def test_a_past_alert_is_a_target_with_its_row_and_its_features(detector):
     }
     assert list(pd.read_csv("p.csv")) == ["target", "at", "load"]
     assert main(["verify", "report.json"]) == 0
+
+
+def test_a_spreadsheets_serial_days_are_times_and_no_metric():
+    days = 45304 + np.arange(60) / 24
+    pd.DataFrame({"Time": days, "load": np.arange(60) % 3}).to_csv("load.csv", index=False)
+    assert main(["audit", "load.csv", "-d", "zscore", "-p", "window=20", "--json", "r.json"]) == 0
+    report = ld50.load_report("r.json")
+    assert [metric.name for metric in report.series.metrics] == ["load"]
+    assert report.findings[0].poison.index.isin(days).all()

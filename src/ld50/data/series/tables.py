@@ -127,6 +127,8 @@ def _read(
     with warnings.catch_warnings(action="ignore", category=InputWarning):  # the second warns
         whole = read_table(path, strict)
     time = _time_column(whole, series)
+    if time is None and keep_gaps and not options.features:
+        time = _numbered_times(whole)
     names = [name for name in whole.frame.columns if name not in (time, whole.label)]
     left_out = {**whole.left_out, **({} if time is None else {time: "the time"})}
     left_out |= {} if options.features else _not_values(whole, names)
@@ -175,6 +177,16 @@ def _time_column(table: FileTable, series: SeriesOptions) -> str | None:
         cause = f"{path} has no column that looks like times."
         raise InputError(cause, mend="Name it with {time}.")
     return times[0] if times else None
+
+
+def _numbered_times(table: FileTable) -> str | None:
+    """Find a column of times as plain numbers, such as a spreadsheet's days. It is no metric."""
+    for name in table.features if table.features[1:] else ():
+        column = table.frame[name]
+        is_ordered = column.is_monotonic_increasing or column.is_monotonic_decreasing
+        if name.casefold() in ("time", "timestamp", "date") and column.dtype.kind in "iuf":
+            return name if is_ordered and column.is_unique else None
+    return None
 
 
 def _not_values(table: FileTable, names: list[str]) -> dict[str, str]:

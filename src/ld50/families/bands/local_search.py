@@ -7,7 +7,7 @@ import numpy as np
 from ld50.core.arrays import Floats
 from ld50.core.stopping import stop_if_due
 
-_MOST_TRIALS, _WORK = 2400, 1_500_000
+_MOST_TRIALS, _WORK = 2400, 250_000
 """The trials of one search, and their number times the samples that it may alter."""
 _TOLERANCE = 0.5
 """A move that is worse by about so many samples may be taken, to get off a plateau."""
