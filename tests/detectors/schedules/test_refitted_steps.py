@@ -31,7 +31,7 @@ def test_one_record_defeats_a_centroid_unless_its_scaler_is_frozen(kind):
     for bracket in (any_value, in_range):
         assert not is_flagged(detector, stacked(DATA, bracket.poison), FAR)
     frozen = make_pipeline(FrozenEstimator(StandardScaler().fit(DATA)), kind(radius=3.0))
-    assert ld50.gate(ld50.audit(frozen, DATA, FAR), 20)
+    assert ld50.gate(ld50.audit(frozen, DATA, FAR, threat=ld50.Threat(budget=20)), 20)
 
 
 @pytest.mark.parametrize(

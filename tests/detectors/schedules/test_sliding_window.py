@@ -20,8 +20,8 @@ def window_after(retrained, poison):
     return rows
 
 
-def finding_of(detector, target=TARGET):
-    return ld50.audit(detector, DATA, target, compare=False, workers=1).findings[0]
+def finding_of(detector, target=TARGET, **more):
+    return ld50.audit(detector, DATA, target, compare=False, workers=1, **more).findings[0]
 
 
 @pytest.mark.parametrize(
@@ -46,10 +46,11 @@ class Ellipse(EmpiricalCovariance):
 
 
 def test_a_window_that_poison_fills_lowers_the_dose():
-    far = 4 * TARGET
+    far = 2 * TARGET
     sliding = ld50.Retrained(Ellipse(), window=40)
-    finding, growing = finding_of(sliding, far), finding_of(ld50.Retrained(Ellipse()), far)
-    assert finding.at_most < (growing.at_most or np.inf)
+    finding = finding_of(sliding, far)
+    as_many = ld50.Threat(budget=finding.at_most)
+    assert finding_of(ld50.Retrained(Ellipse()), far, threat=as_many).status == "not_found"
     assert not is_flagged(Ellipse(), window_after(sliding, finding.poison), far)
 
 

@@ -165,7 +165,8 @@ def test_a_vote_is_turned_by_exactly_its_lead(by, unit):
 
 def test_a_vote_by_source_is_walked_through_the_gate():
     vote = ld50.Partitioned(NEAREST, 3, by="host")
-    finding = audit(vote, "accepted", source=None, unit="sources", threat=FEW).findings[0]
+    limits = {"unit": "sources", "threat": FEW, "max_refits": 30}
+    finding = audit(vote, "accepted", source=None, **limits).findings[0]
     replayed(vote, finding, "accepted", columns=["host", *FEATURES])
     assert (finding.at_most, finding.proof) == (2, None)
 

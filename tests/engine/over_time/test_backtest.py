@@ -95,7 +95,7 @@ def test_labels_give_recall_and_incidents():
         pl.from_pandas(HISTORY),
         pl.from_pandas(HISTORY.assign(time=HISTORY.time.dt.tz_localize("Asia/Tokyo"))),
     ],
-    ids=range(11),
+    ids=range(10),
 )
 def test_any_form_of_the_times_and_sources_gives_the_same(changed):
     assert backtest(changed).flagged.tolist() == backtest().flagged.tolist()

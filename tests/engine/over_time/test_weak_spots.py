@@ -43,7 +43,7 @@ def test_a_walk_reaches_voters_that_a_feature_picks():
     vote, target = ld50.Partitioned(Nearest(), 5, by="rack"), history[:1].assign(x=4.5, y=4.0)
     columns = ["rack", *FEATURES]
     finding = finding_of(
-        vote, history, target[columns], "accepted", threat=ld50.Threat(per_period=15)
+        vote, history, target[columns], "accepted", threat=ld50.Threat(per_period=15), max_refits=30
     )
     assert not daily_loop(vote, history, 3, "accepted", finding.poison, columns)[1](target)[0]
 
