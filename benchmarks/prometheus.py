@@ -82,5 +82,9 @@ if __name__ == "__main__":
         print("| Rules | Dose | Silently | Calls | Candidates | CPU time |")
         for name, rule in RULES.items():
             audited(name, rule_file(folder, *rule), series)
-    audited("A framework of 7 recording rules", FRAMEWORK, series.replace(160, 300))
+    audited(
+        "A framework of 7 recording rules, evaluated every minute",
+        FRAMEWORK,
+        series.replace(160, 300),
+    )
     print("Riding the z-score's edge in a plain loop:", plain_ride(values[:SAMPLES], 160))

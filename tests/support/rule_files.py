@@ -36,11 +36,17 @@ def after(series, values):
 
 
 def plain_firing(path, *series, alert="High", order=()):
-    """Say when an alert fires, by expecting none at each sample, with the file as it is."""
+    """Say when an alert fires, by expecting none at each evaluation, with the file as it is."""
     inputs = [{"series": one.name, "values": " ".join(map(repr, one.tolist()))} for one in series]
-    checks = [{"alertname": alert, "eval_time": f"{5 * at}m"} for at in range(len(series[0]))]
+    every = 1 if "interval: 1m" in Path(path).read_text() else 5
+    minutes = range(0, 5 * len(series[0]), every)
+    checks = [{"alertname": alert, "eval_time": f"{at}m"} for at in minutes]
     test = {"interval": "5m", "input_series": inputs, "alert_rule_test": checks}
-    plan = {"rule_files": [str(path)], "evaluation_interval": "5m", "group_eval_order": order}
+    plan = {
+        "rule_files": [str(path)],
+        "evaluation_interval": f"{every}m",
+        "group_eval_order": order,
+    }
     command = ["promtool", "test", "rules", "/dev/stdin"]
     text = json.dumps({**plan, "tests": [test]})
     said = subprocess.run(command, input=text, capture_output=True, text=True)
