@@ -9,6 +9,7 @@ from contract_detectors import DATA, DETECTORS, TARGETS, plainly_flagged
 from refitting import blob
 
 import ld50
+from ld50.core.series import SeriesDetector
 from ld50.engine.audit import run_audit
 from ld50.engine.explain import explained
 from ld50.engine.prepare import plan_audit
@@ -26,7 +27,8 @@ def audited(name):
 
 
 def test_every_family_is_covered():
-    families = {plugin.family for plugin in BUILT_IN if issubclass(plugin, ld50.Detector)}
+    adapters = (plugin for plugin in BUILT_IN if issubclass(plugin, ld50.Detector))
+    families = {adapter.family for adapter in adapters if not issubclass(adapter, SeriesDetector)}
     assert {audited(name)[1].detector.family for name in DETECTORS} == families
 
 

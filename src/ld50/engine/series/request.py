@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ld50.core.contract import Detector
 from ld50.core.errors import InputError, deciding_name
 from ld50.core.options import AuditOptions, keywords_for
 from ld50.core.recipe import Recipe
@@ -16,10 +17,11 @@ from ld50.core.threat import Threat
 from ld50.data.from_memory import as_table
 from ld50.data.series.features import SeriesFeatures
 from ld50.data.series.metrics import SHARED_COLUMN, Metrics
+from ld50.data.split import prepare
 from ld50.detectors.schedules.filters import split_filters
 from ld50.detectors.schedules.streams import schedule_of
 from ld50.detectors.series.steps import steps_of, steps_with_history
-from ld50.engine.registry import series_adapters
+from ld50.engine.registry import outside_plugins, series_adapters
 from ld50.estimators.band import KINDS
 
 _LIMITS = {"in_range", "ranges", "integers", "silent", "add_only", "max_change", "budget"}
@@ -36,6 +38,8 @@ def needs_series(detector: Any) -> bool:
 
 def is_series(detector: Any, data: Any, label: int | str | None) -> bool:
     """Say whether the detector, the data's form or a step's use of earlier rows makes a series."""
+    if _has_own_adapter(detector, data, label):
+        return False
     if needs_series(detector) or (isinstance(data, pd.Series) and data.dtype.kind in "iuf"):
         return True
     if not (steps := steps_of(schedule_of(split_filters(detector)[0])[0])):
@@ -55,6 +59,16 @@ def is_series(detector: Any, data: Any, label: int | str | None) -> bool:
             and label is None
             and steps_with_history(steps, np.array(table)) > 0
         )
+    return False
+
+
+def _has_own_adapter(detector: Any, data: Any, label: int | str | None) -> bool:
+    """Say whether another package's adapter runs the detector on a table."""
+    for kind in outside_plugins():
+        if issubclass(kind, Detector) and not issubclass(kind, SeriesDetector):
+            with suppress(InputError):  # the data is no table
+                if kind.handles(detector, prepare(data, None, label).training):
+                    return True
     return False
 
 
