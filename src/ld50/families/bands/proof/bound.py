@@ -77,7 +77,7 @@ def _bound(problem: Problem, refines: bool = False, fineness: int = 1) -> Bound 
     assert isinstance(detector, BandDetector)
     if refines and detector.rule.statistic in (kernels.SMOOTHED, kernels.HOLT_WINTERS):
         return None
-    whole, steps = _whole_series(problem, detector)
+    whole, steps = whole_series(problem, detector)
     whole = replace(whole, refines=refines, fineness=fineness)
     rule, most = whole.rule, min(problem.alterable, max(_LONGEST * detector.rule.size, 256))
     if rule.statistic == kernels.HOLT_WINTERS:
@@ -98,7 +98,7 @@ def _bound(problem: Problem, refines: bool = False, fineness: int = 1) -> Bound 
     return Bound(name=name, at_least=at_least, assumptions=tuple(assumptions))
 
 
-def _whole_series(problem: SeriesProblem, detector: BandDetector) -> tuple[Lane, Ints]:
+def whole_series(problem: SeriesProblem, detector: BandDetector) -> tuple[Lane, Ints]:
     """Describe the history and the incident as one lane. Also give each sample's step."""
     rule, valid, clean, start = detector.rule, problem.valid, problem.clean, problem.valid.start
     samples = problem.incident.after(problem.data, problem.data.no_poison)

@@ -22,7 +22,7 @@ from ld50.core.results.findings import Bound
 from ld50.core.series import InTimeOrder, Verdicts
 from ld50.core.series_problem import SeriesProblem
 from ld50.families.bands.detector import BandDetector
-from ld50.families.bands.proof.bound import _whole_series
+from ld50.families.bands.proof.bound import whole_series
 from ld50.families.bands.proof.inner import certain_samples
 from ld50.kernels.band import MAD, MOMENTS, NONE, QUANTILE
 
@@ -92,7 +92,7 @@ def _problems_alone(problem: Problem) -> list[_Alone]:
 
 def _to_open(bands: list[_Alone], length: int, most: int) -> int:
     """Bound the alterations that put a run of this length outside the band, up to `most`."""
-    lanes = [_whole_series(band, band.detector)[0] for band in bands]  # type: ignore[arg-type]
+    lanes = [whole_series(band, band.detector)[0] for band in bands]  # type: ignore[arg-type]
     rule = lanes[0].rule
 
     def fewest_in_a_run(inside: list[Mask]) -> float:
