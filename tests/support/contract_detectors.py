@@ -55,6 +55,7 @@ DETECTORS = {
     "river": preprocessing.MinMaxScaler() | anomaly.QuantileFilter(TREES, q=0.7),
     "retrained": ld50.Retrained(KNN(contamination=0.05)),
     "range checked": ld50.RangeChecked(KNN(contamination=0.05), {0: (-9, 9)}),
+    "recall checked": ld50.RecallChecked(KNN(contamination=0.05), [[6.0, -6.0]]),
     "partitioned": ld50.Partitioned(DBSCAN(0.8, min_samples=6), 3, DATA),
     "vetted": ld50.VettedClusters(DBSCAN(0.8, min_samples=6), min_size=12),
     "leashed": ld50.LeashedCentroid(slowness=2, radius=3.0, window=20),
