@@ -58,8 +58,10 @@ def test_an_attacker_who_may_repeat_records_need_not():
 
 
 def test_the_search_in_range_shares_the_limit_on_refits():
-    whole = ld50.audit(Lonely(), blob(40), FAR).findings[0]
-    cut = ld50.audit(Lonely(), blob(40), FAR, max_refits=whole.refits - 5).findings[0]
+    whole = ld50.audit(Lonely(), blob(40), FAR, compare=False).findings[0]
+    cut = ld50.audit(Lonely(), blob(40), FAR, compare=False, max_refits=whole.refits - 5).findings[
+        0
+    ]
     assert (cut.refits, cut.cut_short, whole.cut_short) == (whole.refits - 5, True, False)
 
 
