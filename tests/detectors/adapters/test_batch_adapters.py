@@ -229,10 +229,18 @@ def test_flagged_training_rows_become_targets_and_are_not_added_again():
     assert report.findings[-1].at_most == 4
 
 
-def test_a_frozen_detector_is_not_found_and_never_called_safe():
-    frozen = FrozenEstimator(KNN().fit(blob()))
-    finding = ld50.audit(frozen, blob(), FAR).findings[0]
+def test_a_detector_that_ignores_poison_is_not_found_and_never_called_safe():
+    class Deaf(Sigmas):
+        def fit(self, data):
+            super().fit(blob())
+
+    finding = ld50.audit(Deaf(), blob(), FAR * 2).findings[0]
     assert (finding.status, finding.at_least, finding.searched) == ("not_found", 1, 256)
+
+
+def test_no_poison_can_move_a_frozen_detector():
+    finding = ld50.audit(FrozenEstimator(KNN().fit(blob())), blob(), FAR).findings[0]
+    assert (finding.status, finding.proof.impossible) == ("not_found", True)
 
 
 def test_a_detector_fitted_on_other_data_is_refitted_with_a_warning():
