@@ -63,7 +63,8 @@ class Forecast:
             self._since, self._done_before = time.perf_counter(), done
             self._compiled = compilations.count
             return
-        spent = max(time.perf_counter() - self._since - WARM_UP_SECONDS, 0)
+        if (spent := time.perf_counter() - self._since - WARM_UP_SECONDS) <= 0:
+            return  # such as after a target that needs no poison
         a_round = spent / max((done - self._done_before) / self._cores, 1)
         seconds = self._rounds(done) * a_round
         self._tell(Estimate(self._stage, seconds, done, self._total, measured=True))
