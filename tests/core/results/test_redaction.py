@@ -140,7 +140,9 @@ def test_a_scan_shows_no_value_of_the_batch_or_the_detector():
 def test_hardens_pages_list_no_category_and_their_code_builds_the_same_detector(last_user):
     targets = TARGETS.assign(user=[USERS[0], last_user])
     recipe = ld50.Recipe(name="dbscan", parameters={"eps": 0.6, "min_samples": 5})
-    result = ld50.harden(recipe, DATA, targets, max_targets=1, max_refits=6, workers=1)
+    result = ld50.harden(
+        recipe, DATA, targets, must_learn=False, max_targets=1, max_refits=6, workers=1
+    )
     assert not shown(*pages(result))
     assert result.best.page_code in result.to_markdown()
     rows = pd.concat([DATA, targets], ignore_index=True)
