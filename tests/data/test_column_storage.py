@@ -243,7 +243,7 @@ def test_texts_come_back_in_their_form(form):
 @pytest.mark.parametrize("vectoriser", [TfidfVectorizer(), HashingVectorizer(n_features=256)])
 def test_many_texts_before_a_vectoriser(vectoriser, tmp_path):
     lines, detector = log_lines(1100), make_pipeline(vectoriser, lof())
-    report = ld50.audit(detector, lines, [ODD_LINE], **QUICK)
+    report = ld50.audit(detector, lines, [ODD_LINE], **QUICK | {"max_refits": 70})
     report.save(tmp_path / "report.json")
     poison = ld50.load_report(tmp_path / "report.json").findings[0].poison
     assert detector.fit(lines).predict([ODD_LINE])[0] == -1

@@ -39,7 +39,9 @@ def _holds_text(table: Any) -> bool:
 
 
 def matrix_of(table: Any) -> Any:
-    """Give a frame as an array, and any other table as it is."""
+    """Give a frame or a list of rows as an array, and any other table as it is."""
+    if isinstance(table, list):
+        return np.asarray(table)
     return table.to_numpy() if is_frame(table) else table
 
 

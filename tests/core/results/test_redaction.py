@@ -151,7 +151,7 @@ def test_hardens_pages_list_no_category_and_their_code_builds_the_same_detector(
         for code, names in ((option.code, {}), (option.page_code, given)):
             exec(code, names := {"trusted": DATA, **names})
             one, other = (
-                getattr(each, "predict" if option.never_learns else "fit_predict")(rows)
+                getattr(each, "predict" if option.name == "never retrain" else "fit_predict")(rows)
                 for each in (names["hardened"], option.detector)
             )
             assert np.array_equal(one, other)
