@@ -20,6 +20,8 @@ _SURER = 0.7
 """The chance to aim for after a failed check."""
 _NEAR = 0.9
 """A count above this share of the dose is not worth another check."""
+_FEW = 32
+"""Up to this dose, each record is."""
 _PROBED, _PROBES, _PROBING_SEED = 0.7, 2, 400
 """If this share of a simulated dose works on so many retrains, the simulation was wrong."""
 
@@ -87,6 +89,7 @@ def _shrink(evaluator: Evaluator, passed: Offered, seeds: Sequence[int]) -> None
         return
     if reliability.successes < reliability.retrains:
         return
+    near = dose - 1 if dose <= _FEW else _NEAR * dose
     poison_of = resized(evaluator.problem, passed.poison)
     if curve.is_simulated:
         fewer = poison_of(int(_PROBED * dose))
@@ -102,7 +105,7 @@ def _shrink(evaluator: Evaluator, passed: Offered, seeds: Sequence[int]) -> None
     found = Calibrated(
         passed.route, passed.note, poison_of, calibrated(evaluator, poison_of, curve)
     )
-    is_smaller = found.count <= _NEAR * dose and found.offer(evaluator, found.count)
+    is_smaller = found.count <= near and found.offer(evaluator, found.count)
     if is_smaller and not _holds(evaluator, evaluator.offered[0], seeds):
         evaluator.withdraw()
         evaluator.offer(passed.route, passed.poison, passed.note, curve=passed.curve)
