@@ -18,7 +18,7 @@ from refitting import FAR, Lonely, Sigmas, blob, stacked
 from sklearn.cluster import DBSCAN
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import ld50
 from ld50.engine.parallel import workers as module
@@ -127,6 +127,17 @@ def test_workers_start_when_they_pay(monkeypatch, seconds, count, compiling, sha
 
     assert run(job, count, int) == list(range(count))
     assert calls == shared
+
+
+def test_the_limit_of_one_thread_a_job_does_not_hide_the_cores(monkeypatch):
+    calls = []
+    monkeypatch.setattr(module, "SECONDS_A_PROCESS", 1e-9)
+    monkeypatch.setattr(module, "cpu_count", lambda: 2)
+    monkeypatch.setattr(Workers, "_share", lambda _, jobs, others: calls.append(others))
+    monkeypatch.setattr(compilations, "count", 0)
+    with threadpool_limits(2):
+        run(abs, 5, int)
+    assert calls == [1]
 
 
 def test_after_a_slow_clean_fit_workers_start_before_the_first_job(monkeypatch):

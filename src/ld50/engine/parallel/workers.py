@@ -155,12 +155,12 @@ class Workers:
         jobs.show()
         if self._cluster and count > 1 and jobs.missing():
             self._run_on_cluster(self._cluster, jobs)
+        cores = self._cores if count > 1 else 1  # asked before the threads are limited
         # One thread a job wherever it runs, because their number can change a sum's last digit.
         with threadpool_limits(1) if count > 1 else ExitStack():
             for left, seconds in self._estimates(jobs):
                 worthwhile = self._running.workers or int(seconds / SECONDS_A_PROCESS)
-                useful = min(left, worthwhile)
-                if useful > 1 and (processes := min(self._cores, useful)) > 1:
+                if (processes := min(cores, left, worthwhile)) > 1:
                     self._share(jobs, processes - 1)
                     break
             jobs.do(jobs.missing())
