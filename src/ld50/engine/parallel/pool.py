@@ -3,6 +3,7 @@
 The workers are spawned, never forked, and do not import the user's script.
 """
 
+import math
 import os
 import signal
 import threading
@@ -16,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import joblib
-from joblib.externals.loky import ProcessPoolExecutor
+from joblib.externals.loky import ProcessPoolExecutor, process_executor
 
 from ld50.core.scratch import keep_folders_in, private_folder
 from ld50.engine.parallel.pickling import Answer, PackedJob
@@ -83,6 +84,8 @@ def _start_worker(file: Path, parent_alive: Any) -> None:
     os.dup2(2, 1)  # what a detector prints is no result
     threading.Thread(target=_exit_with_parent, args=[parent_alive], daemon=True).start()
     keep_folders_in(file.parent)
+    # loky takes a worker's caches for a leak and replaces it, and has no public setting for that.
+    process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
     _job = joblib.load(file, mmap_mode="c")
 
 
